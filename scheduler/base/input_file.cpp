@@ -1,0 +1,37 @@
+#include "scheduler/base/input_file.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include "scheduler/base/input_error.h"
+
+namespace echelon {
+
+std::string read_input_file(const std::filesystem::path& path, Bytes limit) {
+  const SourceLine where{path.string()};
+  const auto unreadable = [&] {
+    return InputError(where, "cannot be read: " + std::generic_category().message(errno));
+  };
+  const auto too_large = [&] { return InputError(where, "is larger than the limit of " + to_string(limit)); };
+
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (!file) throw unreadable();
+  std::error_code unsized;  // Pipes have no size, so the loop checks the limit as well.
+  if (const auto size = std::filesystem::file_size(path, unsized); !unsized && size > limit.count) {
+    throw too_large();
+  }
+  std::string content;
+  std::array<char, 16384> block{};
+  while (const std::size_t length = std::fread(block.data(), 1, block.size(), file.get())) {
+    content.append(block.data(), length);
+    if (content.size() > limit.count) throw too_large();
+  }
+  if (std::ferror(file.get()) != 0) throw unreadable();
+  if (content.starts_with("\xef\xbb\xbf")) content.erase(0, 3);
+  return content;
+}
+
+}  // namespace echelon

@@ -1,0 +1,43 @@
+#include "scheduler/gate/link_estimate.h"
+
+#include <algorithm>
+
+namespace echelon {
+
+void RoundTripEstimate::record(Nanoseconds round_trip, bool nic_was_empty) {
+  if (nic_was_empty && ++clean_samples_ % kSamplesPerEpoch == 0) least_ = {Nanoseconds::max(), least_[0]};
+  least_[0] = std::min(least_[0], round_trip);
+}
+
+std::optional<Nanoseconds> RoundTripEstimate::value() const {
+  const Nanoseconds least = std::min(least_[0], least_[1]);
+  if (least == Nanoseconds::max()) return std::nullopt;
+  return least;
+}
+
+void RateEstimate::record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes,
+                          Nanoseconds least_time) {
+  sample_bytes_ += bytes;
+  sample_time_ += elapsed;
+  if (sample_bytes_ < least_bytes || sample_time_ <= least_time) return;
+
+  const double sample = static_cast<double>(sample_bytes_) / Seconds(sample_time_).count();
+  epoch_time_ += sample_time_;
+  if (epoch_time_ > kEpoch) {
+    highest_ = {0, highest_[0]};
+    epoch_time_ = {};
+  }
+  // Acknowledgements that are reaped late inflate one sample at the cost of its neighbour.
+  highest_[0] = std::max(highest_[0], std::min(sample, previous_sample_));
+  previous_sample_ = sample;
+  sample_bytes_ = 0;
+  sample_time_ = {};
+}
+
+std::optional<double> RateEstimate::value() const {
+  const double highest = std::max(highest_[0], highest_[1]);
+  if (highest == 0) return std::nullopt;
+  return highest;
+}
+
+}  // namespace echelon

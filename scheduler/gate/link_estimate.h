@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "scheduler/base/units.h"
+
+namespace echelon {
+
+/// The shortest recent time from posting a chunk to its acknowledgement.
+///
+/// Chunks that queued behind our own would report that queue, and a budget built on them would feed
+/// itself. So any chunk may lower the estimate, but only those posted to an empty NIC make it age.
+class RoundTripEstimate {
+ public:
+  void record(Nanoseconds round_trip, bool nic_was_empty);
+  std::optional<Nanoseconds> value() const;
+  /// True once several chunks have found the NIC empty.
+  bool settled() const { return clean_samples_ >= kSamplesPerEpoch; }
+
+ private:
+  static constexpr std::uint64_t kSamplesPerEpoch = 16;
+  std::array<Nanoseconds, 2> least_{Nanoseconds::max(), Nanoseconds::max()};  // This epoch and the last.
+  std::uint64_t clean_samples_ = 0;
+};
+
+/// The highest rate that a NIC has recently sustained while it had a backlog.
+class RateEstimate {
+ public:
+  /// Adds bytes that took `elapsed` to be acknowledged. A sample closes when it has both minimums.
+  void record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes, Nanoseconds least_time);
+  /// In bytes a second.
+  std::optional<double> value() const;
+
+ private:
+  static constexpr Nanoseconds kEpoch = std::chrono::seconds(10);  // Of backlogged time.
+  std::uint64_t sample_bytes_ = 0;
+  Nanoseconds sample_time_{0};
+  double previous_sample_ = 0;
+  std::array<double, 2> highest_{};  // This epoch and the last.
+  Nanoseconds epoch_time_{0};
+};
+
+}  // namespace echelon

@@ -1,0 +1,50 @@
+#include "scheduler/gate/urgency.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace echelon {
+namespace {
+
+constexpr Bytes kLargestBlockingCollective{128 * 1024};
+constexpr std::int64_t kLatestDeadline = std::int64_t{1} << 62;
+
+}  // namespace
+
+Role infer_role(Operation operation, Bytes size) {
+  if (operation == Operation::unknown) return Role::unknown;
+  if (operation == Operation::send || operation == Operation::receive) return Role::blocking;
+  if (size <= kLargestBlockingCollective) return Role::blocking;
+  return operation == Operation::allgather || operation == Operation::broadcast ? Role::gather : Role::bulk;
+}
+
+std::string_view name_of(Operation operation) {
+  constexpr std::array kNames{"unknown",   "send",          "receive",   "allreduce",
+                              "allgather", "reducescatter", "broadcast", "reduce"};
+  return kNames.at(static_cast<std::size_t>(operation));
+}
+
+std::string_view name_of(Role role) {
+  constexpr std::array kNames{"blocking", "gather", "unknown", "bulk"};
+  return kNames.at(static_cast<std::size_t>(role));
+}
+
+Urgency Urgency::of(Role role) {
+  return {role == Role::blocking ? -1 : kLatestDeadline + static_cast<int>(role)};
+}
+
+Urgency Urgency::of(Seconds deadline) {
+  return {std::llround(std::clamp(deadline.count() * 1e9, 0.0, static_cast<double>(kLatestDeadline)))};
+}
+
+int spread_over_classes(int level, int levels, int classes) {
+  if (levels < 2) return 0;
+  return (2 * level * (classes - 1) + levels - 1) / (2 * (levels - 1));
+}
+
+int traffic_class_of(Role role, int classes) {
+  return spread_over_classes(role == Role::blocking ? 0 : role == Role::bulk ? 2 : 1, 3, classes);
+}
+
+}  // namespace echelon

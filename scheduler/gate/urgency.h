@@ -1,0 +1,48 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string_view>
+
+#include "scheduler/base/units.h"
+
+namespace echelon {
+
+using CommunicatorId = std::uint32_t;
+
+enum class Operation : std::uint8_t {
+  unknown,
+  send,
+  receive,
+  allreduce,
+  allgather,
+  reducescatter,
+  broadcast,
+  reduce
+};
+
+/// What an operation is for, as far as its kind and size tell. Most urgent first.
+enum class Role : std::uint8_t { blocking, gather, unknown, bulk };
+
+/// Point-to-point traffic (which includes all-to-all) and small collectives block computation;
+/// large gathers are prefetches; large reductions are gradients.
+Role infer_role(Operation operation, Bytes size);
+
+std::string_view name_of(Operation operation);
+std::string_view name_of(Role role);
+
+/// A send's place in a NIC's order: smaller goes first. Planned sends, by deadline, come after
+/// unplanned blocking ones and before the other roles.
+struct Urgency {
+  std::int64_t value = 0;
+
+  static Urgency of(Role role);
+  static Urgency of(Seconds deadline);
+  friend auto operator<=>(Urgency, Urgency) = default;
+};
+
+/// Spreads `levels` levels evenly over `classes` traffic classes, keeping the first and the last apart.
+int spread_over_classes(int level, int levels, int classes);
+int traffic_class_of(Role role, int classes);
+
+}  // namespace echelon

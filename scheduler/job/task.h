@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scheduler/base/units.h"
+#include "scheduler/job/transfer_kind.h"
+
+namespace echelon {
+
+using TaskIndex = std::size_t;
+
+struct Transfer {
+  TransferKind kind = TransferKind::send;
+  Bytes size;                ///< For a collective, the whole buffer.
+  std::string communicator;  ///< Empty: one of its own.
+  std::string flow;          ///< Empty: grouped by the default rule.
+};
+
+/// A computation on one rank, or a transfer among several.
+struct Task {
+  std::string id;
+  std::vector<int> ranks;  ///< One for compute, {from, to} for a send, ring order for a collective.
+  Seconds compute{0};
+  std::optional<Transfer> transfer;
+  std::vector<TaskIndex> after;
+  int line = 0;
+
+  bool is_send() const { return transfer && transfer->kind == TransferKind::send; }
+};
+
+}  // namespace echelon

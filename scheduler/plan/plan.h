@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "scheduler/base/units.h"
+#include "scheduler/job/transfer_kind.h"
+
+namespace echelon {
+
+constexpr int kMostTrafficClasses = 8;
+
+struct PlannedCommunicator {
+  std::string name;
+  std::vector<int> ranks;  ///< Global ranks, in the communicator's own order.
+};
+
+struct PlannedFlow {
+  std::string name;
+  Seconds reference{0};  ///< From the iteration's start.
+};
+
+struct PlannedTransfer {
+  std::string id;
+  TransferKind kind = TransferKind::send;
+  Bytes size;
+  std::size_t communicator = 0;
+  int from = 0;  ///< Global ranks; sends only.
+  int to = 0;
+  std::size_t flow = 0;
+  Seconds start{0};         ///< From the iteration's start, with no contention.
+  Seconds ideal_finish{0};  ///< From the flow's reference time.
+  Seconds slack{0};         ///< The tardiness that leaves the iteration as long as it is.
+  int traffic_class = 0;    ///< 0 is the most urgent.
+};
+
+struct JobPlan {
+  std::string name;
+  int rank_count = 0;
+  Seconds iteration{0};  ///< With no contention.
+  double weight = 1;
+  Seconds phase{0};
+  std::vector<PlannedCommunicator> communicators;
+  std::vector<PlannedFlow> flows;
+  std::vector<PlannedTransfer> transfers;  ///< By start; those of one communicator in its order.
+
+  /// From the iteration's start. A NIC serves the earliest deadline first.
+  Seconds deadline(const PlannedTransfer& transfer) const {
+    return flows[transfer.flow].reference + transfer.ideal_finish + transfer.slack;
+  }
+};
+
+struct Plan {
+  int traffic_classes = 1;
+  std::vector<JobPlan> jobs;
+};
+
+}  // namespace echelon

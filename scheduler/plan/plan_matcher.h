@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scheduler/gate/urgency.h"
+#include "scheduler/plan/plan.h"
+
+namespace echelon {
+
+/// An operation as NCCL announces it: no names, and only the communicator's own rank numbers.
+struct SeenOperation {
+  CommunicatorId communicator = 0;
+  int communicator_size = 0;  ///< 0 where NCCL does not say.
+  int rank = 0;
+  TransferKind kind = TransferKind::send;  ///< An all-to-all is seen as its sends.
+  int peer = -1;                           ///< Sends only.
+  Bytes size;  ///< One rank's share of an all-gather or reduce-scatter; otherwise the whole buffer.
+};
+
+/// Finds one rank's operations in a job's plan.
+///
+/// The unit of matching is the stream: a communicator's collectives, or its sends to one peer. So
+/// a plan fits whether the framework gives a pipeline one communicator or one per pair of ranks.
+/// A stream is bound once, by kind, size, direction and order of first use, and is then followed
+/// round its iteration. Not thread-safe.
+class PlanMatcher {
+ public:
+  struct Step {
+    std::string id;
+    TransferKind kind;
+    Bytes size;  ///< As in SeenOperation.
+    Seconds deadline;
+    int traffic_class;
+    std::uint32_t position;  ///< Among the job's transfers in one iteration.
+  };
+
+  struct Result {
+    const Step* step = nullptr;  ///< Null when the plan does not cover the operation.
+    std::string ambiguity;       ///< The rival communicators' names, the first time they tie.
+  };
+
+  PlanMatcher(const JobPlan& plan, int global_rank);
+
+  Result match(const SeenOperation& operation);
+  /// Frees a destroyed communicator's streams for its successor.
+  void forget(CommunicatorId communicator);
+
+ private:
+  struct Stream {
+    std::string communicator;
+    int communicator_size;
+    int rank;  // In the communicator's own numbering, as is `peer`.
+    int peer;  // -1 for collectives.
+    bool upward;
+    Seconds first_use;
+    std::vector<Step> steps;
+    std::size_t next = 0;
+    bool bound = false;
+  };
+
+  std::vector<Stream*> candidates_for(const SeenOperation& operation);
+
+  std::vector<Stream> streams_;  // By first use.
+  /// By communicator and peer. Null marks a stream that was ambiguous.
+  std::map<std::pair<CommunicatorId, int>, Stream*> bindings_;
+};
+
+}  // namespace echelon

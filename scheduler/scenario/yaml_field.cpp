@@ -1,0 +1,144 @@
+#include "scheduler/scenario/yaml_field.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "scheduler/base/input_file.h"
+#include "scheduler/base/text.h"
+
+namespace echelon {
+
+struct YamlField::Document {
+  std::string file;
+  std::size_t entries_left;  // Aliases can make a small file read like a huge one.
+};
+
+YamlField::YamlField(std::shared_ptr<Document> document, const YAML::Node& node, std::string name)
+    : document_(std::move(document)), node_(std::make_shared<YAML::Node>(node)), name_(std::move(name)) {}
+
+YamlField YamlField::load(const std::filesystem::path& path) {
+  return parse(read_input_file(path, kLargestFile), path.string());
+}
+
+YamlField YamlField::parse(const std::string& text, const std::string& file) {
+  constexpr std::size_t kEntriesFromAliases = 2'000'000;
+  YAML::Node root;
+  try {
+    root = YAML::Load(text);
+  } catch (const YAML::DeepRecursion& error) {
+    throw InputError({file, error.mark.line + 1},
+                     fmt::format("nested more than {} levels deep", error.depth()));
+  } catch (const YAML::Exception& error) {
+    const bool tabs = text.find("\n\t") != std::string::npos;
+    throw InputError({file, error.mark.line + 1}, "not valid YAML: " + printable(error.msg) +
+                                                      (tabs ? "; indent with spaces, not tabs" : ""));
+  }
+  if (root.IsNull()) throw InputError({file}, "is empty");
+  return {std::make_shared<Document>(Document{file, text.size() + kEntriesFromAliases}), root, "the file"};
+}
+
+SourceLine YamlField::where() const { return {document_->file, node_->Mark().line + 1}; }
+
+void YamlField::fail(const std::string& cause) const { throw InputError(where(), cause); }
+
+bool YamlField::is_map() const { return node_->IsMap(); }
+
+void YamlField::allow_keys(const std::vector<std::string>& keys) const {
+  if (!is_map()) fail(name_ + " must be a map with keys among " + join(keys));
+  std::set<std::string> seen;
+  for (const auto& entry : *node_) {
+    const YamlField key(document_, entry.first, "a key");
+    const std::string name = lowercase(key.text());
+    if (std::find(keys.begin(), keys.end(), name) == keys.end()) {
+      key.fail("unknown key " + quote(key.text()) + " in " + name_ + "; " + suggest(name, keys));
+    }
+    if (!seen.insert(name).second) key.fail(quote(name) + " is given twice; remove one");
+  }
+}
+
+std::optional<YamlField> YamlField::find(const std::string& key) const {
+  if (!is_map()) fail(name_ + " must be a map of keys and values");
+  for (const auto& entry : *node_) {
+    if (entry.first.IsScalar() && lowercase(entry.first.Scalar()) == key && !entry.second.IsNull()) {
+      return YamlField(document_, entry.second, "'" + key + "'");
+    }
+  }
+  return std::nullopt;
+}
+
+YamlField YamlField::operator[](const std::string& key) const {
+  auto found = find(key);
+  if (!found) fail(name_ + " needs '" + key + "'");
+  return *std::move(found);
+}
+
+std::vector<YamlField> YamlField::items() const {
+  if (node_->IsScalar()) return {*this};
+  if (!node_->IsSequence()) fail(name_ + " must be a list");
+  if (node_->size() > document_->entries_left)
+    fail("aliases add more than 2,000,000 list entries to this file");
+  document_->entries_left -= node_->size();
+  std::vector<YamlField> entries;
+  for (const auto& entry : *node_) entries.push_back({document_, entry, "an entry of " + name_});
+  return entries;
+}
+
+std::string YamlField::text() const {
+  constexpr std::size_t kLongestValue = 4096;
+  if (!node_->IsScalar()) fail(name_ + " must be a single value");
+  if (node_->Scalar().size() > kLongestValue) fail(name_ + " is longer than 4,096 characters");
+  return std::string(trim(node_->Scalar()));
+}
+
+bool YamlField::boolean() const { return choice({"false", "true", "no", "yes", "off", "on"}) % 2 == 1; }
+
+int YamlField::integer(int least, int most) const {
+  const auto value = parse_integer(text());
+  if (!value || *value < least || *value > most) {
+    fail(fmt::format("{} must be a whole number from {} to {}, not {}", name_, least, most, quote(text())));
+  }
+  return static_cast<int>(*value);
+}
+
+double YamlField::positive_number() const {
+  double value = 0;
+  if (!YAML::convert<double>::decode(*node_, value) || !std::isfinite(value) || value <= 0) {
+    fail(name_ + " must be a number above 0, not " + quote(text()));
+  }
+  return value;
+}
+
+template <typename Parser>
+auto YamlField::parsed(Parser parser) const {
+  const std::string value = text();
+  try {
+    return parser(value);
+  } catch (const InputError& error) {
+    fail(error.what());
+  }
+}
+
+Bytes YamlField::bytes() const { return parsed(parse_bytes); }
+BitRate YamlField::rate() const { return parsed(parse_rate); }
+Seconds YamlField::time() const { return parsed(parse_time); }
+
+std::size_t YamlField::choice(const std::vector<std::string>& choices) const {
+  const auto found = std::find(choices.begin(), choices.end(), lowercase(text()));
+  if (found == choices.end()) fail(name_ + " cannot be " + quote(text()) + "; " + suggest(text(), choices));
+  return found - choices.begin();
+}
+
+void check_format_version(const YamlField& root) {
+  const auto version = root.find("version");
+  if (version && version->text() != "1") {
+    version->fail("format version " + quote(version->text()) +
+                  " needs a newer Echelon; this one reads version 1");
+  }
+}
+
+}  // namespace echelon

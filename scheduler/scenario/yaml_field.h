@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/units.h"
+
+namespace YAML {
+class Node;
+}
+
+namespace echelon {
+
+/// A value in a YAML file that knows where it stands. Every accessor throws InputError with the
+/// file and line when the value is not what was asked for. Keys match in any letter case.
+class YamlField {
+ public:
+  static constexpr Bytes kLargestFile{64'000'000};
+
+  static YamlField load(const std::filesystem::path& path);
+  static YamlField parse(const std::string& text, const std::string& file);
+
+  SourceLine where() const;
+  [[noreturn]] void fail(const std::string& cause) const;
+
+  bool is_map() const;
+  /// Refuses anything but a map with no other keys than these, each at most once.
+  void allow_keys(const std::vector<std::string>& keys) const;
+  /// Absent when the key is missing or has no value.
+  std::optional<YamlField> find(const std::string& key) const;
+  YamlField operator[](const std::string& key) const;
+  /// A list's entries; a single value counts as a list of one.
+  std::vector<YamlField> items() const;
+
+  std::string text() const;
+  bool boolean() const;
+  int integer(int least, int most) const;
+  double positive_number() const;
+  Bytes bytes() const;
+  BitRate rate() const;
+  Seconds time() const;
+  /// The index of the value among `choices`.
+  std::size_t choice(const std::vector<std::string>& choices) const;
+
+ private:
+  struct Document;
+  YamlField(std::shared_ptr<Document> document, const YAML::Node& node, std::string name);
+  template <typename Parser>
+  auto parsed(Parser parser) const;
+
+  std::shared_ptr<Document> document_;
+  std::shared_ptr<const YAML::Node> node_;
+  std::string name_;
+};
+
+/// Refuses a file whose optional `version` is not one that this release reads.
+void check_format_version(const YamlField& root);
+
+}  // namespace echelon
