@@ -1,0 +1,122 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+#include "cli/bench_report.h"
+#include "cli/commands.h"
+#include "cli/locations.h"
+#include "nccl-plugin/base/settings.h"
+#include "nccl-plugin/driver/launcher.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+
+namespace echelon::cli {
+namespace {
+
+constexpr int kWrongDataStatus = 1;
+
+/// In nccl-tests a bare K, M or G is binary.
+Bytes size_of(const std::string& text) {
+  return parse_bytes(!text.empty() && std::string_view("kmgKMG").find(text.back()) != std::string_view::npos
+                         ? text + "iB"
+                         : text);
+}
+
+std::vector<Bytes> sizes_of(const BenchOptions& options) {
+  constexpr std::size_t kMostSizes = 100'000;
+  const Bytes most = size_of(options.most);
+  const Bytes step = size_of(options.step);
+  std::vector<Bytes> sizes;
+  for (Bytes size = size_of(options.least); size <= most;) {
+    sizes.push_back(size);
+    if (sizes.size() > kMostSizes)
+      throw InputError("the sweep has more than 100,000 sizes; raise -i or use -f");
+    if (options.factor > 1 && size.count > most.count / options.factor) break;
+    size.count = options.factor > 1 ? std::max<std::uint64_t>(size.count * options.factor, 1)
+                                    : size.count + step.count;
+  }
+  if (sizes.empty()) throw InputError(fmt::format("-b {} is above -e {}", options.least, options.most));
+  return sizes;
+}
+
+TransferKind kind_of(const std::string& collective) {
+  std::string name = lowercase(collective);
+  std::erase_if(name, [](char letter) { return letter == '_' || letter == '-'; });
+  if (const auto kind = transfer_kind_named(name == "sendrecv" ? "send" : name)) return *kind;
+  throw InputError("unknown collective " + quote(collective) + "; " +
+                   suggest(collective, {"allreduce", "allgather", "reducescatter", "alltoall", "sendrecv"}));
+}
+
+void check_memory(Bytes largest, int local_ranks) {
+  const Bytes present{static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)};
+  const Bytes needed{3 * largest.count * local_ranks};
+  if (needed <= present) return;
+  throw InputError(
+      fmt::format("the sweep needs {} of memory (three buffers a rank) and this host has {}; lower -e",
+                  to_string(needed), to_string(present)));
+}
+
+int local_rank(const driver::Bootstrap& bootstrap) {
+  for (const char* name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const auto rank = plugin::environment_integer(name, 0, 1 << 20)) return *rank;
+  }
+  return bootstrap.rank();
+}
+
+int run_rank(driver::Bootstrap& bootstrap, driver::Sweep sweep, const BenchOptions& options) {
+  const driver::PluginLibrary library(plugin_path(options.plugin));
+  const int devices = driver::Net::open(library, driver::kNewestNetVersion)->devices();
+  if (options.device >= devices)
+    throw InputError(fmt::format("--device: the plugin has {} devices", devices));
+  sweep.device = options.device.value_or(local_rank(bootstrap));
+  driver::SweepRunner runner(library, bootstrap, sweep);
+
+  BenchReport report(options.collective, sweep, bootstrap.ranks(), runner.device_name());
+  const auto show = [&](const std::string& text, bool wanted) {
+    if (bootstrap.rank() != 0 || !wanted) return;
+    fmt::print("{}", text);
+    std::fflush(stdout);
+  };
+  show(report.header(), !options.json);
+  for (int cycle = 0; cycle < options.cycles; ++cycle) {
+    for (const Bytes size : sweep.sizes) show(report.add(runner.measure(size)), !options.json);
+  }
+  show(options.json ? report.json() : report.footer(), true);
+  if (bootstrap.rank() != 0) return 0;
+  if (!options.json_file.empty() && !(std::ofstream(options.json_file) << report.json() << std::flush)) {
+    throw InputError({options.json_file}, "cannot be written");
+  }
+  return report.wrong() == 0 ? 0 : kWrongDataStatus;
+}
+
+}  // namespace
+
+int run_bench(const BenchOptions& options) {
+  const driver::Sweep sweep{.kind = kind_of(options.collective),
+                            .elements = driver::Elements::named(options.type, options.reduction),
+                            .sizes = sizes_of(options),
+                            .warm_ups = options.warm_ups,
+                            .iterations = options.iterations,
+                            .operations_per_iteration = options.operations_per_iteration,
+                            .checks = options.checks,
+                            .average = static_cast<driver::Sweep::Average>(options.average)};
+  if (!options.transport.empty()) setenv("ECHELON_TRANSPORT", options.transport.c_str(), 1);
+  plugin::Settings::from_environment();  // A mistake is reported once, not by every rank.
+
+  const Seconds timeout{options.timeout_s};
+  const auto main = [&](driver::Bootstrap& bootstrap) { return run_rank(bootstrap, sweep, options); };
+  const int launched = driver::launched_ranks().value_or(1);
+  if (launched > 1 && options.ranks.value_or(launched) != launched) {
+    throw InputError(fmt::format("--ranks is {} but the launcher started {}; leave the flag out",
+                                 *options.ranks, launched));
+  }
+  const int local_ranks = launched > 1 ? 1 : options.ranks.value_or(2);
+  check_memory(sweep.sizes.back(), local_ranks);
+  return launched > 1 ? driver::run_launched_rank(options.master, timeout, main)
+                      : driver::run_local_ranks(local_ranks, timeout, main);
+}
+
+}  // namespace echelon::cli

@@ -1,0 +1,92 @@
+#include "cli/bench_report.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace echelon::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+double microseconds(Seconds time) { return time.count() * 1e6; }
+
+std::string columns_of(const driver::Measurement& measured) {
+  return fmt::format("{:>10.1f} {:>7.2f} {:>7.2f} {:>6}", microseconds(measured.time),
+                     measured.algorithm_bandwidth, measured.bus_bandwidth,
+                     measured.wrong ? std::to_string(*measured.wrong) : "N/A");
+}
+
+Json json_of(const driver::Measurement& measured) {
+  return {{"time_us", microseconds(measured.time)},
+          {"algbw", measured.algorithm_bandwidth},
+          {"busbw", measured.bus_bandwidth},
+          {"wrong", measured.wrong ? Json(*measured.wrong) : Json()},
+          {"median_us", microseconds(measured.median)},
+          {"p99_us", microseconds(measured.p99)}};
+}
+
+}  // namespace
+
+BenchReport::BenchReport(std::string collective, const driver::Sweep& sweep, int ranks, std::string device)
+    : collective_(std::move(collective)), sweep_(sweep), ranks_(ranks), device_(std::move(device)) {}
+
+std::string BenchReport::header() const {
+  const std::string titles = fmt::format("{:>10} {:>7} {:>7} {:>6}", "time", "algbw", "busbw", "#wrong");
+  const std::string units = fmt::format("{:>10} {:>7} {:>7} {:>6}", "(us)", "(GB/s)", "(GB/s)", "");
+  return fmt::format(
+             "# echelon bench {}: {} ranks on host memory, rank 0 on {}; warmup iters: {} iters: {} "
+             "validation: {}\n#\n",
+             collective_, ranks_, device_, sweep_.warm_ups, sweep_.iterations, sweep_.checks) +
+         fmt::format("#{:45} {:^33} {:^33} {:>19}\n", "", "out-of-place", "in-place", "out-of-place") +
+         fmt::format("#{:>11} {:>12} {:>7} {:>6} {:>5} {} {} {:>10} {:>10}\n", "size", "count", "type",
+                     "redop", "root", titles, titles, "median", "p99") +
+         fmt::format("#{:>11} {:>12} {:20} {} {} {:>10} {:>10}\n", "(B)", "(elements)", "", units, units,
+                     "(us)", "(us)");
+}
+
+std::string BenchReport::add(const driver::SweepRow& row) {
+  rows_.push_back(row);
+  const bool reduces = sweep_.kind == TransferKind::allreduce || sweep_.kind == TransferKind::reducescatter;
+  return fmt::format("{:>12} {:>12} {:>7} {:>6} {:>5} {} {} {:>10.1f} {:>10.1f}\n", row.size.count, row.count,
+                     sweep_.elements.type, reduces ? sweep_.elements.reduction : "none", -1,
+                     columns_of(row.out_of_place), columns_of(row.in_place),
+                     microseconds(row.out_of_place.median), microseconds(row.out_of_place.p99));
+}
+
+std::uint64_t BenchReport::wrong() const {
+  std::uint64_t total = 0;
+  for (const driver::SweepRow& row : rows_)
+    total += row.out_of_place.wrong.value_or(0) + row.in_place.wrong.value_or(0);
+  return total;
+}
+
+double BenchReport::mean_bus_bandwidth() const {
+  double total = 0;
+  for (const driver::SweepRow& row : rows_)
+    total += row.out_of_place.bus_bandwidth + row.in_place.bus_bandwidth;
+  return total / static_cast<double>(2 * rows_.size());
+}
+
+std::string BenchReport::footer() const {
+  const std::string verdict =
+      sweep_.checks == 0 ? "not checked" : fmt::format("{} {}", wrong(), wrong() == 0 ? "OK" : "FAILED");
+  return fmt::format("# Out of bounds values : {}\n# Avg bus bandwidth    : {:.4g}\n", verdict,
+                     mean_bus_bandwidth());
+}
+
+std::string BenchReport::json() const {
+  Json rows = Json::array();
+  for (const driver::SweepRow& row : rows_) {
+    Json entry = {{"bytes", row.size.count}, {"count", row.count}};
+    entry.update(json_of(row.out_of_place));
+    entry["in_place"] = json_of(row.in_place);
+    rows.push_back(std::move(entry));
+  }
+  const Json object = {{"collective", collective_}, {"ranks", ranks_},
+                       {"device", device_},         {"type", sweep_.elements.type},
+                       {"rows", std::move(rows)},   {"avg_busbw", mean_bus_bandwidth()}};
+  return object.dump() + "\n";
+}
+
+}  // namespace echelon::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "nccl-plugin/driver/sweep.h"
+
+namespace echelon::cli {
+
+/// A sweep in nccl-tests' columns, with the median and p99 completion times after them.
+class BenchReport {
+ public:
+  BenchReport(std::string collective, const driver::Sweep& sweep, int ranks, std::string device);
+
+  std::string header() const;
+  /// Keeps the row and returns its line.
+  std::string add(const driver::SweepRow& row);
+  std::string footer() const;
+  std::string json() const;
+  std::uint64_t wrong() const;
+
+ private:
+  double mean_bus_bandwidth() const;
+
+  std::string collective_;
+  const driver::Sweep& sweep_;
+  int ranks_;
+  std::string device_;
+  std::vector<driver::SweepRow> rows_;
+};
+
+}  // namespace echelon::cli

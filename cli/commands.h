@@ -1,0 +1,56 @@
+#pragma once
+
+// Each command's options and entry point. The flags that fill them are declared in main.cpp.
+
+#include <optional>
+#include <string>
+
+namespace echelon::cli {
+
+struct PlanOptions {
+  std::string scenario;
+  std::string output;
+  int classes = 4;
+  std::string link_rate = "200Gbps";
+  std::optional<int> rank;
+  bool all_rows = false;
+  bool json = false;
+};
+
+struct BenchOptions {
+  std::string collective;
+  std::optional<int> ranks;
+  std::string least = "32M";
+  std::string most = "32M";
+  std::string step = "1M";
+  std::size_t factor = 1;
+  int iterations = 20;
+  int warm_ups = 1;
+  int operations_per_iteration = 1;
+  int cycles = 1;
+  int checks = 1;
+  int average = 1;
+  std::string type = "float";
+  std::string reduction = "sum";
+  double timeout_s = 300;
+  std::string transport;
+  std::string plugin;
+  std::string master;
+  std::optional<int> device;
+  bool json = false;
+  std::string json_file;
+};
+
+struct DemoOptions {
+  std::string scenario;
+  int iterations = 3;
+  std::string plugin;
+  bool json = false;
+};
+
+// Each returns the exit status, and throws InputError for a user's mistake.
+int run_plan(const PlanOptions& options);
+int run_bench(const BenchOptions& options);
+int run_demo(const DemoOptions& options);
+
+}  // namespace echelon::cli

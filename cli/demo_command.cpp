@@ -1,0 +1,107 @@
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/locations.h"
+#include "nccl-plugin/base/failure.h"
+#include "nccl-plugin/driver/job_player.h"
+#include "nccl-plugin/driver/launcher.h"
+#include "nccl-plugin/driver/sweep.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+#include "scheduler/plan/plan_file.h"
+#include "scheduler/plan/planner.h"
+
+namespace echelon::cli {
+namespace {
+
+constexpr int kMostRanks = 16;
+
+/// A path to a file in memory, which child processes share and which goes with this process.
+std::string memory_file() {
+  const int descriptor = memfd_create("echelon-demo", 0);
+  if (descriptor < 0) throw plugin::system_failure("create a file in memory");
+  return fmt::format("/proc/self/fd/{}", descriptor);
+}
+
+BitRate link_rate_of(const Topology& topology, NodeIndex host) {
+  for (const Link& link : topology.links()) {
+    if (link.from == host) return link.rate;
+  }
+  throw InputError("host " + quote(topology.names()[host]) + " has no link");
+}
+
+/// The median iteration. Each run has its own processes, as the plugin reads its settings once.
+Seconds play(const Scenario& scenario, const char* policy, const DemoOptions& options) {
+  const Job& job = scenario.jobs[0];
+  const std::string result_file = memory_file();
+  const int status =
+      driver::run_local_ranks(job.graph.rank_count(), Seconds{60}, [&](driver::Bootstrap& bootstrap) {
+        const BitRate rate = link_rate_of(scenario.topology, job.placement[bootstrap.rank()]);
+        setenv("ECHELON_TCP_PACE", fmt::format("{}bps", rate.bits_per_second).c_str(), 1);
+        setenv("ECHELON_POLICY", policy, 1);
+        const driver::PluginLibrary library(plugin_path(options.plugin));
+        driver::JobPlayer player(library, bootstrap, job.graph);
+        player.play_iteration(true);
+        std::vector<Seconds> times(options.iterations);
+        for (Seconds& time : times) time = player.play_iteration(false);
+        if (bootstrap.rank() == 0) std::ofstream(result_file) << driver::percentile(times, 0.5).count();
+        return 0;
+      });
+  double seconds = 0;
+  if (status != 0 || !(std::ifstream(result_file) >> seconds))
+    throw std::runtime_error("the demo's ranks failed");
+  return Seconds{seconds};
+}
+
+}  // namespace
+
+int run_demo(const DemoOptions& options) {
+  const std::string file =
+      options.scenario.empty() ? (data_folder() / "examples/demo.yaml").string() : options.scenario;
+  const Scenario scenario = load_scenario(file, {{data_folder() / "topologies"}});
+  const Job& job = scenario.jobs[0];
+  if (scenario.jobs.size() != 1 || job.graph.rank_count() > kMostRanks) {
+    throw InputError({file}, fmt::format("the demo plays one job of at most {} ranks", kMostRanks));
+  }
+  const Plan plan = make_plan(scenario, 1);
+  const std::string plan_file = memory_file();
+  save_plan(plan, plan_file);
+  setenv("ECHELON_PLAN", plan_file.c_str(), 1);
+  setenv("ECHELON_JOB", job.name.c_str(), 1);
+  setenv("ECHELON_TRANSPORT", "tcp", 1);
+  setenv("NCCL_SOCKET_IFNAME", "=lo", 1);
+
+  const auto say = [&](const std::string& line) {
+    if (!options.json) fmt::print("{}\n", line);
+    std::fflush(stdout);
+  };
+  say(fmt::format(
+      "Playing {}: {} ranks, {} transfers an iteration, on {} links.\nReal bytes go through the plugin over "
+      "paced loopback TCP; computation is a timed wait.\n",
+      quote(job.name), job.graph.rank_count(), plan.jobs[0].transfers.size(),
+      to_string(link_rate_of(scenario.topology, job.placement[0]))));
+  const Seconds off = play(scenario, "fair", options);
+  say(fmt::format("  ordering off   {:.3f} s an iteration", off.count()));
+  const Seconds on = play(scenario, "echelon", options);
+  say(fmt::format("  ordering on    {:.3f} s an iteration   {:.2f}x as fast", on.count(), off / on));
+  say(
+      fmt::format("  no contention  {:.3f} s, which no order can beat\n\nMedians of {} iterations, after one "
+                  "whose data was "
+                  "checked.",
+                  plan.jobs[0].iteration.count(), options.iterations));
+  if (options.json) {
+    const nlohmann::ordered_json result = {{"ordering_off_s", off.count()},
+                                           {"ordering_on_s", on.count()},
+                                           {"uncontended_s", plan.jobs[0].iteration.count()},
+                                           {"speedup", off / on}};
+    fmt::print("{}\n", result.dump());
+  }
+  return 0;
+}
+
+}  // namespace echelon::cli

@@ -1,0 +1,122 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "scheduler/plan/plan.h"
+
+namespace echelon::cli {
+namespace {
+
+constexpr int kErrorStatus = 2;
+constexpr int kMany = 1'000'000;
+
+CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
+  CLI::App* plan = app.add_subcommand("plan", "Work out the order in which a job's transfers should finish");
+  plan->add_option("SCENARIO", options.scenario, "A scenario in YAML")->required();
+  plan->add_option("-o,--output", options.output, "Write the plan to this file, for ECHELON_PLAN");
+  plan->add_option("--classes", options.classes, "Traffic classes to plan for")
+      ->check(CLI::Range(1, kMostTrafficClasses));
+  plan->add_option("--link-rate", options.link_rate, "Each rank's link, if the scenario has no topology");
+  plan->add_option("--rank", options.rank, "Show only what this rank sends")->check(CLI::NonNegativeNumber);
+  plan->add_flag("--all", options.all_rows, "Do not cut long tables");
+  plan->add_flag("--json", options.json, "Print one JSON object instead of tables");
+  plan->footer("Example:\n  echelon plan examples/gpt-pipeline.yaml -o gpt.plan");
+  return plan;
+}
+
+CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
+  CLI::App* bench = app.add_subcommand("bench", "Time a collective through the plugin, on host memory");
+  bench
+      ->add_option("COLLECTIVE", options.collective,
+                   "allreduce, allgather, reducescatter, alltoall or sendrecv")
+      ->required();
+  bench->add_option("--ranks", options.ranks, "Local ranks to start (2), unless a launcher started this one")
+      ->check(CLI::Range(1, 256));
+  bench->add_option("-b,--minbytes", options.least, "First size; K, M and G are binary, as in nccl-tests");
+  bench->add_option("-e,--maxbytes", options.most, "Last size");
+  bench->add_option("-i,--stepbytes", options.step, "Added to the size at each step");
+  bench->add_option("-f,--stepfactor", options.factor, "Multiplies the size instead, if above 1")
+      ->check(CLI::Range(1, kMany));
+  bench->add_option("-n,--iters", options.iterations, "Timed iterations")->check(CLI::Range(1, kMany));
+  bench->add_option("-w,--warmup_iters", options.warm_ups, "Untimed iterations")->check(CLI::Range(0, kMany));
+  bench->add_option("-m,--agg_iters", options.operations_per_iteration, "Operations in an iteration")
+      ->check(CLI::Range(1, kMany));
+  bench->add_option("-N,--run_cycles", options.cycles, "Repeats of the whole sweep")
+      ->check(CLI::Range(1, kMany));
+  bench->add_option("-c,--check", options.checks, "Further iterations whose data is checked")
+      ->check(CLI::Range(0, kMany));
+  bench->add_option("-a,--average", options.average, "Over ranks: 0 rank 0, 1 mean, 2 least, 3 most")
+      ->check(CLI::Range(0, 3));
+  bench->add_option("-d,--datatype", options.type, "float, double, or [u]int8, 32 or 64");
+  bench->add_option("-o,--op", options.reduction, "sum, prod, min or max");
+  bench->add_option("-T,--timeout", options.timeout_s, "Seconds without progress before giving up")
+      ->check(CLI::Range(1, kMany));
+  for (const char* flag : {"-g,--ngpus", "-t,--nthreads"}) {
+    bench->add_option(flag)->description("Only 1: each rank is a process")->check(CLI::IsMember({"1"}));
+  }
+  bench->add_option("-z,--blocking")->description("Accepted; every operation is waited for");
+  bench->add_option("-J,--output_file", options.json_file, "Also write the JSON object to this file");
+  bench->add_flag("--json", options.json, "Print one JSON object instead of the table");
+  bench->add_option("--transport", options.transport, "Overrides ECHELON_TRANSPORT")
+      ->check(CLI::IsMember({"auto", "tcp", "verbs"}));
+  bench
+      ->add_option("--device", options.device,
+                   "The device's index; by default, ranks on a host take them in turn")
+      ->check(CLI::NonNegativeNumber);
+  bench->add_option("--master", options.master, "Rank 0's HOST[:PORT], where the launcher does not give it");
+  bench->add_option("--plugin", options.plugin,
+                    "The library to load instead of the one built with this command");
+  bench->footer(
+      "Examples:\n  echelon bench allreduce --ranks 4 -b 8 -e 64M -f 4\n"
+      "  srun -N 8 echelon bench alltoall -b 1M -e 1G -f 2 --transport verbs");
+  return bench;
+}
+
+CLI::App* add_demo(CLI::App& app, DemoOptions& options) {
+  CLI::App* demo =
+      app.add_subcommand("demo", "Play a job over paced loopback links, with the ordering off and on");
+  demo->add_option("SCENARIO", options.scenario,
+                   "A scenario with one small job; by default examples/demo.yaml");
+  demo->add_option("-n,--iterations", options.iterations, "Timed iterations of each run")
+      ->check(CLI::Range(1, kMany));
+  demo->add_option("--plugin", options.plugin,
+                   "The library to load instead of the one built with this command");
+  demo->add_flag("--json", options.json, "Print one JSON object instead of text");
+  return demo;
+}
+
+int run(int count, char** arguments) {
+  CLI::App app("Echelon finishes a training job's transfers in the order that its GPUs need them.",
+               "echelon");
+  app.set_version_flag("--version", "echelon " ECHELON_VERSION);
+  app.option_defaults()->always_capture_default();
+  app.require_subcommand(0, 1);
+  PlanOptions plan;
+  BenchOptions bench;
+  DemoOptions demo;
+  const CLI::App* plan_command = add_plan(app, plan);
+  const CLI::App* bench_command = add_bench(app, bench);
+  const CLI::App* demo_command = add_demo(app, demo);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kErrorStatus;
+  }
+  if (plan_command->parsed()) return run_plan(plan);
+  if (bench_command->parsed()) return run_bench(bench);
+  if (demo_command->parsed()) return run_demo(demo);
+  std::fputs(app.help().c_str(), stderr);
+  return kErrorStatus;
+}
+
+}  // namespace
+}  // namespace echelon::cli
+
+int main(int count, char** arguments) {
+  try {
+    return echelon::cli::run(count, arguments);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "echelon: %s\n", error.what());
+    return echelon::cli::kErrorStatus;
+  }
+}

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cerrno>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+#include "nccl-plugin/abi/common.h"
+
+namespace echelon::plugin {
+
+/// An error that reaches NCCL as `result`, after its message has been logged.
+class Failure : public std::runtime_error {
+ public:
+  Failure(abi::Result result, const std::string& message) : std::runtime_error(message), result_(result) {}
+  abi::Result result() const { return result_; }
+
+ private:
+  abi::Result result_;
+};
+
+inline std::string error_text(int error) { return std::generic_category().message(error); }
+
+inline Failure system_failure(const std::string& action, int error = errno) {
+  return {abi::Result::system_error, "cannot " + action + ": " + error_text(error)};
+}
+
+inline Failure peer_lost(const std::string& peer, const std::string& cause) {
+  return {abi::Result::remote_error, "peer " + peer + " is lost: " + cause};
+}
+
+inline Failure protocol_violation(const std::string& peer, const std::string& what) {
+  return {abi::Result::remote_error, "peer " + peer + " broke the wire protocol: " + what};
+}
+
+}  // namespace echelon::plugin

@@ -1,0 +1,157 @@
+#include "nccl-plugin/base/settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <limits>
+
+#include "nccl-plugin/base/clock.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+#include "scheduler/plan/plan.h"
+
+namespace echelon::plugin {
+namespace {
+
+constexpr int kHighestRank = std::numeric_limits<int>::max();
+
+int integer(const std::string& text, int least, int most) {
+  const auto value = parse_integer(text);
+  if (!value || *value < least || *value > most) {
+    throw InputError(fmt::format("{} is not a whole number from {} to {}", quote(text), least, most));
+  }
+  return static_cast<int>(*value);
+}
+
+template <typename T>
+T choice(const std::string& text, const std::vector<std::string>& choices) {
+  const auto found = std::find(choices.begin(), choices.end(), lowercase(text));
+  if (found == choices.end()) throw InputError(quote(text) + " is not known; " + suggest(text, choices));
+  return static_cast<T>(found - choices.begin());
+}
+
+std::vector<int> class_list(const std::string& text, int most) {
+  std::vector<int> values;
+  for (const std::string& piece : split(text, ',')) values.push_back(integer(piece, 0, most));
+  if (values.size() > kMostTrafficClasses) throw InputError("there can be at most 8 traffic classes");
+  return values;
+}
+
+Bytes budget(const std::string& text) {
+  const Bytes size = parse_bytes(text);
+  if (size.count < 16384 || size.count > (1U << 30))
+    throw InputError(quote(text) + " is not from 16KiB to 1GiB");
+  return size;
+}
+
+Seconds at_least(const std::string& text, Seconds least) {
+  const Seconds time = parse_time(text);
+  if (time < least) throw InputError(quote(text) + " is below the minimum of " + to_string(least));
+  return time;
+}
+
+using Text = const std::string&;
+
+constexpr auto kSettings = std::to_array<Setting>({
+    {"ECHELON_TRANSPORT", "auto, verbs, tcp", "auto",
+     "With auto: verbs if an RDMA port is up, else TCP with a warning.",
+     [](Settings& s, Text text) {
+       s.transport = choice<TransportChoice>(text, {"auto", "verbs", "tcp"});
+     }},
+    {"ECHELON_POLICY", "echelon, static, fair", "echelon",
+     "Order by the plan and then by roles, by roles alone, or not at all.",
+     [](Settings& s, Text text) {
+       s.policy = choice<Policy>(text, {"echelon", "static", "fair"});
+     }},
+    {"ECHELON_PLAN", "path", "",
+     "A file from `echelon plan -o`. If it is unusable, the plugin warns and uses roles.",
+     [](Settings& s, Text text) { s.plan = text; }},
+    {"ECHELON_JOB", "name", "", "This job's name, in a plan that holds several.",
+     [](Settings& s, Text text) { s.job = text; }},
+    {"ECHELON_RANK", "integer", "",
+     "This process's global rank. Otherwise RANK, OMPI_COMM_WORLD_RANK, PMI_RANK or SLURM_PROCID gives it.",
+     [](Settings& s, Text text) { s.rank = integer(text, 0, kHighestRank); }},
+    {"ECHELON_DSCP", "list of 0-63", "", "Each traffic class's DSCP, most urgent first, such as 46,26,0.",
+     [](Settings& s, Text text) { s.dscp = class_list(text, 63); }},
+    {"ECHELON_SL", "list of 0-15", "", "Each traffic class's service level, most urgent first. Verbs only.",
+     [](Settings& s, Text text) { s.service_levels = class_list(text, 15); }},
+    {"ECHELON_BUDGET_MIN", "size", "128KiB", "The smallest in-flight budget of a contested NIC.",
+     [](Settings& s, Text text) { s.gate.least_budget = budget(text); }},
+    {"ECHELON_BUDGET_MAX", "size", "64MiB", "The largest in-flight budget of a contested NIC.",
+     [](Settings& s, Text text) { s.gate.most_budget = budget(text); }},
+    {"ECHELON_FLOOR_PERCENT", "1-50", "2", "The share of a NIC that each waiting communicator keeps.",
+     [](Settings& s, Text text) { s.gate.floor_share = integer(text, 1, 50) / 100.0; }},
+    {"ECHELON_HOLD_MAX", "time", "100ms",
+     "A connection with nothing in flight posts a chunk after this long.",
+     [](Settings& s, Text text) { s.gate.longest_hold = to_nanoseconds(at_least(text, Seconds{1e-5})); }},
+    {"ECHELON_PEER_TIMEOUT", "time", "60s", "A peer whose host is silent for this long is reported lost.",
+     [](Settings& s, Text text) { s.peer_timeout = at_least(text, Seconds{2}); }},
+    {"ECHELON_CONNECT_TIMEOUT", "time", "30min",
+     "How long making a connection may take, late ranks included.",
+     [](Settings& s, Text text) { s.connect_timeout = at_least(text, Seconds{1e-3}); }},
+    {"ECHELON_TCP_CONGESTION", "name", "",
+     "The TCP congestion control, such as cubic. Otherwise the system's.",
+     [](Settings& s, Text text) { s.tcp_congestion = text; }},
+    {"ECHELON_TCP_PACE", "rate", "",
+     "Limits what this process sends on each interface, to imitate a slower link.",
+     [](Settings& s, Text text) { s.tcp_pace = parse_rate(text); }},
+    {"ECHELON_LOG_SENDS", "0, 1", "0", "Logs every send's tag with NCCL_DEBUG=INFO. Slow.",
+     [](Settings& s, Text text) { s.log_sends = integer(text, 0, 1) == 1; }},
+});
+
+template <typename Action>
+auto naming_variable(const char* name, Action action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+}  // namespace
+
+std::span<const Setting> setting_table() { return kSettings; }
+
+int Settings::traffic_classes() const {
+  return static_cast<int>(std::max({dscp.size(), service_levels.size(), std::size_t{1}}));
+}
+
+Settings Settings::from_environment() {
+  Settings settings;
+  for (const Setting& setting : kSettings) {
+    const std::string value = environment(setting.name).value_or(setting.fallback);
+    if (!value.empty()) naming_variable(setting.name, [&] { setting.apply(settings, value); });
+  }
+  if (!settings.dscp.empty() && !settings.service_levels.empty() &&
+      settings.dscp.size() != settings.service_levels.size()) {
+    throw InputError("ECHELON_DSCP and ECHELON_SL must list the same number of traffic classes");
+  }
+  if (settings.gate.least_budget > settings.gate.most_budget) {
+    throw InputError("ECHELON_BUDGET_MIN must not be above ECHELON_BUDGET_MAX");
+  }
+  return settings;
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || trim(value).empty()) return std::nullopt;
+  return std::string(trim(value));
+}
+
+std::optional<int> environment_integer(const char* name, int least, int most) {
+  const auto value = environment(name);
+  if (!value) return std::nullopt;
+  return naming_variable(name, [&] { return integer(*value, least, most); });
+}
+
+std::optional<int> launcher_rank() {
+  // Slurm comes last: torchrun and mpirun are often started by one Slurm task per host.
+  for (const char* name : {"ECHELON_RANK", "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const auto rank = environment_integer(name, 0, kHighestRank)) return rank;
+  }
+  return std::nullopt;
+}
+
+}  // namespace echelon::plugin

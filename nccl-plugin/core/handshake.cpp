@@ -1,0 +1,113 @@
+#include "nccl-plugin/core/handshake.h"
+
+#include <fmt/core.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "nccl-plugin/base/failure.h"
+#include "scheduler/plan/plan.h"
+
+namespace echelon::plugin {
+namespace {
+
+constexpr std::size_t kMostCallers = 64;
+
+void check_compatible(const Identity& theirs, TransportId ours, const std::string& peer) {
+  if (theirs.wire_version != kWireVersion) {
+    throw Failure(
+        abi::Result::invalid_usage,
+        fmt::format("wire version mismatch: peer {} speaks version {} and this host version {}; install the "
+                    "same Echelon release on every host",
+                    peer, theirs.wire_version, kWireVersion));
+  }
+  if (theirs.transport != ours) {
+    throw Failure(
+        abi::Result::invalid_usage,
+        fmt::format("transport mismatch: peer {} uses {} and this host {}; set ECHELON_TRANSPORT alike on "
+                    "every host",
+                    peer, name_of(theirs.transport), name_of(ours)));
+  }
+}
+
+}  // namespace
+
+Dialer::Dialer(const Handle& handle, TransportId transport, int sockets, std::uint32_t scope,
+               Seconds peer_timeout)
+    : theirs_(handle.identity), transport_(transport), written_(sockets) {
+  if (theirs_.magic != Identity().magic || (theirs_.address_size != 4 && theirs_.address_size != 16)) {
+    throw Failure(
+        abi::Result::invalid_usage,
+        "the peer is not using Echelon; install the plugin and set NCCL_NET_PLUGIN=echelon on every host, "
+        "with NCCL_NET=Echelon to make a host that lacks it fail at once");
+  }
+  const Address address = Address::from({handle.address.data(), theirs_.address_size}, handle.port, scope);
+  peer_ = address.to_string();
+  for (int i = 0; i < sockets; ++i)
+    sockets_.emplace_back(Socket::connect(address)).set_peer_timeout(peer_timeout);
+}
+
+std::optional<std::vector<Socket>> Dialer::advance() {
+  bool greeted = true;
+  for (std::size_t i = 0; i < sockets_.size(); ++i) {
+    Greeting greeting{{.transport = transport_, .token = theirs_.token},
+                      static_cast<std::uint8_t>(i),
+                      static_cast<std::uint8_t>(sockets_.size())};
+    greeted = sockets_[i].write_rest(bytes_of(greeting), written_[i]) && greeted;
+  }
+  if (!greeted) return std::nullopt;
+  // Checked only now, so that the listener learns of a mismatch too instead of waiting.
+  check_compatible(theirs_, transport_, peer_);
+  return std::move(sockets_);
+}
+
+Listener::Listener(const Address& address, TransportId transport, Seconds peer_timeout)
+    : socket_(Socket::listen(address)), peer_timeout_(peer_timeout) {
+  Identity& identity = handle_.identity;
+  if (getentropy(identity.token.data(), identity.token.size()) != 0)
+    throw system_failure("draw a random token");
+  identity.transport = transport;
+  identity.address_size = static_cast<std::uint8_t>(address.octets().size());
+  std::copy(address.octets().begin(), address.octets().end(), handle_.address.begin());
+  handle_.port = socket_.local_address().port();
+}
+
+bool Listener::hear(Caller& caller) {
+  try {
+    if (!caller.socket.read_rest(bytes_of(caller.greeting), caller.read)) return false;
+  } catch (const Failure&) {
+    return true;  // It hung up without showing the token, so it was not the peer.
+  }
+  const Greeting& greeting = caller.greeting;
+  if (greeting.identity.magic != handle_.identity.magic || greeting.identity.token != handle_.identity.token)
+    return true;
+  check_compatible(greeting.identity, handle_.identity.transport, caller.socket.peer());
+  if (greeting.socket >= greeting.sockets || greeting.sockets > kMostTrafficClasses ||
+      (!verified_.empty() && verified_.size() != greeting.sockets)) {
+    throw protocol_violation(caller.socket.peer(), "an impossible greeting");
+  }
+  caller.socket.set_peer_timeout(peer_timeout_);
+  verified_.resize(greeting.sockets);
+  verified_[greeting.socket] = std::move(caller.socket);
+  return true;
+}
+
+std::optional<std::vector<Socket>> Listener::advance() {
+  for (auto caller = callers_.begin(); caller != callers_.end();) {
+    caller = hear(*caller) ? callers_.erase(caller) : caller + 1;
+  }
+  for (std::size_t i = 0; i < kMostCallers; ++i) {
+    std::optional<Socket> socket = socket_.accept();
+    if (!socket) break;
+    Caller caller{std::move(*socket)};
+    if (hear(caller)) continue;
+    if (callers_.size() == kMostCallers) callers_.pop_front();
+    callers_.push_back(std::move(caller));
+  }
+  const auto missing = [](const Socket& socket) { return socket.descriptor() < 0; };
+  if (verified_.empty() || std::any_of(verified_.begin(), verified_.end(), missing)) return std::nullopt;
+  return std::exchange(verified_, {});
+}
+
+}  // namespace echelon::plugin

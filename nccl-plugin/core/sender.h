@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "nccl-plugin/core/connection.h"
+#include "nccl-plugin/core/gate_seat.h"
+#include "nccl-plugin/tagging/tagger.h"
+
+namespace echelon::plugin {
+
+/// Pairs sends with the receiver's credits and posts them in order, through the gate while the NIC
+/// is contested and whole otherwise.
+class Sender final : public Connection, private SendWire::Events {
+ public:
+  Sender(std::unique_ptr<SendWire> wire, SharedGate& gate, Tagger& tagger, const Settings& settings);
+  ~Sender() override;
+
+  /// Null until the receive is posted: only then may the gate count on these bytes.
+  Request* send(const Buffer& buffer, void* step);
+
+ private:
+  static constexpr std::size_t kMostOpenSends = 32 * kMostGroupedReceives;
+
+  struct Send : Request {
+    Chunk next;  // What is left to post.
+    Tag tag;
+  };
+
+  struct Posted {
+    Send* finishes;  // Null unless it is a message's last chunk.
+    std::optional<Gate::Grant> grant;
+  };
+
+  struct Totals {
+    std::uint64_t sends = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t attributed = 0;
+    std::uint64_t planned = 0;
+    std::uint64_t gated_chunks = 0;
+  };
+
+  Wire& wire() override { return *wire_; }
+  void progress() override;
+  void release(Request& request) override;
+  void on_failure() override { leave_gate(); }
+  void on_credit(const Credit& credit) override;
+  void on_chunk_done(int lane) override;
+
+  Send* enqueue(const Buffer& buffer, void* step);
+  std::optional<Chunk> claim_target(const Buffer& buffer);
+  void post_queued();
+  Gate::Demand demand() const;
+  void leave_gate();
+
+  std::unique_ptr<SendWire> wire_;
+  GateSeat seat_;
+  Tagger& tagger_;
+  const bool log_sends_;
+
+  std::deque<Send> sends_;  // Grows to the most that were ever open; addresses are stable.
+  std::vector<Send*> free_sends_;
+  std::deque<Credit> credits_;
+  std::uint32_t claimed_ = 0;  // A bit for each taken target of the oldest credit.
+  std::deque<Send*> queue_;
+  std::vector<std::deque<Posted>> lanes_;
+  Totals totals_;
+};
+
+}  // namespace echelon::plugin

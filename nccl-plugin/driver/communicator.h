@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "nccl-plugin/driver/bootstrap.h"
+#include "nccl-plugin/driver/collective.h"
+#include "nccl-plugin/driver/net.h"
+
+namespace echelon::driver {
+
+/// What NCCL's communicator and proxy thread are to a plugin: it announces each call, keeps a
+/// window of messages open on each connection, and never blocks. One call runs at a time.
+class Communicator {
+ public:
+  struct Shape {
+    std::vector<int> ranks;   ///< Global ranks, in its own order.
+    std::vector<Call> calls;  ///< Enough of this rank's calls to show all its peers and sizes.
+    Elements elements;
+    int device = 0;
+  };
+
+  /// Every rank of the run must call this together; those outside `shape.ranks` get null.
+  static std::unique_ptr<Communicator> create(const PluginLibrary& library, Bootstrap& bootstrap,
+                                              const Shape& shape);
+  Communicator(const PluginLibrary& library, const Shape& shape, int rank, Seconds timeout);
+  ~Communicator();
+
+  Workspace& workspace() { return workspace_; }
+  std::string device_name() { return net_->properties(device_).name; }
+
+  void start(const Call& call);
+  /// True once the call is over. Throws if nothing has moved for the run's timeout.
+  bool progress();
+  void run(const Call& call);
+
+ private:
+  struct Channel {
+    void* connection = nullptr;
+    void* memory = nullptr;
+    void* event = nullptr;
+    std::deque<std::size_t> waiting;  // Indexes into the schedule.
+    std::deque<std::pair<void*, std::size_t>> open;
+  };
+
+  struct Offer {
+    int from;
+    int to;
+    Handle handle;
+  };
+
+  std::vector<Offer> listen(const std::vector<Call>& calls);
+  void connect(const std::vector<std::vector<Offer>>& offers);
+  void announce(const Call& call);
+  bool advance_sends(Channel& channel);
+  bool advance_receives(Channel& channel);
+
+  std::unique_ptr<Net> net_;
+  std::unique_ptr<Profiler> profiler_;
+  int rank_;
+  int ranks_;
+  int device_;
+  Seconds timeout_;
+  Workspace workspace_;
+  std::map<int, void*> listeners_;
+  std::map<int, Channel> senders_;
+  std::map<int, Channel> receivers_;
+
+  Schedule schedule_;
+  std::size_t received_ = 0;
+  std::size_t unfinished_ = 0;
+  Nanoseconds last_movement_{0};
+};
+
+}  // namespace echelon::driver

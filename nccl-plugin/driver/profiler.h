@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "nccl-plugin/abi/net.h"
+#include "nccl-plugin/driver/plugin_library.h"
+#include "scheduler/gate/urgency.h"
+
+namespace echelon::driver {
+
+constexpr int kNewestProfilerVersion = 6;
+
+/// One communicator's dealings with a plugin's profiler half, in NCCL's order, through any version.
+class Profiler {
+ public:
+  /// What NCCL passes along with a send or a receive.
+  struct Step {
+    Profiler* profiler;
+    void* event;
+  };
+
+  static std::unique_ptr<Profiler> open(const PluginLibrary& library, int version, int ranks, int rank);
+  virtual ~Profiler() = default;
+
+  /// `size` is one rank's share of an all-gather or a reduce-scatter. Returns the event.
+  virtual void* announce(Operation operation, Bytes size, int peer) = 0;
+  /// The proxy's events ahead of one message. `process` is the operation's owner; 0 for this one.
+  virtual Step step(void* operation, bool is_send, int process) = 0;
+
+  /// What a plugin's net half is given to start an event under a Step.
+  static abi::Result callback(void** event, int action, void* step, std::int64_t plugin_id, void* data);
+
+ private:
+  virtual abi::Result start_net_event(void** event, void* parent, std::int64_t plugin_id, void* data) = 0;
+};
+
+}  // namespace echelon::driver

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "nccl-plugin/socket/address.h"
+#include "scheduler/base/units.h"
+
+namespace echelon::plugin {
+
+/// A TCP socket on which no call blocks. A broken connection throws a Failure that names the peer.
+class Socket {
+ public:
+  Socket() = default;
+  Socket(Socket&& other) noexcept;
+  Socket& operator=(Socket&& other) noexcept;
+  ~Socket();
+
+  /// Port 0 takes any free one.
+  static Socket listen(const Address& address);
+  /// Starts to connect. Writes take nothing until that has succeeded.
+  static Socket connect(const Address& address);
+  std::optional<Socket> accept() const;
+
+  /// Both return how many bytes moved, which may be 0. After the peer's last byte, reads set ended().
+  std::size_t write(std::span<const iovec> pieces) const;
+  std::size_t read(std::span<const iovec> pieces);
+  std::size_t write(const void* data, std::size_t size) const;
+  std::size_t read(void* data, std::size_t size);
+  bool ended() const { return ended_; }
+  void throw_if_ended() const;
+
+  /// Move the rest of a record, of which `done` bytes have moved. True once it is whole.
+  bool write_rest(std::span<const std::byte> record, std::size_t& done) const;
+  bool read_rest(std::span<std::byte> record, std::size_t& done);
+
+  /// Makes the kernel probe an idle peer, and fail the connection after this much silence.
+  void set_peer_timeout(Seconds timeout) const;
+  void set_type_of_service(int tos) const;
+  void set_congestion_control(const std::string& name) const;
+  /// Ends the connection even if a forked child shares the descriptor. Written bytes still arrive.
+  void hang_up() noexcept;
+
+  int descriptor() const { return descriptor_; }
+  Address local_address() const;
+  const std::string& peer() const { return peer_; }
+
+ private:
+  Socket(int descriptor, std::string peer);
+  static Socket open(int family, std::string peer);
+  void set_option(int level, int name, int value) const;
+  std::size_t moved(ssize_t result) const;
+
+  int descriptor_ = -1;
+  std::string peer_;
+  bool ended_ = false;
+};
+
+template <typename T>
+std::span<std::byte> bytes_of(T& record) {
+  return std::as_writable_bytes(std::span(&record, 1));
+}
+
+}  // namespace echelon::plugin

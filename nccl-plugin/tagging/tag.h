@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+
+#include "scheduler/gate/urgency.h"
+
+namespace echelon::plugin {
+
+/// Stand-ins for sends whose communicator this process cannot name. Real ids count from 1.
+constexpr CommunicatorId kUnknownCommunicator = 0;
+constexpr CommunicatorId kForeignCommunicator = ~CommunicatorId{0};
+
+/// What a send belongs to, and how it is treated.
+struct Tag {
+  CommunicatorId communicator = kUnknownCommunicator;
+  std::int32_t position = -1;  ///< In the plan's iteration; -1 when the plan does not cover it.
+  Urgency urgency;
+  std::uint32_t number = 0;  ///< Among its communicator's operations, from 0.
+  Operation operation = Operation::unknown;
+  Role role = Role::unknown;
+  std::uint16_t traffic_class = 0;
+
+  bool attributed() const {
+    return communicator != kUnknownCommunicator && communicator != kForeignCommunicator;
+  }
+};
+
+/// What the profiler half gives NCCL in place of a pointer. It carries the role, so that a send
+/// keeps it in a process that cannot look up the rest.
+class EventHandle {
+ public:
+  static constexpr std::uint64_t kSerialMask = (std::uint64_t{1} << 48) - 1;
+
+  EventHandle() = default;
+  EventHandle(std::uint64_t serial, Role role)
+      : bits_(kMark << 56 | std::uint64_t{static_cast<std::uint8_t>(role)} << 48 | (serial & kSerialMask)) {}
+  /// Not null, since NCCL reports no children for a null handle.
+  static EventHandle unknown() { return {0, Role::unknown}; }
+  /// Null pointers and other profilers' pointers become unknown().
+  static EventHandle from(void* opaque) {
+    const auto bits = reinterpret_cast<std::uint64_t>(opaque);
+    return bits >> 56 == kMark ? EventHandle(bits) : unknown();
+  }
+
+  void* opaque() const { return reinterpret_cast<void*>(bits_); }
+  explicit operator bool() const { return bits_ != 0; }
+  std::uint64_t serial() const { return bits_ & kSerialMask; }
+  Role role() const { return static_cast<Role>(bits_ >> 48 & 3); }
+  bool foreign() const { return (bits_ & kForeign) != 0; }
+  bool receiving() const { return (bits_ & kReceiving) != 0; }
+  EventHandle with(bool foreign, bool receiving) const {
+    return EventHandle(bits_ | (foreign ? kForeign : 0) | (receiving ? kReceiving : 0));
+  }
+
+ private:
+  static constexpr std::uint64_t kMark = 0xec;
+  static constexpr std::uint64_t kForeign = std::uint64_t{1} << 55;
+  static constexpr std::uint64_t kReceiving = std::uint64_t{1} << 54;
+  explicit EventHandle(std::uint64_t bits) : bits_(bits) {}
+
+  std::uint64_t bits_ = 0;
+};
+
+}  // namespace echelon::plugin

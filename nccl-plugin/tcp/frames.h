@@ -1,0 +1,34 @@
+#pragma once
+
+// The TCP transport's records. Chunks go forward on their lane's socket; replies come back on
+// the first socket, where no data queues ahead of them.
+
+#include <cstdint>
+
+namespace echelon::plugin {
+
+/// Followed by `length` bytes.
+struct ChunkHeader {
+  std::uint8_t slot;
+  std::uint8_t index;
+  std::uint8_t confirm;
+  std::uint8_t reserved;
+  std::uint32_t message_size;
+  std::uint32_t offset;
+  std::uint32_t length;
+};
+
+enum class ReplyKind : std::uint16_t { credit = 1, confirmation = 2 };
+
+struct Reply {
+  ReplyKind kind;
+  std::uint16_t place;  ///< A credit's slot, or a confirmation's lane.
+  std::uint32_t count;  ///< The OfferedBuffers that follow, or the lane's chunks so far, modulo 2^32.
+};
+
+struct OfferedBuffer {
+  std::uint32_t size;
+  std::int32_t tag;
+};
+
+}  // namespace echelon::plugin

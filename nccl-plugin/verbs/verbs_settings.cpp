@@ -1,0 +1,62 @@
+#include "nccl-plugin/verbs/verbs_settings.h"
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+
+namespace echelon::plugin {
+namespace {
+
+/// NCCL takes -1 to mean "unset".
+std::optional<int> optional_setting(const char* name, int most) {
+  const auto value = environment_integer(name, -1, most);
+  return value == -1 ? std::nullopt : value;
+}
+
+GidWishes gid_wishes_from_environment() {
+  GidWishes wishes{.index = optional_setting("NCCL_IB_GID_INDEX", 255),
+                   .family = environment("NCCL_IB_ADDR_FAMILY") == "AF_INET6" ? AF_INET6 : AF_INET,
+                   .roce_version = environment_integer("NCCL_IB_ROCE_VERSION_NUM", 1, 2).value_or(2)};
+  if (const auto range = environment("NCCL_IB_ADDR_RANGE")) {
+    const std::vector<std::string> parts = split(*range, '/');
+    const std::int64_t bits = parts.size() == 2 ? parse_integer(parts[1]).value_or(-1) : -1;
+    if (bits >= 0) wishes.range = Address::resolve(parts[0], 0);
+    if (!wishes.range || bits > static_cast<std::int64_t>(8 * wishes.range->octets().size())) {
+      throw InputError("NCCL_IB_ADDR_RANGE: " + quote(*range) + " is not a range like 10.0.0.0/8");
+    }
+    wishes.range_bits = static_cast<int>(bits);
+  }
+  return wishes;
+}
+
+}  // namespace
+
+VerbsSettings VerbsSettings::from_environment() {
+  VerbsSettings settings{.disabled = environment("NCCL_IB_DISABLE").value_or("0") != "0",
+                         .devices = environment("NCCL_IB_HCA").value_or(""),
+                         .gid = gid_wishes_from_environment(),
+                         .traffic_class = optional_setting("NCCL_IB_TC", 255),
+                         .service_level = optional_setting("NCCL_IB_SL", 15),
+                         .credit_traffic_class = optional_setting("NCCL_IB_FIFO_TC", 255)};
+  // Job scripts often hold values beyond what the hardware's fields take; they mean "the most".
+  constexpr int kAny = 1 << 30;
+  settings.timeout = std::min(environment_integer("NCCL_IB_TIMEOUT", 0, kAny).value_or(settings.timeout), 31);
+  settings.retries =
+      std::min(environment_integer("NCCL_IB_RETRY_CNT", 0, kAny).value_or(settings.retries), 7);
+  settings.partition_key_index = environment_integer("NCCL_IB_PKEY", 0, 0xffff).value_or(0);
+  return settings;
+}
+
+std::vector<Marking> VerbsSettings::markings(const Settings& settings, int communicator_class) const {
+  constexpr int kEcnBits = 3;
+  const int fallback = std::max(communicator_class, 0);
+  const int tos = traffic_class.value_or(fallback & 0xff);
+  const int level = service_level.value_or(fallback <= 15 ? fallback : 0);
+  std::vector<Marking> markings(settings.traffic_classes());
+  for (std::size_t i = 0; i < markings.size(); ++i) {
+    markings[i].traffic_class = settings.dscp.empty() ? tos : settings.dscp[i] << 2 | (tos & kEcnBits);
+    markings[i].service_level = settings.service_levels.empty() ? level : settings.service_levels[i];
+  }
+  return markings;
+}
+
+}  // namespace echelon::plugin

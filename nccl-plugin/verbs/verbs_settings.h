@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nccl-plugin/base/settings.h"
+#include "nccl-plugin/verbs/gid_selection.h"
+
+namespace echelon::plugin {
+
+/// How one queue pair marks its packets.
+struct Marking {
+  std::uint8_t traffic_class = 0;  ///< The whole IP TOS byte.
+  std::uint8_t service_level = 0;
+};
+
+/// The NCCL_IB_* variables, with the meanings and defaults that NCCL gives them.
+struct VerbsSettings {
+  bool disabled = false;
+  std::string devices;
+  GidWishes gid;
+  std::optional<int> traffic_class;
+  std::optional<int> service_level;
+  std::optional<int> credit_traffic_class;
+  std::uint8_t timeout = 20;
+  std::uint8_t retries = 7;
+  std::uint16_t partition_key_index = 0;
+
+  /// Throws InputError that names the variable.
+  static VerbsSettings from_environment();
+
+  /// One for each traffic class. ECHELON_DSCP and ECHELON_SL come first, then NCCL_IB_TC and
+  /// NCCL_IB_SL, then the communicator's own class (-1 if unset). NCCL_IB_TC's ECN bits are kept.
+  std::vector<Marking> markings(const Settings& settings, int communicator_class) const;
+};
+
+}  // namespace echelon::plugin

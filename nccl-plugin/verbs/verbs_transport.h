@@ -1,0 +1,12 @@
+#pragma once
+
+#include "nccl-plugin/base/settings.h"
+#include "nccl-plugin/core/transport.h"
+#include "nccl-plugin/verbs/library.h"
+
+namespace echelon::plugin {
+
+/// One RC queue pair per traffic class, on the ports that NCCL_IB_HCA selects. Throws NoRdmaDevice.
+std::unique_ptr<Transport> make_verbs_transport(const Settings& settings);
+
+}  // namespace echelon::plugin
