@@ -1,0 +1,53 @@
+import argparse
+import dataclasses
+import json
+import sys
+
+from bench import overtake, pipeline
+from bench.options import Options
+from bench.results import table
+from tests.testbed import nccl
+
+BENCHMARKS = {"overtake": overtake.run, "pipeline": pipeline.run}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench", description="Measures Echelon beside NCCL's own transports."
+    )
+    parser.add_argument("name", choices=BENCHMARKS)
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
+    parser.add_argument(
+        "--runs", type=int, choices=range(1, 100), metavar="N", help="runs of each side, interleaved"
+    )
+    parser.add_argument(
+        "--nccl", choices=[*nccl.RELEASES, nccl.SYSTEM], help="by default the newest one installed"
+    )
+    parser.add_argument("--transport", choices=["tcp", "verbs"], help="overtake on this transport only")
+    parser.add_argument(
+        "--congestion", default="cubic", help="TCP's congestion control on both sides (cubic)"
+    )
+    arguments = parser.parse_args()
+
+    release = arguments.nccl or nccl.newest()
+    if release is None or nccl.library(release) is None:
+        print(
+            "bench: that needs an NCCL library; install micromamba or conda so that ./dev can fetch one",
+            file=sys.stderr,
+        )
+        return 2
+    transports = [arguments.transport] if arguments.transport else ["tcp", "verbs"]
+    try:
+        results = BENCHMARKS[arguments.name](
+            Options(release, arguments.runs, transports, arguments.congestion)
+        )
+    except RuntimeError as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 2
+    report = {"nccl": release, "results": [dataclasses.asdict(result) for result in results]}
+    print(json.dumps(report) if arguments.json else table(results))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,100 @@
+"""How long a send takes when it meets a saturating all-reduce, and what the link still carries."""
+
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+from bench.options import Options
+from bench.results import Result, compare, progress
+from tests.testbed import launch
+
+SENDS_PER_RUN = 10
+
+
+@dataclass(frozen=True)
+class Case:
+    transport: str
+    built_in: str
+    rate: str
+    send_bytes: int
+    allreduce_bytes: int
+
+
+CASES = [
+    Case("tcp", "Socket", "200mbit", 4_000_000, 32_000_000),
+    Case("verbs", "IB", "50mbit", 1_000_000, 8_000_000),
+]
+
+
+def _measure(case: Case, variables: dict[str, str], seed: int, options: Options) -> Any:
+    sizes = f"{case.send_bytes},{case.allreduce_bytes}"
+    command = launch.rig(
+        options.release,
+        variables,
+        "overtake",
+        "--sizes",
+        sizes,
+        "--iterations",
+        SENDS_PER_RUN,
+        "--seed",
+        seed,
+    )
+    if case.transport == "tcp":
+        return launch.result_of(
+            launch.on_tcp_bed([*command, "--namespaces"], 2, case.rate, options.congestion)
+        )
+    return launch.result_of(launch.in_guest([*command, "--set", "NCCL_IB_HCA==rxe{}"], rate=case.rate))
+
+
+def _compare(case: Case, ours: list[Any], peer: list[Any]) -> list[Result]:
+    def milliseconds(runs: list[Any], key: str) -> list[float]:
+        return [1000 * statistics.median(run[key]) for run in runs]
+
+    def slowdown(runs: list[Any], pick: Any) -> list[float]:
+        return [pick(run["contended_s"]) / statistics.median(run["alone_s"]) for run in runs]
+
+    def carried(runs: list[Any]) -> list[float]:
+        return [run["link_bits_per_second"] / 1e6 for run in runs]
+
+    name = f"NCCL {case.built_in}"
+    label = case.transport
+    return [
+        compare(
+            f"{label}: send alone", milliseconds(ours, "alone_s"), milliseconds(peer, "alone_s"), name, "ms"
+        ),
+        compare(
+            f"{label}: send contended",
+            milliseconds(ours, "contended_s"),
+            milliseconds(peer, "contended_s"),
+            name,
+            "ms",
+        ),
+        compare(
+            f"{label}: slowdown",
+            slowdown(ours, statistics.median),
+            slowdown(peer, statistics.median),
+            name,
+            "x alone",
+        ),
+        compare(
+            f"{label}: worst slowdown in a run", slowdown(ours, max), slowdown(peer, max), name, "x alone"
+        ),
+        compare(
+            f"{label}: link throughput", carried(ours), carried(peer), name, "Mbit/s", higher_is_better=True
+        ),
+    ]
+
+
+def run(options: Options) -> list[Result]:
+    results = []
+    for case in CASES:
+        if case.transport not in options.transports:
+            continue
+        ours, peer = [], []
+        for seed in range(options.runs or 3):
+            progress(f"overtake on {case.transport}, NCCL {options.release}: run {seed + 1}")
+            plugin = {**launch.PLUGIN, "NCCL_NET": "Echelon", "ECHELON_TRANSPORT": case.transport}
+            ours.append(_measure(case, plugin, seed, options))
+            peer.append(_measure(case, launch.built_in(case.built_in), seed, options))
+        results += _compare(case, ours, peer)
+    return results

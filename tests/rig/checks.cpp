@@ -1,0 +1,93 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tests/rig/programs.h"
+
+namespace echelon::rig {
+namespace {
+
+/// Several times NCCL's window on either kind of connection.
+constexpr std::size_t kBeyondWindow = 24 << 20;
+
+/// Two ranks with an urgent and a bulk communicator, both connected and known to the gate.
+int run_contending(const Options& options, bool sender_has_own_stream) {
+  const auto meetings = shared_array<Meeting>(2);
+  const std::size_t size = options.sizes.empty() ? kBeyondWindow : options.sizes[0];
+  return run_ranks(options, [&](int rank, const Nccl& nccl) {
+    Comm bulk(nccl, meetings[0], rank, 2, {size});
+    Comm urgent(nccl, meetings[1], rank, 2, {size});
+    const Call reduce = allreduce_of(size);
+    const Call send = send_of(size, rank);
+    bulk.run_checked(allreduce_of(1 << 20), 0);
+    urgent.run_checked(send_of(1 << 20, rank), 0);
+
+    bulk.fill(reduce, 1);
+    urgent.fill(send, 2);
+    // The pause lets the send be announced, or fill its window, before the all-reduce has a byte ready.
+    bulk.stream().enqueue([] { std::this_thread::sleep_for(std::chrono::milliseconds(300)); });
+    bulk.enqueue(reduce);
+    urgent.enqueue(send, rank == 0 && sender_has_own_stream ? nullptr : &bulk.stream());
+    bulk.synchronize();
+    urgent.synchronize();
+    bulk.verify(reduce, 1);
+    urgent.verify(send, 2);
+  });
+}
+
+}  // namespace
+
+int run_collectives(const Options& options) {
+  const auto meetings = shared_array<Meeting>(1);
+  const int ranks = options.ranks;
+  return run_ranks(options, [&](int rank, const Nccl& nccl) {
+    Comm comm(nccl, meetings[0], rank, ranks,
+              {*std::max_element(options.sizes.begin(), options.sizes.end())});
+    std::uint32_t salt = 0;
+    for (const std::size_t size : options.sizes) {
+      for (const std::string& name : transfer_kind_names()) {
+        Call call{*transfer_kind_named(name), size / sizeof(float), false, (rank + 1) % ranks,
+                  (rank + ranks - 1) % ranks};
+        if (call.kind != TransferKind::allreduce && call.kind != TransferKind::send)
+          call.count -= call.count % ranks;
+        comm.run_checked(call, ++salt);
+      }
+    }
+    if (rank == 0) fmt::print("{{\"nccl\": {}, \"checked\": {}}}\n", nccl.version, salt);
+  });
+}
+
+int run_recreate(const Options& options) {
+  const auto meetings = shared_array<Meeting>(options.iterations);
+  return run_ranks(options, [&](int rank, const Nccl& nccl) {
+    for (Meeting& meeting : meetings) {
+      Comm(nccl, meeting, rank, options.ranks, {options.sizes.at(0)})
+          .run_checked(allreduce_of(options.sizes[0]), 0);
+    }
+  });
+}
+
+int run_announced_behind(const Options& options) { return run_contending(options, false); }
+
+int run_started_behind(const Options& options) { return run_contending(options, true); }
+
+int run_dead_peer(const Options& options) {
+  const auto meetings = shared_array<Meeting>(1);
+  return run_ranks(options, [&](int rank, const Nccl& nccl) {
+    Comm comm(nccl, meetings[0], rank, options.ranks, {kBeyondWindow});
+    const Call call = allreduce_of(kBeyondWindow);
+    comm.run_checked(call, 0);
+    if (rank + 1 == options.ranks) _exit(0);
+    comm.enqueue(call);
+    try {
+      comm.synchronize();
+    } catch (const std::runtime_error& error) {
+      fmt::print("{{\"error\": \"{}\"}}\n", error.what());
+      std::fflush(stdout);
+      _exit(0);
+    }
+    throw std::runtime_error("an all-reduce finished without one of its ranks");
+  });
+}
+
+}  // namespace echelon::rig

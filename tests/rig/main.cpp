@@ -1,0 +1,38 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <map>
+
+#include "tests/rig/programs.h"
+
+int main(int count, char** arguments) {
+  using namespace echelon::rig;
+  const std::map<std::string, int (*)(const Options&)> programs{{"collectives", run_collectives},
+                                                                {"recreate", run_recreate},
+                                                                {"announced-behind", run_announced_behind},
+                                                                {"started-behind", run_started_behind},
+                                                                {"dead-peer", run_dead_peer},
+                                                                {"overtake", run_overtake},
+                                                                {"play", run_scenario}};
+  CLI::App app("Runs a program on a released NCCL, with a stand-in for the GPU.", "nccl-rig");
+  Options options;
+  std::string program;
+  app.add_option("PROGRAM", program)->required()->check(CLI::IsMember(programs));
+  app.add_option("SCENARIO", options.scenario, "What `play` plays");
+  app.add_option("--nccl", options.nccl, "The path of libnccl.so.2")->required();
+  app.add_option("--ranks", options.ranks)->check(CLI::Range(2, 64));
+  app.add_option("--sizes", options.sizes, "In bytes")->delimiter(',');
+  app.add_option("--iterations", options.iterations);
+  app.add_option("--scale", options.scale, "Multiplies a scenario's sizes and times");
+  app.add_option("--seed", options.seed);
+  app.add_option("--timeout", options.timeout_s, "Seconds until every rank is ended");
+  app.add_option("--set", options.host_variables, "NAME=VALUE for each rank, with {} for its host's index");
+  app.add_flag("--namespaces", options.namespaces, "Host i is the network namespace hi");
+  CLI11_PARSE(app, count, arguments);
+  if (options.sizes.empty() && program == "collectives") options.sizes = {0, 4, 4096, 1 << 20};
+  try {
+    return programs.at(program)(options);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "nccl-rig: %s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,157 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/driver/job_player.h"
+#include "scheduler/scenario/scenario.h"
+#include "tests/rig/programs.h"
+
+namespace echelon::rig {
+namespace {
+
+constexpr int kDefaultIterations = 3;
+
+/// What a job's processes share. Dependencies go through it, so any task may wait for any other.
+struct Stage {
+  const Job& job;
+  int iterations;
+  std::span<Meeting> meetings = shared_array<Meeting>(job.graph.communicators().size());
+  std::span<Counter> finishes =
+      shared_array<Counter>(job.graph.tasks().size());  // By each of a task's ranks.
+  std::span<double> times = shared_array<double>(iterations);
+};
+
+/// One rank. Like PyTorch, it queues a whole iteration ahead of the GPU, so receives are posted early.
+class Player {
+ public:
+  Player(const Stage& stage, int rank, const Nccl& nccl, double scale)
+      : stage_(stage), graph_(stage.job.graph), rank_(rank), scale_(scale) {
+    for (std::size_t i = 0; i < graph_.communicators().size(); ++i) {
+      const auto& [name, ranks, tasks] = graph_.communicators()[i];
+      const auto position = std::find(ranks.begin(), ranks.end(), rank);
+      if (position == ranks.end()) continue;
+      std::size_t floats = 0;
+      for (const TaskIndex task : tasks) floats = std::max(floats, call_of(task).count);
+      comms_.try_emplace(i, nccl, stage.meetings[i], position - ranks.begin(), ranks.size(),
+                         Bytes{floats * sizeof(float)});
+    }
+  }
+
+  /// Returns when every rank has finished it. With `check`, every transfer's data is verified.
+  Seconds play_iteration(bool check) {
+    ++iteration_;
+    const Nanoseconds began = plugin::now();
+    for (const TaskIndex task : graph_.order()) {
+      const std::vector<int>& ranks = graph_[task].ranks;
+      if (std::find(ranks.begin(), ranks.end(), rank_) != ranks.end()) enqueue(task, check);
+    }
+    for (auto& [index, comm] : comms_) comm.synchronize();
+    for (const TaskIndex task : graph_.order()) await(task, iteration_);
+    return plugin::now() - began;
+  }
+
+ private:
+  Call call_of(TaskIndex index) const {
+    Task task = graph_[index];
+    task.transfer->size.count =
+        static_cast<std::uint64_t>(static_cast<double>(task.transfer->size.count) * scale_);
+    return driver::call_for(task, graph_.communicators()[graph_.communicator_of(index)].ranks, rank_);
+  }
+
+  void await(TaskIndex task, std::uint32_t iteration) const {
+    stage_.finishes[task].await(iteration * graph_[task].ranks.size());
+  }
+
+  /// Computations that the graph does not put in order may overlap, so they get separate streams.
+  Stream& compute_stream(TaskIndex task) {
+    auto assigned = stream_of_task_.find(task);
+    if (assigned != stream_of_task_.end()) return streams_[assigned->second];
+    const std::vector<TaskIndex>& after = graph_[task].after;
+    const auto tail = std::find_first_of(tails_.begin(), tails_.end(), after.begin(), after.end());
+    const std::size_t index = stream_of_task_[task] = tail - tails_.begin();
+    if (tail == tails_.end()) {
+      tails_.emplace_back();
+      streams_.emplace_back();
+    }
+    tails_[index] = task;
+    return streams_[index];
+  }
+
+  void enqueue(TaskIndex index, bool check) {
+    const Task& task = graph_[index];
+    Comm* comm = task.transfer ? &comms_.at(graph_.communicator_of(index)) : nullptr;
+    Stream& stream = comm != nullptr ? comm->stream() : compute_stream(index);
+    if (!task.is_send() || task.ranks[0] == rank_) {
+      stream.enqueue([this, dependencies = graph_.dependencies(index), iteration = iteration_] {
+        for (const TaskIndex dependency : dependencies) await(dependency, iteration);
+      });
+    }
+    if (comm == nullptr) {
+      stream.enqueue([time = task.compute * scale_] { std::this_thread::sleep_for(time); });
+    } else {
+      const Call call = call_of(index);
+      if (check) stream.enqueue([=] { comm->fill(call, index); });
+      comm->enqueue(call);
+      if (check) stream.enqueue([=] { comm->verify(call, index); });
+    }
+    stream.enqueue([this, index] { stage_.finishes[index].raise(); });
+  }
+
+  const Stage& stage_;
+  const JobGraph& graph_;
+  int rank_;
+  double scale_;
+  std::uint32_t iteration_ = 0;
+  std::map<std::size_t, Comm> comms_;
+  std::deque<Stream> streams_;
+  std::vector<TaskIndex> tails_;  // The last task given to each stream.
+  std::map<TaskIndex, std::size_t> stream_of_task_;
+};
+
+}  // namespace
+
+int run_scenario(const Options& options) {
+  const Scenario scenario = load_scenario(options.scenario, {{ECHELON_TOPOLOGIES}});
+  const std::vector<NodeIndex>& all_hosts = scenario.topology.hosts();
+  std::deque<Stage> stages;
+  std::vector<std::pair<const Stage*, int>> roles;
+  std::vector<int> hosts;
+  for (const Job& job : scenario.jobs) {
+    stages.push_back(
+        {job, options.iterations > 0 ? options.iterations : job.iterations.value_or(kDefaultIterations)});
+    for (int rank = 0; rank < job.graph.rank_count(); ++rank) {
+      roles.emplace_back(&stages.back(), rank);
+      hosts.push_back(static_cast<int>(std::find(all_hosts.begin(), all_hosts.end(), job.placement[rank]) -
+                                       all_hosts.begin()));
+    }
+  }
+
+  Counter& warmed_up = shared_array<Counter>(1)[0];
+  const int status = run_processes(options, hosts, [&](int process, const Nccl& nccl) {
+    const auto [stage, rank] = roles[process];
+    setenv("RANK", std::to_string(rank).c_str(), 1);
+    setenv("ECHELON_JOB", stage->job.name.c_str(), 1);
+    Player player(*stage, rank, nccl, options.scale);
+    player.play_iteration(true);  // Also makes the connections.
+    warmed_up.raise();
+    warmed_up.await(hosts.size());
+    std::this_thread::sleep_for(stage->job.start * options.scale);
+    for (double& time : stage->times) {
+      const Seconds taken = player.play_iteration(false);
+      if (rank == 0) time = taken.count();
+    }
+  });
+  if (status != 0) return status;
+  nlohmann::json jobs;
+  for (const Stage& stage : stages) {
+    jobs.push_back(
+        {{"name", stage.job.name}, {"iteration_s", std::vector(stage.times.begin(), stage.times.end())}});
+  }
+  fmt::print("{}\n", nlohmann::json{{"jobs", jobs}}.dump());
+  return 0;
+}
+
+}  // namespace echelon::rig

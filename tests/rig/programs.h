@@ -1,0 +1,24 @@
+#pragma once
+
+#include "tests/rig/rank.h"
+
+namespace echelon::rig {
+
+// Programs that run on real NCCL. Each returns an exit status, and fails on a wrong element.
+
+/// Every collective at each of `sizes`, on one communicator.
+int run_collectives(const Options& options);
+/// Creates and destroys a communicator `iterations` times, with an all-reduce on each.
+int run_recreate(const Options& options);
+/// A send is announced while its kernel is queued behind an all-reduce on the same stream.
+int run_announced_behind(const Options& options);
+/// A send has started and filled its window, while its receiver's kernel is behind an all-reduce.
+int run_started_behind(const Options& options);
+/// The last rank exits in the middle of an all-reduce; the others succeed if NCCL reports an error.
+int run_dead_peer(const Options& options);
+/// Times `iterations` sends of sizes[0], alone and at random moments of endless all-reduces of sizes[1].
+int run_overtake(const Options& options);
+/// Plays `scenario`, with sizes and times multiplied by `scale`.
+int run_scenario(const Options& options);
+
+}  // namespace echelon::rig

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "nccl-plugin/driver/collective.h"
+#include "tests/rig/board.h"
+#include "tests/standin/nccl.h"
+
+namespace echelon::rig {
+
+using driver::Call;
+using standin::Nccl;
+using standin::Stream;
+
+struct Options {
+  std::string nccl;
+  int ranks = 2;
+  bool namespaces = false;                  ///< Each process enters its host's network namespace.
+  std::vector<std::string> host_variables;  ///< NAME=VALUE, where {} is the host's index.
+  int timeout_s = 300;
+  std::string scenario;
+  std::vector<std::size_t> sizes;
+  int iterations = 0;
+  double scale = 1;
+  unsigned seed = 1;
+};
+
+/// Where a communicator's ranks meet. It must be in shared memory.
+struct Meeting {
+  Counter published;
+  Nccl::UniqueId id;
+};
+
+/// Runs `body(process, nccl)` in one process for each entry of `hosts`. To NCCL each is a machine
+/// of its own, so that all traffic takes the network. Returns the exit status.
+int run_processes(const Options& options, const std::vector<int>& hosts,
+                  const std::function<void(int, const Nccl&)>& body);
+/// As above, with `options.ranks` processes on as many hosts.
+int run_ranks(const Options& options, const std::function<void(int, const Nccl&)>& body);
+
+/// A real NCCL communicator with its own stream and buffers.
+class Comm {
+ public:
+  Comm(const Nccl& nccl, Meeting& meeting, int rank, int ranks, Bytes largest);
+  ~Comm();
+
+  /// Returns at once, like a framework's call. `on` replaces the communicator's own stream.
+  void enqueue(const Call& call, Stream* on = nullptr);
+  /// Waits for the stream; throws NCCL's asynchronous error instead of hanging on it.
+  void synchronize(Stream* on = nullptr);
+  void fill(const Call& call, std::uint32_t salt) { workspace_.fill(call, salt); }
+  void verify(const Call& call, std::uint32_t salt);
+  /// fill(), enqueue(), synchronize() and verify().
+  void run_checked(const Call& call, std::uint32_t salt);
+
+  Stream& stream() { return *stream_; }
+
+ private:
+  const Nccl& nccl_;
+  int ranks_;
+  Nccl::Comm comm_ = nullptr;
+  driver::Workspace workspace_;
+  std::unique_ptr<Stream> stream_ = std::make_unique<Stream>();
+};
+
+Call allreduce_of(std::size_t bytes);
+/// Rank 0 sends and rank 1 receives.
+Call send_of(std::size_t bytes, int rank);
+
+}  // namespace echelon::rig

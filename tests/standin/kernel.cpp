@@ -1,0 +1,109 @@
+#include "tests/standin/kernel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <list>
+#include <stdexcept>
+#include <thread>
+
+#include "tests/standin/program.h"
+
+namespace echelon::standin {
+namespace {
+
+/// One channel's chain of batches. A batch's sends and receives run side by side; its collectives in turn.
+class Block {
+ public:
+  Block(const Channel& channel, const std::vector<std::byte>& arguments, std::size_t first_batch)
+      : channel_(channel), abi_(channel.abi), arguments_(arguments.data()) {
+    bool extends = false;
+    for (std::size_t index = first_batch, jump = 1; jump != 0; index += jump) {
+      const std::byte* batch = arguments_ + abi_.arguments.size + index * abi_.batch.size;
+      add_batch(batch, extends);
+      extends = abi_.batch["nextExtends"].read(batch) != 0;
+      jump = abi_.batch["nextJump"].read(batch);
+    }
+  }
+
+  bool finished() const { return running_.empty() && stages_.empty(); }
+
+  bool advance() {
+    if (running_.empty() && !stages_.empty()) {
+      const Stage& stage = stages_.front();
+      for (const void* work : stage.works) {
+        if (stage.function) {
+          running_.push_back(channel_.collective(*stage.function, work));
+        } else {
+          for (Program& program : channel_.pair(work)) running_.push_back(std::move(program));
+        }
+      }
+      stages_.pop_front();
+    }
+    bool moved = false;
+    for (Program& program : running_) moved = (!program.slices.empty() && program.advance()) || moved;
+    running_.remove_if([](const Program& program) { return program.slices.empty(); });
+    return moved;
+  }
+
+ private:
+  struct Stage {
+    std::optional<DeviceAbi::Function> function;  // Absent for sends and receives.
+    std::vector<const void*> works;
+  };
+
+  const void* work_at(std::size_t offset) const {
+    if (abi_.arguments["workStorageType"].read(arguments_) == 0) return arguments_ + offset;
+    return abi_.arguments["workBuf"].pointer<std::byte>(arguments_) +
+           (offset & abi_.arguments["workMask"].read(arguments_));
+  }
+
+  void add_batch(const std::byte* batch, bool extends) {
+    const bool pairs = abi_.batch["workType"].read(batch) == 0;
+    const auto function = abi_.functions.find(static_cast<int>(abi_.batch["funcId"].read(batch)));
+    if (!pairs && function == abi_.functions.end()) {
+      throw std::runtime_error(
+          "the stand-in GPU runs only ring collectives with float sums; set NCCL_ALGO=Ring "
+          "NCCL_PROTO=^LL128");
+    }
+    if (pairs && !extends) stages_.emplace_back();
+    const std::size_t size = (pairs ? abi_.pair_work : abi_.collective_work).size;
+    const std::uint64_t present = abi_.batch["offsetBitset"].read(batch);
+    for (std::size_t i = 0; i < 64; ++i) {
+      if ((present >> i & 1) == 0) continue;
+      if (!pairs) stages_.push_back({function->second});
+      stages_.back().works.push_back(work_at(abi_.batch["offsetBase"].read(batch) + i * size));
+    }
+  }
+
+  Channel channel_;
+  const DeviceAbi& abi_;
+  const std::byte* arguments_;
+  std::deque<Stage> stages_;
+  std::list<Program> running_;
+};
+
+}  // namespace
+
+void run_kernel(const DeviceAbi& abi, const std::vector<std::byte>& arguments) {
+  void* communicator = abi.arguments["comm"].pointer<void>(arguments.data());
+  const std::uint64_t channels = abi.arguments["channelMask"].read(arguments.data());
+  std::list<Block> blocks;
+  for (int channel = 0; channel < 64; ++channel) {
+    if ((channels >> channel & 1) != 0)
+      blocks.emplace_back(Channel{abi, communicator, channel}, arguments, blocks.size());
+  }
+
+  // The proxy threads spin, so this one sleeps, for longer the longer nothing happens.
+  constexpr std::chrono::microseconds kShortestNap{20};
+  constexpr std::chrono::microseconds kLongestNap{1000};
+  const std::atomic_ref aborted(*abi.communicator["abortFlag"].pointer<std::uint32_t>(communicator));
+  for (auto nap = kShortestNap; !blocks.empty() && aborted == 0;) {
+    bool moved = false;
+    for (Block& block : blocks) moved = block.advance() || moved;
+    blocks.remove_if([](const Block& block) { return block.finished(); });
+    if (!moved) std::this_thread::sleep_for(nap);
+    nap = moved ? kShortestNap : std::min(2 * nap, kLongestNap);
+  }
+}
+
+}  // namespace echelon::standin

@@ -1,0 +1,1 @@
+"""Launches real NCCL, private networks and Soft-RoCE guests, for tests and benchmarks."""

@@ -1,0 +1,81 @@
+"""Builds the command lines that put a program on a testbed, and runs them."""
+
+import json
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tests.testbed import nccl
+
+Command = list[str]
+
+ECHELON = str(nccl.BUILD / "bin/echelon")
+PLUGIN = {"NCCL_NET_PLUGIN": "echelon"}
+_HERE = Path(__file__).parent
+_LAUNCHER_PREFIXES = ("NCCL_", "ECHELON_", "SLURM_", "OMPI_", "PMI_", "MASTER_", "RANK", "WORLD_SIZE")
+
+
+def built_in(network: str) -> dict[str, str]:
+    """The settings for NCCL's own "Socket" or "IB" transport."""
+    return {"NCCL_NET_PLUGIN": "none", "NCCL_NET": network}
+
+
+def with_variables(variables: Mapping[str, object], command: Sequence[str]) -> Command:
+    return ["env", *(f"{name}={value}" for name, value in variables.items()), *command]
+
+
+def rig(release: str, variables: Mapping[str, object], *arguments: object) -> Command:
+    """nccl-rig on one NCCL release."""
+    libraries = {"LD_LIBRARY_PATH": f"{nccl.BUILD}/lib:{nccl.CACHE}/libstdcxx/lib"}
+    program = [str(nccl.BUILD / "bin/nccl-rig"), "--nccl", str(nccl.library(release)), *map(str, arguments)]
+    return with_variables({**libraries, **variables}, program)
+
+
+def on_tcp_bed(command: Command, hosts: int, rate: str = "none", congestion: str = "cubic") -> Command:
+    return with_variables(
+        {"TCP_BED_CONGESTION": congestion}, [str(_HERE / "tcp-bed"), rate, str(hosts), *command]
+    )
+
+
+def in_guest(command: Command, devices: int = 2, rate: str = "", writable: Path | None = None) -> Command:
+    options = [
+        "-n",
+        str(devices),
+        "-m",
+        "6144",
+        "-t",
+        "900",
+        "-r",
+        rate,
+        *(["-w", str(writable)] if writable else []),
+    ]
+    return with_variables({"ECHELON_CACHE": nccl.CACHE}, [str(_HERE / "rxe-vm"), *options, "--", *command])
+
+
+def clean_environment() -> dict[str, str]:
+    """This process's environment, without the settings of whatever job it runs in."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(_LAUNCHER_PREFIXES)}
+
+
+def run(command: Sequence[object], status: int | None = 0) -> "subprocess.CompletedProcess[str]":
+    """Raises, with the output, unless the command exits with `status`. None accepts any."""
+    result = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env=clean_environment(),
+        stdin=subprocess.DEVNULL,
+        timeout=1000,
+    )
+    if status is not None and result.returncode != status:
+        output = (result.stdout + result.stderr)[-6000:]
+        raise RuntimeError(f"{' '.join(result.args)}\nexited with {result.returncode}:\n{output}")
+    return result
+
+
+def result_of(command: Sequence[object]) -> Any:
+    """The JSON object that the command prints among its other lines."""
+    return json.loads(next(line for line in run(command).stdout.splitlines() if line.startswith("{")))
