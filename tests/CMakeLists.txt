@@ -18,3 +18,25 @@ add_executable(nccl-rig rig/checks.cpp rig/main.cpp rig/overtake.cpp rig/player.
 target_link_libraries(nccl-rig PRIVATE standin echelon_driver CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(rig/player.cpp PROPERTIES
   COMPILE_DEFINITIONS ECHELON_TOPOLOGIES="${PROJECT_SOURCE_DIR}/topologies")
+
+add_library(other-profiler MODULE nccl/other_profiler.cpp)
+add_library(corrupting-plugin MODULE cli/corrupting_plugin.cpp)
+target_compile_definitions(corrupting-plugin PRIVATE ECHELON_PLUGIN="$<TARGET_FILE:nccl-net-echelon>")
+
+function(add_gtest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  target_compile_definitions(${name} PRIVATE
+    ECHELON_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" ECHELON_PLUGIN="$<TARGET_FILE:nccl-net-echelon>")
+  # Optimising assertions costs more time than it saves.
+  target_compile_options(${name} PRIVATE -O0 -Wno-sign-compare)
+endfunction()
+
+add_gtest(scheduler_tests LIBRARIES echelon_scheduler SOURCES
+  scheduler/echelon_flow_test.cpp scheduler/gate_test.cpp scheduler/pipeline_test.cpp
+  scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/units_test.cpp)
+add_gtest(plugin_tests LIBRARIES echelon_driver SOURCES
+  plugin/connection_test.cpp plugin/contract_test.cpp plugin/host.cpp plugin/loading_test.cpp plugin/order_test.cpp
+  plugin/selection_test.cpp plugin/tagging_test.cpp plugin/verbs_test.cpp)
+add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)

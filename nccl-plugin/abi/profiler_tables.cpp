@@ -23,8 +23,8 @@ template <int V>
 Result init(void** context, int* events, int ranks, Logger logger) {
   if (logger != nullptr) plugin::set_logger(logger);
   return guarded([&] {
-    // NCCL 2.26, the one release with version 3, sometimes gives net events the wrong step.
-    constexpr bool kTrustNetEvents = V >= 4;
+    // NCCL 2.26 (version 3) can give a net event the wrong step, and 2.27 (version 4) can crash on one.
+    constexpr bool kTrustNetEvents = V >= 5;
     const CommunicatorId id = Runtime::instance().tagger().open_communicator(ranks, kTrustNetEvents);
     *context = reinterpret_cast<void*>(std::uintptr_t{id});
     // Before version 5, operations are reported only inside a reported group.

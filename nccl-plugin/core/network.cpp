@@ -10,11 +10,7 @@ namespace echelon::plugin {
 
 Network::Network(std::unique_ptr<Transport> transport, const Settings& settings, Tagger& tagger)
     : transport_(std::move(transport)), settings_(settings), tagger_(tagger) {
-  for (const Device& device : transport_->devices()) {
-    GateConfig config = settings.gate;
-    config.link_rate = device.rate;
-    gates_.emplace_back(config);
-  }
+  while (gates_.size() < transport_->devices().size()) gates_.emplace_back(settings.gate);
 }
 
 const Device& Network::device(int index) const {

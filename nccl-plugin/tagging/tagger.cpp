@@ -19,6 +19,7 @@ constexpr std::int64_t kNetEventId = 0x4543'0001;
 // NCCL reports a step on the thread that then sends or receives it.
 thread_local EventHandle next_send;
 thread_local EventHandle next_receive;
+thread_local EventHandle last_proxy_operation;
 
 std::optional<TransferKind> planned_kind(Operation operation) {
   return transfer_kind_named(name_of(operation));
@@ -124,7 +125,7 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
 }
 
 EventHandle Tagger::proxy_operation(EventHandle parent, int process, bool is_send) {
-  return parent.with(process != getpid(), !is_send);
+  return last_proxy_operation = parent.with(process != getpid(), !is_send);
 }
 
 EventHandle Tagger::proxy_step(EventHandle parent) {
@@ -145,7 +146,17 @@ Tag Tagger::resolve(void* step, EventHandle announced) const {
     callback(&event, abi::kStartNetEvent, step, kNetEventId, &handle);
   }
   if (handle.serial() == 0) handle = announced;
-  if (!handle) return tag_for(Role::unknown, kUnknownCommunicator);
+  if (handle) return look_up(handle);
+  if (!last_proxy_operation || trust_net_events_) return tag_for(Role::unknown, kUnknownCommunicator);
+
+  // NCCL 2.27.3 reports only the first proxy operation of a batch. Only sends and receives are
+  // batched, and a proxy thread serves one communicator, so that much is still known.
+  Tag batched = tag_for(Role::blocking, look_up(last_proxy_operation).communicator);
+  batched.operation = Operation::send;
+  return batched;
+}
+
+Tag Tagger::look_up(EventHandle handle) const {
   if (handle.foreign()) return tag_for(handle.role(), kForeignCommunicator);
   return ring_.find(handle.serial()).value_or(tag_for(handle.role(), kUnknownCommunicator));
 }

@@ -55,6 +55,7 @@ class Tagger {
   Tag tag_for(Role role, CommunicatorId communicator) const;
   void apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag);
   Tag resolve(void* step, EventHandle announced) const;
+  Tag look_up(EventHandle handle) const;
 
   const bool ordering_;
   const int traffic_classes_;

@@ -6,7 +6,13 @@ namespace echelon {
 namespace {
 
 constexpr std::uint64_t kChunksPerBudget = 4;
+constexpr std::uint64_t kSmallestChunk = 8192;
+/// An acknowledgement waits for up to a chunk of the traffic coming the other way, so on slow
+/// links chunks are kept short in time as well.
+constexpr Seconds kLongestChunk{1.5e-3};
 constexpr double kBudgetRoundTrips = 2;
+/// While the NIC has room, a communicator may have this many budgets outstanding.
+constexpr std::uint64_t kMostBudgets = 2;
 /// Below this share of its measured rate, a NIC counts as having room. The margin covers the
 /// estimate's error: above the true rate, lesser traffic would build a queue.
 constexpr double kBusyShare = 0.85;
@@ -46,22 +52,31 @@ void Gate::update_contested() {
                });
 }
 
+// What a NIC claims says little about a shaped or shared link, so the budget starts at its least
+// and doubles for as long as that raises the measured rate.
+double Gate::rate() const { return rate_.value().value_or(0); }
+
 std::uint64_t Gate::budget() const {
   Nanoseconds round_trip = round_trip_.value().value_or(Nanoseconds{0});
   for (const ConnectionState* connection : active_) {
     // A distant peer needs more in flight than the nearest one does.
     if (connection->round_trip.settled()) round_trip = std::max(round_trip, *connection->round_trip.value());
   }
-  const double rate = rate_.value().value_or(config_.link_rate.bytes_per_second());
-  const double wanted = std::min(kBudgetRoundTrips * rate * Seconds(round_trip).count(),
+  const double wanted = std::min(kBudgetRoundTrips * rate() * Seconds(round_trip).count(),
                                  static_cast<double>(config_.most_budget.count));
   return std::max(static_cast<std::uint64_t>(wanted), config_.least_budget.count);
 }
 
 Gate::Limits Gate::limits() const {
+  // A gate starts with a few chunks sent one at a time, to learn a round trip that no queue of
+  // its own has lengthened.
+  if (!round_trip_.settled()) return {kSmallestChunk, kSmallestChunk, config_.longest_hold};
   const std::uint64_t bytes = budget();
+  const auto short_chunk = static_cast<std::uint64_t>(rate() * kLongestChunk.count());
+  const std::uint64_t chunk =
+      std::min(bytes / kChunksPerBudget, short_chunk) / kChunkAlignment * kChunkAlignment;
   return {.budget = bytes,
-          .chunk = std::max(bytes / kChunksPerBudget / kChunkAlignment, std::uint64_t{1}) * kChunkAlignment,
+          .chunk = std::max(chunk, kSmallestChunk),
           .patience = std::max(config_.longest_hold, 2 * spare_time_for(bytes))};
 }
 
@@ -101,12 +116,12 @@ bool Gate::admits(const ConnectionState& asking, const Limits& limits, Nanosecon
       claim = std::min(other->ready, limits.chunk);
     }
     promised += claim;
-    outranked = outranked || (claim > 0 && other->member->in_flight < limits.budget);
+    outranked = outranked || (claim > 0 && other->member->in_flight < kMostBudgets * limits.budget);
   }
   if (taken + promised < limits.budget) return true;
 
   // The budget is spoken for, but what holds it may be slow elsewhere and leave the NIC idle.
-  if (own >= limits.budget || !rate_.value()) return false;
+  if (own >= kMostBudgets * limits.budget || !rate_.value()) return false;
   return now >= drained_at_ + (outranked ? spare_time_for(limits.budget) : Nanoseconds{0});
 }
 
@@ -139,9 +154,9 @@ std::optional<Gate::Grant> Gate::request(Connection connection, const Demand& de
 
 void Gate::acknowledge(Connection connection, const Grant& grant, Nanoseconds now) {
   connection->last_progress = now;
-  connection->round_trip.record(now - grant.time, grant.nic_was_empty);
-  round_trip_.record(now - grant.time, grant.nic_was_empty);
-  if (backlogged_since_) {
+  connection->round_trip.record(grant.time, now, grant.nic_was_empty);
+  round_trip_.record(grant.time, now, grant.nic_was_empty);
+  if (backlogged_since_ && round_trip_.settled()) {
     // A sample spans many budgets, so that when exactly acknowledgements are reaped matters little.
     rate_.record(grant.bytes, now - *backlogged_since_, 8 * config_.least_budget.count,
                  32 * *round_trip_.value());

@@ -12,7 +12,6 @@
 namespace echelon {
 
 struct GateConfig {
-  BitRate link_rate{100e9};  ///< What the NIC claims. It stands in until a rate has been measured.
   Bytes least_budget{128 * 1024};
   Bytes most_budget{64 << 20};
   double floor_share = 0.02;  ///< Of the NIC, for each communicator that is waiting.
@@ -24,7 +23,7 @@ struct GateConfig {
 /// Posted bytes cannot be recalled, so the gate keeps the unacknowledged ones near a budget of
 /// twice rate x round trip, and gives each opening to the most urgent connection that asked.
 /// Callers ask only for bytes that are ready and whose receive is posted, so a held send waits for
-/// nothing but the network; a timer ends even that wait. No communicator has more than the budget
+/// nothing but the network; a timer ends even that wait. No communicator has more than two budgets
 /// plus one chunk per connection outstanding, stalled connections aside.
 ///
 /// Reads no clock and takes no lock.
@@ -99,6 +98,7 @@ class Gate {
     Nanoseconds patience;
   };
 
+  double rate() const;
   Limits limits() const;
   bool admits(const ConnectionState& asking, const Limits& limits, Nanoseconds now) const;
   bool starved(const ConnectionState& connection, const Limits& limits) const;

@@ -3,10 +3,23 @@
 #include <algorithm>
 
 namespace echelon {
+namespace {
 
-void RoundTripEstimate::record(Nanoseconds round_trip, bool nic_was_empty) {
-  if (nic_was_empty && ++clean_samples_ % kSamplesPerEpoch == 0) least_ = {Nanoseconds::max(), least_[0]};
-  least_[0] = std::min(least_[0], round_trip);
+/// Long enough to span a training iteration, with its quiet and its busy moments.
+constexpr Nanoseconds kEpoch = std::chrono::seconds(10);
+
+}  // namespace
+
+void RoundTripEstimate::record(Nanoseconds posted, Nanoseconds acknowledged, bool nic_was_empty) {
+  if (nic_was_empty) {
+    ++clean_samples_;
+    if (epoch_samples_++ == 0) epoch_began_ = posted;
+    if (epoch_samples_ > kSamplesPerEpoch && posted - epoch_began_ > kEpoch) {
+      least_ = {Nanoseconds::max(), least_[0]};
+      epoch_samples_ = 0;
+    }
+  }
+  least_[0] = std::min(least_[0], acknowledged - posted);
 }
 
 std::optional<Nanoseconds> RoundTripEstimate::value() const {

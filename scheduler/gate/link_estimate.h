@@ -14,7 +14,7 @@ namespace echelon {
 /// itself. So any chunk may lower the estimate, but only those posted to an empty NIC make it age.
 class RoundTripEstimate {
  public:
-  void record(Nanoseconds round_trip, bool nic_was_empty);
+  void record(Nanoseconds posted, Nanoseconds acknowledged, bool nic_was_empty);
   std::optional<Nanoseconds> value() const;
   /// True once several chunks have found the NIC empty.
   bool settled() const { return clean_samples_ >= kSamplesPerEpoch; }
@@ -23,6 +23,8 @@ class RoundTripEstimate {
   static constexpr std::uint64_t kSamplesPerEpoch = 16;
   std::array<Nanoseconds, 2> least_{Nanoseconds::max(), Nanoseconds::max()};  // This epoch and the last.
   std::uint64_t clean_samples_ = 0;
+  std::uint64_t epoch_samples_ = 0;
+  Nanoseconds epoch_began_{0};
 };
 
 /// The highest rate that a NIC has recently sustained while it had a backlog.
@@ -34,12 +36,11 @@ class RateEstimate {
   std::optional<double> value() const;
 
  private:
-  static constexpr Nanoseconds kEpoch = std::chrono::seconds(10);  // Of backlogged time.
   std::uint64_t sample_bytes_ = 0;
   Nanoseconds sample_time_{0};
   double previous_sample_ = 0;
   std::array<double, 2> highest_{};  // This epoch and the last.
-  Nanoseconds epoch_time_{0};
+  Nanoseconds epoch_time_{0};        // Counts only time with a backlog.
 };
 
 }  // namespace echelon

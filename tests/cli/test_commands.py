@@ -1,0 +1,145 @@
+import json
+import socket
+import subprocess
+
+import pytest
+
+from tests.testbed import launch, nccl
+
+EXAMPLES = nccl.ROOT / "examples"
+COLLECTIVES = {
+    "allreduce": 2 * 2 / 3,
+    "allgather": 2 / 3,
+    "reducescatter": 2 / 3,
+    "alltoall": 2 / 3,
+    "sendrecv": 1,
+}
+
+
+def echelon(*arguments, status=0):
+    return launch.run([launch.ECHELON, *arguments], status)
+
+
+def bench(*arguments):
+    return json.loads(echelon("bench", *arguments, "--transport", "tcp", "--json").stdout)
+
+
+@pytest.mark.parametrize("scenario", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_example_plans(scenario, tmp_path):
+    assert "deadline" in echelon("plan", scenario, "-o", tmp_path / "p").stdout
+    records = [json.loads(line) for line in (tmp_path / "p").read_text().splitlines()]
+    assert records[0] == {"format": "echelon-plan", "version": 1, "classes": 4}
+    shown = json.loads(echelon("plan", scenario, "--json").stdout)["jobs"][0]["transfers"]
+    assert sorted(t["id"] for t in shown) == sorted(r["transfer"] for r in records if "transfer" in r)
+
+
+def test_a_bad_scenario_leaves_the_old_plan_alone(tmp_path):
+    (tmp_path / "bad.yaml").write_text("jobs:\n  - name: j\n    paralel: {pp: 2}\n")
+    (tmp_path / "p").write_text("old")
+    result = echelon("plan", tmp_path / "bad.yaml", "-o", tmp_path / "p", status=2)
+    assert "bad.yaml:3: unknown key 'paralel'" in result.stderr
+    assert (result.stdout, (tmp_path / "p").read_text()) == ("", "old")
+
+
+def test_a_plan_never_overwrites_its_scenario(tmp_path):
+    scenario = tmp_path / "s.yaml"
+    scenario.write_text((EXAMPLES / "demo.yaml").read_text())
+    assert "is the scenario itself" in echelon("plan", scenario, "-o", scenario, status=2).stderr
+
+
+@pytest.mark.parametrize("collective", COLLECTIVES)
+def test_bench_checks_its_data_and_follows_nccl_tests(collective):
+    rows = bench(collective, "--ranks", 3, "-b", 12, "-e", "8M", "-f", 9, "-n", 3)["rows"]
+    assert [row["bytes"] for row in rows] == [12 * 9**step for step in range(7)]
+    for row in rows:
+        assert (row["wrong"], row["in_place"]["wrong"]) == (0, 0)
+        assert row["algbw"] == pytest.approx(row["bytes"] / row["time_us"] / 1000)
+        assert row["busbw"] == pytest.approx(row["algbw"] * COLLECTIVES[collective])
+        assert 0 < row["median_us"] <= row["p99_us"]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "kind", "reduction"), [(1, "float", "sum"), (5, "int8", "prod"), (2, "double", "max")]
+)
+def test_bench_takes_other_types_and_uneven_sizes(ranks, kind, reduction):
+    rows = bench(
+        "all_reduce", "--ranks", ranks, "-b", 0, "-e", 4000, "-i", 1000, "-d", kind, "-o", reduction
+    )["rows"]
+    assert [(row["bytes"], row["wrong"]) for row in rows] == [(size, 0) for size in range(0, 4001, 1000)]
+
+
+def test_bench_prints_nccl_tests_columns():
+    lines = echelon("bench", "allreduce", "-b", "1K", "-e", "1K", "-g", 1).stdout.splitlines()
+    assert (
+        "size count type redop root time algbw busbw #wrong time algbw busbw #wrong median p99"
+        in " ".join(" ".join(lines).split())
+    )
+    (row,) = [line.split() for line in lines if not line.startswith("#")]
+    assert (row[:5], len(row)) == (["1024", "256", "float", "sum", "-1"], 15)
+    assert "# Out of bounds values : 0 OK" in lines
+
+
+def test_bench_notices_wrong_data():
+    arguments = ["bench", "allreduce", "-b", "1K", "-e", "1K", "--transport", "tcp", "--json"]
+    result = echelon(*arguments, "--plugin", nccl.BUILD / "lib/libcorrupting-plugin.so", status=1)
+    assert json.loads(result.stdout)["rows"][0]["wrong"] > 0
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "RANK={rank} WORLD_SIZE=2 MASTER_ADDR=localhost",
+        "OMPI_COMM_WORLD_RANK={rank} OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=2",
+        "SLURM_PROCID={rank} SLURM_NTASKS=2 SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=127.0.0.[1-2]",
+    ],
+    ids=["torchrun", "mpi", "slurm"],
+)
+def test_bench_joins_a_launchers_ranks(variables):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def command(rank):
+        settings = [*variables.format(rank=rank).split(), f"MASTER_PORT={port - 1}", "NCCL_SOCKET_IFNAME==lo"]
+        return [
+            "env",
+            *settings,
+            launch.ECHELON,
+            "bench",
+            "allgather",
+            "-b",
+            "1M",
+            "-e",
+            "1M",
+            "-T",
+            "30",
+            "--json",
+        ]
+
+    with subprocess.Popen(command(1), env=launch.clean_environment(), stdout=subprocess.PIPE) as other:
+        result = launch.result_of(command(0))
+        assert (other.stdout.read(), other.wait()) == (b"", 0)
+    assert (result["ranks"], result["rows"][0]["wrong"]) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("bench alreduce", "did you mean 'allreduce'?"),
+        ("bench allreduce -b 2M -e 1M", "is above -e"),
+        ("bench allreduce -b 1 -e 2 -i 0", "more than 100,000 sizes"),
+        ("bench allreduce -b 500T -e 500T", "lower -e"),
+        ("bench allreduce -d half", "unknown data type"),
+        ("bench allreduce --plugin /no/such.so", "cannot load the plugin"),
+        ("plan /no/such.yaml", "cannot be read"),
+        ("plan", "SCENARIO is required"),
+    ],
+)
+def test_mistakes_exit_with_status_two(arguments, cause):
+    assert cause in echelon(*arguments.split(), status=2).stderr
+
+
+def test_the_demo_plays_both_ways():
+    result = json.loads(echelon("demo", "-n", 1, "--json").stdout)
+    # Paced links and timed waits put a floor under both runs, however fast the machine is.
+    assert min(result["ordering_off_s"], result["ordering_on_s"]) > 0.95 * result["uncontended_s"]
+    assert result["speedup"] == pytest.approx(result["ordering_off_s"] / result["ordering_on_s"])

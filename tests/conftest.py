@@ -1,0 +1,46 @@
+import os
+import shutil
+
+import pytest
+
+from tests.testbed import launch, nccl
+
+
+def unavailable(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI may not skip this: {reason}")
+    pytest.skip(reason)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if skipped := terminalreporter.stats.get("skipped"):
+        terminalreporter.write_sep(
+            "!", f"{len(skipped)} TESTS WERE SKIPPED, so this run is incomplete", red=True, bold=True
+        )
+
+
+@pytest.fixture
+def release(request):
+    """The NCCL release that the test is parametrised with, or else the newest."""
+    chosen = getattr(request, "param", nccl.newest())
+    if chosen is None or nccl.library(chosen) is None:
+        unavailable(
+            f"NCCL {chosen or ''} is not installed; ./dev fetches it where micromamba, mamba or conda is"
+        )
+    return chosen
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    result = launch.run(launch.on_tcp_bed(["true"], 1, "1gbit"), None)
+    if result.returncode != 0:
+        unavailable(f"shaped network namespaces cannot be made: {result.stderr}")
+
+
+@pytest.fixture(scope="session")
+def guest():
+    if shutil.which("qemu-system-x86_64") is None:
+        unavailable("QEMU is not installed")
+    result = launch.run(launch.in_guest(["true"]), None)
+    if result.returncode != 0:
+        unavailable(f"the Soft-RoCE guest does not start: {result.stderr}")

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "nccl-plugin/driver/net.h"
+#include "tests/support/environment.h"
+
+namespace echelon::testing {
+
+using driver::Message;
+using driver::PluginError;
+using driver::Profiler;
+
+/// True in a Soft-RoCE guest, where the same tests run over verbs.
+bool on_rdma();
+
+/// Polls until `done()`. The limit only turns a hang into a failure.
+template <typename Condition>
+void await(Condition done) {
+  const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  while (!done()) {
+    if (std::chrono::steady_clock::now() > limit) throw std::runtime_error("the test hung");
+    std::this_thread::yield();
+  }
+}
+
+/// Collects the plugin's log while it lives.
+class Log {
+ public:
+  Log();
+  ~Log();
+  std::vector<std::string> lines_with(const std::string& text) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<std::string> lines_;
+};
+
+/// A private copy of the built library. It has its own settings and gates, as another process would.
+class Host {
+ public:
+  explicit Host(Variables variables = {}, int net_version = driver::kNewestNetVersion, int index = 0,
+                int traffic_class = -1);
+
+  driver::Net& net() { return *net_; }
+  const driver::PluginLibrary& library() const { return *library_; }
+  std::unique_ptr<Profiler> communicator(int version = driver::kNewestProfilerVersion, int rank = 0) const {
+    return Profiler::open(*library_, version, 2, rank);
+  }
+
+ private:
+  std::unique_ptr<driver::PluginLibrary> library_;
+  std::unique_ptr<driver::Net> net_;
+};
+
+/// An operation that messages can be sent under.
+struct Announced {
+  Announced(Profiler& communicator, Operation operation, std::size_t size = 1 << 25)
+      : profiler(communicator), event(communicator.announce(operation, {size}, 1)) {}
+  Profiler& profiler;
+  void* event;
+  int process = 0;
+};
+
+/// A connection, with a registered buffer at each end. The source holds a pattern.
+class Link {
+ public:
+  Link(Host& from, Host& to, std::size_t capacity = 1 << 20);
+  /// Finishes a connection whose listening the test has begun.
+  Link(Host& from, Host& to, std::size_t capacity, driver::Handle& handle, void* listener);
+  Link(const Link&) = delete;
+  ~Link();
+
+  Message outgoing(std::size_t offset, std::size_t size, int tag = 0) {
+    return {source.data() + offset, size, source_memory_, tag};
+  }
+  Message incoming(std::size_t offset, std::size_t size, int tag = 0) {
+    return {sink.data() + offset, size, sink_memory_, tag};
+  }
+
+  /// Both retry until the plugin takes the request.
+  void* send(const Message& message, const Announced* operation = nullptr);
+  void* receive(const std::vector<Message>& messages, const Announced* operation = nullptr);
+  void* try_send(const Message& message, const Announced* operation = nullptr);
+
+  /// Polls both ends until the requests are over, and returns the receive's sizes.
+  std::vector<int> finish(std::vector<void*> sends, void* receive, std::size_t buffers = 1);
+  /// One message, from the start of the source to the start of the sink.
+  int transfer(std::size_t size, const Announced* operation = nullptr);
+  bool arrived(std::size_t offset, std::size_t size) const;
+  void close_sender();
+  void close_receiver();
+
+  driver::Net& from;
+  driver::Net& to;
+  void* sender = nullptr;
+  void* receiver = nullptr;
+  std::vector<std::uint8_t> source;
+  std::vector<std::uint8_t> sink;
+
+ private:
+  void connect(std::size_t capacity, driver::Handle& handle, void* listener);
+
+  void* source_memory_ = nullptr;
+  void* sink_memory_ = nullptr;
+};
+
+}  // namespace echelon::testing

@@ -1,0 +1,113 @@
+// Choosing interfaces, ports, GIDs and markings.
+
+#include <gmock/gmock.h>
+
+#include "nccl-plugin/base/name_filter.h"
+#include "nccl-plugin/driver/launcher.h"
+#include "nccl-plugin/socket/interfaces.h"
+#include "nccl-plugin/verbs/verbs_settings.h"
+#include "tests/support/environment.h"
+
+namespace echelon::plugin {
+namespace {
+
+using ::testing::ElementsAre;
+
+Address address(const std::string& text) { return Address::resolve(text, 0).value(); }
+
+GidEntry gid(int index, const std::string& text, int version) {
+  GidEntry entry{.index = index, .roce_version = version};
+  const Address parsed = address(text);
+  std::copy_backward(parsed.octets().begin(), parsed.octets().end(), entry.gid.end());
+  if (parsed.family() == AF_INET) entry.gid[10] = entry.gid[11] = 0xff;
+  return entry;
+}
+
+int chosen(const std::vector<GidEntry>& table, const GidWishes& wishes = {}) {
+  return select_gid(table, wishes).value_or(GidEntry{-1}).index;
+}
+
+const std::vector<GidEntry> kMixed{gid(0, "fe80::1", 1),  gid(1, "fe80::1", 2),  gid(2, "fd00::1", 2),
+                                   gid(3, "10.0.0.1", 1), gid(4, "10.0.0.1", 2), gid(5, "10.200.0.1", 2)};
+
+TEST(GidSelection, PrefersRoutableVersionTwo) { EXPECT_EQ(chosen(kMixed), 4); }
+
+TEST(GidSelection, FollowsTheOperatorsWishes) {
+  EXPECT_EQ(chosen(kMixed, {.index = 1}), 1);
+  EXPECT_EQ(chosen(kMixed, {.index = 9}), -1);
+  EXPECT_EQ(chosen(kMixed, {.family = AF_INET6}), 2);
+  EXPECT_EQ(chosen(kMixed, {.roce_version = 1}), 3);
+  EXPECT_EQ(chosen(kMixed, {.range = address("10.192.0.0"), .range_bits = 10}), 5);
+  EXPECT_EQ(chosen(kMixed, {.range = address("192.168.0.0"), .range_bits = 16}), -1);
+}
+
+TEST(GidSelection, CopesWithHolesAndUnreadableTypes) {
+  EXPECT_EQ(chosen({gid(0, "::", 2), gid(3, "fe80::", 2), gid(6, "10.0.0.1", 0), gid(11, "10.0.0.1", 2)}),
+            11);
+  EXPECT_EQ(chosen({gid(4, "fe80::1", 2), gid(6, "10.0.0.1", 0)}), 6);
+  EXPECT_EQ(chosen({}), -1);
+}
+
+TEST(GidSelection, TakesARoutableIpv6AddressOverIndexZero) {
+  EXPECT_EQ(chosen({gid(0, "fe80::1", 1), gid(1, "fe80::1", 2), gid(2, "2001:db8::1", 1),
+                    gid(3, "2001:db8::1", 2)}),
+            3);
+}
+
+TEST(NameFilter, ReadsNcclsSyntax) {
+  EXPECT_TRUE(NameFilter("").accepts("mlx5_0"));
+  EXPECT_TRUE(NameFilter("mlx5_1").accepts("mlx5_10"));
+  EXPECT_FALSE(NameFilter("=mlx5_1").accepts("mlx5_10"));
+  EXPECT_TRUE(NameFilter("^=mlx5_1").accepts("mlx5_10"));
+  EXPECT_FALSE(NameFilter("^docker, lo").accepts("lo"));
+  EXPECT_TRUE(NameFilter("mlx5_0:2:0:1,mlx5_1").accepts("mlx5_0", 2));
+  EXPECT_FALSE(NameFilter("mlx5_0:2:0:1,mlx5_1").accepts("mlx5_0", 1));
+  EXPECT_TRUE(NameFilter("mlx5_0::3").accepts("mlx5_0", 1));
+}
+
+TEST(Interfaces, AreChosenInNcclsOrder) {
+  std::vector<Interface> present{{"lo", address("127.0.0.1"), 8},   {"docker0", address("172.17.0.1"), 16},
+                                 {"eth0", address("fe80::1"), 64},  {"eth0", address("10.0.0.1"), 24},
+                                 {"eth1", address("10.0.1.1"), 24}, {"ib0", address("10.9.0.1"), 24}};
+  const auto hosts = [&](const InterfaceWishes& wishes) {
+    std::vector<std::string> found;
+    for (const Interface& interface : choose_interfaces(present, wishes))
+      found.push_back(interface.address.host());
+    return found;
+  };
+  EXPECT_THAT(hosts({}), ElementsAre("10.9.0.1"));
+  EXPECT_THAT(hosts({.names = "eth", .family = AF_INET6}), ElementsAre("fe80::1"));
+  present.pop_back();
+  EXPECT_THAT(hosts({}), ElementsAre("10.0.0.1", "10.0.1.1"));
+  EXPECT_THAT(hosts({.root_host = address("10.0.1.77")}), ElementsAre("10.0.1.1"));
+  present.resize(2);
+  EXPECT_THAT(hosts({}), ElementsAre("172.17.0.1"));
+}
+
+TEST(Markings, OursComeFirstThenNcclsThenTheCommunicators) {
+  const auto marks = [](const testing::Variables& variables, int communicator_class) {
+    const testing::ScopedEnvironment environment(variables);
+    std::vector<std::pair<int, int>> found;
+    for (const Marking& marking :
+         VerbsSettings::from_environment().markings(Settings::from_environment(), communicator_class)) {
+      found.emplace_back(marking.traffic_class, marking.service_level);
+    }
+    return found;
+  };
+  using ::testing::Pair;
+  EXPECT_THAT(marks({}, -1), ElementsAre(Pair(0, 0)));
+  EXPECT_THAT(marks({}, 5), ElementsAre(Pair(5, 5)));
+  EXPECT_THAT(marks({{"NCCL_IB_TC", "106"}, {"NCCL_IB_SL", "3"}}, 5), ElementsAre(Pair(106, 3)));
+  EXPECT_THAT(marks({{"NCCL_IB_TC", "106"}, {"ECHELON_DSCP", "46,0"}}, -1),
+              ElementsAre(Pair(0xba, 0), Pair(2, 0)));
+  EXPECT_THAT(marks({{"ECHELON_SL", "2, 1"}, {"NCCL_IB_SL", "3"}}, -1), ElementsAre(Pair(0, 2), Pair(0, 1)));
+}
+
+TEST(Launcher, FindsTheFirstHostOfASlurmList) {
+  EXPECT_EQ(driver::first_slurm_host("gpu[07-12,15],login1"), "gpu07");
+  EXPECT_EQ(driver::first_slurm_host("rack[2-3]-n[5,9]"), "rack2-n5");
+  EXPECT_EQ(driver::first_slurm_host("a-1,b"), "a-1");
+}
+
+}  // namespace
+}  // namespace echelon::plugin

@@ -1,0 +1,108 @@
+"""What the packets show, and what happens when they stop."""
+
+import re
+import shlex
+from collections import Counter
+
+import pytest
+
+from tests.testbed import launch, nccl
+
+CLASSES = {"sendrecv": 46, "allgather": 26, "allreduce": 10}
+MEGABYTE = 1_000_000
+
+
+def two_ranks(arguments, prefix="", **variables):
+    """A shell command that runs `echelon bench` as a launcher would. `prefix` and values may use $r, the rank."""
+    settings = " ".join(f"{name}={value}" for name, value in variables.items())
+    rank = f"{prefix} env RANK=$r WORLD_SIZE=2 {settings} {shlex.quote(launch.ECHELON)} bench {arguments}"
+    return f"r=1; {rank} & other=$!; r=0; {rank}; wait $other"
+
+
+def capturing(interface, file, command):
+    return f"""
+        tcpdump -Z root -n -U -s 96 -B 16384 -i {interface} -w {file} 2>{file}.log & capture=$!
+        until grep -q listening {file}.log; do sleep 0.1; done
+        {command}
+        sleep 1.5; kill -INT $capture; wait $capture
+    """
+
+
+def bytes_by_dscp(file, selection):
+    listing = launch.run(["tcpdump", "-Z", "root", "-nv", "-r", file, selection]).stdout
+    sums = Counter()
+    for tos, length in re.findall(r"\(tos (0x\w+),.*length (\d+)\)", listing):
+        sums[int(tos, 16) >> 2] += int(length)
+    return sums
+
+
+def check_classes(folder, data, replies):
+    for collective, dscp in CLASSES.items():
+        file = folder / f"{collective}.pcap"
+        # Each rank sends the buffer twice, or half of it twice in an all-gather.
+        payload = (1 if collective == "allgather" else 2) * MEGABYTE
+        assert 2 * payload <= bytes_by_dscp(file, data)[dscp] <= 2.4 * payload
+        assert set(bytes_by_dscp(file, data)) == {dscp}
+        assert set(bytes_by_dscp(file, replies)) == {46}
+
+
+def capture_script(folder, interface, **launching):
+    runs = [
+        capturing(
+            interface,
+            folder / f"{collective}.pcap",
+            two_ranks(f"{collective} -b 1MB -e 1MB -n 1 -w 0 -c 0", ECHELON_DSCP="46,26,10", **launching),
+        )
+        for collective in CLASSES
+    ]
+    return ["bash", "-ec", "\n".join(runs)]
+
+
+def test_each_class_has_its_dscp_on_soft_roce(guest, tmp_path):
+    script = capture_script(
+        tmp_path, "p0", MASTER_ADDR="127.0.0.1", NCCL_IB_HCA="=rxe$r", ECHELON_TRANSPORT="verbs"
+    )
+    launch.run(launch.in_guest(script, writable=tmp_path))
+    # The first byte after the UDP header is the opcode: 4 is a send, 6 to 11 are writes, 17 acknowledges.
+    roce = "udp dst port 4791 and "
+    check_classes(tmp_path, roce + "udp[8] >= 6 and udp[8] <= 11", roce + "(udp[8] = 4 or udp[8] = 17)")
+
+
+def test_each_class_has_its_dscp_on_tcp(namespaces, tmp_path):
+    script = capture_script(
+        tmp_path, "p0", prefix="ip netns exec h$r", MASTER_ADDR="10.9.0.1", ECHELON_TRANSPORT="tcp"
+    )
+    launch.run(launch.on_tcp_bed(script, 2))
+    # Credits are the only segments with 16 bytes of payload, or a multiple, that begin with kind 1.
+    credit = "tcp and not port 29501 and ip[2:2] < 200 and ip[2:2] & 15 = 4 and tcp[32:2] = 0x0100"
+    check_classes(tmp_path, "tcp and ip[2:2] > 1000", credit)
+
+
+@pytest.mark.parametrize("collective", ["allreduce", "sendrecv"])
+def test_a_silent_host_is_reported_at_both_ends(namespaces, collective):
+    ranks = two_ranks(
+        f"{collective} -b 8M -e 8M -n 1000000 -T 200",
+        "ip netns exec h$r",
+        MASTER_ADDR="10.9.0.1",
+        ECHELON_TRANSPORT="tcp",
+        ECHELON_PEER_TIMEOUT="2s",
+    )
+    busy = "tc -s qdisc show dev p1 | grep -Eq 'Sent [0-9]{8}'"
+    script = f"(until {busy}; do sleep 0.1; done; ip link set p1 nomaster) & {ranks}"
+    result = launch.run(launch.on_tcp_bed(["bash", "-c", script], 2, "200mbit"), status=2)
+    assert set(re.findall(r"echelon: .*peer (10\.9\.0\.\d):\d+ is lost", result.stderr)) == {
+        "10.9.0.1",
+        "10.9.0.2",
+    }
+
+
+def test_the_library_exports_only_its_tables_and_needs_only_the_system():
+    library = nccl.BUILD / "lib/libnccl-net-echelon.so"
+    exported = {
+        line.split()[-1] for line in launch.run(["nm", "-D", "--defined-only", library]).stdout.splitlines()
+    }
+    assert exported == {f"ncclNetPlugin_v{v}" for v in range(8, 13)} | {
+        f"ncclProfiler_v{v}" for v in range(1, 7)
+    }
+    needed = set(re.findall(r"NEEDED.*\[([\w+-]+)\.", launch.run(["readelf", "-d", library]).stdout))
+    assert needed <= {"libstdc++", "libm", "libgcc_s", "libc", "ld-linux-x86-64"}

@@ -1,0 +1,161 @@
+#include "scheduler/gate/gate.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "tests/scheduler/virtual_nic.h"
+
+namespace echelon {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::VirtualNic;
+
+const Urgency kUrgent = Urgency::of(Role::blocking);
+const Urgency kBulk = Urgency::of(Role::bulk);
+constexpr std::uint64_t kEndless = VirtualNic::kEndless;
+
+struct LinkKind {
+  BitRate rate;
+  Nanoseconds round_trip;
+};
+
+/// A link whose rate and round trip the gate has learned from bulk traffic, with an idle urgent communicator.
+class GateOnLink : public ::testing::TestWithParam<LinkKind> {
+ protected:
+  GateOnLink() {
+    nic_.run_for(3 * span_);
+    nic_.run_for(span_);
+  }
+
+  double share(const VirtualNic::Flow& flow) const {
+    return static_cast<double>(flow.delivered) / static_cast<double>(span_);
+  }
+
+  const double round_trip_bytes_ =
+      GetParam().rate.bytes_per_second() * Seconds(GetParam().round_trip).count();
+  const std::uint64_t span_ = std::max(40e6, 200 * round_trip_bytes_);
+  VirtualNic nic_{
+      GetParam().rate,
+      GetParam().round_trip,
+      {.longest_hold = std::chrono::duration_cast<Nanoseconds>(Bytes{span_ / 8} / GetParam().rate)}};
+  VirtualNic::Flow& bulk_ = nic_.add(1, kBulk, kEndless);
+  VirtualNic::Flow& urgent_ = nic_.add(2, kUrgent, 0);
+};
+
+TEST_P(GateOnLink, BulkAloneFillsTheLinkWithBoundedBytesInFlight) {
+  EXPECT_GT(share(bulk_), 0.98);
+  EXPECT_LT(nic_.peak_in_flight, 1.3 * std::max(131072.0, 2.5 * round_trip_bytes_));
+}
+
+TEST_P(GateOnLink, UrgentTakesAllButTheFloor) {
+  urgent_.backlog = kEndless;
+  nic_.run_for(span_);
+  EXPECT_GT(share(urgent_), 0.94);
+  EXPECT_GT(share(bulk_), 0.018);
+}
+
+TEST_P(GateOnLink, EqualsShareEvenly) {
+  const VirtualNic::Flow& other = nic_.add(3, kBulk, kEndless);
+  nic_.run_for(span_);
+  EXPECT_NEAR(share(bulk_), 0.5, 0.03);
+  EXPECT_NEAR(share(other), 0.5, 0.03);
+}
+
+TEST_P(GateOnLink, UrgentTrafficThatIsSlowElsewhereDoesNotIdleTheLink) {
+  urgent_.far_bottleneck = BitRate{GetParam().rate.bits_per_second / 4};
+  urgent_.backlog = kEndless;
+  nic_.run_for(span_);
+  EXPECT_GT(share(urgent_), 0.23);
+  EXPECT_GT(share(urgent_) + share(bulk_), 0.8);
+}
+
+TEST_P(GateOnLink, AStuckPeerOrAStoppedThreadHoldsNobodyForLong) {
+  for (bool* working : {&urgent_.answered, &urgent_.polled}) {
+    urgent_.backlog = kEndless;
+    nic_.run_for(span_ / 4);
+    *working = false;
+    nic_.run_for(span_ / 4);
+    nic_.run_for(span_);
+    EXPECT_GT(share(bulk_), 0.97);
+    EXPECT_LT(nic_.peak_in_flight, 4 * nic_.gate.budget());
+    *working = true;
+  }
+}
+
+TEST_P(GateOnLink, DelayedAcknowledgementsCostLittle) {
+  bulk_.round_trip = std::chrono::duration_cast<Nanoseconds>(Bytes{2 * nic_.gate.budget()} / GetParam().rate);
+  nic_.run_for(span_);
+  EXPECT_GT(share(bulk_), 0.8);
+}
+
+INSTANTIATE_TEST_SUITE_P(Links, GateOnLink,
+                         ::testing::Values(LinkKind{{200e6}, 200us}, LinkKind{{25e9}, 60us},
+                                           LinkKind{{400e9}, 10us}, LinkKind{{400e9}, 100us}),
+                         [](const auto& info) { return std::to_string(info.index); });
+
+TEST(Gate, IsContestedOnlyWhileOneCommunicatorCouldOvertakeAnother) {
+  Gate gate({});
+  const Gate::Connection first = gate.open();
+  const Gate::Connection second = gate.open();
+  gate.introduce(first, 1, kBulk);
+  gate.introduce(second, 2, kBulk);
+  EXPECT_FALSE(gate.contested());
+  gate.introduce(first, 1, kUrgent);
+  EXPECT_TRUE(gate.contested());
+  gate.close(second);
+  EXPECT_FALSE(gate.contested());
+}
+
+TEST(Gate, ServesDeadlinesInOrder) {
+  VirtualNic nic({10e9}, 20us);
+  const auto& late = nic.add(1, Urgency::of(Seconds{3}), 10'000'000);
+  const auto& early = nic.add(2, Urgency::of(Seconds{1}), 10'000'000);
+  const auto& middle = nic.add(3, Urgency::of(Seconds{2}), 10'000'000);
+  nic.run_for(11'500'000);
+  EXPECT_EQ(early.delivered, 10'000'000U);
+  nic.run_for(10'500'000);
+  EXPECT_EQ(middle.backlog, 0U);
+  EXPECT_GT(late.backlog, 7'000'000U);
+}
+
+TEST(Gate, EverythingIsDeliveredWhoeverPauses) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    std::mt19937 random(seed);
+    VirtualNic nic({1e9}, 100us);
+    std::vector<VirtualNic::Flow*> flows(8);
+    for (auto*& flow : flows) flow = &nic.add(random() % 4, Urgency::of(Seconds(random() % 3)), 0);
+    for (int turn = 0; turn < 40; ++turn) {
+      VirtualNic::Flow& flow = *flows[random() % flows.size()];
+      flow.backlog += random() % 600'000;
+      flow.polled = random() % 4 != 0;
+      flow.answered = random() % 4 != 0;
+      nic.run_for(random() % 400'000);
+    }
+    // One stays broken; the others must finish all the same.
+    for (auto* flow : flows) flow->polled = flow->answered = true;
+    flows[0]->answered = false;
+    nic.run_for(60'000'000);
+    for (std::size_t i = 1; i < flows.size(); ++i)
+      EXPECT_EQ(flows[i]->backlog + flows[i]->in_flight.size(), 0U);
+  }
+}
+
+TEST(Roles, FollowKindAndSize) {
+  EXPECT_EQ(infer_role(Operation::send, {1 << 30}), Role::blocking);
+  EXPECT_EQ(infer_role(Operation::allreduce, {4}), Role::blocking);
+  EXPECT_EQ(infer_role(Operation::allgather, {1 << 25}), Role::gather);
+  EXPECT_EQ(infer_role(Operation::reducescatter, {1 << 25}), Role::bulk);
+  const std::vector<Urgency> order{kUrgent,
+                                   Urgency::of(Seconds{0}),
+                                   Urgency::of(Seconds{1e6}),
+                                   Urgency::of(Role::gather),
+                                   Urgency::of(Role::unknown),
+                                   kBulk};
+  EXPECT_EQ(std::adjacent_find(order.begin(), order.end(), std::greater_equal()), order.end());
+}
+
+}  // namespace
+}  // namespace echelon

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+
+#include "scheduler/gate/gate.h"
+
+namespace echelon::testing {
+
+/// A gate in front of one FIFO link, in virtual time.
+class VirtualNic {
+ public:
+  static constexpr std::uint64_t kEndless = std::numeric_limits<std::int64_t>::max();
+
+  struct Flow {
+    CommunicatorId communicator;
+    Urgency urgency;
+    Gate::Connection connection;
+    Nanoseconds round_trip;
+    std::uint64_t backlog = 0;
+    std::uint64_t delivered = 0;
+    std::optional<BitRate> far_bottleneck;
+    bool polled = true;    ///< False: its thread has stopped.
+    bool answered = true;  ///< False: its peer has.
+    Nanoseconds far_free_at{0};
+    std::deque<std::pair<Nanoseconds, Gate::Grant>> in_flight;
+  };
+
+  VirtualNic(BitRate rate, Nanoseconds round_trip, const GateConfig& config = {})
+      : gate(config), rate_(rate), round_trip_(round_trip), tick_(time_of(2048, rate)) {}
+
+  Flow& add(CommunicatorId communicator, Urgency urgency, std::uint64_t backlog) {
+    Flow& flow = flows_.emplace_back(Flow{communicator, urgency, gate.open(), round_trip_, backlog});
+    gate.introduce(flow.connection, communicator, urgency);
+    return flow;
+  }
+
+  /// Runs for as long as the link needs for `bytes`. Deliveries and the peak count from here.
+  void run_for(std::uint64_t bytes) {
+    for (Flow& flow : flows_) flow.delivered = 0;
+    peak_in_flight = 0;
+    for (const Nanoseconds end = now_ + time_of(bytes, rate_); now_ < end; now_ += tick_) {
+      for (Flow& flow : flows_) poll(flow);
+      peak_in_flight = std::max(peak_in_flight, gate.in_flight());
+    }
+  }
+
+  Gate gate;
+  std::uint64_t peak_in_flight = 0;
+
+ private:
+  static Nanoseconds time_of(std::uint64_t bytes, BitRate rate) {
+    return std::chrono::duration_cast<Nanoseconds>(Bytes{bytes} / rate);
+  }
+
+  void poll(Flow& flow) {
+    if (!flow.polled) return;
+    for (; flow.answered && !flow.in_flight.empty() && flow.in_flight[0].first <= now_;
+         flow.in_flight.pop_front()) {
+      gate.acknowledge(flow.connection, flow.in_flight[0].second, now_);
+      flow.delivered += flow.in_flight[0].second.bytes;
+    }
+    while (flow.backlog > 0) {
+      const std::uint64_t ready = std::min<std::uint64_t>(flow.backlog, 16 << 20);
+      const auto grant = gate.request(flow.connection, {flow.communicator, flow.urgency, ready, ready}, now_);
+      if (!grant) return;
+      flow.backlog -= grant->bytes;
+      free_at_ = std::max(free_at_, now_) + time_of(grant->bytes, rate_);
+      flow.far_free_at = std::max(flow.far_free_at, free_at_);
+      if (flow.far_bottleneck) flow.far_free_at += time_of(grant->bytes, *flow.far_bottleneck);
+      flow.in_flight.emplace_back(flow.far_free_at + flow.round_trip, *grant);
+    }
+  }
+
+  BitRate rate_;
+  Nanoseconds round_trip_;
+  Nanoseconds tick_;
+  Nanoseconds now_{0};
+  Nanoseconds free_at_{0};
+  std::deque<Flow> flows_;
+};
+
+}  // namespace echelon::testing
