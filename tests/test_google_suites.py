@@ -43,7 +43,15 @@ def test_plugin(case):
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_plugin_under_sanitizer(sanitizer):
     # The sanitizers' fixed address ranges clash with the wide randomisation of newer kernels.
-    command = ["setarch", "-R", nccl.BUILD / sanitizer / "bin/plugin_tests", f"--gtest_filter=-{NEEDS_RDMA}"]
+    # GCC 12's leak checker misreads the thread-local storage of loaded libraries, and crashes.
+    command = [
+        "env",
+        "ASAN_OPTIONS=intercept_tls_get_addr=0",
+        "setarch",
+        "-R",
+        nccl.BUILD / sanitizer / "bin/plugin_tests",
+        f"--gtest_filter=-{NEEDS_RDMA}",
+    ]
     assert "[  PASSED  ]" in launch.run(command).stdout
 
 

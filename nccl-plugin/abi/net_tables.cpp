@@ -56,9 +56,8 @@ Result listen(int device, void* handle, void** listener) {
 Result connect(int device, NetConfig* config, void* handle, void** sender, void** /*offload*/) {
   *sender = nullptr;
   return guarded([&] {
-    const int traffic_class = config != nullptr ? config->traffic_class : kNoTrafficClass;
-    *sender = static_cast<Connection*>(
-        Runtime::instance().network().connect(device, handle, traffic_class).release());
+    *sender =
+        static_cast<Connection*>(Runtime::instance().network().connect(device, handle, config).release());
   });
 }
 
@@ -143,7 +142,12 @@ constexpr void fill_set_up_calls(NetTable<V>& table) {
     table.connect = [](void* context, int device, void* handle, void** sender, void** offload) {
       return connect(device, static_cast<NetConfig*>(context), handle, sender, offload);
     };
-    table.finalize = destroy<NetConfig>;
+    table.finalize = [](void* context) {
+      const std::unique_ptr<NetConfig> config(static_cast<NetConfig*>(context));
+      return guarded([&] {
+        if (config) Runtime::instance().network().drop_abandoned(config.get());
+      });
+    };
   } else if constexpr (V == 10) {
     table.init = start<V>;
     table.listen = listen;

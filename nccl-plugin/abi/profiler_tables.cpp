@@ -20,12 +20,12 @@ CommunicatorId id_of(void* context) {
 }
 
 template <int V>
-Result init(void** context, int* events, int ranks, Logger logger) {
+Result init(void** context, int* events, int hosts, int ranks, Logger logger) {
   if (logger != nullptr) plugin::set_logger(logger);
   return guarded([&] {
     // NCCL 2.26 (version 3) can give a net event the wrong step, and 2.27 (version 4) can crash on one.
     constexpr bool kTrustNetEvents = V >= 5;
-    const CommunicatorId id = Runtime::instance().tagger().open_communicator(ranks, kTrustNetEvents);
+    const CommunicatorId id = Runtime::instance().tagger().open_communicator(hosts, ranks, kTrustNetEvents);
     *context = reinterpret_cast<void*>(std::uintptr_t{id});
     // Before version 5, operations are reported only inside a reported group.
     *events = kWantedEvents | (kTrustNetEvents ? kNetPluginEvent : 0) | (V <= 4 ? kGroupEvent : 0);
@@ -68,13 +68,13 @@ constexpr ProfilerTable<V> make_table() {
   ProfilerTable<V> table{};
   table.name = kPluginName;
   if constexpr (V <= 3) {
-    table.init = [](void** context, int* events) { return init<V>(context, events, 0, nullptr); };
+    table.init = [](void** context, int* events) { return init<V>(context, events, 0, 0, nullptr); };
   } else if constexpr (V == 4) {
-    table.init = [](void** context, int* events, const char*, std::uint64_t, int, int ranks, int,
-                    Logger logger) { return init<V>(context, events, ranks, logger); };
+    table.init = [](void** context, int* events, const char*, std::uint64_t, int hosts, int ranks, int,
+                    Logger logger) { return init<V>(context, events, hosts, ranks, logger); };
   } else {
-    table.init = [](void** context, std::uint64_t, int* events, const char*, int, int ranks, int,
-                    Logger logger) { return init<V>(context, events, ranks, logger); };
+    table.init = [](void** context, std::uint64_t, int* events, const char*, int hosts, int ranks, int,
+                    Logger logger) { return init<V>(context, events, hosts, ranks, logger); };
   }
   table.start_event = [](void* context, void** handle, Event<V>* event) {
     *handle = nullptr;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/base/failure.h"
 #include "scheduler/plan/plan.h"
 
@@ -35,31 +36,51 @@ void check_compatible(const Identity& theirs, TransportId ours, const std::strin
 
 Dialer::Dialer(const Handle& handle, TransportId transport, int sockets, std::uint32_t scope,
                Seconds peer_timeout)
-    : theirs_(handle.identity), transport_(transport), written_(sockets) {
+    : theirs_(handle.identity),
+      transport_(transport),
+      peer_timeout_(peer_timeout),
+      began_(now()),
+      lines_(sockets) {
   if (theirs_.magic != Identity().magic || (theirs_.address_size != 4 && theirs_.address_size != 16)) {
     throw Failure(
         abi::Result::invalid_usage,
         "the peer is not using Echelon; install the plugin and set NCCL_NET_PLUGIN=echelon on every host, "
         "with NCCL_NET=Echelon to make a host that lacks it fail at once");
   }
-  const Address address = Address::from({handle.address.data(), theirs_.address_size}, handle.port, scope);
-  peer_ = address.to_string();
-  for (int i = 0; i < sockets; ++i)
-    sockets_.emplace_back(Socket::connect(address)).set_peer_timeout(peer_timeout);
+  address_ = Address::from({handle.address.data(), theirs_.address_size}, handle.port, scope);
+  peer_ = address_.to_string();
+}
+
+bool Dialer::greet(std::size_t index) {
+  constexpr Nanoseconds kRedialDelay = std::chrono::milliseconds(200);
+  Line& line = lines_[index];
+  if (now() < line.redial_at) return false;
+  try {
+    if (line.socket.descriptor() < 0) {
+      line.socket = Socket::connect(address_);
+      line.socket.set_peer_timeout(peer_timeout_);
+    }
+    Greeting greeting{{.transport = transport_, .token = theirs_.token},
+                      static_cast<std::uint8_t>(index),
+                      static_cast<std::uint8_t>(lines_.size())};
+    return line.socket.write_rest(bytes_of(greeting), line.written);
+  } catch (const Failure& failure) {
+    // While a large job starts, neighbour lookups and accept queues can fail for a moment.
+    if (failure.result() != abi::Result::remote_error || now() - began_ > peer_timeout_) throw;
+    line = {.redial_at = now() + kRedialDelay};
+    return false;
+  }
 }
 
 std::optional<std::vector<Socket>> Dialer::advance() {
   bool greeted = true;
-  for (std::size_t i = 0; i < sockets_.size(); ++i) {
-    Greeting greeting{{.transport = transport_, .token = theirs_.token},
-                      static_cast<std::uint8_t>(i),
-                      static_cast<std::uint8_t>(sockets_.size())};
-    greeted = sockets_[i].write_rest(bytes_of(greeting), written_[i]) && greeted;
-  }
+  for (std::size_t i = 0; i < lines_.size(); ++i) greeted = greet(i) && greeted;
   if (!greeted) return std::nullopt;
   // Checked only now, so that the listener learns of a mismatch too instead of waiting.
   check_compatible(theirs_, transport_, peer_);
-  return std::move(sockets_);
+  std::vector<Socket> sockets;
+  for (Line& line : lines_) sockets.push_back(std::move(line.socket));
+  return sockets;
 }
 
 Listener::Listener(const Address& address, TransportId transport, Seconds peer_timeout)

@@ -47,16 +47,26 @@ class Dialer {
  public:
   /// Throws if the handle is not Echelon's. `scope` completes a link-local address.
   Dialer(const Handle& handle, TransportId transport, int sockets, std::uint32_t scope, Seconds peer_timeout);
-  /// The sockets, once each has greeted the listener.
+  /// The sockets, once each has greeted the listener. Failed calls are repeated until the peer timeout.
   std::optional<std::vector<Socket>> advance();
   const std::string& peer() const { return peer_; }
 
  private:
+  struct Line {
+    Socket socket;
+    std::size_t written = 0;
+    Nanoseconds redial_at{0};
+  };
+
+  bool greet(std::size_t index);
+
   Identity theirs_;
   TransportId transport_;
+  Seconds peer_timeout_;
+  Nanoseconds began_;
+  Address address_;
   std::string peer_;
-  std::vector<Socket> sockets_;
-  std::vector<std::size_t> written_;
+  std::vector<Line> lines_;
 };
 
 /// Callers that lack the token are dropped, and those that stay silent hold up nobody.

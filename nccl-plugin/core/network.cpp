@@ -28,12 +28,13 @@ std::string Network::summary() const {
 }
 
 std::unique_ptr<Acceptor> Network::listen(int device, void* handle) {
+  drop_abandoned(nullptr);
   auto acceptor = std::make_unique<Acceptor>(*this, device);
   std::memcpy(handle, &acceptor->handle(), sizeof(Handle));
   return acceptor;
 }
 
-std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, int traffic_class) {
+std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, const abi::NetConfig* config) {
   Handle handle;  // Copied, as NCCL's buffer need not be aligned.
   std::memcpy(&handle, handle_buffer, sizeof handle);
 
@@ -45,11 +46,12 @@ std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, int tra
     attempt = std::make_unique<Attempt>(
         Attempt{Dialer(handle, transport_->id(), transport_->sockets_per_connection(),
                        device(index).listen_address.scope(), settings_.peer_timeout),
-                now()});
+                now(), config});
   }
   if (!attempt->wire) {
     if (auto sockets = attempt->dialer.advance()) {
-      attempt->wire = transport_->open_send(index, std::move(*sockets), traffic_class);
+      attempt->wire =
+          transport_->open_send(index, std::move(*sockets), config != nullptr ? config->traffic_class : -1);
     }
   }
   if (attempt->wire && attempt->wire->establish()) {
@@ -62,6 +64,15 @@ std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, int tra
   attempts_[handle.attempt] = std::move(attempt);
   std::memcpy(handle_buffer, &handle, sizeof handle);
   return nullptr;
+}
+
+void Network::drop_abandoned(const abi::NetConfig* config) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(attempts_, [&](const auto& entry) {
+    const Attempt& attempt = *entry.second;
+    return (config != nullptr && attempt.config == config) ||
+           now() - attempt.began > 2 * settings_.connect_timeout;
+  });
 }
 
 void Network::check_deadline(Nanoseconds began, const std::string& what) const {

@@ -25,7 +25,9 @@ class Network {
   /// Fills NCCL's handle.
   std::unique_ptr<Acceptor> listen(int device, void* handle);
   /// Null means "call again with the same handle buffer".
-  std::unique_ptr<Sender> connect(int device, void* handle, int traffic_class);
+  std::unique_ptr<Sender> connect(int device, void* handle, const abi::NetConfig* config);
+  /// NCCL has no call to cancel a connect. This drops those begun with `config`, if given, and the overdue.
+  void drop_abandoned(const abi::NetConfig* config);
 
  private:
   friend class Acceptor;
@@ -33,6 +35,7 @@ class Network {
   struct Attempt {
     Dialer dialer;
     Nanoseconds began;
+    const abi::NetConfig* config;
     std::unique_ptr<SendWire> wire;
   };
 

@@ -63,11 +63,11 @@ void Tagger::load_plan_for(const Settings& settings) {
   order_source_ = fmt::format("plan {} (job {}, rank {})", printable(settings.plan), quote(job.name), *rank);
 }
 
-CommunicatorId Tagger::open_communicator(int ranks, bool trust_net_events) {
+CommunicatorId Tagger::open_communicator(int hosts, int ranks, bool trust_net_events) {
   const std::lock_guard lock(mutex_);
   trust_net_events_ = trust_net_events;
   profiler_status_known_ = true;
-  communicators_[++last_communicator_].ranks = ranks;
+  communicators_[++last_communicator_] = {hosts, ranks};
   return last_communicator_;
 }
 
@@ -98,7 +98,8 @@ EventHandle Tagger::announce(const Announcement& announcement) {
   Tag tag = tag_for(infer_role(announcement.operation, whole), announcement.communicator);
   tag.operation = announcement.operation;
   tag.number = communicator.operations++;
-  if (matcher_) apply_plan(announcement, communicator, tag);
+  // A communicator within one host never uses the network, and must not take another's place in the plan.
+  if (matcher_ && communicator.hosts != 1) apply_plan(announcement, communicator, tag);
   return {ring_.add(tag), tag.role};
 }
 
@@ -117,10 +118,12 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
     log_warning(
         fmt::format("communicator {} is ambiguous: it could be {} in the plan. Ordering it by its role.",
                     announcement.communicator, ambiguity));
-  } else if (!std::exchange(communicator.reported_unplanned, true)) {
-    log_info(fmt::format(
-        "communicator {} runs operations that the plan lacks, such as a {} of {}; they go by role",
-        announcement.communicator, name_of(*kind), to_string(announcement.size)));
+  } else if (announcement.size > kLargestBlockingCollective &&
+             !std::exchange(communicator.reported_unplanned, true)) {
+    log_warning(
+        fmt::format("communicator {} runs operations that fit nothing left in the plan, such as a {} of {}. "
+                    "Ordering those by role.",
+                    announcement.communicator, name_of(*kind), to_string(announcement.size)));
   }
 }
 

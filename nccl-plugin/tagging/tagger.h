@@ -30,8 +30,8 @@ class Tagger {
   /// What the order comes from, for the log.
   const std::string& order_source() const { return order_source_; }
 
-  // The profiler half.
-  CommunicatorId open_communicator(int ranks, bool trust_net_events);
+  // The profiler half. `hosts` and `ranks` are 0 where NCCL does not say.
+  CommunicatorId open_communicator(int hosts, int ranks, bool trust_net_events);
   void close_communicator(CommunicatorId communicator);
   EventHandle announce(const Announcement& announcement);
   static EventHandle proxy_operation(EventHandle parent, int process, bool is_send);
@@ -46,6 +46,7 @@ class Tagger {
 
  private:
   struct Communicator {
+    int hosts = 0;
     int ranks = 0;
     std::uint32_t operations = 0;
     bool reported_unplanned = false;

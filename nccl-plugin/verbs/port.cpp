@@ -38,7 +38,7 @@ std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits
                              const ibv_port_attr& attributes, const VerbsSettings& settings) {
   const std::string name = context->device->name;
   const fs::path folder = fs::path("/sys/class/infiniband") / name / "ports" / std::to_string(number);
-  Port port{.attributes = attributes};
+  Port port{.number = static_cast<std::uint8_t>(number), .attributes = attributes};
   const std::vector<GidEntry> gids =
       readable_gids(context, number, port.is_roce() ? attributes.gid_tbl_len : 1, folder);
   const auto gid = select_gid(gids, port.is_roce() ? settings.gid : GidWishes{});
@@ -60,6 +60,15 @@ std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits
                  .rate = {(gigabits > 0 ? gigabits : kAssumedGigabits) * 1e9},
                  .most_connections = limits.max_qp};
   return port;
+}
+
+/// The functions of a dual-port card share a GUID and each has a port 1, which NCCL would take for one link.
+void add_as_distinct_link(Port port, std::vector<Port>& ports) {
+  for (const Port& earlier : ports) {
+    if (earlier.device.guid == port.device.guid)
+      port.device.port = std::max(port.device.port, earlier.device.port + 1);
+  }
+  ports.push_back(std::move(port));
 }
 
 struct Registration final : Memory {
@@ -100,7 +109,7 @@ std::vector<Port> find_ports(const VerbsSettings& settings) {
                  devices[i]->transport_type != IBV_TRANSPORT_IB) {
         refuse("is neither InfiniBand nor RoCE");
       } else if (auto port = describe(context.get(), limits, number, attributes, settings)) {
-        ports.push_back(std::move(*port));
+        add_as_distinct_link(std::move(*port), ports);
       } else {
         refuse("has no GID that fits NCCL_IB_GID_INDEX and NCCL_IB_ADDR_RANGE");
       }

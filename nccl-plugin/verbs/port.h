@@ -13,6 +13,7 @@ namespace echelon::plugin {
 /// An active RDMA port.
 struct Port {
   Device device;
+  std::uint8_t number = 0;  ///< On its own device, unlike `device.port`.
   GidEntry gid;
   ibv_port_attr attributes{};
 

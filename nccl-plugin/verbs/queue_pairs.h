@@ -27,6 +27,7 @@ static_assert(std::has_unique_object_representations_v<Introduction>);
 
 /// One end of a connection: an RC queue pair per lane on one completion queue, and the set-up
 /// socket. That socket stays open, because an idle queue pair never learns that its peer has died.
+/// If it breaks without being closed, empty writes take over as heartbeats.
 class QueuePairs {
  public:
   struct Depths {
@@ -38,7 +39,8 @@ class QueuePairs {
 
   /// Creates the queue pairs, ready for receives to be posted, and describes them.
   Introduction create(int lanes, Depths depths);
-  void connect(const Introduction& peer, std::span<const Marking> markings);
+  /// False means "call again".
+  bool connect(const Introduction& peer, std::span<const Marking> markings);
 
   void post_send(int lane, ibv_send_wr& first) const;
   void post_receive(int lane, std::uint64_t id, std::span<std::byte> buffer = {},
@@ -52,7 +54,11 @@ class QueuePairs {
     if (count < 0) throw system_failure("poll a completion queue", EIO);
     for (int i = 0; i < count; ++i) {
       if (completions[i].status != IBV_WC_SUCCESS) throw failure_of(completions[i]);
-      handle(completions[i]);
+      if (completions[i].wr_id == kHeartbeat) {
+        heartbeat_pending_ = false;
+      } else {
+        handle(completions[i]);
+      }
     }
     if (count == 0) watch_peer();
   }
@@ -60,10 +66,13 @@ class QueuePairs {
   void abort() noexcept;
   Socket& socket() { return socket_; }
   const std::string& peer() const { return socket_.peer(); }
+  bool routes_adaptively() const { return settings_.adaptive_routing.value_or(!port_.is_roce()); }
   Domain& domain() const { return *domain_; }
 
  private:
-  void modify(const QueuePair& pair, ibv_qp_attr attributes, int mask) const;
+  static constexpr std::uint64_t kHeartbeat = ~std::uint64_t{0};
+
+  bool modify(const QueuePair& pair, ibv_qp_attr attributes, int mask);
   Failure failure_of(const ibv_wc& completion) const;
   void watch_peer();
 
@@ -73,7 +82,11 @@ class QueuePairs {
   const VerbsSettings& settings_;
   CompletionQueue completions_;  // Destroyed after the queue pairs.
   std::vector<QueuePair> pairs_;
+  std::size_t connected_lanes_ = 0;
+  int address_timeouts_ = 0;
   Nanoseconds next_watch_{0};
+  bool socket_broken_ = false;
+  bool heartbeat_pending_ = false;
 };
 
 }  // namespace echelon::plugin

@@ -37,6 +37,9 @@ VerbsSettings VerbsSettings::from_environment() {
                          .traffic_class = optional_setting("NCCL_IB_TC", 255),
                          .service_level = optional_setting("NCCL_IB_SL", 15),
                          .credit_traffic_class = optional_setting("NCCL_IB_FIFO_TC", 255)};
+  if (const auto adaptive = environment_integer("NCCL_IB_ADAPTIVE_ROUTING", -2, 1); adaptive >= 0) {
+    settings.adaptive_routing = adaptive == 1;
+  }
   // Job scripts often hold values beyond what the hardware's fields take; they mean "the most".
   constexpr int kAny = 1 << 30;
   settings.timeout = std::min(environment_integer("NCCL_IB_TIMEOUT", 0, kAny).value_or(settings.timeout), 31);

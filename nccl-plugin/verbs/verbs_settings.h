@@ -23,6 +23,7 @@ struct VerbsSettings {
   std::optional<int> traffic_class;
   std::optional<int> service_level;
   std::optional<int> credit_traffic_class;
+  std::optional<bool> adaptive_routing;
   std::uint8_t timeout = 20;
   std::uint8_t retries = 7;
   std::uint16_t partition_key_index = 0;

@@ -9,6 +9,7 @@ namespace echelon::plugin {
 namespace {
 
 constexpr std::uint32_t kChunksPerLane = 128;
+constexpr std::uint32_t kLargestStaticWrite = 8192;
 constexpr std::uint32_t kBuffers = kReceiveSlots * kMostGroupedReceives;
 
 // An immediate holds a buffer's number above its message's size. A size that does not fit is
@@ -52,7 +53,6 @@ class VerbsWire : public Role {
   QueuePairs pairs_;  // Destroyed first, so that nothing writes to the mailbox afterwards.
   Introduction mine_;
   Introduction theirs_;
-  bool connected_ = false;
   std::uint8_t ready_ = 1;
   std::size_t ready_moved_ = 0;
 
@@ -65,17 +65,16 @@ class VerbsSendWire final : public VerbsWire<SendWire, false> {
  public:
   VerbsSendWire(QueuePairs pairs, std::vector<Marking> markings)
       : VerbsWire(std::move(pairs)), markings_(std::move(markings)), outstanding_(markings_.size()) {
-    // A chunk may need a second request for its size.
+    // A chunk takes up to three requests: its payload, its size and its immediate.
     mine_ = pairs_.create(static_cast<int>(markings_.size()),
-                          {.sends = 2 * kChunksPerLane, .receives = kReceiveSlots});
+                          {.sends = 3 * kChunksPerLane, .receives = kReceiveSlots});
     mine_.top_marking = markings_[0];
     for (std::uint32_t slot = 0; slot < kReceiveSlots; ++slot) await_credit(slot);
   }
 
   bool establish() override {
-    if (!tell_peer() || !hear_peer()) return false;
-    if (!std::exchange(connected_, true)) pairs_.connect(theirs_, markings_);
-    return pairs_.socket().write_rest(bytes_of(ready_), ready_moved_);
+    return tell_peer() && hear_peer() && pairs_.connect(theirs_, markings_) &&
+           pairs_.socket().write_rest(bytes_of(ready_), ready_moved_);
   }
 
   bool has_room(int lane) const override { return outstanding_[lane] < kChunksPerLane; }
@@ -89,21 +88,31 @@ class VerbsSendWire final : public VerbsWire<SendWire, false> {
     ibv_sge payload{};
     if (chunk.length > 0)
       payload = piece_of(chunk.message.data[chunk.offset], *chunk.message.memory, chunk.length);
-    ibv_send_wr write{.wr_id = static_cast<std::uint64_t>(chunk.lane),
-                      .sg_list = &payload,
-                      .num_sge = chunk.length > 0 ? 1 : 0,
-                      .opcode = chunk.is_last() ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE,
-                      .send_flags = IBV_SEND_SIGNALED};
-    write.imm_data = htonl(buffer << kSizeBits | std::min(size, kSizeInTable));
-    write.wr.rdma = {chunk.target.address + chunk.offset, chunk.target.key};
-    ++outstanding_[chunk.lane];
-    if (!chunk.is_last() || size < kSizeInTable) return pairs_.post_send(chunk.lane, write);
+    std::array<ibv_send_wr, 3> chain{};
+    std::size_t length = 0;
+    const auto add_write = [&](ibv_sge* piece, std::uint64_t address, std::uint32_t key) {
+      ibv_send_wr& write = chain[length++];
+      write = {.sg_list = piece, .num_sge = piece != nullptr ? 1 : 0, .opcode = IBV_WR_RDMA_WRITE};
+      write.wr.rdma = {address, key};
+      if (length > 1) chain[length - 2].next = &write;
+    };
 
-    mailbox_->sizes[buffer] = size;
-    ibv_sge entry = piece_of(mailbox_->sizes[buffer], *mailbox_memory_);
-    ibv_send_wr size_first{.next = &write, .sg_list = &entry, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
-    size_first.wr.rdma = {theirs_.size_table + buffer * sizeof size, theirs_.size_table_key};
-    pairs_.post_send(chunk.lane, size_first);
+    ibv_sge size_entry = piece_of(mailbox_->sizes[buffer], *mailbox_memory_);
+    if (chunk.is_last() && size >= kSizeInTable) {
+      mailbox_->sizes[buffer] = size;
+      add_write(&size_entry, theirs_.size_table + buffer * sizeof size, theirs_.size_table_key);
+    }
+    add_write(chunk.length > 0 ? &payload : nullptr, chunk.target.address + chunk.offset, chunk.target.key);
+    if (chunk.is_last()) {
+      // Switches route only plain writes adaptively, so there the immediate travels alone.
+      if (chunk.length > kLargestStaticWrite && pairs_.routes_adaptively()) add_write(nullptr, 0, 0);
+      chain[length - 1].opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+      chain[length - 1].imm_data = htonl(buffer << kSizeBits | std::min(size, kSizeInTable));
+    }
+    chain[length - 1].wr_id = static_cast<std::uint64_t>(chunk.lane);
+    chain[length - 1].send_flags = IBV_SEND_SIGNALED;
+    ++outstanding_[chunk.lane];
+    pairs_.post_send(chunk.lane, chain[0]);
   }
 
   void poll(Events& events, bool /*credit_wanted*/) override {
@@ -136,8 +145,11 @@ class VerbsReceiveWire final : public VerbsWire<ReceiveWire, true> {
 
   bool establish() override {
     if (!hear_peer()) return false;
-    if (!std::exchange(connected_, true)) connect();
-    return tell_peer() && pairs_.socket().read_rest(bytes_of(ready_), ready_moved_);
+    if (mine_.lanes == 0) create_queue_pairs();
+    Marking marking = theirs_.top_marking;
+    marking.traffic_class = traffic_class_.value_or(marking.traffic_class);
+    return pairs_.connect(theirs_, std::vector(mine_.lanes, marking)) && tell_peer() &&
+           pairs_.socket().read_rest(bytes_of(ready_), ready_moved_);
   }
 
   bool has_room() const override { return credits_in_flight_ < kReceiveSlots; }
@@ -170,7 +182,7 @@ class VerbsReceiveWire final : public VerbsWire<ReceiveWire, true> {
   }
 
  private:
-  void connect() {
+  void create_queue_pairs() {
     const int lanes = theirs_.lanes;
     if (lanes < 1 || lanes > kMostTrafficClasses)
       throw protocol_violation(peer(), "an impossible introduction");
@@ -180,9 +192,6 @@ class VerbsReceiveWire final : public VerbsWire<ReceiveWire, true> {
     for (int lane = 0; lane < lanes; ++lane) {
       for (std::uint32_t i = 0; i < kBuffers; ++i) pairs_.post_receive(lane, lane);
     }
-    Marking marking = theirs_.top_marking;
-    marking.traffic_class = traffic_class_.value_or(marking.traffic_class);
-    pairs_.connect(theirs_, std::vector(lanes, marking));
   }
 
   std::optional<int> traffic_class_;

@@ -62,8 +62,9 @@ std::uint64_t Gate::budget() const {
     // A distant peer needs more in flight than the nearest one does.
     if (connection->round_trip.settled()) round_trip = std::max(round_trip, *connection->round_trip.value());
   }
-  const double wanted = std::min(kBudgetRoundTrips * rate() * Seconds(round_trip).count(),
-                                 static_cast<double>(config_.most_budget.count));
+  const double wanted =
+      std::min(std::max(kBudgetRoundTrips * rate() * Seconds(round_trip).count(), probe_.floor(rate())),
+               static_cast<double>(config_.most_budget.count));
   return std::max(static_cast<std::uint64_t>(wanted), config_.least_budget.count);
 }
 
@@ -158,8 +159,10 @@ void Gate::acknowledge(Connection connection, const Grant& grant, Nanoseconds no
   round_trip_.record(grant.time, now, grant.nic_was_empty);
   if (backlogged_since_ && round_trip_.settled()) {
     // A sample spans many budgets, so that when exactly acknowledgements are reaped matters little.
-    rate_.record(grant.bytes, now - *backlogged_since_, 8 * config_.least_budget.count,
-                 32 * *round_trip_.value());
+    const std::uint64_t current = budget();
+    if (rate_.record(grant.bytes, now - *backlogged_since_, 8 * current, 32 * *round_trip_.value())) {
+      probe_.on_sample(rate(), static_cast<double>(current));
+    }
   }
   abandon(connection, grant);
   const bool backlogged =

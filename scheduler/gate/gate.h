@@ -118,6 +118,7 @@ class Gate {
   std::optional<Nanoseconds> backlogged_since_;
   RoundTripEstimate round_trip_;
   RateEstimate rate_;
+  BudgetProbe probe_;
 };
 
 }  // namespace echelon

@@ -28,11 +28,11 @@ std::optional<Nanoseconds> RoundTripEstimate::value() const {
   return least;
 }
 
-void RateEstimate::record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes,
+bool RateEstimate::record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes,
                           Nanoseconds least_time) {
   sample_bytes_ += bytes;
   sample_time_ += elapsed;
-  if (sample_bytes_ < least_bytes || sample_time_ <= least_time) return;
+  if (sample_bytes_ < least_bytes || sample_time_ <= least_time) return false;
 
   const double sample = static_cast<double>(sample_bytes_) / Seconds(sample_time_).count();
   epoch_time_ += sample_time_;
@@ -45,12 +45,32 @@ void RateEstimate::record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_
   previous_sample_ = sample;
   sample_bytes_ = 0;
   sample_time_ = {};
+  return true;
 }
 
 std::optional<double> RateEstimate::value() const {
   const double highest = std::max(highest_[0], highest_[1]);
   if (highest == 0) return std::nullopt;
   return highest;
+}
+
+void BudgetProbe::on_sample(double rate, double budget) {
+  constexpr int kSamplesPerTrial = 3;
+  constexpr int kMostSamplesBetweenTrials = 256;
+  constexpr double kWorthwhileGain = 1.05;
+  constexpr Seconds kAmple{2e-3};  // A budget that lasts this long covers any such delay.
+  if (--samples_left_ > 0) return;
+
+  if (trial_budget_ > 0) {
+    const bool helped = rate > kWorthwhileGain * rate_before_;
+    if (helped) proven_ = Seconds{trial_budget_ / rate};
+    samples_between_trials_ = helped ? 1 : std::min(4 * samples_between_trials_, kMostSamplesBetweenTrials);
+    trial_budget_ = 0;
+  } else if (budget < kAmple.count() * rate) {
+    trial_budget_ = 2 * budget;
+    rate_before_ = rate;
+  }
+  samples_left_ = trial_budget_ > 0 ? kSamplesPerTrial : samples_between_trials_;
 }
 
 }  // namespace echelon

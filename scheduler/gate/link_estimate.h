@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -30,8 +31,9 @@ class RoundTripEstimate {
 /// The highest rate that a NIC has recently sustained while it had a backlog.
 class RateEstimate {
  public:
-  /// Adds bytes that took `elapsed` to be acknowledged. A sample closes when it has both minimums.
-  void record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes, Nanoseconds least_time);
+  /// Adds bytes that took `elapsed` to be acknowledged. True when that closes a sample, which needs both
+  /// minimums.
+  bool record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes, Nanoseconds least_time);
   /// In bytes a second.
   std::optional<double> value() const;
 
@@ -41,6 +43,25 @@ class RateEstimate {
   double previous_sample_ = 0;
   std::array<double, 2> highest_{};  // This epoch and the last.
   Nanoseconds epoch_time_{0};        // Counts only time with a backlog.
+};
+
+/// Now and then tries twice the budget, and keeps it if the rate rises.
+///
+/// The shortest round trip leaves out polling delays and longer paths. A budget that is too small
+/// for those lowers the very rate that it is computed from, so only a trial can show the loss.
+class BudgetProbe {
+ public:
+  /// Call as each rate sample closes. Rates are in bytes a second.
+  void on_sample(double rate, double budget);
+  /// The least budget that the trials call for.
+  double floor(double rate) const { return std::max(trial_budget_, proven_.count() * rate); }
+
+ private:
+  Seconds proven_{0};
+  double trial_budget_ = 0;  // 0 between trials.
+  double rate_before_ = 0;
+  int samples_left_ = 2;
+  int samples_between_trials_ = 2;
 };
 
 }  // namespace echelon

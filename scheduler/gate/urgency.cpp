@@ -7,7 +7,6 @@
 namespace echelon {
 namespace {
 
-constexpr Bytes kLargestBlockingCollective{128 * 1024};
 constexpr std::int64_t kLatestDeadline = std::int64_t{1} << 62;
 
 }  // namespace

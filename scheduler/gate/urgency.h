@@ -24,6 +24,8 @@ enum class Operation : std::uint8_t {
 /// What an operation is for, as far as its kind and size tell. Most urgent first.
 enum class Role : std::uint8_t { blocking, gather, unknown, bulk };
 
+constexpr Bytes kLargestBlockingCollective{128 * 1024};
+
 /// Point-to-point traffic (which includes all-to-all) and small collectives block computation;
 /// large gathers are prefetches; large reductions are gradients.
 Role infer_role(Operation operation, Bytes size);

@@ -85,6 +85,22 @@ TEST_F(Connection, AListenerThatNobodyCallsTimesOut) {
   impatient.net().close_listener(listener);
 }
 
+TEST_F(Connection, ARefusedCallIsRepeatedUntilThePeerTimeout) {
+  Host patient({{"ECHELON_PEER_TIMEOUT", "2s"}, {"ECHELON_POLICY", "fair"}});
+  b_.net().close_listener(std::exchange(listener_, nullptr));
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(patient.net().connect(0, handle_), nullptr);
+  EXPECT_THAT(connect_error(patient), HasSubstr("Connection refused"));
+}
+
+TEST_F(Connection, FinalizeDropsAConnectThatWasGivenUp) {
+  if (!on_rdma()) b_.net().close_listener(std::exchange(listener_, nullptr));  // Or it would finish at once.
+  const auto descriptors = entries_in("/proc/self/fd");
+  auto aborted = driver::Net::open(a_.library(), driver::kNewestNetVersion);
+  ASSERT_EQ(aborted->connect(0, handle_), nullptr);
+  aborted.reset();
+  EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
+}
+
 TEST_F(Connection, StrayCallersDoNotKeepThePeerOut) {
   const std::string http = "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n";
   plugin::Greeting wrong_token{decoded().identity, 0, 1};

@@ -16,10 +16,6 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-std::ptrdiff_t entries_in(const char* folder) {
-  return std::distance(std::filesystem::directory_iterator(folder), std::filesystem::directory_iterator());
-}
-
 TEST(Loading, OneLineSaysWhatWasChosen) {
   const Log log;
   Host host;

@@ -184,6 +184,21 @@ TEST_F(Planned, AnAmbiguousCommunicatorWarnsAndGoesByRole) {
   EXPECT_THAT(tagged.log.lines_with("ambiguous"), ElementsAre(HasSubstr("'x' or 'y'")));
 }
 
+TEST_F(Planned, ACommunicatorWithinOneHostLeavesThePlanToOthers) {
+  Tagged tagged(with_plan(job("j")));
+  const auto& table = tagged.host.library().table<abi::ProfilerTable<6>>("ncclProfiler_v", 6);
+  void *context = nullptr, *handle = nullptr;
+  int wanted = 0;
+  table.init(&context, 0, &wanted, nullptr, /*hosts=*/1, 2, 0, nullptr);
+  abi::Event<6> event{.type = abi::kCollectiveEvent};
+  event.collective = {.function = "AllReduce", .count = 250'000, .data_type = "ncclFloat32"};
+  table.start_event(context, &handle, &event);
+  const auto first = tagged.host.communicator(), second = tagged.host.communicator();
+  EXPECT_THAT(tagged.tag_of({*first, Operation::allreduce, 1'000'000}), HasSubstr("position=0"));
+  EXPECT_THAT(tagged.tag_of({*second, Operation::allreduce, 1'000'000}), HasSubstr("position=-1"));
+  EXPECT_EQ(tagged.log.lines_with("fit nothing left in the plan").size(), 1U);
+}
+
 TEST_F(Planned, TheStaticPolicyIgnoresThePlan) {
   Tagged tagged(with_plan(job("j"), {{"RANK", "0"}, {"ECHELON_POLICY", "static"}}));
   EXPECT_THAT(tagged.tag_of({*tagged.host.communicator(), Operation::allreduce, 1'000'000}),

@@ -13,7 +13,7 @@ MEGABYTE = 1_000_000
 
 
 def two_ranks(arguments, prefix="", **variables):
-    """A shell command that runs `echelon bench` as a launcher would. `prefix` and values may use $r, the rank."""
+    """Shell text that starts `echelon bench` as a launcher would. The arguments may use $r, the rank."""
     settings = " ".join(f"{name}={value}" for name, value in variables.items())
     rank = f"{prefix} env RANK=$r WORLD_SIZE=2 {settings} {shlex.quote(launch.ECHELON)} bench {arguments}"
     return f"r=1; {rank} & other=$!; r=0; {rank}; wait $other"

@@ -82,18 +82,46 @@ TEST_F(Verbs, ACutLinkFailsBothEnds) {
   EXPECT_THAT(error_of([&] { link.finish({}, second); }), HasSubstr("is lost"));
 }
 
+TEST_F(Verbs, AnOutageOfTheSetUpNetworkAloneIsSurvived) {
+  const Variables impatient{
+      {"ECHELON_PEER_TIMEOUT", "2s"}, {"NCCL_IB_TIMEOUT", "17"}, {"NCCL_IB_RETRY_CNT", "6"}};
+  Host a(impatient), b(impatient, kNet, 1);
+  Link link(a, b);
+  const Change outage("tc qdisc add dev lo root netem loss 100%", "tc qdisc del dev lo root");
+  void* receive = link.receive({link.incoming(0, 100)});
+  for (int i = 0; i < 500; ++i, std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+    ASSERT_FALSE(b.net().test(receive, nullptr));
+  }
+  EXPECT_EQ(link.finish({link.send(link.outgoing(0, 100))}, receive)[0], 100);
+
+  receive = link.receive({link.incoming(0, 100)});
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));  // Its credit is acknowledged before the cut.
+  const Change cut("ip link set p1 nomaster", "ip link set p1 master br0");
+  EXPECT_THAT(error_of([&] { link.finish({}, receive); }), HasSubstr("retry counter exceeded"));
+}
+
+TEST_F(Verbs, MessagesShapedForAdaptiveRoutingArriveWhole) {
+  Host a({{"NCCL_IB_ADAPTIVE_ROUTING", "1"}, {"ECHELON_POLICY", "fair"}}), b({}, kNet, 1);
+  Link link(a, b, 9 << 20);
+  for (const int size : {0, 8192, 8193, 9 << 20}) {
+    EXPECT_EQ(link.transfer(size), size);
+    EXPECT_TRUE(link.arrived(0, size));
+  }
+}
+
 TEST_F(Verbs, CreditsPassASaturatedLowClass) {
-  // Towards rxe1, everything but DSCP 46 all but stands still.
-  const Change priorities(
-      "tc qdisc add dev p1 root handle 1: prio bands 2 priomap 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 && "
-      "tc qdisc add dev p1 parent 1:2 tbf rate 8kbit burst 8k limit 8m && "
-      "tc filter add dev p1 parent 1: protocol ip u32 match ip dsfield 0xb8 0xfc flowid 1:1",
-      "tc qdisc del dev p1 root");
   const Variables classes{{"ECHELON_DSCP", "46,0"}};
   Host a(classes), b(classes, kNet, 1);
   const auto here = a.communicator(), there = b.communicator();
   const Announced stuck(*here, Operation::allreduce), opposite(*there, Operation::allreduce);
   Link forward(a, b), backward(b, a);
+  // Towards rxe1, everything but DSCP 46 all but stands still. This is undone before the links
+  // close, since Soft-RoCE cannot destroy a queue pair whose packets are still queued.
+  const Change priorities(
+      "tc qdisc add dev p1 root handle 1: prio bands 2 priomap 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 && "
+      "tc qdisc add dev p1 parent 1:2 tbf rate 8kbit burst 8k limit 8m && "
+      "tc filter add dev p1 parent 1: protocol ip u32 match ip dsfield 0xb8 0xfc flowid 1:1",
+      "tc qdisc del dev p1 root");
   forward.receive({forward.incoming(0, 1 << 20)});
   void* saturating = forward.send(forward.outgoing(0, 1 << 20), &stuck);
   // This low-class message needs a credit and acknowledgements from across the saturated link.

@@ -46,7 +46,14 @@ class GateOnLink : public ::testing::TestWithParam<LinkKind> {
 
 TEST_P(GateOnLink, BulkAloneFillsTheLinkWithBoundedBytesInFlight) {
   EXPECT_GT(share(bulk_), 0.98);
-  EXPECT_LT(nic_.peak_in_flight, 1.3 * std::max(131072.0, 2.5 * round_trip_bytes_));
+  const double usual = 1.3 * std::max(131072.0, 2.5 * round_trip_bytes_);
+  EXPECT_LT(nic_.peak_in_flight, 2 * usual);  // A trial doubles the budget for a moment.
+  int above_usual = 0;
+  for (int i = 0; i < 100; ++i) {
+    nic_.run_for(span_ / 25);
+    above_usual += nic_.peak_in_flight > usual ? 1 : 0;
+  }
+  EXPECT_LE(above_usual, 10);
 }
 
 TEST_P(GateOnLink, UrgentTakesAllButTheFloor) {
@@ -106,6 +113,19 @@ TEST(Gate, IsContestedOnlyWhileOneCommunicatorCouldOvertakeAnother) {
   EXPECT_TRUE(gate.contested());
   gate.close(second);
   EXPECT_FALSE(gate.contested());
+}
+
+TEST(Gate, FillsAFastLinkWhoseUsualRoundTripIsFarAboveItsShortest) {
+  VirtualNic nic({400e9}, 3us);
+  VirtualNic::Flow& bulk = nic.add(1, kBulk, 200'000);
+  nic.add(2, kUrgent, 0);
+  nic.run_for(10'000'000);
+  bulk.round_trip = 25us;
+  bulk.backlog = kEndless;
+  nic.run_for(400'000'000);
+  nic.run_for(400'000'000);
+  EXPECT_GT(bulk.delivered, 380'000'000U);
+  EXPECT_LT(nic.peak_in_flight, 6'000'000U);
 }
 
 TEST(Gate, ServesDeadlinesInOrder) {

@@ -53,6 +53,10 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+inline std::ptrdiff_t entries_in(const char* folder) {
+  return std::distance(std::filesystem::directory_iterator(folder), std::filesystem::directory_iterator());
+}
+
 /// The message of whatever `action` throws; empty if it throws nothing.
 template <typename Action>
 std::string error_of(Action action) {

@@ -71,7 +71,7 @@ def run(command: Sequence[object], status: int | None = 0) -> "subprocess.Comple
         timeout=1000,
     )
     if status is not None and result.returncode != status:
-        output = (result.stdout + result.stderr)[-6000:]
+        output = result.stdout[-30_000:] + result.stderr[-6000:]
         raise RuntimeError(f"{' '.join(result.args)}\nexited with {result.returncode}:\n{output}")
     return result
 
