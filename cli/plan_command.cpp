@@ -25,16 +25,17 @@ int run_plan(const PlanOptions& options) {
   }
   if (!options.output.empty()) save_plan(plan, options.output);
 
+  if (scenario.topology_assumed) {
+    fmt::print(stderr, "The scenario has no topology, so each rank has its own {} link (--link-rate).\n",
+               to_string(link_rate));
+  }
+
   const sim::PlanView view{options.rank, options.all_rows};
   if (options.json) {
     fmt::print("{}", sim::plan_as_json(plan, view));
     return 0;
   }
   fmt::print("{}", sim::describe_plan(plan, view));
-  if (scenario.topology_assumed) {
-    fmt::print("The scenario has no topology, so each rank has its own {} link (--link-rate).\n",
-               to_string(link_rate));
-  }
   if (options.output.empty()) {
     fmt::print("Add -o FILE to write the plan.\n");
   } else {

@@ -64,7 +64,7 @@ void BudgetProbe::on_sample(double rate, double budget) {
   if (trial_budget_ > 0) {
     const bool helped = rate > kWorthwhileGain * rate_before_;
     if (helped) proven_ = Seconds{trial_budget_ / rate};
-    samples_between_trials_ = helped ? 1 : std::min(4 * samples_between_trials_, kMostSamplesBetweenTrials);
+    samples_between_trials_ = helped ? 1 : std::min(8 * samples_between_trials_, kMostSamplesBetweenTrials);
     trial_budget_ = 0;
   } else if (budget < kAmple.count() * rate) {
     trial_budget_ = 2 * budget;

@@ -52,7 +52,8 @@ JobPlan plan_job(const Job& job, const Topology& topology, int traffic_classes) 
          .flow = flow,
          .start = to_nanoseconds(timeline.start[index]),
          .ideal_finish = ideal_finish,
-         .slack = to_nanoseconds(timeline.latest_finish[index] - plan.flows[flow].reference - ideal_finish),
+         .slack = to_nanoseconds(
+             std::max(timeline.latest_finish[index] - plan.flows[flow].reference - ideal_finish, Seconds{0})),
          .traffic_class = traffic_class_of(timeline, index, traffic_classes)});
   }
   std::stable_sort(plan.transfers.begin(), plan.transfers.end(),

@@ -25,7 +25,9 @@ YamlField YamlField::load(const std::filesystem::path& path) {
   return parse(read_input_file(path, kLargestFile), path.string());
 }
 
-YamlField YamlField::parse(const std::string& text, const std::string& file) {
+YamlField YamlField::parse(std::string text, const std::string& file) {
+  // YAML allows a lone carriage return to end a line, and yaml-cpp does not.
+  if (text.find('\n') == std::string::npos) std::replace(text.begin(), text.end(), '\r', '\n');
   constexpr std::size_t kEntriesFromAliases = 2'000'000;
   YAML::Node root;
   try {
@@ -34,9 +36,12 @@ YamlField YamlField::parse(const std::string& text, const std::string& file) {
     throw InputError({file, error.mark.line + 1},
                      fmt::format("nested more than {} levels deep", error.depth()));
   } catch (const YAML::Exception& error) {
-    const bool tabs = text.find("\n\t") != std::string::npos;
-    throw InputError({file, error.mark.line + 1}, "not valid YAML: " + printable(error.msg) +
-                                                      (tabs ? "; indent with spaces, not tabs" : ""));
+    const char* remedy = text.find("\n\t") != std::string::npos ? "; indent with spaces, not tabs"
+                         : text.find("\u00a0") != std::string::npos
+                             ? "; replace its no-break spaces with plain ones"
+                         : text.find("```") != std::string::npos ? "; remove the ``` lines"
+                                                                 : "";
+    throw InputError({file, error.mark.line + 1}, "not valid YAML: " + printable(error.msg) + remedy);
   }
   if (root.IsNull()) throw InputError({file}, "is empty");
   return {std::make_shared<Document>(Document{file, text.size() + kEntriesFromAliases}), root, "the file"};

@@ -23,7 +23,7 @@ class YamlField {
   static constexpr Bytes kLargestFile{64'000'000};
 
   static YamlField load(const std::filesystem::path& path);
-  static YamlField parse(const std::string& text, const std::string& file);
+  static YamlField parse(std::string text, const std::string& file);
 
   SourceLine where() const;
   [[noreturn]] void fail(const std::string& cause) const;

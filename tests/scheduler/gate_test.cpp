@@ -86,13 +86,13 @@ TEST_P(GateOnLink, AStuckPeerOrAStoppedThreadHoldsNobodyForLong) {
     nic_.run_for(span_ / 4);
     nic_.run_for(span_);
     EXPECT_GT(share(bulk_), 0.97);
-    EXPECT_LT(nic_.peak_in_flight, 4 * nic_.gate.budget());
+    EXPECT_LT(nic_.peak_in_flight, 4 * nic_.peak_budget_ever);
     *working = true;
   }
 }
 
 TEST_P(GateOnLink, DelayedAcknowledgementsCostLittle) {
-  bulk_.round_trip = std::chrono::duration_cast<Nanoseconds>(Bytes{2 * nic_.gate.budget()} / GetParam().rate);
+  bulk_.round_trip = std::chrono::duration_cast<Nanoseconds>(Bytes{2 * nic_.least_budget} / GetParam().rate);
   nic_.run_for(span_);
   EXPECT_GT(share(bulk_), 0.8);
 }

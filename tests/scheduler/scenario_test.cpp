@@ -122,6 +122,8 @@ TEST(Scenario, OrdinaryVariationsGiveTheSamePlan) {
   std::string windows = "\xef\xbb\xbf";
   for (const char letter : clean) windows += letter == '\n' ? "\r\n" : std::string(1, letter);
   EXPECT_EQ(plan_text(folder.write("windows.yaml", windows)), expected);
+  std::erase(windows, '\n');
+  EXPECT_EQ(plan_text(folder.write("carriage-returns.yaml", windows)), expected);
   folder.write("cluster.yaml", "Hosts: [a, b]\nLINKS:\n- {between: [a, b], rate: 1 GB/s}");
   EXPECT_EQ(plan_text(folder.write("typed.yaml", R"(---
 Topology: cluster.yaml

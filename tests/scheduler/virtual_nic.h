@@ -36,18 +36,24 @@ class VirtualNic {
     return flow;
   }
 
-  /// Runs for as long as the link needs for `bytes`. Deliveries and the peak count from here.
+  /// Runs for as long as the link needs for `bytes`. Deliveries, the peak in flight and the least budget
+  /// count from here.
   void run_for(std::uint64_t bytes) {
     for (Flow& flow : flows_) flow.delivered = 0;
     peak_in_flight = 0;
+    least_budget = kEndless;
     for (const Nanoseconds end = now_ + time_of(bytes, rate_); now_ < end; now_ += tick_) {
       for (Flow& flow : flows_) poll(flow);
       peak_in_flight = std::max(peak_in_flight, gate.in_flight());
+      least_budget = std::min(least_budget, gate.budget());
+      peak_budget_ever = std::max(peak_budget_ever, gate.budget());
     }
   }
 
   Gate gate;
   std::uint64_t peak_in_flight = 0;
+  std::uint64_t least_budget = 0;
+  std::uint64_t peak_budget_ever = 0;
 
  private:
   static Nanoseconds time_of(std::uint64_t bytes, BitRate rate) {
