@@ -80,7 +80,7 @@ class PipelineBuilder {
     std::vector<TaskIndex> by_column(columns_);
     for (int shard = 0; shard < job_.shards; ++shard) {
       const std::string group = fmt::format("dp{}", stage * job_.shards + shard);
-      Task task{.id = name + "@" + group, .transfer = Transfer{kind, size, group}};
+      Task task{.id = fmt::format("{}@{}", name, group), .transfer = Transfer{kind, size, group}};
       for (int column = shard; column < columns_; column += job_.shards) {
         task.ranks.push_back(rank_of(stage, column));
         task.after.push_back(*latest_[rank_of(stage, column)]);

@@ -76,7 +76,7 @@ class Order : public ::testing::Test {
   std::vector<std::string> totals() {
     one_.reset();
     two_.reset();
-    const std::vector<std::string> lines = log_.lines_with("closed connection");
+    std::vector<std::string> lines = log_.lines_with("closed connection");
     EXPECT_FALSE(lines.empty());
     return lines;
   }

@@ -50,7 +50,7 @@ TEST_P(GateOnLink, BulkAloneFillsTheLinkWithBoundedBytesInFlight) {
   EXPECT_LT(nic_.peak_in_flight, 2 * usual);  // A trial doubles the budget for a moment.
   int above_usual = 0;
   for (int i = 0; i < 100; ++i) {
-    nic_.run_for(span_ / 25);
+    nic_.run_for(span_ / 8);
     above_usual += nic_.peak_in_flight > usual ? 1 : 0;
   }
   EXPECT_LE(above_usual, 10);
