@@ -72,7 +72,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text text) { s.job = text; }},
     {"ECHELON_RANK", "integer", "",
      "This process's global rank. Otherwise RANK, OMPI_COMM_WORLD_RANK, PMI_RANK or SLURM_PROCID gives it.",
-     [](Settings& s, Text text) { s.rank = integer(text, 0, kHighestRank); }},
+     [](Settings&, Text text) { integer(text, 0, kHighestRank); }},  // launcher_rank() reads it.
     {"ECHELON_DSCP", "list of 0-63", "", "Each traffic class's DSCP, most urgent first, such as 46,26,0.",
      [](Settings& s, Text text) { s.dscp = class_list(text, 63); }},
     {"ECHELON_SL", "list of 0-15", "", "Each traffic class's service level, most urgent first. Verbs only.",

@@ -19,7 +19,6 @@ struct Settings {
   Policy policy{};
   std::string plan;
   std::string job;
-  std::optional<int> rank;
   std::vector<int> dscp;
   std::vector<int> service_levels;
   GateConfig gate;
