@@ -3,18 +3,17 @@ import dataclasses
 import json
 import sys
 
-from bench import overtake, pipeline
+from bench import engine, overtake, pipeline, policies
 from bench.options import Options
 from bench.results import table
 from tests.testbed import nccl
 
-BENCHMARKS = {"overtake": overtake.run, "pipeline": pipeline.run}
+UNDER_NCCL = {"overtake": overtake.run, "pipeline": pipeline.run}
+BENCHMARKS = {**UNDER_NCCL, "policies": policies.run, "engine": engine.run}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="./dev bench", description="Measures Echelon beside NCCL's own transports."
-    )
+    parser = argparse.ArgumentParser(prog="./dev bench", description="Measures Echelon beside its peers.")
     parser.add_argument("name", choices=BENCHMARKS)
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
     parser.add_argument(
@@ -30,7 +29,7 @@ def main() -> int:
     arguments = parser.parse_args()
 
     release = arguments.nccl or nccl.newest()
-    if release is None or nccl.library(release) is None:
+    if arguments.name in UNDER_NCCL and (release is None or nccl.library(release) is None):
         print(
             "bench: that needs an NCCL library; install micromamba or conda so that ./dev can fetch one",
             file=sys.stderr,
@@ -39,12 +38,15 @@ def main() -> int:
     transports = [arguments.transport] if arguments.transport else ["tcp", "verbs"]
     try:
         results = BENCHMARKS[arguments.name](
-            Options(release, arguments.runs, transports, arguments.congestion)
+            Options(release or "", arguments.runs, transports, arguments.congestion)
         )
     except RuntimeError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 2
-    report = {"nccl": release, "results": [dataclasses.asdict(result) for result in results]}
+    report = {
+        "nccl": release if arguments.name in UNDER_NCCL else None,
+        "results": [dataclasses.asdict(result) for result in results],
+    }
     print(json.dumps(report) if arguments.json else table(results))
     return 0
 

@@ -8,15 +8,18 @@
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/locations.h"
+#include "cli/scenario_input.h"
 #include "nccl-plugin/base/settings.h"
 #include "nccl-plugin/driver/launcher.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
+#include "sim/compare/lone_operation.h"
 
 namespace echelon::cli {
 namespace {
 
 constexpr int kWrongDataStatus = 1;
+constexpr int kMostLocalRanks = 256;
 
 /// In nccl-tests a bare K, M or G is binary.
 Bytes size_of(const std::string& text) {
@@ -61,9 +64,44 @@ void check_memory(Bytes largest, int local_ranks) {
 
 int local_rank(const driver::Bootstrap& bootstrap) {
   for (const char* name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-    if (const auto rank = plugin::environment_integer(name, 0, 1 << 20)) return *rank;
+    if (const auto rank = plugin::environment_integer(name, 0, kMostRanks)) return *rank;
   }
   return bootstrap.rank();
+}
+
+/// Prints the rows as they come, unless this rank is silent. Returns the exit status.
+int run_sweep(BenchReport report, const driver::Sweep& sweep, const BenchOptions& options, bool silent,
+              const std::function<driver::SweepRow(Bytes)>& measure) {
+  const auto show = [&](const std::string& text, bool wanted) {
+    if (silent || !wanted) return;
+    fmt::print("{}", text);
+    std::fflush(stdout);
+  };
+  show(report.header(), !options.json);
+  for (int cycle = 0; cycle < options.cycles; ++cycle) {
+    for (const Bytes size : sweep.sizes) show(report.add(measure(size)), !options.json);
+  }
+  show(options.json ? report.json() : report.footer(), true);
+  if (silent) return 0;
+  if (!options.json_file.empty() && !(std::ofstream(options.json_file) << report.json() << std::flush)) {
+    throw InputError({options.json_file}, "cannot be written");
+  }
+  return report.wrong() == 0 ? 0 : kWrongDataStatus;
+}
+
+int run_simulated(const driver::Sweep& sweep, const BenchOptions& options) {
+  Topology topology =
+      load_topology(*options.simulated_topology, scenario_options(), {{options.ranks.value_or(0)}});
+  const int ranks = options.ranks.value_or(static_cast<int>(topology.gpu_count()));
+  sim::LoneOperation operation(std::move(topology), sweep.kind, ranks);
+  const BenchReport report(options.collective, sweep, ranks, *options.simulated_topology, true);
+  return run_sweep(report, sweep, options, false, [&](Bytes size) {
+    driver::SweepRow row = sweep.row_for(size, ranks);
+    row.in_place = sweep.measurement_of(row.size, ranks, operation.time_of(row.size));
+    row.in_place.wrong = 0;
+    row.out_of_place = row.in_place;
+    return row;
+  });
 }
 
 int run_rank(driver::Bootstrap& bootstrap, driver::Sweep sweep, const BenchOptions& options) {
@@ -74,22 +112,8 @@ int run_rank(driver::Bootstrap& bootstrap, driver::Sweep sweep, const BenchOptio
   sweep.device = options.device.value_or(local_rank(bootstrap));
   driver::SweepRunner runner(library, bootstrap, sweep);
 
-  BenchReport report(options.collective, sweep, bootstrap.ranks(), runner.device_name());
-  const auto show = [&](const std::string& text, bool wanted) {
-    if (bootstrap.rank() != 0 || !wanted) return;
-    fmt::print("{}", text);
-    std::fflush(stdout);
-  };
-  show(report.header(), !options.json);
-  for (int cycle = 0; cycle < options.cycles; ++cycle) {
-    for (const Bytes size : sweep.sizes) show(report.add(runner.measure(size)), !options.json);
-  }
-  show(options.json ? report.json() : report.footer(), true);
-  if (bootstrap.rank() != 0) return 0;
-  if (!options.json_file.empty() && !(std::ofstream(options.json_file) << report.json() << std::flush)) {
-    throw InputError({options.json_file}, "cannot be written");
-  }
-  return report.wrong() == 0 ? 0 : kWrongDataStatus;
+  return run_sweep({options.collective, sweep, bootstrap.ranks(), runner.device_name(), false}, sweep,
+                   options, bootstrap.rank() != 0, [&](Bytes size) { return runner.measure(size); });
 }
 
 }  // namespace
@@ -103,6 +127,7 @@ int run_bench(const BenchOptions& options) {
                             .operations_per_iteration = options.operations_per_iteration,
                             .checks = options.checks,
                             .average = static_cast<driver::Sweep::Average>(options.average)};
+  if (options.simulated_topology) return run_simulated(sweep, options);
   if (!options.transport.empty()) setenv("ECHELON_TRANSPORT", options.transport.c_str(), 1);
   plugin::Settings::from_environment();  // A mistake is reported once, not by every rank.
 
@@ -114,6 +139,9 @@ int run_bench(const BenchOptions& options) {
                                  *options.ranks, launched));
   }
   const int local_ranks = launched > 1 ? 1 : options.ranks.value_or(2);
+  if (local_ranks > kMostLocalRanks)
+    throw InputError(
+        fmt::format("--ranks: at most {} run on one host; use a launcher or --simulate", kMostLocalRanks));
   check_memory(sweep.sizes.back(), local_ranks);
   return launched > 1 ? driver::run_launched_rank(options.master, timeout, main)
                       : driver::run_local_ranks(local_ranks, timeout, main);

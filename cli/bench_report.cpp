@@ -2,12 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include "scheduler/base/text.h"
+#include "sim/report/json.h"
 
 namespace echelon::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using sim::Json;
 
 double microseconds(Seconds time) { return time.count() * 1e6; }
 
@@ -28,16 +29,22 @@ Json json_of(const driver::Measurement& measured) {
 
 }  // namespace
 
-BenchReport::BenchReport(std::string collective, const driver::Sweep& sweep, int ranks, std::string device)
-    : collective_(std::move(collective)), sweep_(sweep), ranks_(ranks), device_(std::move(device)) {}
+BenchReport::BenchReport(std::string collective, const driver::Sweep& sweep, int ranks, std::string device,
+                         bool simulated)
+    : collective_(std::move(collective)),
+      sweep_(sweep),
+      ranks_(ranks),
+      device_(std::move(device)),
+      simulated_(simulated) {}
 
 std::string BenchReport::header() const {
   const std::string titles = fmt::format("{:>10} {:>7} {:>7} {:>6}", "time", "algbw", "busbw", "#wrong");
   const std::string units = fmt::format("{:>10} {:>7} {:>7} {:>6}", "(us)", "(GB/s)", "(GB/s)", "");
-  return fmt::format(
-             "# echelon bench {}: {} ranks on host memory, rank 0 on {}; warmup iters: {} iters: {} "
-             "validation: {}\n#\n",
-             collective_, ranks_, device_, sweep_.warm_ups, sweep_.iterations, sweep_.checks) +
+  const std::string setting =
+      simulated_ ? "simulated on " + printable(device_)
+                 : fmt::format("on host memory, rank 0 on {}; warmup iters: {} iters: {} validation: {}",
+                               device_, sweep_.warm_ups, sweep_.iterations, sweep_.checks);
+  return fmt::format("# echelon bench {}: {} ranks {}\n#\n", collective_, ranks_, setting) +
          fmt::format("#{:45} {:^33} {:^33} {:>19}\n", "", "out-of-place", "in-place", "out-of-place") +
          fmt::format("#{:>11} {:>12} {:>7} {:>6} {:>5} {} {} {:>10} {:>10}\n", "size", "count", "type",
                      "redop", "root", titles, titles, "median", "p99") +
@@ -69,8 +76,9 @@ double BenchReport::mean_bus_bandwidth() const {
 }
 
 std::string BenchReport::footer() const {
-  const std::string verdict =
-      sweep_.checks == 0 ? "not checked" : fmt::format("{} {}", wrong(), wrong() == 0 ? "OK" : "FAILED");
+  const std::string verdict = sweep_.checks == 0 || simulated_
+                                  ? "not checked"
+                                  : fmt::format("{} {}", wrong(), wrong() == 0 ? "OK" : "FAILED");
   return fmt::format("# Out of bounds values : {}\n# Avg bus bandwidth    : {:.4g}\n", verdict,
                      mean_bus_bandwidth());
 }
@@ -83,10 +91,11 @@ std::string BenchReport::json() const {
     entry["in_place"] = json_of(row.in_place);
     rows.push_back(std::move(entry));
   }
-  const Json object = {{"collective", collective_}, {"ranks", ranks_},
-                       {"device", device_},         {"type", sweep_.elements.type},
-                       {"rows", std::move(rows)},   {"avg_busbw", mean_bus_bandwidth()}};
-  return object.dump() + "\n";
+  const Json object = {
+      {"collective", collective_},        {"ranks", ranks_},         {"device", device_},
+      {"type", sweep_.elements.type},     {"simulated", simulated_}, {"rows", std::move(rows)},
+      {"avg_busbw", mean_bus_bandwidth()}};
+  return sim::to_line(object);
 }
 
 }  // namespace echelon::cli

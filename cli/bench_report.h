@@ -10,7 +10,9 @@ namespace echelon::cli {
 /// A sweep in nccl-tests' columns, with the median and p99 completion times after them.
 class BenchReport {
  public:
-  BenchReport(std::string collective, const driver::Sweep& sweep, int ranks, std::string device);
+  /// In a simulated sweep `device` is the topology.
+  BenchReport(std::string collective, const driver::Sweep& sweep, int ranks, std::string device,
+              bool simulated);
 
   std::string header() const;
   /// Keeps the row and returns its line.
@@ -26,6 +28,7 @@ class BenchReport {
   const driver::Sweep& sweep_;
   int ranks_;
   std::string device_;
+  bool simulated_;
   std::vector<driver::SweepRow> rows_;
 };
 

@@ -4,16 +4,46 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace echelon::cli {
 
-struct PlanOptions {
-  std::string scenario;
-  std::string output;
-  int classes = 4;
+/// What `plan` and `sim` share.
+struct ScenarioFlags {
+  std::string file;
+  std::optional<std::string> topology;
   std::string link_rate = "200Gbps";
+  int classes = 4;
+  std::string floor = "90%";
+  double effort = 1;
+  bool no_phases = false;
+  std::optional<std::string> window;
+  std::optional<std::string> overlap_slowdown;
+  std::optional<std::string> jitter;
+  std::optional<int> seed;
+};
+
+struct PlanOptions {
+  ScenarioFlags scenario;
+  std::string output;
   std::optional<int> rank;
   bool all_rows = false;
+  bool json = false;
+};
+
+struct SimOptions {
+  ScenarioFlags scenario;
+  std::vector<std::string> policies = {"fair,echelon"};
+  std::string enforce = "plugin";
+  int trials = 0;
+  bool timing = false;
+  bool all_rows = false;
+  bool json = false;
+};
+
+struct TopoOptions {
+  std::string topology;
+  int gpus = 0;
   bool json = false;
 };
 
@@ -37,6 +67,7 @@ struct BenchOptions {
   std::string plugin;
   std::string master;
   std::optional<int> device;
+  std::optional<std::string> simulated_topology;
   bool json = false;
   std::string json_file;
 };
@@ -50,6 +81,8 @@ struct DemoOptions {
 
 // Each returns the exit status, and throws InputError for a user's mistake.
 int run_plan(const PlanOptions& options);
+int run_sim(const SimOptions& options);
+int run_topo(const TopoOptions& options);
 int run_bench(const BenchOptions& options);
 int run_demo(const DemoOptions& options);
 

@@ -7,19 +7,20 @@
 
 #include "cli/commands.h"
 #include "cli/locations.h"
+#include "cli/scenario_input.h"
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/driver/job_player.h"
 #include "nccl-plugin/driver/launcher.h"
 #include "nccl-plugin/driver/sweep.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
+#include "scheduler/job/lanes.h"
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/plan/planner.h"
 
 namespace echelon::cli {
 namespace {
 
-constexpr int kMostRanks = 16;
+constexpr int kMostPlayedRanks = 16;
 
 /// A path to a file in memory, which child processes share and which goes with this process.
 std::string memory_file() {
@@ -28,11 +29,11 @@ std::string memory_file() {
   return fmt::format("/proc/self/fd/{}", descriptor);
 }
 
-BitRate link_rate_of(const Topology& topology, NodeIndex host) {
+BitRate link_rate_of(const Topology& topology, GpuIndex gpu) {
   for (const Link& link : topology.links()) {
-    if (link.from == host) return link.rate;
+    if (link.from == topology.nic_of(gpu)) return link.rate;
   }
-  throw InputError("host " + quote(topology.names()[host]) + " has no link");
+  throw InputError("host " + quote(topology.host_of(gpu).name) + " has no link");
 }
 
 /// The median iteration. Each run has its own processes, as the plugin reads its settings once.
@@ -45,7 +46,8 @@ Seconds play(const Scenario& scenario, const char* policy, const DemoOptions& op
         setenv("ECHELON_TCP_PACE", fmt::format("{}bps", rate.bits_per_second).c_str(), 1);
         setenv("ECHELON_POLICY", policy, 1);
         const driver::PluginLibrary library(plugin_path(options.plugin));
-        driver::JobPlayer player(library, bootstrap, job.graph);
+        const JobGraph graph = unfolded(job.graph);
+        driver::JobPlayer player(library, bootstrap, graph);
         player.play_iteration(true);
         std::vector<Seconds> times(options.iterations);
         for (Seconds& time : times) time = player.play_iteration(false);
@@ -63,12 +65,13 @@ Seconds play(const Scenario& scenario, const char* policy, const DemoOptions& op
 int run_demo(const DemoOptions& options) {
   const std::string file =
       options.scenario.empty() ? (data_folder() / "examples/demo.yaml").string() : options.scenario;
-  const Scenario scenario = load_scenario(file, {{data_folder() / "topologies"}});
+  const Scenario scenario = load_scenario(file, scenario_options());
   const Job& job = scenario.jobs[0];
-  if (scenario.jobs.size() != 1 || job.graph.rank_count() > kMostRanks) {
-    throw InputError({file}, fmt::format("the demo plays one job of at most {} ranks", kMostRanks));
+  if (scenario.jobs.size() != 1 || job.graph.rank_count() > kMostPlayedRanks) {
+    throw InputError({file}, fmt::format("the demo plays one job of at most {} ranks", kMostPlayedRanks));
   }
-  const Plan plan = make_plan(scenario, 1);
+  const sim::Model model(scenario);
+  const Plan plan = sim::plan_of(model, sim::search_plan(model, {.classes = 1, .effort = 0.1}));
   const std::string plan_file = memory_file();
   save_plan(plan, plan_file);
   setenv("ECHELON_PLAN", plan_file.c_str(), 1);

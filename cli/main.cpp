@@ -2,7 +2,10 @@
 #include <cstdio>
 
 #include "cli/commands.h"
+#include "scheduler/base/text.h"
+#include "scheduler/job/task.h"
 #include "scheduler/plan/plan.h"
+#include "scheduler/policy/policy.h"
 
 namespace echelon::cli {
 namespace {
@@ -10,13 +13,57 @@ namespace {
 constexpr int kErrorStatus = 2;
 constexpr int kMany = 1'000'000;
 
+void add_scenario_flags(CLI::App& command, ScenarioFlags& flags) {
+  command.add_option("SCENARIO", flags.file, "A scenario in YAML")->required();
+  command.add_option("--topology", flags.topology, "A name or a file, in place of the scenario's own");
+  command.add_option("--link-rate", flags.link_rate, "Each rank's link, if the scenario has no topology");
+  command.add_option("--classes", flags.classes, "Traffic classes that the switches have; 1 for none")
+      ->check(CLI::Range(1, kMostTrafficClasses));
+  command.add_option("--floor", flags.floor,
+                     "No job may fall below this share of its speed under fair sharing");
+  command.add_option("--effort", flags.effort, "Scales the plan search; 0 tries only fixed rules")
+      ->check(CLI::Range(0.0, 1000.0));
+  command.add_flag("--no-phases", flags.no_phases, "Do not let jobs take turns by the hosts' clocks");
+  command.add_option("--window", flags.window,
+                     "Post receives late; a send stalls after this much, such as 4MiB");
+  command.add_option("--overlap-slowdown", flags.overlap_slowdown,
+                     "What a collective costs the compute beside it, such as 10%");
+}
+
+CLI::App* add_sim(CLI::App& app, SimOptions& options) {
+  CLI::App* sim = app.add_subcommand("sim", "Predict what ordering would gain in a scenario");
+  add_scenario_flags(*sim, options.scenario);
+  sim->add_option("--policy", options.policies, "A list of " + join(policy_names()) + "; or all")
+      ->allow_extra_args(false);
+  sim->add_option("--enforce", options.enforce, "What the plugin can do, or the fluid model")
+      ->transform(CLI::IsMember({"plugin", "ideal"}, CLI::ignore_case));
+  sim->add_option("--jitter", options.scenario.jitter, "The standard deviation of compute times, such as 5%");
+  sim->add_option("--seed", options.scenario.seed, "For the jitter")->check(CLI::NonNegativeNumber);
+  sim->add_option("--trials", options.trials, "Further runs, with jitter and other start times")
+      ->check(CLI::Range(0, 1000));
+  sim->add_flag("--timing", options.timing, "Also say how long planning and simulating took");
+  sim->add_flag("--all", options.all_rows, "List every link and EchelonFlow");
+  sim->add_flag("--json", options.json, "Print one JSON object instead of tables");
+  sim->footer(
+      "Examples:\n  echelon sim examples/two-jobs.yaml\n"
+      "  echelon sim examples/gpt-pipeline.yaml --policy all --enforce ideal --trials 8");
+  return sim;
+}
+
+CLI::App* add_topo(CLI::App& app, TopoOptions& options) {
+  CLI::App* topo = app.add_subcommand("topo", "Summarise and check a topology");
+  topo->add_option("TOPOLOGY", options.topology, "A name, or a topology's or a scenario's file")->required();
+  topo->add_option("--gpus", options.gpus, "Grow a named cluster to hold so many")
+      ->check(CLI::Range(0, kMostRanks));
+  topo->add_flag("--json", options.json, "Print one JSON object instead of text");
+  topo->footer("Example:\n  echelon topo dgx-h100 --gpus 1024");
+  return topo;
+}
+
 CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
   CLI::App* plan = app.add_subcommand("plan", "Work out the order in which a job's transfers should finish");
-  plan->add_option("SCENARIO", options.scenario, "A scenario in YAML")->required();
+  add_scenario_flags(*plan, options.scenario);
   plan->add_option("-o,--output", options.output, "Write the plan to this file, for ECHELON_PLAN");
-  plan->add_option("--classes", options.classes, "Traffic classes to plan for")
-      ->check(CLI::Range(1, kMostTrafficClasses));
-  plan->add_option("--link-rate", options.link_rate, "Each rank's link, if the scenario has no topology");
   plan->add_option("--rank", options.rank, "Show only what this rank sends")->check(CLI::NonNegativeNumber);
   plan->add_flag("--all", options.all_rows, "Do not cut long tables");
   plan->add_flag("--json", options.json, "Print one JSON object instead of tables");
@@ -31,7 +78,9 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
                    "allreduce, allgather, reducescatter, alltoall or sendrecv")
       ->required();
   bench->add_option("--ranks", options.ranks, "Local ranks to start (2), unless a launcher started this one")
-      ->check(CLI::Range(1, 256));
+      ->check(CLI::Range(1, kMostRanks));
+  bench->add_option("--simulate", options.simulated_topology,
+                    "Predict the sweep on this topology, by default on all its GPUs");
   bench->add_option("-b,--minbytes", options.least, "First size; K, M and G are binary, as in nccl-tests");
   bench->add_option("-e,--maxbytes", options.most, "Last size");
   bench->add_option("-i,--stepbytes", options.step, "Added to the size at each step");
@@ -68,6 +117,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
                     "The library to load instead of the one built with this command");
   bench->footer(
       "Examples:\n  echelon bench allreduce --ranks 4 -b 8 -e 64M -f 4\n"
+      "  echelon bench allreduce --simulate dgx-a100 --ranks 64 -b 1M -e 1G -f 4\n"
       "  srun -N 8 echelon bench alltoall -b 1M -e 1G -f 2 --transport verbs");
   return bench;
 }
@@ -91,9 +141,13 @@ int run(int count, char** arguments) {
   app.set_version_flag("--version", "echelon " ECHELON_VERSION);
   app.option_defaults()->always_capture_default();
   app.require_subcommand(0, 1);
+  SimOptions sim;
+  TopoOptions topo;
   PlanOptions plan;
   BenchOptions bench;
   DemoOptions demo;
+  const CLI::App* sim_command = add_sim(app, sim);
+  const CLI::App* topo_command = add_topo(app, topo);
   const CLI::App* plan_command = add_plan(app, plan);
   const CLI::App* bench_command = add_bench(app, bench);
   const CLI::App* demo_command = add_demo(app, demo);
@@ -102,6 +156,8 @@ int run(int count, char** arguments) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kErrorStatus;
   }
+  if (sim_command->parsed()) return run_sim(sim);
+  if (topo_command->parsed()) return run_topo(topo);
   if (plan_command->parsed()) return run_plan(plan);
   if (bench_command->parsed()) return run_bench(bench);
   if (demo_command->parsed()) return run_demo(demo);

@@ -2,33 +2,36 @@
 
 #include <algorithm>
 
-#include "cli/commands.h"
-#include "cli/locations.h"
+#include "cli/progress_bar.h"
+#include "cli/scenario_input.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/plan/planner.h"
 #include "sim/report/plan_report.h"
 
 namespace echelon::cli {
+namespace {
+
+Plan search(const Scenario& scenario, sim::SearchOptions options) {
+  ProgressBar bar;
+  options.on_progress = [&](double share) { bar.show("planning", share); };
+  const sim::Model model(scenario);
+  return sim::plan_of(model, sim::search_plan(model, options));
+}
+
+}  // namespace
 
 int run_plan(const PlanOptions& options) {
   std::error_code absent;
-  if (std::filesystem::equivalent(options.scenario, options.output, absent)) {
+  if (std::filesystem::equivalent(options.scenario.file, options.output, absent)) {
     throw InputError({options.output}, "is the scenario itself; give the plan another name");
   }
-  const BitRate link_rate = parse_rate(options.link_rate);
-  const Scenario scenario = load_scenario(options.scenario, {{data_folder() / "topologies"}, link_rate});
-  const Plan plan = make_plan(scenario, options.classes);
-  if (options.rank && std::none_of(plan.jobs.begin(), plan.jobs.end(),
-                                   [&](const JobPlan& job) { return *options.rank < job.rank_count; })) {
+  const Scenario scenario = read_scenario(options.scenario);
+  if (options.rank && std::none_of(scenario.jobs.begin(), scenario.jobs.end(),
+                                   [&](const Job& job) { return *options.rank < job.graph.rank_count(); })) {
     throw InputError(fmt::format("--rank: no job has a rank {}", *options.rank));
   }
+  const Plan plan = search(scenario, search_options(options.scenario));
   if (!options.output.empty()) save_plan(plan, options.output);
-
-  if (scenario.topology_assumed) {
-    fmt::print(stderr, "The scenario has no topology, so each rank has its own {} link (--link-rate).\n",
-               to_string(link_rate));
-  }
 
   const sim::PlanView view{options.rank, options.all_rows};
   if (options.json) {

@@ -1,7 +1,7 @@
 add_library(echelon_plugin_parts STATIC
   base/log.cpp base/name_filter.cpp base/settings.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
-  tagging/operation_ring.cpp tagging/tagger.cpp
+  tagging/operation_ring.cpp tagging/tagger.cpp tagging/turnstile.cpp
   core/connection.cpp core/handshake.cpp core/network.cpp core/receiver.cpp core/runtime.cpp core/sender.cpp
   tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
   verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp verbs/queue_pairs.cpp verbs/verbs_settings.cpp

@@ -2,14 +2,16 @@
 add_library(echelon_core STATIC
   base/fmt_runtime.cpp base/input_file.cpp base/text.cpp base/units.cpp
   job/transfer_kind.cpp
-  gate/gate.cpp gate/link_estimate.cpp gate/urgency.cpp
+  gate/cadence.cpp gate/gate.cpp gate/link_estimate.cpp gate/urgency.cpp
   plan/plan_file.cpp plan/plan_matcher.cpp)
 target_link_libraries(echelon_core PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(echelon_scheduler STATIC
-  topology/topology.cpp
-  job/job_graph.cpp job/pipeline.cpp
-  plan/echelon_flow.cpp plan/planner.cpp plan/timeline.cpp
-  scenario/described_job.cpp scenario/explicit_job.cpp scenario/scenario.cpp
-  scenario/topology_reader.cpp scenario/yaml_field.cpp)
+  topology/generators.cpp topology/router.cpp topology/topology.cpp
+  job/data_parallel.cpp job/job_graph.cpp job/lanes.cpp job/multigrid.cpp job/pipeline_schedule.cpp
+  job/stage_writer.cpp job/training.cpp
+  plan/echelon_flow.cpp plan/job_order.cpp plan/planner.cpp plan/timeline.cpp
+  policy/coflow_order.cpp policy/crux.cpp policy/policy.cpp
+  scenario/described_job.cpp scenario/explicit_job.cpp scenario/generated_topology.cpp scenario/placement.cpp
+  scenario/scenario.cpp scenario/topology_reader.cpp scenario/yaml_field.cpp)
 target_link_libraries(echelon_scheduler PUBLIC echelon_core Boost::headers PRIVATE yaml-cpp)

@@ -33,7 +33,7 @@ function(add_gtest name)
   target_compile_options(${name} PRIVATE -O0 -Wno-sign-compare)
 endfunction()
 
-add_gtest(scheduler_tests LIBRARIES echelon_scheduler SOURCES
+add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
   scheduler/echelon_flow_test.cpp scheduler/gate_test.cpp scheduler/pipeline_test.cpp
   scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/units_test.cpp)
 add_gtest(plugin_tests LIBRARIES echelon_driver SOURCES

@@ -37,6 +37,7 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   // Asked first, so that a declined send leaves no announcement behind for the next one to find.
   const Tag tag = tagger_.tag_of_send(step);
   if (credits_.empty()) wire_->poll(*this, true);
+  if (tagger_.is_early(tag)) return nullptr;
   if (free_sends_.empty() && sends_.size() == kMostOpenSends) return nullptr;
   std::optional<Chunk> whole = claim_target(buffer);
   if (!whole) return nullptr;

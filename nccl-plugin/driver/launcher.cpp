@@ -14,6 +14,7 @@
 #include "nccl-plugin/base/settings.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
+#include "scheduler/job/task.h"
 
 namespace echelon::driver {
 namespace {
@@ -22,8 +23,6 @@ using plugin::Address;
 using plugin::environment;
 using plugin::environment_integer;
 using plugin::Socket;
-
-constexpr int kMostRanks = 1 << 20;
 
 [[noreturn]] void be_child(int index, pid_t parent, const std::function<int(int)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);

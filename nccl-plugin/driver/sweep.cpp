@@ -33,6 +33,17 @@ Seconds percentile(std::vector<Seconds> values, double fraction) {
                 1];
 }
 
+SweepRow Sweep::row_for(Bytes size, int ranks) const {
+  const std::size_t shares = kind == TransferKind::allreduce || kind == TransferKind::send ? 1 : ranks;
+  const std::size_t count = size.count / elements.width / shares;
+  return {{count * shares * elements.width}, count};
+}
+
+Measurement Sweep::measurement_of(Bytes size, int ranks, Seconds time) const {
+  const double bandwidth = time > Seconds{0} ? static_cast<double>(size.count) / 1e9 / time.count() : 0;
+  return {time, time, time, bandwidth, bandwidth * bus_factor(kind, ranks)};
+}
+
 SweepRunner::SweepRunner(const PluginLibrary& library, Bootstrap& bootstrap, const Sweep& sweep)
     : bootstrap_(bootstrap), sweep_(sweep) {
   std::vector<int> ranks(bootstrap.ranks());
@@ -41,23 +52,17 @@ SweepRunner::SweepRunner(const PluginLibrary& library, Bootstrap& bootstrap, con
   communicator_ = Communicator::create(library, bootstrap, {ranks, {largest}, sweep.elements, sweep.device});
 }
 
-bool SweepRunner::is_shared_out() const {
-  return sweep_.kind != TransferKind::allreduce && sweep_.kind != TransferKind::send;
-}
-
 Call SweepRunner::call_of(Bytes size) const {
   const int ranks = bootstrap_.ranks();
-  const std::size_t count = size.count / sweep_.elements.width;
   return {.kind = sweep_.kind,
-          .count = is_shared_out() ? count / ranks * ranks : count,
+          .count = sweep_.row_for(size, ranks).size.count / sweep_.elements.width,
           .send_to = (bootstrap_.rank() + 1) % ranks,
           .receive_from = (bootstrap_.rank() + ranks - 1) % ranks};
 }
 
 SweepRow SweepRunner::measure(Bytes size) {
   Call call = call_of(size);
-  SweepRow row{{call.count * sweep_.elements.width},
-               is_shared_out() ? call.count / bootstrap_.ranks() : call.count};
+  SweepRow row = sweep_.row_for(size, bootstrap_.ranks());
   row.out_of_place = measure(call);
   call.in_place = true;
   row.in_place = measure(call);
@@ -82,14 +87,12 @@ Measurement SweepRunner::measure(const Call& call) {
     means.push_back(mean(times));
     for (std::size_t i = 0; i < times.size(); ++i) slowest[i] = std::max(slowest[i], times[i]);
   }
-  const Seconds time = over_ranks(means, sweep_.average);
-  const double bandwidth = static_cast<double>(call.count * sweep_.elements.width) / 1e9 / time.count();
-  return {time,
-          percentile(slowest, 0.5),
-          percentile(slowest, 0.99),
-          bandwidth,
-          bandwidth * bus_factor(call.kind, bootstrap_.ranks()),
-          check(call)};
+  Measurement measured = sweep_.measurement_of({call.count * sweep_.elements.width}, bootstrap_.ranks(),
+                                               over_ranks(means, sweep_.average));
+  measured.median = percentile(slowest, 0.5);
+  measured.p99 = percentile(slowest, 0.99);
+  measured.wrong = check(call);
+  return measured;
 }
 
 std::optional<std::uint64_t> SweepRunner::check(const Call& call) {

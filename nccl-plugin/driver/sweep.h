@@ -7,21 +7,6 @@
 
 namespace echelon::driver {
 
-/// A size sweep of one collective, measured as nccl-tests measures it. A `send` is a ring of sends.
-struct Sweep {
-  enum class Average { rank_zero, mean, least, most };
-
-  TransferKind kind = TransferKind::allreduce;
-  Elements elements;
-  std::vector<Bytes> sizes;
-  int warm_ups = 1;
-  int iterations = 20;
-  int operations_per_iteration = 1;
-  int checks = 1;
-  Average average = Average::mean;
-  int device = 0;
-};
-
 struct Measurement {
   Seconds time{0};    ///< Mean over iterations, then averaged over ranks.
   Seconds median{0};  ///< This and `p99`: over iterations, of the slowest rank's time.
@@ -38,6 +23,26 @@ struct SweepRow {
   Measurement in_place;
 };
 
+/// A size sweep of one collective, measured as nccl-tests measures it. A `send` is a ring of sends.
+struct Sweep {
+  enum class Average { rank_zero, mean, least, most };
+
+  TransferKind kind = TransferKind::allreduce;
+  Elements elements;
+  std::vector<Bytes> sizes;
+  int warm_ups = 1;
+  int iterations = 20;
+  int operations_per_iteration = 1;
+  int checks = 1;
+  Average average = Average::mean;
+  int device = 0;
+
+  /// The row for a size, with no measurements yet. Its size is rounded down to whole elements and shares.
+  SweepRow row_for(Bytes size, int ranks) const;
+  /// With the bandwidths that follow from the time.
+  Measurement measurement_of(Bytes size, int ranks, Seconds time) const;
+};
+
 /// One rank's part. All ranks compute the same rows.
 class SweepRunner {
  public:
@@ -46,7 +51,6 @@ class SweepRunner {
   SweepRow measure(Bytes size);
 
  private:
-  bool is_shared_out() const;
   Call call_of(Bytes size) const;
   Measurement measure(const Call& call);
   std::optional<std::uint64_t> check(const Call& call);

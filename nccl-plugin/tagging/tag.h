@@ -18,7 +18,9 @@ struct Tag {
   std::uint32_t number = 0;  ///< Among its communicator's operations, from 0.
   Operation operation = Operation::unknown;
   Role role = Role::unknown;
-  std::uint16_t traffic_class = 0;
+  std::uint8_t traffic_class = 0;
+  std::uint8_t turn =
+      0;  ///< Above 0, the operation waits for its job's turn. It counts iterations, from 1 to 255 and round.
 
   bool attributed() const {
     return communicator != kUnknownCommunicator && communicator != kForeignCommunicator;

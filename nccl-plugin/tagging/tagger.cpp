@@ -61,6 +61,9 @@ void Tagger::load_plan_for(const Settings& settings) {
   matcher_.emplace(job, *rank);
   planned_classes_ = plan.traffic_classes;
   order_source_ = fmt::format("plan {} (job {}, rank {})", printable(settings.plan), quote(job.name), *rank);
+  if (job.period <= Seconds{0}) return;
+  turnstile_.emplace(Cycle{job.period, job.phase});
+  order_source_ += ", taking turns every " + to_string(job.period);
 }
 
 CommunicatorId Tagger::open_communicator(int hosts, int ranks, bool trust_net_events) {
@@ -83,7 +86,7 @@ Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
   return {.communicator = communicator,
           .urgency = Urgency::of(treated_as),
           .role = role,
-          .traffic_class = static_cast<std::uint16_t>(traffic_class_of(treated_as, traffic_classes_))};
+          .traffic_class = static_cast<std::uint8_t>(traffic_class_of(treated_as, traffic_classes_))};
 }
 
 EventHandle Tagger::announce(const Announcement& announcement) {
@@ -113,6 +116,7 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
     tag.position = static_cast<std::int32_t>(step->position);
     tag.urgency = Urgency::of(step->deadline);
     tag.traffic_class = spread_over_classes(step->traffic_class, planned_classes_, traffic_classes_);
+    if (step->opens_cycle && turnstile_) tag.turn = Turnstile::turn_of(step->laps);
   } else if (!ambiguity.empty()) {
     communicator.reported_unplanned = true;
     log_warning(

@@ -9,6 +9,7 @@
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/base/settings.h"
 #include "nccl-plugin/tagging/operation_ring.h"
+#include "nccl-plugin/tagging/turnstile.h"
 #include "scheduler/plan/plan_matcher.h"
 
 namespace echelon::plugin {
@@ -43,6 +44,8 @@ class Tagger {
   void set_callback(abi::ProfilerCallback callback) { callback_ = callback; }
   Tag tag_of_send(void* step);
   Tag tag_of_receive(void* step);
+  /// Whether a send must wait for its job's turn. Takes a lock only for an iteration's first operation.
+  bool is_early(const Tag& tag) { return tag.turn != 0 && !turnstile_->admits(tag.turn); }
 
  private:
   struct Communicator {
@@ -67,6 +70,7 @@ class Tagger {
   std::map<CommunicatorId, Communicator> communicators_;
   CommunicatorId last_communicator_ = kUnknownCommunicator;
   std::optional<PlanMatcher> matcher_;
+  std::optional<Turnstile> turnstile_;
   OperationRing ring_;
 
   std::atomic<abi::ProfilerCallback> callback_{nullptr};

@@ -89,6 +89,11 @@ std::string quote(std::string_view text) {
   return "'" + printable(text.substr(0, kLongestQuote)) + (text.size() > kLongestQuote ? "...'" : "'");
 }
 
+std::string counted(std::size_t count, std::string_view noun) {
+  const char* plural = noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s";
+  return std::to_string(count) + " " + std::string(noun) + (count == 1 ? "" : plural);
+}
+
 std::string suggest(std::string_view typed, const std::vector<std::string>& choices) {
   constexpr std::size_t kMostListed = 16;
   const std::string wanted = lowercase(typed.substr(0, kLongestQuote));

@@ -19,6 +19,8 @@ std::optional<std::int64_t> parse_integer(std::string_view text);
 std::string printable(std::string_view text);
 /// printable(), shortened and in quotes.
 std::string quote(std::string_view text);
+/// "1 job", "2 jobs", "2 classes".
+std::string counted(std::size_t count, std::string_view noun);
 /// "did you mean 'x'?" when one choice is close to `typed`, otherwise the first few choices.
 std::string suggest(std::string_view typed, const std::vector<std::string>& choices);
 

@@ -52,6 +52,8 @@ std::string in_best_unit(double value, std::span<const Unit> ascending) {
 
 }  // namespace
 
+Seconds rounded_to_nanoseconds(Seconds time) { return Seconds{std::round(time.count() * 1e9) / 1e9 + 0.0}; }
+
 Bytes parse_bytes(std::string_view text) {
   constexpr double kLargest = 1e15;
   if (auto quantity = split_quantity(text)) {
@@ -101,6 +103,25 @@ Seconds parse_time(std::string_view text) {
     }
   }
   throw InputError(quote(text) + " is not a time; write it with a unit, like 100ms, 2.5s or 10us");
+}
+
+double parse_share(std::string_view text, double most) {
+  if (const auto quantity = split_quantity(text);
+      quantity && (quantity->unit.empty() || quantity->unit == "%")) {
+    const double share = quantity->unit.empty() ? quantity->number : quantity->number / 100;
+    if (share <= most) return share;
+  }
+  throw InputError(
+      fmt::format("{} is not between 0% and {:g}%; write it like 5% or 0.05", quote(text), most * 100));
+}
+
+double parse_ratio(std::string_view text) {
+  if (const auto left = split_quantity(text); left && left->number > 0) {
+    if (left->unit.empty()) return left->number;
+    const auto right = left->unit[0] == ':' ? split_quantity(left->unit.substr(1)) : std::nullopt;
+    if (right && right->number > 0 && right->unit.empty()) return left->number / right->number;
+  }
+  throw InputError(quote(text) + " is not a ratio; write it like 4 or 4:1");
 }
 
 std::string to_string(Bytes size) {

@@ -26,6 +26,9 @@ constexpr Seconds operator/(Bytes size, BitRate rate) {
   return Seconds{static_cast<double>(size.count) / rate.bytes_per_second()};
 }
 
+/// Drops the rounding noise of summed times, so that equal ones compare equal.
+Seconds rounded_to_nanoseconds(Seconds time);
+
 // Each parser throws InputError with no place; the caller knows where the text stood.
 
 /// "4MB", "4 M", "1GiB" or a bare count. K, M, G and T are decimal. At most 1 PB.
@@ -34,6 +37,10 @@ Bytes parse_bytes(std::string_view text);
 BitRate parse_rate(std::string_view text);
 /// A number and one of ns, us, ms, s, min, h. At most a million seconds.
 Seconds parse_time(std::string_view text);
+/// "5%" or "0.05", from 0 to `most`.
+double parse_share(std::string_view text, double most);
+/// "4" or "4:1"; above zero.
+double parse_ratio(std::string_view text);
 
 std::string to_string(Bytes size);
 std::string to_string(BitRate rate);

@@ -19,6 +19,10 @@ constexpr double kBusyShare = 0.85;
 
 }  // namespace
 
+double Gate::lasting_share(double taken, bool budget_is_held) {
+  return std::max(GateConfig{}.floor_share, (budget_is_held ? kBusyShare : 1) - taken);
+}
+
 Gate::Connection Gate::open() { return connections_.emplace(connections_.end()); }
 
 void Gate::close(Connection connection) {

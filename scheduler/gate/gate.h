@@ -88,6 +88,10 @@ class Gate {
   /// The connection stops asking, for now.
   void withdraw(Connection connection);
 
+  /// The share of a NIC that waiting traffic gets in the long run, with the default floor, when more
+  /// urgent traffic takes `taken` of it. That traffic holds the budget unless it has nothing to post.
+  static double lasting_share(double taken, bool budget_is_held);
+
   std::uint64_t budget() const;
   std::uint64_t in_flight() const { return in_flight_; }
 

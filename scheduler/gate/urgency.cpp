@@ -11,6 +11,12 @@ constexpr std::int64_t kLatestDeadline = std::int64_t{1} << 62;
 
 }  // namespace
 
+Operation operation_of(TransferKind kind) {
+  constexpr std::array kOperations{Operation::send, Operation::allreduce, Operation::allgather,
+                                   Operation::reducescatter, Operation::send};
+  return kOperations.at(static_cast<std::size_t>(kind));
+}
+
 Role infer_role(Operation operation, Bytes size) {
   if (operation == Operation::unknown) return Role::unknown;
   if (operation == Operation::send || operation == Operation::receive) return Role::blocking;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "scheduler/base/units.h"
+#include "scheduler/job/transfer_kind.h"
 
 namespace echelon {
 
@@ -20,6 +21,9 @@ enum class Operation : std::uint8_t {
   broadcast,
   reduce
 };
+
+/// As NCCL announces it: an all-to-all is its sends.
+Operation operation_of(TransferKind kind);
 
 /// What an operation is for, as far as its kind and size tell. Most urgent first.
 enum class Role : std::uint8_t { blocking, gather, unknown, bulk };

@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/graph/adjacency_list.hpp>
+#include <boost/graph/compressed_sparse_row_graph.hpp>
 #include <boost/graph/depth_first_search.hpp>
-#include <map>
-#include <set>
+#include <unordered_map>
 
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
@@ -14,14 +13,16 @@
 namespace echelon {
 namespace {
 
-struct Dependency {
-  bool consumes;  ///< False where the edge only keeps a communicator's order.
-};
+using Graph = boost::compressed_sparse_row_graph<boost::directedS, boost::no_property, boost::no_property,
+                                                 boost::no_property, TaskIndex, std::size_t>;
+using Edges = std::vector<std::pair<TaskIndex, TaskIndex>>;
 
-/// Edges lead from a task to what it waits for, so a depth-first search finishes dependencies first.
-using Graph =
-    boost::adjacency_list<boost::vecS, boost::vecS, boost::bidirectionalS, boost::no_property, Dependency>;
+std::span<const TaskIndex> neighbours(const Graph& graph, TaskIndex task) {
+  const auto [first, last] = boost::adjacent_vertices(task, graph);
+  return {first, last};
+}
 
+/// Follows edges from a task to what it waits for, and so finishes dependencies first.
 struct OrderVisitor : boost::default_dfs_visitor {
   const std::vector<Task>& tasks;
   const std::string& file;
@@ -50,10 +51,15 @@ struct OrderVisitor : boost::default_dfs_visitor {
 
 std::vector<int> members_of(const Communicator& communicator, const std::vector<Task>& tasks,
                             const std::string& file) {
-  std::set<int> members;
+  std::vector<int> members;
+  const std::vector<int>* previous = nullptr;
   for (const TaskIndex index : communicator.tasks) {
-    members.insert(tasks[index].ranks.begin(), tasks[index].ranks.end());
+    const std::vector<int>& ranks = tasks[index].ranks;
+    if (previous == nullptr || ranks != *previous) members.insert(members.end(), ranks.begin(), ranks.end());
+    previous = &ranks;
   }
+  std::sort(members.begin(), members.end());
+  members.erase(std::unique(members.begin(), members.end()), members.end());
   const Task* first_collective = nullptr;
   for (const TaskIndex index : communicator.tasks) {
     const Task& task = tasks[index];
@@ -67,22 +73,25 @@ std::vector<int> members_of(const Communicator& communicator, const std::vector<
     }
     if (first_collective == nullptr) first_collective = &task;
   }
-  return first_collective != nullptr ? first_collective->ranks
-                                     : std::vector<int>(members.begin(), members.end());
+  return first_collective != nullptr ? first_collective->ranks : members;
 }
 
 }  // namespace
 
 struct JobGraph::Data {
   std::vector<Task> tasks;
+  std::string file;
   int rank_count = 0;
-  Graph graph;
+  int lanes = 1;
+  Graph waits_for;
+  Graph releases;
   std::vector<TaskIndex> order;
   std::vector<Communicator> communicators;
-  std::vector<std::size_t> communicator_of;
+  std::vector<std::uint32_t> communicator_of;
 
-  void assign_communicators(const std::string& file) {
-    std::map<std::string, std::size_t> named;
+  /// Adds the edges that keep each communicator's order.
+  void assign_communicators(Edges& edges) {
+    std::unordered_map<std::string_view, std::size_t> named;
     communicator_of.resize(tasks.size());
     for (TaskIndex index = 0; index < tasks.size(); ++index) {
       if (!tasks[index].transfer) continue;
@@ -92,7 +101,7 @@ struct JobGraph::Data {
       if (slot == communicators.size())
         communicators.push_back({.name = name.empty() ? tasks[index].id : name});
       auto& queue = communicators[slot].tasks;
-      if (!queue.empty()) boost::add_edge(index, queue.back(), {.consumes = false}, graph);
+      if (!queue.empty()) edges.emplace_back(index, queue.back());
       queue.push_back(index);
       communicator_of[index] = slot;
     }
@@ -101,39 +110,44 @@ struct JobGraph::Data {
   }
 };
 
-JobGraph::JobGraph(std::vector<Task> tasks, int rank_count, const std::string& file) {
-  auto data = std::make_shared<Data>();
-  data->tasks = std::move(tasks);
-  data->rank_count = rank_count;
-  for (TaskIndex index = 0; index < data->tasks.size(); ++index) boost::add_vertex(data->graph);
-  for (TaskIndex index = 0; index < data->tasks.size(); ++index) {
-    for (const TaskIndex dependency : data->tasks[index].after) {
-      boost::add_edge(index, dependency, {.consumes = true}, data->graph);
-    }
+JobGraph::JobGraph(std::vector<Task> tasks, int rank_count, const std::string& file, int lanes) {
+  auto data = std::make_shared<Data>(Data{std::move(tasks), file, rank_count, lanes});
+  const auto count = static_cast<TaskIndex>(data->tasks.size());
+  Edges edges;
+  for (TaskIndex index = 0; index < count; ++index) {
+    for (const TaskIndex dependency : data->tasks[index].after) edges.emplace_back(index, dependency);
   }
-  data->assign_communicators(file);
+  data->assign_communicators(edges);
+  data->waits_for = Graph(boost::edges_are_unsorted_multi_pass, edges.begin(), edges.end(), count);
+  for (auto& [from, to] : edges) std::swap(from, to);
+  data->releases = Graph(boost::edges_are_unsorted_multi_pass, edges.begin(), edges.end(), count);
   std::vector<TaskIndex> path;
-  boost::depth_first_search(data->graph,
+  boost::depth_first_search(data->waits_for,
                             boost::visitor(OrderVisitor{{}, data->tasks, file, path, data->order}));
   data_ = std::move(data);
 }
 
+const std::string& JobGraph::file() const { return data_->file; }
 int JobGraph::rank_count() const { return data_->rank_count; }
+int JobGraph::lanes() const { return data_->lanes; }
 const std::vector<Task>& JobGraph::tasks() const { return data_->tasks; }
 const std::vector<TaskIndex>& JobGraph::order() const { return data_->order; }
 const std::vector<Communicator>& JobGraph::communicators() const { return data_->communicators; }
 std::size_t JobGraph::communicator_of(TaskIndex transfer) const { return data_->communicator_of[transfer]; }
 
-std::vector<TaskIndex> JobGraph::dependencies(TaskIndex task) const {
-  const auto [first, last] = boost::adjacent_vertices(task, data_->graph);
-  return {first, last};
+std::span<const TaskIndex> JobGraph::dependencies(TaskIndex task) const {
+  return neighbours(data_->waits_for, task);
+}
+
+std::span<const TaskIndex> JobGraph::dependents(TaskIndex task) const {
+  return neighbours(data_->releases, task);
 }
 
 std::vector<TaskIndex> JobGraph::consumers(TaskIndex task) const {
-  std::vector<TaskIndex> found;
-  for (const auto edge : boost::make_iterator_range(boost::in_edges(task, data_->graph))) {
-    if (data_->graph[edge].consumes) found.push_back(boost::source(edge, data_->graph));
-  }
+  std::vector<TaskIndex> found(dependents(task).begin(), dependents(task).end());
+  // The edge that keeps a communicator's order was added last.
+  if (data_->tasks[task].transfer && communicators()[communicator_of(task)].tasks.back() != task)
+    found.pop_back();
   return found;
 }
 

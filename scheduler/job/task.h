@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,13 +10,18 @@
 
 namespace echelon {
 
-using TaskIndex = std::size_t;
+using TaskIndex = std::uint32_t;
+
+constexpr int kMostRanks = 1 << 20;
 
 struct Transfer {
   TransferKind kind = TransferKind::send;
   Bytes size;                ///< For a collective, the whole buffer.
   std::string communicator;  ///< Empty: one of its own.
   std::string flow;          ///< Empty: grouped by the default rule.
+  bool among_lanes = false;  ///< A collective of one rank's lanes; see JobGraph.
+  /// Above 0, the task stands for so many operations inside a host, one after another. `size` is their sum.
+  int merged = 0;
 };
 
 /// A computation on one rank, or a transfer among several.

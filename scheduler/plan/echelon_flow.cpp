@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <stdexcept>
 #include <unordered_map>
@@ -17,20 +16,24 @@ std::vector<EchelonFlow> group_transfers(const JobGraph& graph, const Timeline& 
   std::stable_sort(by_start.begin(), by_start.end(),
                    [&](TaskIndex a, TaskIndex b) { return timeline.start[a] < timeline.start[b]; });
 
-  enum class Rule { named, pair, alone };
   std::vector<EchelonFlow> flows;
-  std::map<std::pair<Rule, std::string>, std::size_t> slots;
+  std::unordered_map<std::string_view, std::size_t> named;
+  std::unordered_map<std::int64_t, std::size_t> paired;
   for (const TaskIndex index : by_start) {
     const Task& task = graph[index];
-    std::pair key{Rule::alone, task.id};
-    if (!task.transfer->flow.empty()) {
-      key = {Rule::named, task.transfer->flow};
+    const std::string& name = task.transfer->flow;
+    std::size_t slot = flows.size();
+    if (!name.empty()) {
+      slot = named.try_emplace(name, slot).first->second;
     } else if (task.is_send()) {
-      key = {Rule::pair, fmt::format("{}->{}", task.ranks[0], task.ranks[1])};
+      slot = paired.try_emplace(std::int64_t{task.ranks[0]} * kMostRanks + task.ranks[1], slot).first->second;
     }
-    const auto [slot, is_new] = slots.try_emplace(key, flows.size());
-    if (is_new) flows.push_back({.name = key.second});
-    flows[slot->second].members.push_back(index);
+    if (slot == flows.size()) {
+      flows.push_back({!name.empty()    ? name
+                       : task.is_send() ? fmt::format("{}->{}", task.ranks[0], task.ranks[1])
+                                        : task.id});
+    }
+    flows[slot].members.push_back(index);
   }
   return flows;
 }
@@ -38,10 +41,13 @@ std::vector<EchelonFlow> group_transfers(const JobGraph& graph, const Timeline& 
 class Arranger {
  public:
   Arranger(const JobGraph& graph, const Timeline& timeline)
-      : graph_(graph), timeline_(timeline), steps_of_rank_(graph.rank_count()) {
+      : graph_(graph),
+        timeline_(timeline),
+        steps_of_rank_(graph.rank_count()),
+        replayed_(graph.tasks().size()) {
     for (std::size_t step = 0; step < graph.order().size(); ++step) {
       const Task& task = graph[graph.order()[step]];
-      if (!task.transfer) steps_of_rank_[task.ranks[0]].push_back(step);
+      if (!task.transfer || task.transfer->among_lanes) steps_of_rank_[task.ranks[0]].push_back(step);
     }
   }
 
@@ -63,10 +69,10 @@ class Arranger {
  private:
   /// Reruns the receiving ranks' computations with every member already there at `reference`.
   void replay_receivers(const std::vector<TaskIndex>& members, Seconds reference) {
-    replayed_finish_.clear();
+    ++replay_;
     std::set<int> receivers;
     for (const TaskIndex member : members) {
-      replayed_finish_[member] = reference;
+      replayed_[member] = {replay_, reference};
       const Task& task = graph_[member];
       receivers.insert(task.ranks.begin() + (task.is_send() ? 1 : 0), task.ranks.end());
     }
@@ -76,16 +82,15 @@ class Arranger {
     std::sort(steps.begin(), steps.end());
     for (const std::size_t step : steps) {
       const TaskIndex task = graph_.order()[step];
-      replayed_finish_[task] = could_start(task) + timeline_.duration[task];
+      replayed_[task] = {replay_, could_start(task) + timeline_.duration[task]};
     }
   }
 
   Seconds could_start(TaskIndex task) const {
     Seconds start{0};
     for (const TaskIndex dependency : graph_.dependencies(task)) {
-      const auto replayed = replayed_finish_.find(dependency);
-      start = std::max(start,
-                       replayed != replayed_finish_.end() ? replayed->second : timeline_.finish(dependency));
+      const auto& [replay, finish] = replayed_[dependency];
+      start = std::max(start, replay == replay_ ? finish : timeline_.finish(dependency));
     }
     return start;
   }
@@ -93,7 +98,9 @@ class Arranger {
   const JobGraph& graph_;
   const Timeline& timeline_;
   std::vector<std::vector<std::size_t>> steps_of_rank_;  // Positions in the graph's order.
-  std::unordered_map<TaskIndex, Seconds> replayed_finish_;
+  std::vector<std::pair<std::size_t, Seconds>>
+      replayed_;  // The last replay that ran a task, and its finish there.
+  std::size_t replay_ = 0;
 };
 
 }  // namespace

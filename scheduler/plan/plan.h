@@ -28,10 +28,12 @@ struct PlannedTransfer {
   int from = 0;  ///< Global ranks; sends only.
   int to = 0;
   std::size_t flow = 0;
-  Seconds start{0};         ///< From the iteration's start, with no contention.
-  Seconds ideal_finish{0};  ///< From the flow's reference time.
-  Seconds slack{0};         ///< The tardiness that leaves the iteration as long as it is.
-  int traffic_class = 0;    ///< 0 is the most urgent.
+  Seconds start{0};          ///< From the iteration's start, with no contention.
+  Seconds ideal_finish{0};   ///< From the flow's reference time.
+  Seconds slack{0};          ///< The tardiness that leaves the iteration as long as it is.
+  int traffic_class = 0;     ///< 0 is the most urgent.
+  Seconds offset{0};         ///< What the plan search added to the deadline.
+  bool opens_cycle = false;  ///< It waits for the job's phase.
 };
 
 struct JobPlan {
@@ -39,14 +41,16 @@ struct JobPlan {
   int rank_count = 0;
   Seconds iteration{0};  ///< With no contention.
   double weight = 1;
+  /// With a period above zero, iterations open when the time of day is `phase` modulo `period`.
   Seconds phase{0};
+  Seconds period{0};
   std::vector<PlannedCommunicator> communicators;
   std::vector<PlannedFlow> flows;
   std::vector<PlannedTransfer> transfers;  ///< By start; those of one communicator in its order.
 
   /// From the iteration's start. A NIC serves the earliest deadline first.
   Seconds deadline(const PlannedTransfer& transfer) const {
-    return flows[transfer.flow].reference + transfer.ideal_finish + transfer.slack;
+    return flows[transfer.flow].reference + transfer.ideal_finish + transfer.slack + transfer.offset;
   }
 };
 

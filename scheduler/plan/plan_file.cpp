@@ -10,6 +10,7 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
 #include "scheduler/base/text.h"
+#include "scheduler/job/task.h"
 
 namespace echelon {
 namespace {
@@ -19,7 +20,6 @@ using Json = nlohmann::ordered_json;
 constexpr std::string_view kFormatName = "echelon-plan";
 constexpr Bytes kLargestPlan{1'000'000'000};
 constexpr std::size_t kLongestLine = 16'000'000;
-constexpr std::int64_t kMostRanks = 1 << 20;
 
 void append(std::string& text, const Json& record) {
   text += record.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
@@ -36,6 +36,8 @@ Json record_of(const PlannedTransfer& transfer) {
                  {"slack_s", transfer.slack.count()},
                  {"class", transfer.traffic_class}};
   if (transfer.kind == TransferKind::send) record.update({{"from", transfer.from}, {"to", transfer.to}});
+  if (transfer.offset != Seconds{0}) record["offset_s"] = transfer.offset.count();
+  if (transfer.opens_cycle) record["opens_cycle"] = true;
   return record;
 }
 
@@ -98,6 +100,8 @@ class PlanReader {
     return field(key).get<double>();
   }
 
+  Seconds time_or_zero(const char* key) const { return Seconds{record_.contains(key) ? number(key) : 0}; }
+
   void read_header() {
     if (!record_.is_object() || !record_.contains("format") || text("format") != kFormatName) {
       throw InputError("this is not a plan; write one with 'echelon plan SCENARIO -o FILE'");
@@ -117,7 +121,8 @@ class PlanReader {
                           .rank_count = static_cast<int>(below("ranks", kMostRanks + 1)),
                           .iteration = Seconds{number("iteration_s")},
                           .weight = number("weight"),
-                          .phase = Seconds{number("phase_s")}});
+                          .phase = Seconds{number("phase_s")},
+                          .period = time_or_zero("period_s")});
   }
 
   void read_part_of(JobPlan& job) const {
@@ -154,7 +159,9 @@ class PlanReader {
             .start = Seconds{number("start_s")},
             .ideal_finish = Seconds{number("ideal_finish_s")},
             .slack = Seconds{number("slack_s")},
-            .traffic_class = static_cast<int>(below("class", plan_.traffic_classes))};
+            .traffic_class = static_cast<int>(below("class", plan_.traffic_classes)),
+            .offset = time_or_zero("offset_s"),
+            .opens_cycle = record_.contains("opens_cycle") && field("opens_cycle") == true};
   }
 
   Json record_;
@@ -169,11 +176,13 @@ std::string serialize_plan(const Plan& plan) {
   std::string text;
   append(text, {{"format", kFormatName}, {"version", kPlanFormatVersion}, {"classes", plan.traffic_classes}});
   for (const JobPlan& job : plan.jobs) {
-    append(text, {{"job", job.name},
-                  {"ranks", job.rank_count},
-                  {"iteration_s", job.iteration.count()},
-                  {"weight", job.weight},
-                  {"phase_s", job.phase.count()}});
+    Json record = {{"job", job.name},
+                   {"ranks", job.rank_count},
+                   {"iteration_s", job.iteration.count()},
+                   {"weight", job.weight},
+                   {"phase_s", job.phase.count()}};
+    if (job.period > Seconds{0}) record["period_s"] = job.period.count();
+    append(text, record);
     for (const auto& [name, ranks] : job.communicators)
       append(text, {{"communicator", name}, {"ranks", ranks}});
     for (const auto& [name, reference] : job.flows)

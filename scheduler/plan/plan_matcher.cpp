@@ -47,8 +47,8 @@ PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) {
       const auto [slot, is_new] = slots.try_emplace({transfer.communicator, peer}, streams_.size());
       const bool upward = peer >= 0 && communicator.ranks[peer] > global_rank;
       if (is_new) streams_.push_back({communicator.name, size, rank, peer, upward, transfer.start});
-      streams_[slot->second].steps.push_back(
-          {transfer.id, kind, bytes, plan.deadline(transfer), transfer.traffic_class, position});
+      streams_[slot->second].steps.push_back({transfer.id, kind, bytes, plan.deadline(transfer),
+                                              transfer.traffic_class, position, transfer.opens_cycle});
     };
 
     const Bytes share{transfer.size.count / size};
@@ -123,6 +123,7 @@ PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation) {
     const std::size_t index = (stream->next + skipped) % stream->steps.size();
     if (!fits(stream->steps[index], operation)) continue;
     stream->next = index + 1;
+    ++stream->steps[index].laps;
     return {.step = &stream->steps[index]};
   }
   return {};

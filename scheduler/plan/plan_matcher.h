@@ -35,6 +35,8 @@ class PlanMatcher {
     Seconds deadline;
     int traffic_class;
     std::uint32_t position;  ///< Among the job's transfers in one iteration.
+    bool opens_cycle;
+    std::uint32_t laps = 0;  ///< How often it has been matched.
   };
 
   struct Result {

@@ -1,71 +1,78 @@
 #include "scheduler/plan/planner.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "scheduler/job/lanes.h"
 #include "scheduler/plan/echelon_flow.h"
 
 namespace echelon {
 namespace {
 
-/// Drops the rounding noise of summed times, so that equal deadlines compare equal.
-Seconds to_nanoseconds(Seconds time) { return Seconds{std::round(time.count() * 1e9) / 1e9 + 0.0}; }
-
-/// Class k holds the transfers that could run at 1/2^k of their speed without delaying the iteration.
-int traffic_class_of(const Timeline& timeline, TaskIndex task, int classes) {
-  if (timeline.duration[task] <= Seconds{0}) return 0;
-  const double stretch = (timeline.latest_finish[task] - timeline.start[task]) / timeline.duration[task];
-  return std::clamp(static_cast<int>(std::log2(std::max(stretch, 1.0)) + 1e-9), 0, classes - 1);
-}
-
-JobPlan plan_job(const Job& job, const Topology& topology, int traffic_classes) {
-  const JobGraph& graph = job.graph;
-  const Timeline timeline = uncontended_timeline(job, topology);
-  JobPlan plan{.name = job.name, .rank_count = graph.rank_count(), .iteration = to_nanoseconds(timeline.end)};
-  for (const Communicator& communicator : graph.communicators()) {
-    plan.communicators.push_back({communicator.name, communicator.ranks});
-  }
-
-  struct Membership {
-    std::size_t flow;
-    Seconds ideal_finish;
-  };
-  std::vector<Membership> memberships(graph.tasks().size());
-  for (const EchelonFlow& flow : derive_echelon_flows(graph, timeline)) {
-    for (std::size_t i = 0; i < flow.members.size(); ++i) {
-      memberships[flow.members[i]] = {plan.flows.size(), to_nanoseconds(flow.arrangement[i])};
-    }
-    plan.flows.push_back({flow.name, to_nanoseconds(timeline.start[flow.members[0]])});
-  }
-
-  for (const TaskIndex index : graph.order()) {
-    const Task& task = graph[index];
-    if (!task.transfer) continue;
-    const auto [flow, ideal_finish] = memberships[index];
-    plan.transfers.push_back(
-        {.id = task.id,
-         .kind = task.transfer->kind,
-         .size = task.transfer->size,
-         .communicator = graph.communicator_of(index),
-         .from = task.is_send() ? task.ranks[0] : 0,
-         .to = task.is_send() ? task.ranks[1] : 0,
-         .flow = flow,
-         .start = to_nanoseconds(timeline.start[index]),
-         .ideal_finish = ideal_finish,
-         .slack = to_nanoseconds(
-             std::max(timeline.latest_finish[index] - plan.flows[flow].reference - ideal_finish, Seconds{0})),
-         .traffic_class = traffic_class_of(timeline, index, traffic_classes)});
-  }
-  std::stable_sort(plan.transfers.begin(), plan.transfers.end(),
-                   [](const PlannedTransfer& a, const PlannedTransfer& b) { return a.start < b.start; });
-  return plan;
+/// How many of a transfer the plan lists. A merged one never reaches the plugin.
+int listed_copies(const JobGraph& graph, TaskIndex task) {
+  return graph[task].transfer->merged > 0 ? 0 : copies_of(graph, graph[task]);
 }
 
 }  // namespace
 
-Plan make_plan(const Scenario& scenario, int traffic_classes) {
-  Plan plan{.traffic_classes = traffic_classes};
-  for (const Job& job : scenario.jobs) plan.jobs.push_back(plan_job(job, scenario.topology, traffic_classes));
+JobPlan plan_job(const std::string& name, const JobGraph& graph, const Timeline& timeline,
+                 const JobOrder& order) {
+  JobPlan plan{
+      .name = name, .rank_count = graph.rank_count(), .iteration = rounded_to_nanoseconds(timeline.end)};
+  if (order.cycle) {
+    plan.phase = order.cycle->phase;
+    plan.period = order.cycle->period;
+  }
+  std::vector<std::size_t> first_communicator;
+  for (const auto& [comm, ranks, tasks] : graph.communicators()) {
+    first_communicator.push_back(plan.communicators.size());
+    for (int lane = 0; lane < listed_copies(graph, tasks[0]); ++lane)
+      plan.communicators.push_back(
+          {name_in_lane(comm, lane), ranks_in_lane(graph, graph[tasks[0]], ranks, lane)});
+  }
+
+  struct Membership {
+    std::size_t first_flow;
+    Seconds ideal_finish;
+  };
+  std::vector<Membership> memberships(graph.tasks().size());
+  for (const EchelonFlow& flow : derive_echelon_flows(graph, timeline)) {
+    for (std::size_t i = 0; i < flow.members.size(); ++i)
+      memberships[flow.members[i]] = {plan.flows.size(), rounded_to_nanoseconds(flow.arrangement[i])};
+    for (int lane = 0; lane < listed_copies(graph, flow.members[0]); ++lane)
+      plan.flows.push_back(
+          {name_in_lane(flow.name, lane), rounded_to_nanoseconds(timeline.start[flow.members[0]])});
+  }
+
+  std::vector<TaskIndex> by_start = graph.order();
+  std::erase_if(by_start,
+                [&](TaskIndex index) { return !graph[index].transfer || listed_copies(graph, index) == 0; });
+  const auto start_of = [&](TaskIndex index) { return rounded_to_nanoseconds(timeline.start[index]); };
+  std::stable_sort(by_start.begin(), by_start.end(),
+                   [&](TaskIndex a, TaskIndex b) { return start_of(a) < start_of(b); });
+  for (const TaskIndex index : by_start) {
+    const Task& task = graph[index];
+    const Service& service = order.services[index];
+    const auto [first_flow, ideal_finish] = memberships[index];
+    const Seconds ideal = plan.flows[first_flow].reference + ideal_finish;
+    const Seconds latest = rounded_to_nanoseconds(timeline.latest_finish[index]);
+    const Seconds slack = rounded_to_nanoseconds(std::max(latest - ideal, Seconds{0}));
+    for (int lane = 0; lane < listed_copies(graph, index); ++lane) {
+      plan.transfers.push_back({.id = name_in_lane(task.id, lane),
+                                .kind = task.transfer->kind,
+                                .size = task.transfer->size,
+                                .communicator = first_communicator[graph.communicator_of(index)] + lane,
+                                .from = task.is_send() ? task.ranks[0] + lane : 0,
+                                .to = task.is_send() ? task.ranks[1] + lane : 0,
+                                .flow = first_flow + lane,
+                                .start = start_of(index),
+                                .ideal_finish = ideal_finish,
+                                .slack = slack,
+                                .traffic_class = service.traffic_class,
+                                .offset = rounded_to_nanoseconds(service.deadline - ideal - slack),
+                                .opens_cycle = service.opens_cycle && order.cycle});
+    }
+  }
   return plan;
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
+#include "scheduler/plan/job_order.h"
 #include "scheduler/plan/plan.h"
-#include "scheduler/scenario/scenario.h"
 
 namespace echelon {
 
-/// Plans each job on its own: every transfer's deadline is the latest finish that does not
-/// lengthen the uncontended iteration, and its class follows from how long it could wait.
-Plan make_plan(const Scenario& scenario, int traffic_classes);
+/// Writes a job's order out for every rank, with each transfer's place in its EchelonFlow.
+JobPlan plan_job(const std::string& name, const JobGraph& graph, const Timeline& timeline,
+                 const JobOrder& order);
 
 }  // namespace echelon

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "scheduler/scenario/scenario.h"
+#include "scheduler/job/job_graph.h"
 
 namespace echelon {
 
@@ -17,9 +17,7 @@ struct Timeline {
   Seconds finish(TaskIndex task) const { return start[task] + duration[task]; }
 };
 
-/// How long a transfer takes with the network to itself: its busiest link, plus the latency on its way.
-Seconds time_alone(const Task& transfer, const std::vector<NodeIndex>& placement, const Topology& topology);
-
-Timeline uncontended_timeline(const Job& job, const Topology& topology);
+/// `durations` has each task's time with the network to itself.
+Timeline uncontended_timeline(const JobGraph& graph, std::vector<Seconds> durations);
 
 }  // namespace echelon

@@ -1,15 +1,16 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <utility>
 
-#include "scheduler/job/pipeline.h"
 #include "scheduler/job/transformer.h"
 #include "scheduler/scenario/readers.h"
 
 namespace echelon {
 
-const std::vector<std::string> kDescriptionKeys = {"model",     "parallel", "batch",      "schedule",
-                                                   "recompute", "compute",  "activation", "gradients"};
+const std::vector<std::string> kDescriptionKeys = {"model",    "layers",    "parallel", "batch",
+                                                   "schedule", "recompute", "compute",  "activation",
+                                                   "alltoall", "gradients"};
 
 namespace {
 
@@ -21,41 +22,59 @@ int count_or(const YamlField& map, const std::string& key, int fallback) {
 }
 
 Transformer read_model(const YamlField& field) {
-  field.allow_keys({"layers", "hidden", "heads", "seq", "vocab"});
+  field.allow_keys({"layers", "hidden", "heads", "seq", "vocab", "ffn", "experts", "top_k"});
   count_or(field, "heads", 1);  // Checked, though neither sizes nor FLOPs depend on it.
-  const auto required = [&](const char* key) {
-    return static_cast<double>(field[key].integer(1, kLargestCount));
-  };
-  return {required("layers"), required("hidden"), required("seq"),
-          static_cast<double>(count_or(field, "vocab", 0))};
+  const auto required = [&](const char* key) { return field[key].integer(1, kLargestCount); };
+  const int experts = count_or(field, "experts", 1);
+  const auto chosen = field.find("top_k");
+  return {1.0 * required("layers"),
+          1.0 * required("hidden"),
+          1.0 * required("seq"),
+          1.0 * count_or(field, "vocab", 0),
+          1.0 * count_or(field, "ffn", 4 * required("hidden")),
+          1.0 * experts,
+          1.0 * (chosen ? chosen->integer(1, experts) : std::min(experts, 2))};
 }
 
-PipelineSchedule read_schedule(const YamlField& field) {
-  if (field.is_map()) field.allow_keys({"kind"});
-  return static_cast<PipelineSchedule>((field.is_map() ? field["kind"] : field).choice({"gpipe", "1f1b"}));
+Multigrid read_multigrid(const YamlField& field) {
+  Multigrid grid;
+  if (!field.is_map()) return grid;
+  field.allow_keys({"kind", "levels", "coarsening", "relaxation", "fine_relaxation", "forward_iterations",
+                    "backward_iterations", "skip_first_descent"});
+  grid.levels = count_or(field, "levels", grid.levels);
+  if (const auto factor = field.find("coarsening")) grid.coarsening = factor->integer(2, kLargestCount);
+  if (const auto sweeps = field.find("relaxation"))
+    grid.fine_fcf = grid.coarse_fcf = sweeps->choice({"f", "fcf"}) == 1;
+  if (const auto sweeps = field.find("fine_relaxation")) grid.fine_fcf = sweeps->choice({"f", "fcf"}) == 1;
+  grid.forward_iterations = count_or(field, "forward_iterations", grid.forward_iterations);
+  grid.backward_iterations = count_or(field, "backward_iterations", grid.backward_iterations);
+  if (const auto skip = field.find("skip_first_descent")) grid.skip_first_descent = skip->boolean();
+  return grid;
 }
 
 /// Reads one description. Whatever it does not state outright is worked out from its `model`.
 class DescriptionReader {
  public:
-  explicit DescriptionReader(const YamlField& job) : job_(job) {
-    if (const auto model = job.find("model")) model_ = read_model(*model);
+  explicit DescriptionReader(const YamlField& field) : field_(field) {
+    if (const auto model = field.find("model")) model_ = read_model(*model);
   }
 
-  Pipeline read() && {
-    read_layout(job_["parallel"]);
-    read_batch(job_["batch"]);
-    if (const auto schedule = job_.find("schedule")) pipeline_.schedule = read_schedule(*schedule);
+  Training read() && {
+    read_layout(field_["parallel"]);
+    read_batch(field_["batch"]);
+    if (const auto schedule = field_.find("schedule")) read_schedule(*schedule);
+    read_layers();
     read_times(section("compute", {"forward", "backward", "optimizer", "tflops"}));
-    read_sizes(section("gradients", {"size", "bucket"}));
-    return pipeline_;
+    read_activations();
+    read_gradients(section("gradients", {"size", "experts", "bucket"}));
+    return job_;
   }
 
  private:
   using Section = std::optional<YamlField>;
 
   Section section(const std::string& name, const std::vector<std::string>& keys) const {
-    Section found = job_.find(name);
+    Section found = field_.find(name);
     if (found) found->allow_keys(keys);
     return found;
   }
@@ -65,96 +84,154 @@ class DescriptionReader {
   }
 
   const Transformer& model_for(const std::string& missing) const {
-    if (!model_) job_.fail("the job needs either '" + missing + "' or a 'model' to work it out from");
+    if (!model_) field_.fail("the job needs either '" + missing + "' or a 'model' to work it out from");
     return *model_;
   }
 
   Bytes bytes_of(double values) const {
-    if (values > 1e14) job_.fail("the model makes transfers above the limit of 200 TB");
+    if (values > 1e14) field_.fail("the model makes transfers above the limit of 200 TB");
     return Bytes{static_cast<std::uint64_t>(std::llround(values * Transformer::kBytesPerValue))};
   }
 
   void read_layout(const YamlField& parallel) {
-    parallel.allow_keys({"pp", "dp", "tp", "zero", "sequence_parallel"});
-    pipeline_.stages = count_or(parallel, "pp", 1);
-    pipeline_.replicas = count_or(parallel, "dp", 1);
-    pipeline_.shards = count_or(parallel, "tp", 1);
-    if (1.0 * pipeline_.stages * pipeline_.replicas * pipeline_.shards > JobGraph::kMostRanks) {
-      parallel.fail(fmt::format("pp x dp x tp is above the limit of {} ranks", JobGraph::kMostRanks));
-    }
-    if (const auto zero = parallel.find("zero")) pipeline_.zero = zero->integer(0, 2);
-    if (const auto split = parallel.find("sequence_parallel")) sequence_parallel_ = split->boolean();
+    parallel.allow_keys({"pp", "dp", "tp", "ep", "zero", "servers", "sequence_parallel"});
+    job_.pipeline.stages = count_or(parallel, "pp", 1);
+    job_.replicas = count_or(parallel, "dp", 1);
+    job_.shards = count_or(parallel, "tp", 1);
+    job_.expert_shards = count_or(parallel, "ep", 1);
+    if (const auto servers = parallel.find("servers")) job_.servers = servers->integer(0, kLargestCount);
+    if (1.0 * job_.stages() * (job_.replicas + job_.servers) * job_.shards > kMostRanks)
+      parallel.fail(fmt::format("pp x dp x tp is above the limit of {} ranks", kMostRanks));
+    if (const auto zero = parallel.find("zero")) job_.zero = zero->integer(0, 3);
+    if (const auto split = parallel.find("sequence_parallel")) job_.sequence_parallel = split->boolean();
+    if (job_.replicas % job_.expert_shards != 0)
+      parallel.fail(
+          "'ep' divides the experts among data-parallel replicas, so 'dp' must be a multiple of it");
+    if (model_ && std::fmod(model_->experts, job_.expert_shards) != 0)
+      parallel.fail("the model's 'experts' must be a multiple of 'ep'");
+    if (job_.servers > 0 && (job_.zero > 0 || job_.expert_shards > 1))
+      parallel.fail("parameter servers hold all of the parameters, so they go with neither 'zero' nor 'ep'");
   }
 
   void read_batch(const YamlField& batch) {
     batch.allow_keys({"global", "micro"});
     micro_batch_size_ = count_or(batch, "micro", 1);
     const int global = batch["global"].integer(1, kLargestCount);
-    const std::int64_t round = std::int64_t{micro_batch_size_} * pipeline_.replicas;
+    const std::int64_t round = std::int64_t{micro_batch_size_} * job_.replicas;
     if (global % round != 0) {
       batch.fail(fmt::format("the global batch of {} must be a multiple of micro x dp = {}", global, round));
     }
-    pipeline_.micro_batches = static_cast<int>(global / round);
+    job_.pipeline.micro_batches = static_cast<int>(global / round);
+  }
+
+  void read_schedule(const YamlField& field) {
+    using Kind = PipelineSchedule::Kind;
+    const std::size_t kind = (field.is_map() ? field["kind"] : field)
+                                 .choice({"gpipe", "1f1b", "interleaved", "zero-bubble", "multigrid"});
+    if (kind > static_cast<std::size_t>(Kind::zero_bubble)) {
+      job_.multigrid = read_multigrid(field);
+      if (job_.shards > 1 || job_.expert_shards > 1 || job_.zero == 3)
+        field.fail("multigrid goes with 'pp' and 'dp', but not with 'tp', 'ep' or 'zero: 3'");
+      // A message carries the whole batch.
+      whole_batch_ = std::exchange(job_.pipeline.micro_batches, 1);
+      return;
+    }
+    PipelineSchedule& pipeline = job_.pipeline;
+    pipeline.kind = static_cast<Kind>(kind);
+    if (field.is_map()) field.allow_keys({"kind", "chunks"});
+    pipeline.chunks = pipeline.kind == Kind::interleaved ? 2 : 1;
+    if (field.is_map()) pipeline.chunks = count_or(field, "chunks", pipeline.chunks);
+    if (pipeline.chunks > 1 && pipeline.kind != Kind::interleaved)
+      field.fail("'chunks' needs 'kind: interleaved'");
+    if (pipeline.chunks > 1 && pipeline.micro_batches % pipeline.stages != 0) {
+      field.fail(fmt::format("interleaving needs a replica's micro-batches ({}) to be a multiple of pp = {}",
+                             pipeline.micro_batches, pipeline.stages));
+    }
+  }
+
+  void read_layers() {
+    const double pieces = 1.0 * job_.stages() * job_.pipeline.chunks;
+    if (model_ && field_.find("layers"))
+      field_["layers"].fail("'model' already gives the layers; remove this");
+    job_.layers = model_
+                      ? static_cast<int>(model_->layers)
+                      : count_or(field_, "layers", static_cast<int>(std::min<double>(pieces, kLargestCount)));
+    if (!job_.multigrid) return;
+    if (job_.layers < job_.stages() ||
+        std::pow(job_.multigrid->coarsening, job_.multigrid->levels - 1) > job_.layers) {
+      field_["schedule"].fail(fmt::format(
+          "{} layers are too few: multigrid needs one for each of pp ranks, and coarsening^(levels - 1)",
+          job_.layers));
+    }
   }
 
   void read_times(const Section& compute) {
     constexpr double kAssumedTeraflops = 150;
     if (const auto forward = find(compute, "forward")) {
-      pipeline_.forward = forward->time();
+      job_.forward = forward->time() * whole_batch_;
     } else {
       const auto teraflops = find(compute, "tflops");
-      const double flops = model_for("compute.forward").forward_flops() * micro_batch_size_;
-      pipeline_.forward = Seconds{flops / pipeline_.stages / pipeline_.shards /
-                                  (1e12 * (teraflops ? teraflops->positive_number() : kAssumedTeraflops))};
-      if (pipeline_.forward > Seconds{1e6}) job_.fail("a forward pass would take over a million seconds");
+      const double flops = model_for("compute.forward").forward_flops() * micro_batch_size_ * whole_batch_;
+      job_.forward = Seconds{flops / job_.stages() / job_.shards /
+                             (1e12 * (teraflops ? teraflops->positive_number() : kAssumedTeraflops))};
     }
-    const auto recompute = job_.find("recompute");
+    if (job_.forward > Seconds{1e6}) field_.fail("a forward pass would take over a million seconds");
+    const auto recompute = field_.find("recompute");
     const std::size_t level = recompute ? recompute->choice({"none", "selective", "full"}) : 0;
     if (const auto backward = find(compute, "backward")) {
-      pipeline_.backward = backward->time();
+      job_.backward = backward->time() * whole_batch_;
     } else if (level == 1) {
       const Transformer& model = model_for("compute.backward");
-      pipeline_.backward = pipeline_.forward * (2 + model.attention_flops() / model.forward_flops());
+      job_.backward = job_.forward * (2 + model.attention_flops() / model.forward_flops());
     } else {
-      pipeline_.backward = pipeline_.forward * (level == 2 ? 3 : 2);
+      job_.backward = job_.forward * (level == 2 ? 3 : 2);
     }
-    if (const auto optimizer = find(compute, "optimizer")) pipeline_.optimizer = optimizer->time();
+    if (const auto optimizer = find(compute, "optimizer")) job_.optimizer = optimizer->time();
+    if (model_) job_.attention_share = 1 - model_->feed_forward_flops() / model_->forward_flops();
   }
 
-  void read_sizes(const Section& gradients) {
-    if (const auto activation = job_.find("activation")) {
-      pipeline_.activation = activation->bytes();
-    } else if (pipeline_.stages > 1) {
-      pipeline_.activation = bytes_of(model_for("activation").activation_values() * micro_batch_size_ /
-                                      (sequence_parallel_ ? pipeline_.shards : 1));
+  void read_activations() {
+    const int pieces = job_.sequence_parallel ? job_.shards : 1;
+    double values = 0;  // Of one rank.
+    if (const auto activation = field_.find("activation")) {
+      values = static_cast<double>(activation->bytes().count) / Transformer::kBytesPerValue;
+    } else if (model_ || job_.stages() > 1) {
+      values = model_for("activation").activation_values() * micro_batch_size_ / pieces;
     }
+    job_.activation = bytes_of(values * whole_batch_);
+    job_.tensor_exchange = bytes_of(values * pieces);
+    if (job_.shards > 1) bytes_of(values * pieces * job_.layers);  // A pass's exchanges are added up.
+    if (const auto exchange = field_.find("alltoall")) {
+      job_.expert_exchange = exchange->bytes();
+    } else if (job_.expert_shards > 1) {
+      job_.expert_exchange = bytes_of(values * model_for("alltoall").experts_per_token);
+    }
+  }
+
+  void read_gradients(const Section& gradients) {
+    const double ranks = 1.0 * job_.stages() * job_.shards;
+    const double experts = model_ && job_.expert_shards > 1 ? model_->expert_parameters() : 0;
     if (const auto size = find(gradients, "size")) {
-      pipeline_.gradients = size->bytes();
-    } else if (pipeline_.replicas > 1) {
-      pipeline_.gradients =
-          bytes_of(model_for("gradients.size").parameters() / pipeline_.stages / pipeline_.shards);
+      job_.gradients = size->bytes();
+    } else if (model_ || job_.replicas > 1 || job_.servers > 0) {
+      job_.gradients = bytes_of((model_for("gradients.size").parameters() - experts) / ranks);
     }
-    if (const auto bucket = find(gradients, "bucket")) pipeline_.bucket = bucket->bytes();
+    const auto of_experts = find(gradients, "experts");
+    if (of_experts && job_.expert_shards == 1)
+      of_experts->fail("'experts' needs 'ep'; without it, add them to 'size'");
+    job_.expert_gradients = of_experts ? of_experts->bytes() : bytes_of(experts / ranks / job_.expert_shards);
+    if (const auto bucket = find(gradients, "bucket")) job_.bucket = bucket->bytes();
   }
 
-  const YamlField& job_;
+  const YamlField& field_;
   std::optional<Transformer> model_;
-  Pipeline pipeline_;
+  Training job_;
   int micro_batch_size_ = 1;
-  bool sequence_parallel_ = false;
+  int whole_batch_ = 1;  // The micro-batches in one pass.
 };
 
 }  // namespace
 
-JobGraph read_described_job(const YamlField& job) {
-  const Pipeline pipeline = DescriptionReader(job).read();
-  if (pipeline.task_bound() > JobGraph::kMostTasks) {
-    job.fail(
-        fmt::format("the job would have about {:.3g} tasks, above the limit of {}; use larger buckets, or "
-                    "fewer micro-batches or ranks",
-                    pipeline.task_bound(), JobGraph::kMostTasks));
-  }
-  return {pipeline_tasks(pipeline), pipeline.rank_count(), job.where().file};
-}
+Training read_description(const YamlField& job) { return DescriptionReader(job).read(); }
 
 }  // namespace echelon

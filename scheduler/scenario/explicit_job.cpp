@@ -66,7 +66,7 @@ JobGraph read_explicit_job(const YamlField& field, std::optional<int> rank_count
   std::unordered_map<std::string, TaskIndex> by_id;
   int highest_rank = 0;
   for (const YamlField& entry : entries) {
-    const Task& task = tasks.emplace_back(read_task(entry, rank_count.value_or(JobGraph::kMostRanks)));
+    const Task& task = tasks.emplace_back(read_task(entry, rank_count.value_or(kMostRanks)));
     if (const auto [first, is_new] = by_id.try_emplace(task.id, tasks.size() - 1); !is_new) {
       entry.fail(
           fmt::format("the id {} is already used on line {}", quote(task.id), tasks[first->second].line));

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 #include <set>
+#include <variant>
 
 #include "scheduler/base/text.h"
 #include "scheduler/scenario/readers.h"
@@ -13,15 +13,18 @@
 namespace echelon {
 namespace {
 
-JobGraph read_graph(const YamlField& job) {
-  std::vector<std::string> keys = {"name", "placement", "start", "iterations", "tasks"};
+/// A described job's graph depends on its placement, and a cluster's size on its jobs.
+using Workload = std::variant<JobGraph, Training>;
+
+Workload read_workload(const YamlField& job) {
+  std::vector<std::string> keys = {"name", "placement", "start", "iterations", "stragglers", "tasks"};
   const auto tasks = job.find("tasks");
   if (!tasks) keys.insert(keys.end(), kDescriptionKeys.begin(), kDescriptionKeys.end());
   job.allow_keys(keys);
   if (!tasks) {
     if (!job.find("parallel"))
       job.fail("a job needs either 'tasks', or a description with 'parallel' and 'batch'");
-    return read_described_job(job);
+    return read_description(job);
   }
   const auto placement = job.find("placement");
   if (!placement) return read_explicit_job(*tasks, std::nullopt);
@@ -29,74 +32,93 @@ JobGraph read_graph(const YamlField& job) {
   return read_explicit_job(*tasks, static_cast<int>(placement->items().size()));
 }
 
-Job read_job(const YamlField& field) {
-  JobGraph graph = read_graph(field);
-  Job job{field["name"].text(), std::move(graph)};
-  if (const auto start = field.find("start")) job.start = start->time();
-  if (const auto iterations = field.find("iterations")) {
-    job.iterations = iterations->integer(1, std::numeric_limits<int>::max());
-  }
-  return job;
+int ranks_of(const Workload& workload) {
+  return std::visit([](const auto& either) { return either.rank_count(); }, workload);
 }
 
-/// Jobs with no placement take the next hosts in order, one rank on each.
-void place(Job& job, const YamlField& field, const Topology& topology, std::size_t& next_host) {
-  const auto ranks = static_cast<std::size_t>(job.graph.rank_count());
-  const std::vector<NodeIndex>& hosts = topology.hosts();
-  if (const auto placement = field.find("placement")) {
-    for (const YamlField& host : placement->items()) {
-      job.placement.push_back(read_node(host, topology));
-      if (!std::binary_search(hosts.begin(), hosts.end(), job.placement.back())) {
-        host.fail(quote(host.text()) + " is a switch; ranks run on hosts");
-      }
-    }
-    if (job.placement.size() != ranks) {
-      placement->fail(
-          fmt::format("the job has {} ranks but 'placement' lists {}", ranks, job.placement.size()));
-    }
-  } else if (hosts.size() - next_host < ranks) {
+JobGraph graph_of(Training job, const YamlField& field, const Scenario& scenario,
+                  const std::vector<GpuIndex>& placement) {
+  // Nobody spreads shards over the network on purpose, so an assumed one does not carry their traffic.
+  if (scenario.topology_assumed) job.tensor_exchange = {};
+  for (int rank = 0; rank < job.rank_count() && job.tensor_exchange.count > 0; ++rank) {
+    job.shards_share_a_host &= scenario.topology.host_index_of(placement[rank]) ==
+                               scenario.topology.host_index_of(placement[rank - rank % job.shards]);
+  }
+  if (job.task_bound() > JobGraph::kMostTasks) {
     field.fail(
-        fmt::format("the job has {} ranks but the topology has {} hosts left; add hosts or a 'placement'",
-                    ranks, hosts.size() - next_host));
-  } else {
-    while (job.placement.size() < ranks) job.placement.push_back(hosts[next_host++]);
+        fmt::format("the job would have about {:.3g} tasks, above the limit of {}; use larger buckets, or "
+                    "fewer micro-batches or ranks",
+                    job.task_bound(), JobGraph::kMostTasks));
   }
-  for (const NodeIndex host : job.placement) {
-    if (topology.route(job.placement[0], host)) continue;
-    field.fail(fmt::format("no links lead from {} to {}", quote(topology.names()[job.placement[0]]),
-                           quote(topology.names()[host])));
+  return {training_tasks(job), job.rank_count(), field.where().file, job.shards};
+}
+
+void read_running(const YamlField& field, Job& job) {
+  if (const auto start = field.find("start")) job.start = start->time();
+  if (const auto iterations = field.find("iterations"))
+    job.iterations = iterations->integer(1, std::numeric_limits<int>::max());
+  const auto stragglers = field.find("stragglers");
+  if (!stragglers) return;
+  for (const YamlField& entry : stragglers->items()) {
+    entry.allow_keys({"rank", "slowdown"});
+    job.stragglers.push_back({entry["rank"].integer(0, job.graph.rank_count() - 1),
+                              entry["slowdown"].share(Hardware::kMostSlowdown)});
   }
+}
+
+Hardware read_hardware(const YamlField& field) {
+  field.allow_keys({"jitter", "seed", "window", "overlap_slowdown"});
+  Hardware hardware;
+  if (const auto jitter = field.find("jitter")) hardware.jitter = jitter->share(Hardware::kMostJitter);
+  if (const auto seed = field.find("seed")) hardware.seed = seed->integer(0, std::numeric_limits<int>::max());
+  if (const auto window = field.find("window")) hardware.window = window->bytes();
+  if (const auto slowdown = field.find("overlap_slowdown"))
+    hardware.overlap_slowdown = slowdown->share(Hardware::kMostSlowdown);
+  return hardware;
 }
 
 Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
   check_format_version(root);
-  root.allow_keys({"version", "topology", "horizon", "jobs"});
+  root.allow_keys({"version", "topology", "horizon", "hardware", "jobs"});
   Scenario scenario;
-  if (const auto horizon = root.find("horizon")) scenario.horizon = horizon->time();
+  if (const auto horizon = root.find("horizon")) {
+    scenario.horizon = horizon->time();
+    if (scenario.horizon == Seconds{0}) horizon->fail("'horizon' must be above zero");
+  }
+  if (const auto hardware = root.find("hardware")) scenario.hardware = read_hardware(*hardware);
 
   const std::vector<YamlField> jobs = root["jobs"].items();
   if (jobs.empty()) root.fail("'jobs' needs at least one job");
+  const std::string too_large = fmt::format("the jobs together are above the limit of {} tasks or {} ranks",
+                                            JobGraph::kMostTasks, kMostRanks);
+  std::vector<Workload> workloads;
   std::set<std::string> names;
-  std::size_t tasks = 0;
+  ClusterDemand demand;
   int ranks = 0;
   for (const YamlField& field : jobs) {
-    const Job& job = scenario.jobs.emplace_back(read_job(field));
-    if (!names.insert(job.name).second) field.fail("two jobs are named " + quote(job.name));
-    tasks += job.graph.tasks().size();
-    ranks += job.graph.rank_count();
-    if (tasks > JobGraph::kMostTasks || ranks > JobGraph::kMostRanks) {
-      field.fail(fmt::format("the jobs together are above the limit of {} tasks or {} ranks",
-                             JobGraph::kMostTasks, JobGraph::kMostRanks));
-    }
+    const int own = ranks_of(workloads.emplace_back(read_workload(field)));
+    if (!names.insert(field["name"].text()).second)
+      field.fail("two jobs are named " + quote(field["name"].text()));
+    if ((ranks += own) > kMostRanks) field.fail(too_large);
+    Placer::add_demand(field, own, demand);
   }
 
   const auto topology = root.find("topology");
-  scenario.topology_assumed = !topology;
-  scenario.topology =
-      topology ? read_topology(*topology, options) : Topology::star(ranks, options.assumed_link_rate);
-  std::size_t next_host = 0;
-  for (std::size_t i = 0; i < jobs.size(); ++i)
-    place(scenario.jobs[i], jobs[i], scenario.topology, next_host);
+  scenario.topology_assumed = !topology && !options.topology;
+  scenario.topology = options.topology ? load_topology(*options.topology, options, demand)
+                      : topology       ? read_topology(*topology, options, demand)
+                                       : Topology::star(ranks, options.assumed_link_rate);
+  Placer placer(scenario.topology);
+  std::size_t tasks = 0;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    std::vector<GpuIndex> placement = placer.place(jobs[i], ranks_of(workloads[i]));
+    const auto* described = std::get_if<Training>(&workloads[i]);
+    JobGraph graph = described != nullptr ? graph_of(*described, jobs[i], scenario, placement)
+                                          : std::get<JobGraph>(workloads[i]);
+    if ((tasks += graph.tasks().size()) > JobGraph::kMostTasks) jobs[i].fail(too_large);
+    read_running(jobs[i], scenario.jobs.emplace_back(
+                              Job{jobs[i]["name"].text(), std::move(graph), std::move(placement)}));
+  }
   return scenario;
 }
 

@@ -10,12 +10,30 @@
 
 namespace echelon {
 
+struct Straggler {
+  int rank = 0;
+  double slowdown = 0;  ///< Its computations take 1 + this times as long.
+};
+
 struct Job {
   std::string name;
   JobGraph graph;
-  std::vector<NodeIndex> placement;  ///< Each rank's host. All can reach each other.
+  std::vector<GpuIndex> placement;  ///< By rank. All can reach each other.
   Seconds start{0};
   std::optional<int> iterations;  ///< Absent: until the scenario's horizon.
+  std::vector<Straggler> stragglers;
+};
+
+/// The ways in which real hardware departs from the graph.
+struct Hardware {
+  static constexpr double kMostJitter = 0.25;
+  static constexpr double kMostSlowdown = 100;
+
+  double jitter = 0;  ///< The standard deviation of a computation's time, as a share of it.
+  std::uint64_t seed = 1;
+  /// What a send may move before its receive is posted. Absent: receives are posted as the iteration starts.
+  std::optional<Bytes> window;
+  double overlap_slowdown = 0;  ///< Beside a collective, a rank computes at 1 / (1 + this) of its speed.
 };
 
 struct Scenario {
@@ -23,16 +41,31 @@ struct Scenario {
   bool topology_assumed = false;  ///< The file named none, so each rank was given a link to one switch.
   std::optional<Seconds> horizon;
   std::vector<Job> jobs;
+  Hardware hardware;
 };
 
 struct ScenarioOptions {
   std::vector<std::filesystem::path> topology_folders;  ///< Searched for a topology given by name.
   BitRate assumed_link_rate{200e9};
+  std::optional<std::string> topology;  ///< A name or a path, in place of the scenario's own.
 };
 
 /// Both throw InputError. Paths in the text are relative to `file`.
 Scenario load_scenario(const std::filesystem::path& file, const ScenarioOptions& options = {});
 Scenario parse_scenario(const std::string& text, const std::string& file,
                         const ScenarioOptions& options = {});
+
+/// How large a generated cluster has to be. One that was given by name, or has no `hosts`, grows to it.
+struct ClusterDemand {
+  std::vector<int>
+      jobs;  ///< Their ranks. Each job starts on a host of its own, unless it fits beside the last.
+  int hosts = 0;
+
+  int hosts_needed(int gpus_per_host) const;
+};
+
+/// From a name in one of the topology folders, or a topology's or a scenario's file. Throws InputError.
+Topology load_topology(const std::string& name, const ScenarioOptions& options,
+                       const ClusterDemand& demand = {});
 
 }  // namespace echelon

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "scheduler/base/text.h"
@@ -9,61 +11,131 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string new_name(const YamlField& field, const Topology& topology) {
-  if (topology.find(field.text()))
+  if (topology.find_node(field.text()) || topology.find_host(field.text()) != nullptr)
     field.fail(quote(field.text()) + " names two hosts or switches; rename one");
   return field.text();
 }
 
+NodeIndex read_node(const YamlField& field, const Topology& topology) {
+  const std::string name = field.text();
+  if (const auto node = topology.find_node(name)) return *node;
+  if (topology.find_host(name) != nullptr)
+    field.fail(quote(name) + " has several NICs; name one, like " + quote(name + "/nic0"));
+  field.fail("the topology has no " + quote(name) + "; " + suggest(name, topology.names()));
+}
+
 Topology read_graph(const YamlField& field) {
-  check_format_version(field);
-  field.allow_keys({"version", "hosts", "switches", "links"});
+  field.allow_keys({"version", "host", "hosts", "switches", "links", "routing", "nccl", "generate"});
+  const auto common = field.find("host");
+  const HostShape shape = common ? read_host_shape(*common, {}) : HostShape{};
   Topology topology;
-  for (const YamlField& host : field["hosts"].items()) topology.add_host(new_name(host, topology));
+  for (const YamlField& host : field["hosts"].items()) {
+    const HostShape own = host.is_map() ? read_host_shape(host, shape, {"name"}) : shape;
+    topology.add_host(new_name(host.is_map() ? host["name"] : host, topology), own);
+    if (topology.gpu_count() > kMostRanks)
+      host.fail(fmt::format("the hosts are above the limit of {} GPUs", kMostRanks));
+  }
   if (topology.hosts().empty()) field.fail("a topology needs at least one host");
   if (const auto switches = field.find("switches")) {
     for (const YamlField& entry : switches->items()) topology.add_switch(new_name(entry, topology));
   }
+  if (topology.hosts().size() == 1 && !field.find("links")) return topology;
   for (const YamlField& link : field["links"].items()) {
-    link.allow_keys({"between", "rate", "latency"});
+    const Wire wire = read_wire(link, {"between"});
     const std::vector<YamlField> ends = link["between"].items();
     if (ends.size() != 2 || ends[0].text() == ends[1].text()) {
       link.fail("'between' needs two different names, like [h0, leaf0]");
     }
-    const auto latency = link.find("latency");
-    topology.connect(read_node(ends[0], topology), read_node(ends[1], topology), link["rate"].rate(),
-                     latency ? latency->time() : Seconds{0});
+    topology.connect(read_node(ends[0], topology), read_node(ends[1], topology), wire);
   }
   return topology;
 }
 
-fs::path locate(const YamlField& field, const ScenarioOptions& options) {
+void read_rules(const YamlField& field, TrafficRules& rules) {
+  if (const auto routing = field.find("routing"))
+    rules.routing = static_cast<Routing>(routing->choice({"ecmp", "destination"}));
+  const auto nccl = field.find("nccl");
+  if (!nccl) return;
+  nccl->allow_keys({"allreduce", "pxn", "launch"});
+  if (const auto algorithm = nccl->find("allreduce"))
+    rules.allreduce = static_cast<AllReduceAlgorithm>(algorithm->choice({"ring", "tree", "fastest"}));
+  if (const auto pxn = nccl->find("pxn")) rules.pxn = pxn->boolean();
+  if (const auto launch = nccl->find("launch")) rules.launch = launch->time();
+}
+
+Topology read_map(const YamlField& field, const ClusterDemand& demand, bool grows) {
+  check_format_version(field);
+  Topology topology =
+      field.find("generate") ? read_generated_topology(field, demand, grows) : read_graph(field);
+  read_rules(field, topology.rules);
+  return topology;
+}
+
+struct Located {
+  fs::path file;
+  bool by_name;
+};
+
+Located locate(const std::string& name, const fs::path& base, const ScenarioOptions& options,
+               const std::optional<YamlField>& field) {
   std::error_code ignored;
-  fs::path beside = fs::path(field.where().file).parent_path() / field.text();
-  if (fs::is_regular_file(beside, ignored)) return beside;
+  if (fs::exists(base / name, ignored) && !fs::is_directory(base / name, ignored))
+    return {base / name, false};
   std::vector<std::string> names;
   for (const fs::path& folder : options.topology_folders) {
     for (const auto& entry : fs::directory_iterator(folder, ignored)) {
       if (entry.path().extension() != ".yaml") continue;
-      if (entry.path().stem() == lowercase(field.text())) return entry.path();
+      if (entry.path().stem() == lowercase(name)) return {entry.path(), true};
       names.push_back(entry.path().stem());
     }
   }
   std::sort(names.begin(), names.end());
-  field.fail(quote(field.text()) + " is neither a file nor a known topology; " +
-             suggest(field.text(), names));
+  const std::string cause = quote(name) + " is neither a file nor a known topology; " + suggest(name, names);
+  if (field) field->fail(cause);
+  throw InputError(cause);
 }
 
 }  // namespace
 
-NodeIndex read_node(const YamlField& field, const Topology& topology) {
-  const auto node = topology.find(field.text());
-  if (!node)
-    field.fail("the topology has no " + quote(field.text()) + "; " + suggest(field.text(), topology.names()));
-  return *node;
+Wire read_wire(const YamlField& field, std::vector<std::string> more_keys) {
+  if (!field.is_map() && more_keys.empty()) return {field.rate()};
+  more_keys.insert(more_keys.end(), {"rate", "latency", "efficiency"});
+  field.allow_keys(more_keys);
+  Wire wire{field["rate"].rate()};
+  if (const auto latency = field.find("latency")) wire.latency = latency->time();
+  if (const auto efficiency = field.find("efficiency")) {
+    if (efficiency->share(1) < 0.01) efficiency->fail("'efficiency' must be at least 1%");
+    wire.rate.bits_per_second *= efficiency->share(1);
+  }
+  return wire;
 }
 
-Topology read_topology(const YamlField& field, const ScenarioOptions& options) {
-  return read_graph(field.is_map() ? field : YamlField::load(locate(field, options)));
+HostShape read_host_shape(const YamlField& field, HostShape shape, std::vector<std::string> more_keys) {
+  constexpr int kMostGpusInAHost = 1024;
+  more_keys.insert(more_keys.end(), {"gpus", "nics", "nvlink"});
+  field.allow_keys(more_keys);
+  if (const auto gpus = field.find("gpus")) shape.gpus = gpus->integer(1, kMostGpusInAHost);
+  const auto nics = field.find("nics");
+  shape.nics = nics ? nics->integer(1, shape.gpus) : std::min(shape.nics, shape.gpus);
+  if (const auto nvlink = field.find("nvlink")) shape.nvlink = read_wire(*nvlink);
+  return shape;
+}
+
+Topology read_topology(const YamlField& field, const ScenarioOptions& options, const ClusterDemand& demand) {
+  if (field.is_map()) return read_map(field, demand, false);
+  const auto [file, by_name] =
+      locate(field.text(), fs::path(field.where().file).parent_path(), options, field);
+  return read_map(YamlField::load(file), demand, by_name);
+}
+
+Topology load_topology(const std::string& name, const ScenarioOptions& options, const ClusterDemand& demand) {
+  const auto [file, by_name] = locate(name, {}, options, std::nullopt);
+  const YamlField root = YamlField::load(file);
+  if (!root.find("jobs") && !root.find("topology")) return read_map(root, demand, by_name);
+  // A scenario's cluster has the size of its own jobs, unless the caller has others for it.
+  if (root.find("jobs") && demand.hosts_needed(1) == 0)
+    return load_scenario(file, {options.topology_folders}).topology;
+  return read_topology(root["topology"], options, demand);
 }
 
 }  // namespace echelon

@@ -128,6 +128,11 @@ auto YamlField::parsed(Parser parser) const {
   }
 }
 
+double YamlField::share(double most) const {
+  return parsed([most](std::string_view text) { return parse_share(text, most); });
+}
+
+double YamlField::ratio() const { return parsed(parse_ratio); }
 Bytes YamlField::bytes() const { return parsed(parse_bytes); }
 BitRate YamlField::rate() const { return parsed(parse_rate); }
 Seconds YamlField::time() const { return parsed(parse_time); }

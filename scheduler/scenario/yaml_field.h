@@ -41,6 +41,10 @@ class YamlField {
   bool boolean() const;
   int integer(int least, int most) const;
   double positive_number() const;
+  /// "5%" or "0.05", up to `most`.
+  double share(double most) const;
+  /// "4" or "4:1".
+  double ratio() const;
   Bytes bytes() const;
   BitRate rate() const;
   Seconds time() const;

@@ -1,51 +1,105 @@
 #pragma once
 
-#include <memory>
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "scheduler/base/units.h"
 
 namespace echelon {
 
-using NodeIndex = std::size_t;
+using NodeIndex = std::uint32_t;
+using LinkIndex = std::uint32_t;
+using GpuIndex = std::uint32_t;
 
-/// One direction of a full-duplex link.
+struct Wire {
+  BitRate rate;  ///< What is left for payload.
+  Seconds latency{0};
+};
+
+/// One direction of a full-duplex link. The other direction's index differs in its lowest bit.
 struct Link {
   NodeIndex from = 0;
   NodeIndex to = 0;
   BitRate rate;
   Seconds latency{0};
+  bool inside_host = false;
 };
 
-/// Hosts and switches joined by full-duplex links. Owned by one thread, since routes are cached.
+struct HostShape {
+  int gpus = 1;
+  int nics = 1;                ///< At most one for each GPU. Neighbouring GPUs share one.
+  std::optional<Wire> nvlink;  ///< From each GPU to the host's switch. Without it, such transfers are free.
+};
+
+struct Host {
+  std::string name;
+  HostShape shape;
+  GpuIndex first_gpu = 0;
+  NodeIndex first_nic = 0;
+  LinkIndex first_nvlink = 0;
+};
+
+enum class Routing {
+  ecmp,        ///< A hash of the connection picks among the shortest paths, so connections can collide.
+  destination  ///< Destinations take the shortest paths in turn, as in InfiniBand's fat-tree routing.
+};
+
+enum class AllReduceAlgorithm { ring, tree, fastest };
+
+/// How the fabric and NCCL use the links.
+struct TrafficRules {
+  Routing routing = Routing::ecmp;
+  bool pxn = false;  ///< A send crosses NVLink to leave on its destination's rail.
+  AllReduceAlgorithm allreduce = AllReduceAlgorithm::ring;
+  Seconds launch{0};  ///< Added to every operation.
+};
+
+/// Hosts with their GPUs and NICs, and switches, joined by full-duplex links.
 class Topology {
  public:
-  Topology();
-  Topology(Topology&&) noexcept;
-  Topology& operator=(Topology&&) noexcept;
-  ~Topology();
+  static constexpr std::size_t kMostLinks = 8'000'000;
 
   /// Every host on its own link to one non-blocking switch.
   static Topology star(int hosts, BitRate rate);
 
-  /// The name must be new.
-  NodeIndex add_host(const std::string& name);
+  /// Names must be new. A lone NIC has its host's name, and others are HOST/nic0 and so on.
+  const Host& add_host(const std::string& name, const HostShape& shape = {});
   NodeIndex add_switch(const std::string& name);
-  void connect(NodeIndex one, NodeIndex other, BitRate rate, Seconds latency);
+  void connect(NodeIndex one, NodeIndex other, Wire wire);
 
-  std::optional<NodeIndex> find(const std::string& name) const;
-  const std::vector<std::string>& names() const;
-  const std::vector<NodeIndex>& hosts() const;
-  const std::vector<Link>& links() const;
+  /// A switch or a NIC.
+  std::optional<NodeIndex> find_node(const std::string& name) const;
+  const Host* find_host(const std::string& name) const;
 
-  /// Indexes into links() along a path with the fewest hops: empty within a host, absent if unreachable.
-  std::optional<std::vector<std::size_t>> route(NodeIndex from, NodeIndex to) const;
+  const std::vector<std::string>& names() const { return names_; }
+  const std::vector<Host>& hosts() const { return hosts_; }
+  const std::vector<Link>& links() const { return links_; }
+  std::size_t gpu_count() const { return host_of_.size(); }
+  std::size_t switch_count() const { return switch_count_; }
+  std::string name_of(LinkIndex link) const;
+
+  std::uint32_t host_index_of(GpuIndex gpu) const { return host_of_[gpu]; }
+  const Host& host_of(GpuIndex gpu) const { return hosts_[host_of_[gpu]]; }
+  NodeIndex nic_of(GpuIndex gpu) const;
+  /// The direction that leaves the GPU.
+  std::optional<LinkIndex> nvlink_of(GpuIndex gpu) const;
+
+  TrafficRules rules;
 
  private:
-  struct Data;
-  std::unique_ptr<Data> data_;
+  NodeIndex add_node(std::string name);
+  void add_links(NodeIndex one, NodeIndex other, Wire wire, bool inside_host);
+
+  std::vector<std::string> names_;
+  std::unordered_map<std::string, NodeIndex> nodes_by_name_;
+  std::unordered_map<std::string, std::uint32_t> hosts_by_name_;
+  std::vector<Host> hosts_;
+  std::vector<std::uint32_t> host_of_;
+  std::vector<Link> links_;
+  std::size_t switch_count_ = 0;
 };
 
 }  // namespace echelon

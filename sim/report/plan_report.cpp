@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "scheduler/base/text.h"
+#include "sim/report/json.h"
 #include "sim/report/table.h"
 
 namespace echelon::sim {
@@ -90,6 +90,7 @@ std::string transfer_table(const JobPlan& job, const std::vector<const PlannedTr
                      {"reference r"},
                      {"ideal finish"},
                      {"slack"},
+                     {"offset"},
                      {"deadline"},
                      {"class"}});
   return render(table, transfers.size(), view, [&](std::size_t i) -> std::vector<std::string> {
@@ -105,6 +106,7 @@ std::string transfer_table(const JobPlan& job, const std::vector<const PlannedTr
                 ? "r"
                 : (offset > Seconds{0} ? "r + " : "r - ") + to_string(std::chrono::abs(offset)),
             to_string(transfer.slack),
+            to_string(transfer.offset),
             to_string(job.deadline(transfer)),
             std::to_string(transfer.traffic_class)};
   });
@@ -119,19 +121,23 @@ std::string describe_plan(const Plan& plan, const PlanView& view) {
         "Job {}: {} ranks, {} transfers in {} EchelonFlows. An iteration takes {} with no "
         "contention.\n",
         quote(job.name), job.rank_count, job.transfers.size(), job.flows.size(), to_string(job.iteration)));
+    if (job.period > Seconds{0}) {
+      sections.back() +=
+          fmt::format("It takes its turn every {}, at phase {}. Its hosts' clocks must agree to {}.\n",
+                      to_string(job.period), to_string(job.phase), to_string(job.period / 100));
+    }
     const auto transfers = by_deadline(job, view);
     if (transfers.empty()) continue;
     sections.push_back(communicator_table(job, transfers, view));
     sections.push_back(transfer_table(job, transfers, view));
   }
   sections.emplace_back(
-      "Each NIC serves the earliest deadline first. Deadline = ideal finish + slack, from the iteration's "
-      "start.\n");
+      "Each NIC serves the earliest deadline first. Deadline = ideal finish + slack + the search's "
+      "offset.\n");
   return join(sections, "\n");
 }
 
 std::string plan_as_json(const Plan& plan, const PlanView& view) {
-  using Json = nlohmann::ordered_json;
   Json jobs = Json::array();
   for (const JobPlan& job : plan.jobs) {
     Json transfers = Json::array();
@@ -145,16 +151,18 @@ std::string plan_as_json(const Plan& plan, const PlanView& view) {
                            {"reference_s", job.flows[transfer->flow].reference.count()},
                            {"ideal_finish_s", transfer->ideal_finish.count()},
                            {"slack_s", transfer->slack.count()},
+                           {"offset_s", transfer->offset.count()},
                            {"deadline_s", job.deadline(*transfer).count()},
                            {"class", transfer->traffic_class}});
     }
     jobs.push_back({{"name", job.name},
                     {"ranks", job.rank_count},
                     {"uncontended_iteration_s", job.iteration.count()},
+                    {"period_s", job.period.count()},
+                    {"phase_s", job.phase.count()},
                     {"transfers", std::move(transfers)}});
   }
-  const Json object = {{"classes", plan.traffic_classes}, {"jobs", std::move(jobs)}};
-  return object.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return to_line({{"classes", plan.traffic_classes}, {"jobs", std::move(jobs)}});
 }
 
 }  // namespace echelon::sim

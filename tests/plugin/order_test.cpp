@@ -3,10 +3,11 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/plan/planner.h"
 #include "tests/plugin/host.h"
+#include "tests/support/plans.h"
 
 namespace echelon::testing {
 namespace {
@@ -107,6 +108,51 @@ TEST_F(Order, APlanCanPutAnAllReduceBeforeASend) {
             folder / "plan");
   start({{"ECHELON_PLAN", folder / "plan"}, {"RANK", "0"}});
   EXPECT_LT(race({*first_, Operation::send, kSize}, {*second_, Operation::allreduce, kSize}), kSize / 2);
+}
+
+class Turns : public Order {
+ protected:
+  /// The all-reduce opens a cycle, whose next turn is `wait` from now.
+  void start_with(Seconds period, Seconds wait) {
+    Plan plan = make_plan(
+        parse_scenario("jobs: [{name: j, tasks: [{id: r, allreduce: 4MiB, ranks: [0, 1]}]}]", "s.yaml"), 1);
+    plan.jobs[0].transfers[0].opens_cycle = true;
+    plan.jobs[0].period = period;
+    plan.jobs[0].phase = Seconds{
+        std::fmod((std::chrono::system_clock::now().time_since_epoch() + wait) / Seconds{1}, period.count())};
+    save_plan(plan, folder_ / "plan");
+    start({{"ECHELON_PLAN", folder_ / "plan"}, {"RANK", "0"}});
+  }
+
+  TemporaryFolder folder_;
+};
+
+TEST_F(Turns, OnlyTheOpeningTransferWaits) {
+  start_with(Seconds{60}, Seconds{50});
+  const Announced opening(*first_, Operation::allreduce, kSize);
+  const Announced other(*second_, Operation::send, kSize);
+  one_->receive({one_->incoming(0, kSize)});
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_EQ(two_->transfer(kSize / 4, &other), kSize / 4);
+    EXPECT_EQ(one_->try_send(one_->outgoing(0, kSize), &opening), nullptr);
+  }
+}
+
+TEST_F(Turns, AJobThatDoesNotFitItsPeriodStopsWaiting) {
+  start_with(Seconds{0.02}, Seconds{0});
+  for (int iteration = 0; iteration < 40; ++iteration) {
+    const Announced opening(*first_, Operation::allreduce, kSize);
+    EXPECT_EQ(one_->transfer(4096, &opening), 4096);
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+  }
+  EXPECT_TRUE(one_->arrived(0, 4096));
+  EXPECT_EQ(log_.lines_with("stops waiting for its turns").size(), 1U);
+}
+
+TEST_F(Turns, AnAbsurdPeriodHoldsNothing) {
+  start_with(Seconds{1e6}, Seconds{5e5});
+  const Announced opening(*first_, Operation::allreduce, kSize);
+  EXPECT_EQ(one_->transfer(4096, &opening), 4096);
 }
 
 TEST_F(Order, AnIdleUrgentCommunicatorKeepsUnacknowledgedBytesBounded) {

@@ -4,8 +4,8 @@
 #include "nccl-plugin/abi/profiler.h"
 #include "nccl-plugin/tagging/operation_ring.h"
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/plan/planner.h"
 #include "tests/plugin/host.h"
+#include "tests/support/plans.h"
 
 namespace echelon::testing {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/driver/job_player.h"
+#include "scheduler/job/lanes.h"
 #include "scheduler/scenario/scenario.h"
 #include "tests/rig/programs.h"
 
@@ -114,8 +115,8 @@ class Player {
 }  // namespace
 
 int run_scenario(const Options& options) {
-  const Scenario scenario = load_scenario(options.scenario, {{ECHELON_TOPOLOGIES}});
-  const std::vector<NodeIndex>& all_hosts = scenario.topology.hosts();
+  Scenario scenario = load_scenario(options.scenario, {{ECHELON_TOPOLOGIES}});
+  for (Job& job : scenario.jobs) job.graph = unfolded(job.graph);
   std::deque<Stage> stages;
   std::vector<std::pair<const Stage*, int>> roles;
   std::vector<int> hosts;
@@ -124,8 +125,7 @@ int run_scenario(const Options& options) {
         {job, options.iterations > 0 ? options.iterations : job.iterations.value_or(kDefaultIterations)});
     for (int rank = 0; rank < job.graph.rank_count(); ++rank) {
       roles.emplace_back(&stages.back(), rank);
-      hosts.push_back(static_cast<int>(std::find(all_hosts.begin(), all_hosts.end(), job.placement[rank]) -
-                                       all_hosts.begin()));
+      hosts.push_back(static_cast<int>(scenario.topology.host_index_of(job.placement[rank])));
     }
   }
 

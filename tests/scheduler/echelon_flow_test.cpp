@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "sim/engine/model.h"
+
 namespace echelon {
 namespace {
 
@@ -13,7 +15,7 @@ using ::testing::Pointwise;
 struct Derived {
   explicit Derived(Scenario from)
       : scenario(std::move(from)),
-        timeline(uncontended_timeline(scenario.jobs[0], scenario.topology)),
+        timeline(sim::Model(scenario).jobs()[0].timeline),
         flows(derive_echelon_flows(scenario.jobs[0].graph, timeline)) {}
   explicit Derived(const std::string& job)
       : Derived(parse_scenario("jobs: [{name: j, " + job + "}]", "s.yaml")) {}
@@ -124,23 +126,6 @@ TEST(EchelonFlow, ThePapersExampleHasItsTardiness) {
   EXPECT_EQ(tardiness(7, 7, 7), 6);        // One coflow.
   EXPECT_EQ(tardiness(5, 6, 7), 4);        // EchelonFlow.
   EXPECT_EQ(tardiness(0.5, 1, 2), -0.5);
-}
-
-TEST(Timeline, TransfersAloneHaveTheirClosedForms) {
-  Topology star;
-  const NodeIndex centre = star.add_switch("s");
-  for (const char* name : {"a", "b", "c", "d"})
-    star.connect(star.add_host(name), centre, BitRate{8e9}, Seconds{0.001});
-  const auto time = [&](TransferKind kind, std::vector<int> ranks) {
-    return time_alone({.ranks = std::move(ranks), .transfer = Transfer{kind, {4'000'000'000}}}, star.hosts(),
-                      star)
-        .count();
-  };
-  EXPECT_NEAR(time(TransferKind::send, {0, 3}), 4.002, 1e-9);
-  EXPECT_NEAR(time(TransferKind::allreduce, {0, 1, 2, 3}), 6.012, 1e-9);
-  EXPECT_NEAR(time(TransferKind::allgather, {0, 1, 2, 3}), 3.006, 1e-9);
-  EXPECT_NEAR(time(TransferKind::alltoall, {0, 1, 2, 3}), 3.002, 1e-9);
-  EXPECT_EQ(time(TransferKind::allreduce, {2}), 0);
 }
 
 }  // namespace

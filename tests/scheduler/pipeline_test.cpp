@@ -1,8 +1,9 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "scheduler/plan/timeline.h"
+#include "scheduler/job/lanes.h"
 #include "tests/support/environment.h"
+#include "tests/support/plans.h"
 
 namespace echelon {
 namespace {
@@ -15,7 +16,7 @@ Scenario described(const std::string& keys) {
 }
 
 std::vector<Task> tasks_of(const Scenario& scenario, std::optional<TransferKind> kind, int first_rank) {
-  std::vector<Task> tasks = scenario.jobs[0].graph.tasks();
+  std::vector<Task> tasks = unfolded(scenario.jobs[0].graph).tasks();
   std::erase_if(tasks, [&](const Task& task) {
     return task.ranks[0] != first_rank || (task.transfer ? task.transfer->kind != kind : kind.has_value());
   });
@@ -45,7 +46,7 @@ TEST(Pipeline, TheBubbleHasItsClosedForm) {
             described(fmt::format("parallel: {{pp: {}}}, batch: {{global: {}}}, compute: {{forward: 1s, "
                                   "backward: 2s}}, activation: 0, schedule: {}",
                                   stages, micro_batches, schedule));
-        EXPECT_DOUBLE_EQ(uncontended_timeline(scenario.jobs[0], scenario.topology).end.count(),
+        EXPECT_DOUBLE_EQ(testing::plain_timeline(scenario.jobs[0].graph).end.count(),
                          3 * (micro_batches + stages - 1));
       }
     }

@@ -2,13 +2,13 @@
 
 #include <gmock/gmock.h>
 
-#include "scheduler/plan/planner.h"
+#include "tests/support/plans.h"
 
 namespace echelon {
 namespace {
 
 PlanMatcher matcher_for(const std::string& job, int rank) {
-  return {make_plan(parse_scenario("jobs: [{name: j, " + job + "}]", "s.yaml"), 4).jobs[0], rank};
+  return {testing::make_plan(parse_scenario("jobs: [{name: j, " + job + "}]", "s.yaml"), 4).jobs[0], rank};
 }
 
 /// Global rank 2: the middle stage, whose forward and backward sends have the same size.

@@ -6,9 +6,9 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/plan/planner.h"
 #include "scheduler/plan/timeline.h"
 #include "tests/support/environment.h"
+#include "tests/support/plans.h"
 
 namespace echelon {
 namespace {
@@ -50,8 +50,9 @@ TEST(Planner, ADeadlineIsTheLatestFinishThatCostsNothing) {
     std::mt19937 random(seed);
     const Scenario scenario = parse_scenario(random_scenario(random), "random.yaml");
     const Job& job = scenario.jobs[0];
-    const Timeline timeline = uncontended_timeline(job, scenario.topology);
-    const JobPlan plan = parse_plan(serialize_plan(make_plan(scenario, 4)), "random.plan").jobs.at(0);
+    const Timeline timeline = testing::plain_timeline(job.graph);
+    const JobPlan plan =
+        parse_plan(serialize_plan(testing::make_plan(scenario, 4)), "random.plan").jobs.at(0);
     for (const PlannedTransfer& transfer : plan.transfers) {
       const Seconds deadline = plan.deadline(transfer);
       EXPECT_GE(transfer.slack.count(), -1e-8);
@@ -63,11 +64,11 @@ TEST(Planner, ADeadlineIsTheLatestFinishThatCostsNothing) {
 }
 
 TEST(Planner, WhatCanWaitGetsALowerClass) {
-  const Plan plan = make_plan(parse_scenario(R"(jobs: [{name: j, tasks: [
+  const Plan plan = testing::make_plan(parse_scenario(R"(jobs: [{name: j, tasks: [
       {id: hidden, allreduce: 25GB, ranks: [0, 1]}, {id: blocking, send: 25GB, ranks: [0, 1]},
       {id: work, compute: 4s, rank: 1, after: blocking}]}])",
-                                             "s.yaml"),
-                              4);
+                                                      "s.yaml"),
+                                       4);
   EXPECT_EQ(plan.jobs[0].transfers.at(0).traffic_class, 2);
   EXPECT_EQ(plan.jobs[0].transfers.at(1).traffic_class, 0);
 }

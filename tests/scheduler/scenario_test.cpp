@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/plan/planner.h"
 #include "tests/support/environment.h"
+#include "tests/support/plans.h"
 
 namespace echelon {
 namespace {
@@ -29,7 +29,7 @@ std::string refusal(const std::string& text) {
 }
 
 std::string plan_text(const std::filesystem::path& file) {
-  return serialize_plan(make_plan(load_scenario(file), 4));
+  return serialize_plan(testing::make_plan(load_scenario(file), 4));
 }
 
 TEST(Scenario, TasksOnOneCommunicatorRunInFileOrder) {
@@ -41,7 +41,7 @@ TEST(Scenario, TasksOnOneCommunicatorRunInFileOrder) {
                                            "s.yaml");
   const JobGraph& graph = scenario.jobs[0].graph;
   EXPECT_THAT(graph.order(), ElementsAre(1, 2, 0, 3));
-  EXPECT_THAT(graph.dependencies(2), ElementsAre(1));
+  EXPECT_THAT(std::vector(graph.dependencies(2).begin(), graph.dependencies(2).end()), ElementsAre(1));
   EXPECT_THAT(graph.consumers(1), ElementsAre());
   EXPECT_THAT(graph.consumers(2), ElementsAre(0));
   EXPECT_NE(graph.communicator_of(2), graph.communicator_of(3));

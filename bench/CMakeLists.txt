@@ -1,0 +1,5 @@
+find_library(SIMGRID_LIBRARY simgrid)
+if(SIMGRID_LIBRARY)
+  add_executable(simgrid-peer EXCLUDE_FROM_ALL simgrid_peer.cpp)
+  target_link_libraries(simgrid-peer PRIVATE ${SIMGRID_LIBRARY})
+endif()

@@ -1,0 +1,43 @@
+#include "scheduler/gate/cadence.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace echelon {
+namespace {
+
+constexpr int kIterationsPerReview = 16;
+constexpr int kMostFailuresCounted = 4;
+constexpr double kMostLateness = 0.15;  // These two are in periods.
+constexpr double kLongestMeanIteration = 1.2;
+constexpr double kLargestHeldShare = 0.25;
+
+}  // namespace
+
+void Cadence::review(Seconds now) {
+  const Seconds elapsed = now - review_began_;
+  const bool fits =
+      elapsed <= kLongestMeanIteration * reviewed_ * cycle_.period && held_ <= kLargestHeldShare * elapsed;
+  failures_ = fits ? 0 : std::min(failures_ + 1, kMostFailuresCounted);
+  // One failure may be a checkpoint or an evaluation. Each further one makes the rest four times as long.
+  if (failures_ > 1) rest_left_ = kIterationsPerReview << 2 * (failures_ - 1);
+  reviewed_ = 0;
+}
+
+Seconds Cadence::hold(Seconds now) {
+  if (cycle_.period <= Seconds{0} || cycle_.period > Cycle::kLongestPeriod) return {};
+  if (reviewed_ == kIterationsPerReview) review(now);
+  if (resting() && --rest_left_ > 0) return {};
+  if (reviewed_++ == 0) {
+    review_began_ = now;
+    held_ = {};
+  }
+  const double turns = (now - cycle_.phase) / cycle_.period;
+  const double lateness = turns - std::floor(turns);
+  if (lateness <= kMostLateness) return {};
+  const Seconds early = (1 - lateness) * cycle_.period;
+  held_ += early;
+  return early;
+}
+
+}  // namespace echelon

@@ -1,0 +1,25 @@
+#include "scheduler/policy/policy.h"
+
+#include <algorithm>
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+
+namespace echelon {
+
+const std::vector<std::string>& policy_names() {
+  static const std::vector<std::string> names = {"fair",      "fifo", "static",        "coflow",
+                                                 "sincronia", "crux", "echelon-paper", "echelon"};
+  return names;
+}
+
+const std::string& name_of(Policy policy) { return policy_names()[static_cast<std::size_t>(policy)]; }
+
+Policy parse_policy(std::string_view name) {
+  const auto& names = policy_names();
+  const auto found = std::find(names.begin(), names.end(), lowercase(name));
+  if (found == names.end()) throw InputError("unknown policy " + quote(name) + "; " + suggest(name, names));
+  return static_cast<Policy>(found - names.begin());
+}
+
+}  // namespace echelon

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace echelon {
+
+enum class Policy { fair, fifo, static_classes, coflow, sincronia, crux, echelon_paper, echelon };
+
+/// As users spell them, in the order of the enumeration.
+const std::vector<std::string>& policy_names();
+const std::string& name_of(Policy policy);
+/// Throws InputError.
+Policy parse_policy(std::string_view name);
+
+}  // namespace echelon

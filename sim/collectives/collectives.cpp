@@ -1,0 +1,119 @@
+#include "sim/collectives/collectives.h"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+
+namespace echelon::sim {
+namespace {
+
+/// An operation's GPUs on one host.
+struct Stop {
+  std::vector<GpuIndex> gpus;
+  std::vector<std::size_t> doors;  // The first of them at each NIC.
+
+  GpuIndex gpu(int channel, std::size_t step = 0) const {
+    return gpus[(doors[channel] + step) % gpus.size()];
+  }
+};
+
+struct Tour {
+  std::vector<Stop> stops;
+  int channels = 1;
+};
+
+Tour tour_of(const Topology& topology, std::span<const GpuIndex> gpus) {
+  Tour tour;
+  std::unordered_map<std::uint32_t, std::size_t> stop_of_host;
+  for (const GpuIndex gpu : gpus) {
+    // Ranks that share a one-GPU host are visited as they are listed.
+    const bool as_listed = topology.host_of(gpu).shape.gpus == 1;
+    const std::size_t next = tour.stops.size();
+    const std::size_t index =
+        as_listed ? next : stop_of_host.try_emplace(topology.host_index_of(gpu), next).first->second;
+    if (index == next) tour.stops.emplace_back();
+    tour.stops[index].gpus.push_back(gpu);
+  }
+  std::size_t channels = gpus.size();
+  for (Stop& stop : tour.stops) {
+    std::sort(stop.gpus.begin(), stop.gpus.end());
+    for (std::size_t i = 0; i < stop.gpus.size(); ++i) {
+      if (i == 0 || topology.nic_of(stop.gpus[i]) != topology.nic_of(stop.gpus[i - 1]))
+        stop.doors.push_back(i);
+    }
+    channels = std::min(channels, stop.doors.size());
+  }
+  if (tour.stops.size() > 1) tour.channels = static_cast<int>(channels);
+  return tour;
+}
+
+void add_ring(TrafficBuilder& builder, std::span<const GpuIndex> gpus, int laps) {
+  const auto [stops, channels] = tour_of(builder.topology(), gpus);
+  const double hops_crossed = laps * (1 - 1.0 / static_cast<double>(gpus.size()));  // Of each, by every byte.
+  for (int channel = 0; channel < channels; ++channel) {
+    double lap = 0;
+    for (std::size_t i = 0; i < stops.size(); ++i) {
+      const Stop& stop = stops[i];
+      for (std::size_t step = 0; step < stop.gpus.size(); ++step) {
+        const double latency = builder.hop(stop.gpu(channel, step), stop.gpu(channel, step + 1));
+        // The last GPU writes towards the channel's NIC as a part of the hop to the next host.
+        if (step + 1 < stop.gpus.size() || stops.size() == 1) lap += latency;
+      }
+      lap += builder.hop(stop.gpu(channel), stops[(i + 1) % stops.size()].gpu(channel), 1, channel);
+    }
+    builder.end_flow(hops_crossed / channels, hops_crossed * lap);
+  }
+}
+
+/// In a tree over 0 .. count - 1 whose root is 0 and whose leaves are the odd numbers.
+std::size_t parent_of(std::size_t node, std::size_t count) {
+  const std::size_t bit = std::size_t{1} << std::countr_zero(node);
+  const std::size_t above = (node ^ bit) | bit << 1;
+  return above < count ? above : node ^ bit;
+}
+
+}  // namespace
+
+void add_operation(TrafficBuilder& builder, TransferKind kind, std::span<const GpuIndex> gpus) {
+  if (kind == TransferKind::send) return builder.end_flow(1, builder.hop(gpus[0], gpus[1]));
+  if (kind != TransferKind::alltoall) return add_ring(builder, gpus, kind == TransferKind::allreduce ? 2 : 1);
+  for (const GpuIndex from : gpus) {
+    for (const GpuIndex to : gpus)
+      builder.end_flow(1.0 / static_cast<double>(gpus.size()), builder.hop(from, to));
+  }
+}
+
+void add_tree_allreduce(TrafficBuilder& builder, std::span<const GpuIndex> gpus) {
+  const auto [stops, channels] = tour_of(builder.topology(), gpus);
+  const std::size_t count = stops.size();
+  for (int channel = 0; channel < channels; ++channel) {
+    const auto both_ways = [&](GpuIndex one, GpuIndex other, float load) {
+      return builder.hop(one, other, load, channel) + builder.hop(other, one, load, channel);
+    };
+    double chain = 0;
+    for (const Stop& stop : stops) {
+      double own = 0;
+      for (std::size_t step = 1; step < stop.gpus.size(); ++step)
+        own += both_ways(stop.gpu(channel, step - 1), stop.gpu(channel, step), 1);
+      chain = std::max(chain, own);
+    }
+    double deepest = 0;
+    for (const bool second : {false, true}) {
+      // The second tree is the first one mirrored or shifted, so that its inner nodes are the other's leaves.
+      const auto gpu_at = [&, &stops = stops](std::size_t node) {
+        return stops[!second ? node : count % 2 == 0 ? count - 1 - node : (node + 1) % count].gpu(channel);
+      };
+      std::vector<double> to_parent(count);
+      for (std::size_t node = 1; node < count; ++node)
+        to_parent[node] = both_ways(gpu_at(node), gpu_at(parent_of(node, count)), 0.5F);
+      for (std::size_t leaf = 1; leaf < count; ++leaf) {
+        double depth = 0;
+        for (std::size_t node = leaf; node != 0; node = parent_of(node, count)) depth += to_parent[node];
+        deepest = std::max(deepest, depth);
+      }
+    }
+    builder.end_flow(1.0 / channels, chain + deepest);
+  }
+}
+
+}  // namespace echelon::sim

@@ -1,0 +1,184 @@
+#include "sim/collectives/traffic_builder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "scheduler/base/hash.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+
+namespace echelon::sim {
+
+TrafficBuilder::TrafficBuilder(const Topology& topology, bool steer)
+    : topology_(topology),
+      router_(topology),
+      steer_(steer),
+      link_position_(topology.links().size(), kNone),
+      pattern_load_(topology.links().size()),
+      steered_load_(steer ? topology.links().size() : 0),
+      latest_gate_(topology.gpu_count(), kNone) {}
+
+void TrafficBuilder::begin_pattern(double bytes) {
+  pattern_ = {.first_flow = static_cast<std::uint32_t>(traffic_.flows.size()),
+              .latency = topology_.rules.launch.count()};
+  pattern_bytes_ = bytes;
+}
+
+void TrafficBuilder::add_nvlink(GpuIndex from, GpuIndex to) {
+  const auto leaving = topology_.nvlink_of(from);
+  if (from == to || !leaving) return;
+  path_.push_back(*leaving);
+  path_.push_back(*topology_.nvlink_of(to) ^ 1);
+}
+
+void TrafficBuilder::add_network(NodeIndex from, NodeIndex to, std::uint64_t connection) {
+  constexpr int kSourcePorts = 16;
+  const std::size_t begin = path_.size();
+  std::uint64_t best = connection;
+  std::pair least{kInfinity, kInfinity};  // The worst link's time, and then the sum over the links.
+  for (int port = 0; steer_ && port < kSourcePorts; ++port) {
+    router_.route(from, to, connection + port, path_);
+    std::pair load{0.0, 0.0};
+    for (std::size_t i = begin + 1; i + 1 < path_.size(); ++i)
+      load = {std::max(load.first, steered_load_[path_[i]]), load.second + steered_load_[path_[i]]};
+    path_.resize(begin);
+    if (load < least) std::tie(least, best) = std::pair{load, connection + port};
+    if (load.first == 0) break;
+  }
+  router_.route(from, to, best, path_);
+}
+
+void TrafficBuilder::add_use(std::vector<LinkUse>& uses, std::size_t first, std::uint32_t& position,
+                             LinkUse use) {
+  if (position != kNone && position >= first) {
+    uses[position].load += use.load;
+  } else {
+    position = uses.size();
+    uses.push_back(use);
+  }
+}
+
+void TrafficBuilder::begin_job(std::uint32_t job) {
+  job_ = job;
+  first_gate_of_job_ = traffic_.gates.size();
+}
+
+std::uint32_t TrafficBuilder::gate_of(GpuIndex gpu, LinkIndex uplink) {
+  for (std::uint32_t gate = latest_gate_[gpu]; gate != kNone && gate >= first_gate_of_job_;
+       gate = earlier_gate_[gate]) {
+    if (traffic_.gates[gate].link == uplink) return gate;
+  }
+  earlier_gate_.push_back(std::exchange(latest_gate_[gpu], traffic_.gates.size()));
+  gate_position_.push_back(kNone);
+  traffic_.gates.push_back({uplink, topology_.links()[uplink].rate.bytes_per_second()});
+  return latest_gate_[gpu];
+}
+
+double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int channel) {
+  path_.clear();
+  if (topology_.host_index_of(from) == topology_.host_index_of(to)) {
+    add_nvlink(from, to);
+  } else {
+    const auto crossing = router_.crossing(from, to);
+    if (!crossing) {
+      throw InputError(fmt::format("no links lead from {} to {}; connect them, or change the placement",
+                                   quote(topology_.host_of(from).name), quote(topology_.host_of(to).name)));
+    }
+    add_nvlink(from, crossing->exit);
+    const std::size_t uplink = path_.size();
+    add_network(topology_.nic_of(crossing->exit), topology_.nic_of(crossing->entry),
+                mix(mix(job_, from), channel));
+    add_nvlink(crossing->entry, to);
+    const std::uint32_t gate = gate_of(crossing->exit, path_[uplink]);
+    add_use(traffic_.gate_uses, flow_.first_gate, gate_position_[gate], {gate, load});
+    pattern_.leaves_hosts = true;
+  }
+  double latency = 0;
+  for (const LinkIndex link : path_) {
+    latency += topology_.links()[link].latency.count();
+    add_use(traffic_.link_uses, flow_.first_use, link_position_[link], {link, load});
+    if (steer_)
+      steered_load_[link] += pattern_bytes_ * load / topology_.links()[link].rate.bytes_per_second();
+  }
+  return latency;
+}
+
+void TrafficBuilder::end_flow(double share, double latency) {
+  const auto uses = static_cast<std::uint32_t>(traffic_.link_uses.size());
+  const auto gates = static_cast<std::uint32_t>(traffic_.gate_uses.size());
+  if (uses == flow_.first_use) return;
+  latency += topology_.rules.launch.count();
+  traffic_.flows.push_back(
+      {flow_.first_use, uses - flow_.first_use, flow_.first_gate, gates - flow_.first_gate, share, latency});
+  flow_ = {.first_use = uses, .first_gate = gates};
+  ++pattern_.flow_count;
+  pattern_.latency = std::max(pattern_.latency, latency);
+  if (uses > kMostLinkUses)
+    throw InputError(fmt::format("the jobs' routes are above the limit of {} links in all", kMostLinkUses));
+}
+
+std::uint32_t TrafficBuilder::end_pattern() {
+  for (const FlowShape& flow : traffic_.flows_of(pattern_)) {
+    for (const auto [link, load] : traffic_.links_of(flow)) pattern_load_[link] += flow.share * load;
+  }
+  for (const FlowShape& flow : traffic_.flows_of(pattern_)) {
+    for (const LinkUse& use : traffic_.links_of(flow)) {
+      const double load = std::exchange(pattern_load_[use.link], 0);
+      if (load > 0)
+        pattern_.seconds_per_byte =
+            std::max(pattern_.seconds_per_byte, load / topology_.links()[use.link].rate.bytes_per_second());
+    }
+  }
+  traffic_.patterns.push_back(pattern_);
+  return static_cast<std::uint32_t>(traffic_.patterns.size() - 1);
+}
+
+/// Merges the links that carry the same flows, which a hash of those flows shows.
+Traffic TrafficBuilder::finish() && {
+  std::vector<std::uint64_t> signatures(topology_.links().size());
+  for (std::size_t flow = 0; flow < traffic_.flows.size(); ++flow) {
+    for (const auto [link, load] : traffic_.links_of(traffic_.flows[flow]))
+      signatures[link] += mix(flow, std::bit_cast<std::uint32_t>(load));
+  }
+
+  std::vector<std::uint32_t> merged(signatures.size(), kNone);
+  std::vector<std::pair<std::uint64_t, LinkIndex>> fresh;
+  for (const FlowShape& flow : traffic_.flows) {
+    // Links with the same flows have the same first one.
+    fresh.clear();
+    for (const LinkUse& use : traffic_.links_of(flow)) {
+      if (merged[use.link] == kNone) fresh.emplace_back(signatures[use.link], use.link);
+    }
+    std::sort(fresh.begin(), fresh.end());
+    for (std::size_t i = 0; i < fresh.size(); ++i) {
+      if (i == 0 || fresh[i].first != fresh[i - 1].first) {
+        traffic_.capacities.push_back(kInfinity);
+        traffic_.origins.push_back({});
+      }
+      const LinkIndex link = fresh[i].second;
+      const double capacity = topology_.links()[link].rate.bytes_per_second();
+      if (capacity < traffic_.capacities.back()) traffic_.origins.back().slowest = link;
+      traffic_.capacities.back() = std::min(traffic_.capacities.back(), capacity);
+      ++traffic_.origins.back().count;
+      merged[link] = traffic_.origins.size() - 1;
+    }
+  }
+
+  std::uint32_t kept = 0;
+  for (FlowShape& flow : traffic_.flows) {
+    const std::uint32_t first = kept;
+    for (const auto [link, load] : traffic_.links_of(flow)) {
+      if (traffic_.origins[merged[link]].slowest == link) traffic_.link_uses[kept++] = {merged[link], load};
+    }
+    flow.first_use = first;
+    flow.use_count = kept - first;
+  }
+  traffic_.link_uses.resize(kept);
+  for (GateSite& gate : traffic_.gates) gate.link = merged[gate.link];
+  return std::move(traffic_);
+}
+
+}  // namespace echelon::sim

@@ -1,0 +1,99 @@
+#include "sim/compare/comparison.h"
+
+#include <algorithm>
+
+#include "sim/search/ceiling.h"
+#include "sim/search/fixed_rules.h"
+#include "sim/search/in_parallel.h"
+
+namespace echelon::sim {
+namespace {
+
+constexpr double kTrialJitter = 0.05;
+
+template <typename Action>
+auto timed(Seconds& total, Action action) {
+  const auto began = std::chrono::steady_clock::now();
+  auto result = action();
+  total += std::chrono::steady_clock::now() - began;
+  return result;
+}
+
+class Comparer {
+ public:
+  Comparer(const Scenario& scenario, const ComparisonOptions& options)
+      : options_(options), model_(std::make_shared<Model>(scenario)), trial_(Trial::of(*model_)) {}
+
+  Comparison compare() const {
+    Comparison comparison{options_.search.classes, trial_, run(Policy::fair)};
+    const Outcome& fair = comparison.fair.outcome;
+    // The bound is for the long run, which a lucky last iteration or lucky jitter can pass.
+    comparison.ceiling = std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.gpu_busy);
+    for (const Policy policy : options_.policies) {
+      const PolicyRun& added =
+          comparison.runs.emplace_back(policy == Policy::fair ? comparison.fair : run(policy));
+      if (policy != Policy::echelon) continue;
+      comparison.ceiling =
+          std::max({comparison.ceiling, added.outcome.gpu_busy, added.ideal ? added.ideal->gpu_busy : 0});
+    }
+    return comparison;
+  }
+
+ private:
+  std::function<void(double)> progress_of(const std::string& stage) const {
+    if (!options_.on_progress) return {};
+    return [this, stage](double share) { options_.on_progress(stage, share); };
+  }
+
+  Regime search(std::optional<int> classes) const {
+    SearchOptions search = options_.search;
+    search.classes = classes;
+    search.on_progress = progress_of(classes ? "planning for the plugin" : "planning for ideal enforcement");
+    return search_plan(*model_, search);
+  }
+
+  PolicyRun run(Policy policy) const {
+    const std::optional<int> classes = options_.search.classes;
+    PolicyRun run{policy, model_};
+    run.regime = timed(run.planning, [&] {
+      // The plugin cannot choose a connection's path, so Crux does only in the fluid model.
+      if (policy == Policy::crux && !classes && model_->scenario().topology.rules.routing == Routing::ecmp)
+        run.model = std::make_shared<Model>(model_->scenario(), by_intensity(*model_));
+      return policy == Policy::echelon ? search(classes) : fixed_rule(policy, *run.model, classes);
+    });
+    Trial shown = trial_;
+    shown.on_progress = progress_of("simulating " + name_of(policy));
+    shown.detailed = true;
+    run.outcome = timed(run.simulating, [&] { return simulate(*run.model, run.regime, shown); });
+    if (policy == Policy::echelon && classes) {
+      shown.detailed = false;
+      run.ideal = simulate(*model_, search(std::nullopt), shown);
+      // Whatever the plugin can do, ideal enforcement could.
+      if (run.ideal->gpu_busy < run.outcome.gpu_busy) run.ideal = run.outcome;
+    }
+
+    Hardware hardware = trial_.hardware;
+    if (hardware.jitter == 0) hardware.jitter = kTrialJitter;
+    const auto progress = progress_of("trials of " + name_of(policy));
+    const auto main_thread = std::this_thread::get_id();
+    run.trials.resize(options_.trials);
+    in_parallel(run.trials.size(), model_->threads_that_fit(), [&](std::size_t number) {
+      if (progress && std::this_thread::get_id() == main_thread) progress(1.0 * number / options_.trials);
+      run.trials[number] = simulate(*run.model, run.regime,
+                                    trial_.shaken(*model_, hardware.jitter, hardware.seed + 1 + number));
+    });
+    return run;
+  }
+
+  const ComparisonOptions& options_;
+  std::shared_ptr<const Model> model_;
+  Trial trial_;
+};
+
+}  // namespace
+
+Comparison compare_policies(const Scenario& scenario, const ComparisonOptions& options) {
+  return Comparer(scenario, options).compare();
+}
+
+}  // namespace echelon::sim

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "scheduler/policy/policy.h"
+#include "sim/search/plan_search.h"
+
+namespace echelon::sim {
+
+struct ComparisonOptions {
+  std::vector<Policy> policies = {Policy::fair, Policy::echelon};
+  SearchOptions search;  ///< Its `classes` say how every policy is enforced.
+  /// Further runs with other seeds and start times, and with 5% jitter unless the scenario has its own.
+  int trials = 0;
+  std::function<void(const std::string& stage, double share)> on_progress;
+};
+
+struct PolicyRun {
+  Policy policy = Policy::fair;
+  std::shared_ptr<const Model> model;  ///< Its own, where the policy chooses paths.
+  Regime regime;
+  Outcome outcome;
+  std::optional<Outcome> ideal;  ///< For `echelon` under the plugin: the same policy in the fluid model.
+  std::vector<Outcome> trials;
+  Seconds planning{0};  ///< Wall-clock times.
+  Seconds simulating{0};
+};
+
+struct Comparison {
+  std::optional<int> classes;
+  Trial trial;
+  PolicyRun fair;
+  std::vector<PolicyRun> runs;  ///< As asked for.
+  double ceiling = 0;           ///< Of `gpu_busy`.
+};
+
+/// The scenario must outlive the result. Throws InputError.
+Comparison compare_policies(const Scenario& scenario, const ComparisonOptions& options);
+
+}  // namespace echelon::sim

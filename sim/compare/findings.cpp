@@ -1,0 +1,137 @@
+#include "sim/compare/findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "scheduler/base/text.h"
+
+namespace echelon::sim {
+namespace {
+
+/// Less than this is within the model's own noise.
+constexpr double kLeastRealGain = 1.005;
+
+/// The indexes of the `most` highest scores, highest first.
+std::vector<std::size_t> highest(const std::vector<double>& scores, std::size_t most) {
+  std::vector<std::size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto last = order.begin() + static_cast<std::ptrdiff_t>(std::min(most, order.size()));
+  std::partial_sort(order.begin(), last, order.end(), [&](std::size_t a, std::size_t b) {
+    return std::tie(scores[a], b) > std::tie(scores[b], a);
+  });
+  order.erase(last, order.end());
+  return order;
+}
+
+std::string why_the_ceiling_is_low(const Comparison& comparison) {
+  const PolicyRun& fair = comparison.fair;
+  double contention = 1;
+  for (std::size_t job = 0; job < fair.outcome.jobs.size(); ++job) {
+    const auto split = split_of(fair.outcome.jobs[job]);
+    if (split) contention = std::max(contention, split->whole / fair.model->jobs()[job].timeline.end);
+  }
+  const std::vector<BusyLink> links = busiest_links(fair, 1);
+  if (links.empty()) return "nothing crosses a link";
+  if (contention < 1.01) return "iterations are already within 1% of their time with no contention";
+  return fmt::format("link {} sets the pace, busy {:.0f}% of the time, and no order adds bandwidth",
+                     printable(links[0].name), 100 * links[0].utilisation);
+}
+
+}  // namespace
+
+std::vector<BusyLink> busiest_links(const PolicyRun& run, std::size_t most) {
+  const Traffic& traffic = run.model->traffic();
+  std::vector<double> seconds = run.outcome.link_bytes;
+  for (std::size_t link = 0; link < seconds.size(); ++link) seconds[link] /= traffic.capacities[link];
+  std::vector<BusyLink> links;
+  for (const std::size_t link : highest(seconds, most)) {
+    if (run.outcome.link_bytes[link] < 1) break;
+    links.push_back({run.model->scenario().topology.name_of(traffic.origins[link].slowest),
+                     traffic.origins[link].count - 1,
+                     {8 * traffic.capacities[link]},
+                     {static_cast<std::uint64_t>(std::min(std::round(run.outcome.link_bytes[link]), 1e19))},
+                     seconds[link] / run.outcome.end.count()});
+  }
+  return links;
+}
+
+std::vector<LateFlow> latest_flows(const PolicyRun& run, std::size_t job, std::size_t most) {
+  const JobModel& model = run.model->jobs()[job];
+  std::vector<LateFlow> flows;
+  std::vector<double> excess;
+  for (std::size_t index = 0; index < model.flows.size(); ++index) {
+    const EchelonFlow& flow = model.flows[index];
+    const auto [total, worst, count] = run.outcome.jobs[job].tardiness[index];
+    if (count == 0 || model.graph()[flow.members[0]].transfer->merged > 0) continue;
+    Seconds slack = Seconds::max();
+    for (std::size_t i = 0; i < flow.members.size(); ++i) {
+      const Seconds ideal = model.timeline.start[flow.members[0]] + flow.arrangement[i];
+      slack = std::min(slack, model.timeline.latest_finish[flow.members[i]] - ideal);
+    }
+    flows.push_back({&flow, total / count, worst, slack});
+    excess.push_back(rounded_to_nanoseconds(total / count - slack).count());
+  }
+  std::vector<LateFlow> latest;
+  for (const std::size_t index : highest(excess, most)) latest.push_back(flows[index]);
+  return latest;
+}
+
+std::optional<IterationSplit> split_of(const JobOutcome& job) {
+  if (job.iterations == 0) return std::nullopt;
+  const Seconds idle = std::max(job.in_iterations - job.computing - job.overlapped - job.exposed, Seconds{0});
+  return IterationSplit{job.in_iterations / job.iterations, job.computing / job.iterations,
+                        job.overlapped / job.iterations, job.exposed / job.iterations, idle / job.iterations};
+}
+
+TrialSummary summarise_trials(const PolicyRun& run, const PolicyRun& fair) {
+  const auto count = static_cast<double>(run.trials.size());
+  TrialSummary summary;
+  std::vector<double> job_gains(run.outcome.jobs.size());
+  for (std::size_t trial = 0; trial < run.trials.size(); ++trial) {
+    const Outcome& own = run.trials[trial];
+    const Outcome& base = fair.trials[trial];
+    summary.gpu_busy += own.gpu_busy / count;
+    summary.fair_gpu_busy += base.gpu_busy / count;
+    summary.gain += gain_of(own, base) / count;
+    summary.least_gain = std::min(summary.least_gain, gain_of(own, base));
+    for (std::size_t job = 0; job < job_gains.size(); ++job)
+      job_gains[job] += gain_of(own.jobs[job], base.jobs[job]) / count;
+  }
+  summary.slowest_job = *std::min_element(job_gains.begin(), job_gains.end());
+  return summary;
+}
+
+std::string verdict_of(const Comparison& comparison) {
+  const Outcome& fair = comparison.fair.outcome;
+  const double ceiling = fair.gpu_busy > 0 ? comparison.ceiling / fair.gpu_busy : kInfinity;
+  const auto rank = [&](const PolicyRun& run) {
+    return std::pair(run.policy == Policy::echelon, gain_of(run.outcome, fair));
+  };
+  const PolicyRun& run =
+      *std::max_element(comparison.runs.begin(), comparison.runs.end(),
+                        [&](const PolicyRun& a, const PolicyRun& b) { return rank(a) < rank(b); });
+  const double gain = gain_of(run.outcome, fair);
+  const std::string bound = ceiling < kInfinity ? fmt::format(" The ceiling is {:.3f}x.", ceiling) : "";
+  if (gain >= kLeastRealGain) {
+    const bool phased = std::any_of(run.regime.orders.begin(), run.regime.orders.end(),
+                                    [](const JobOrder& order) { return order.cycle.has_value(); });
+    return fmt::format("{} is {:.3f}x as fast as fair sharing.{}{}", name_of(run.policy), gain, bound,
+                       phased ? " Its jobs take turns by the clock, so hosts need NTP or PTP." : "");
+  }
+  if (ceiling < kLeastRealGain + 0.005)
+    return "Nothing to gain: " + why_the_ceiling_is_low(comparison) + "." + bound;
+  if (run.policy != Policy::echelon) return "None of these policies beats fair sharing." + bound;
+  if (run.ideal && gain_of(*run.ideal, fair) >= kLeastRealGain) {
+    return fmt::format(
+        "Nothing to gain with the plugin and {}: the transfers meet where a sender cannot "
+        "order them. Ideal enforcement gives {:.3f}x.",
+        counted(*comparison.classes, "traffic class"), gain_of(*run.ideal, fair));
+  }
+  return "Nothing to gain: in every order that the search tried, what one transfer wins another loses." +
+         bound;
+}
+
+}  // namespace echelon::sim

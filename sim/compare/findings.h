@@ -1,0 +1,53 @@
+#pragma once
+
+// What reports pick out of a comparison.
+
+#include "sim/compare/comparison.h"
+
+namespace echelon::sim {
+
+struct BusyLink {
+  std::string name;
+  std::uint32_t alike;  ///< Further links that carry the same flows.
+  BitRate rate;
+  Bytes carried;
+  double utilisation;
+};
+
+/// Busiest first.
+std::vector<BusyLink> busiest_links(const PolicyRun& run, std::size_t most);
+
+struct LateFlow {
+  const EchelonFlow* flow;
+  Seconds mean;
+  Seconds worst;
+  Seconds slack;  ///< The tardiness that every member could afford.
+};
+
+/// A job's EchelonFlows, those furthest past their slack first.
+std::vector<LateFlow> latest_flows(const PolicyRun& run, std::size_t job, std::size_t most);
+
+/// A job's mean iteration, for a rank in the mean. Absent if it finished none.
+struct IterationSplit {
+  Seconds whole;
+  Seconds compute;     ///< With `overlapped`, all of its computation.
+  Seconds overlapped;  ///< Computation with a transfer under way.
+  Seconds exposed;     ///< Its own transfers, with nothing to compute.
+  Seconds idle;        ///< Waiting for other ranks.
+};
+std::optional<IterationSplit> split_of(const JobOutcome& job);
+
+struct TrialSummary {
+  double gpu_busy = 0;  ///< Means.
+  double fair_gpu_busy = 0;
+  double gain = 0;
+  double least_gain = kInfinity;
+  double slowest_job = kInfinity;  ///< The least of the jobs' mean gains.
+};
+/// The run must have trials.
+TrialSummary summarise_trials(const PolicyRun& run, const PolicyRun& fair);
+
+/// A sentence or two: what there is to gain or, if nothing, why.
+std::string verdict_of(const Comparison& comparison);
+
+}  // namespace echelon::sim

@@ -1,0 +1,99 @@
+#include "sim/engine/engine.h"
+
+#include <algorithm>
+
+#include "sim/engine/job_run.h"
+
+namespace echelon::sim {
+namespace {
+
+/// Starting and finishing a task costs about as much as so many of the solver's link visits.
+constexpr std::uint64_t kWorkPerTask = 12;
+constexpr std::uint64_t kWorkPerRun = 800;
+
+/// Events this close are one, so that rounding cannot break a tie or leave a sliver of a flow.
+double simultaneous_with(double time) { return time * (1 + 1e-13) + 1e-13; }
+
+class Engine {
+ public:
+  Engine(const Model& model, const Regime& regime, const Trial& trial)
+      : world_{model, regime, trial, {model.traffic(), regime, trial.detailed}},
+        horizon_(trial.horizon ? trial.horizon->count() : kInfinity) {
+    std::uint32_t timers = 0;
+    jobs_.reserve(trial.jobs.size());  // The ranker points into them.
+    for (std::uint32_t index = 0; index < trial.jobs.size(); ++index) {
+      first_timers_.push_back(timers);
+      timers += jobs_.emplace_back(world_, index, timers).timer_count();
+    }
+  }
+
+  Outcome run() {
+    constexpr std::uint64_t kEventsPerReport = 1 << 10;
+    for (std::uint64_t events = 1;; ++events) {
+      const double next = std::min(world_.timers.earliest(), world_.transfers.next_event());
+      if (next == kInfinity || next > simultaneous_with(horizon_)) break;
+      world_.now = std::max(world_.now, next);
+      handle_events();
+      world_.transfers.settle(world_.now);
+      if (events % kEventsPerReport == 0 && world_.trial.on_progress) world_.trial.on_progress(share_done());
+    }
+    const bool cut_off =
+        std::any_of(jobs_.begin(), jobs_.end(), [](const JobRun& job) { return !job.finished(); });
+    if (cut_off && world_.trial.horizon) world_.now = horizon_;
+    return outcome();
+  }
+
+ private:
+  void handle_events() {
+    const double due = simultaneous_with(world_.now);
+    for (const auto& [job, task, arrival] : world_.transfers.take_sent(world_.now, due))
+      jobs_[job].on_sent(task, arrival);
+    while (world_.timers.earliest() <= due) {
+      world_.timers.take_due(due, due_);
+      std::size_t job = 0;
+      for (const std::uint32_t timer : due_) {
+        while (job + 1 < jobs_.size() && first_timers_[job + 1] <= timer) ++job;
+        jobs_[job].on_timer(timer);
+      }
+    }
+  }
+
+  double share_done() const {
+    if (world_.trial.horizon) return world_.now / horizon_;
+    double least = 1;
+    for (const JobRun& job : jobs_) least = std::min(least, job.share_done());
+    return least;
+  }
+
+  Outcome outcome() const {
+    Outcome outcome{.end = Seconds{world_.now},
+                    .work = kWorkPerRun + kWorkPerTask * world_.model.traffic().capacities.size()};
+    double compute = 0;
+    double ranks = 0;
+    for (std::size_t index = 0; index < jobs_.size(); ++index) {
+      JobOutcome& job = outcome.jobs.emplace_back(jobs_[index].outcome());
+      const int own = world_.model.jobs()[world_.trial.jobs[index].job].graph().rank_count();
+      job.gpu_busy = job.compute > 0 ? job.compute / own / world_.now : 0;
+      compute += job.compute;
+      ranks += own;
+      outcome.work += kWorkPerTask * (jobs_[index].tasks_run() + jobs_[index].timer_count() / 2);
+    }
+    outcome.gpu_busy = compute > 0 ? compute / ranks / world_.now : 0;
+    world_.transfers.report(world_.now, outcome);
+    return outcome;
+  }
+
+  World world_;
+  double horizon_;
+  std::vector<JobRun> jobs_;
+  std::vector<std::uint32_t> first_timers_;
+  std::vector<std::uint32_t> due_;
+};
+
+}  // namespace
+
+Outcome simulate(const Model& model, const Regime& regime, const Trial& trial) {
+  return Engine(model, regime, trial).run();
+}
+
+}  // namespace echelon::sim

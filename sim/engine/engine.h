@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "scheduler/plan/job_order.h"
+#include "scheduler/policy/coflow_order.h"
+#include "sim/engine/model.h"
+
+namespace echelon::sim {
+
+/// A policy, ready to run.
+struct Regime {
+  /// What comes first in the fabric. Equals share by their weights.
+  enum class Priority {
+    planned,  ///< As the orders say.
+    arrival,
+    backlog  ///< By `rule`, anew whenever a transfer starts or ends.
+  };
+
+  Priority priority = Priority::planned;
+  CoflowOrder::Rule rule = CoflowOrder::Rule::smallest_bottleneck;
+  /// With a number, only what the plugin can do is done: each sender's gate keeps the order, and the
+  /// fabric knows so many classes and nothing else.
+  std::optional<int> classes;
+  std::vector<JobOrder> orders;  ///< By job. Empty for one that does not run, or for fair sharing.
+};
+
+/// Which jobs run, when and for how long.
+struct Trial {
+  struct Entry {
+    int job;
+    Seconds start;
+    std::optional<int> iterations;  ///< Absent: until the horizon.
+  };
+
+  std::vector<Entry> jobs;
+  std::optional<Seconds> horizon;
+  Hardware hardware;
+  bool detailed = false;                    ///< Also measure what only reports need.
+  std::function<void(double)> on_progress;  ///< From 0 to 1.
+
+  /// As the scenario has it. Without a horizon, a lone job runs once and several run for a few of the
+  /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.
+  static Trial of(const Model& model);
+  /// With this jitter and seed and, if there are several jobs, each one up to an iteration later.
+  Trial shaken(const Model& model, double jitter, std::uint64_t seed) const;
+};
+
+struct FlowTardiness {
+  Seconds total{0};
+  Seconds worst = Seconds::min();
+  int count = 0;
+};
+
+struct JobOutcome {
+  double compute = 0;  ///< GPU-seconds.
+  double gpu_busy = 0;
+  double progress = 0;  ///< Iterations, with a share for one that was cut off.
+  int iterations = 0;   ///< Whole ones.
+  Seconds in_iterations{0};
+  Seconds running{0};
+
+  // For a rank in the mean, over the whole iterations; only in a detailed trial.
+  Seconds computing{0};                  ///< With no transfer of its own under way.
+  Seconds overlapped{0};                 ///< Both at once.
+  Seconds exposed{0};                    ///< A transfer, and no computation.
+  std::vector<FlowTardiness> tardiness;  ///< By EchelonFlow.
+
+  /// Iterations a second.
+  double speed() const { return running > Seconds{0} ? progress / running.count() : 0; }
+};
+
+struct Outcome {
+  Seconds end{0};
+  std::vector<JobOutcome> jobs;  ///< In the trial's order.
+  double gpu_busy = 0;
+  std::vector<double> link_bytes;  ///< Only in a detailed trial.
+  bool ranked_less_often = false;  ///< Too many coflows were running to order them at every event.
+  std::uint64_t work = 0;          ///< The effort it took, in units that do not depend on the machine.
+};
+
+/// `gpu_busy` over that of fair sharing; where nothing computes, the same for the jobs' progress.
+double gain_of(const Outcome& outcome, const Outcome& fair);
+/// A job's speed over its speed under fair sharing.
+double gain_of(const JobOutcome& outcome, const JobOutcome& fair);
+/// The least of the jobs' gains.
+double slowest_job(const Outcome& outcome, const Outcome& fair);
+
+/// Equal inputs give equal outcomes. Throws InputError, naming the operations, if a job can never finish.
+Outcome simulate(const Model& model, const Regime& regime, const Trial& trial);
+
+}  // namespace echelon::sim

@@ -1,0 +1,185 @@
+#include "sim/engine/model.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/container_hash/hash.hpp>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+#include "scheduler/job/lanes.h"
+#include "sim/collectives/collectives.h"
+
+namespace echelon::sim {
+namespace {
+
+/// Makes each of a job's patterns once, however many tasks use it.
+class PatternChooser {
+ public:
+  PatternChooser(const Job& job, TrafficBuilder& builder)
+      : job_(job), builder_(builder), latest_(job.graph.communicators().size()) {}
+
+  /// A communicator mostly repeats its last operation, which saves looking it up.
+  std::uint32_t pattern_of(TaskIndex index) {
+    const Task& task = job_.graph[index];
+    auto& [previous, pattern] = latest_[job_.graph.communicator_of(index)];
+    const bool repeats = previous != nullptr && previous->transfer->kind == task.transfer->kind &&
+                         previous->transfer->size == task.transfer->size && previous->ranks == task.ranks;
+    if (!repeats) pattern = choose(index);
+    previous = &task;
+    return pattern;
+  }
+
+ private:
+  std::uint32_t choose(TaskIndex index) {
+    const Transfer& transfer = *job_.graph[index].transfer;
+    const AllReduceAlgorithm algorithm = builder_.topology().rules.allreduce;
+    if (transfer.kind != TransferKind::allreduce || algorithm == AllReduceAlgorithm::ring)
+      return find(index, false);
+    const std::uint32_t ring = find(index, false);
+    if (!builder_.pattern(ring).leaves_hosts) return ring;
+    const std::uint32_t tree = find(index, true);
+    const auto time = [&](std::uint32_t pattern) {
+      return builder_.pattern(pattern).time_alone(static_cast<double>(transfer.size.count));
+    };
+    return algorithm == AllReduceAlgorithm::tree || time(tree) < time(ring) ? tree : ring;
+  }
+
+  std::uint32_t find(TaskIndex index, bool tree) {
+    constexpr double kMostFlows = 17e6;
+    const Task& task = job_.graph[index];
+    key_.assign(task.ranks.begin(), task.ranks.end());
+    key_.push_back(4 * static_cast<int>(task.transfer->kind) + (tree ? 2 : 0) +
+                   (task.transfer->among_lanes ? 1 : 0));
+    const auto [entry, is_new] = patterns_.try_emplace(key_);
+    if (!is_new) return entry->second;
+
+    const int copies = copies_of(job_.graph, task);
+    const auto ranks = static_cast<double>(task.ranks.size());
+    const bool all_pairs = task.transfer->kind == TransferKind::alltoall;
+    if (all_pairs && (flows_ += ranks * ranks * copies) > kMostFlows) {
+      throw InputError(
+          {job_.graph.file(), task.line},
+          fmt::format("with {}, the job's all-to-alls are above the limit of {:.0f} pairs of ranks",
+                      quote(task.id), kMostFlows));
+    }
+    const std::size_t repeats = job_.graph.communicators()[job_.graph.communicator_of(index)].tasks.size();
+    builder_.begin_pattern(static_cast<double>(task.transfer->size.count * repeats) /
+                           (all_pairs ? ranks : 1));
+    for (int lane = 0; lane < copies; ++lane) {
+      std::vector<GpuIndex> gpus;
+      for (const int rank : ranks_in_lane(job_.graph, task, task.ranks, lane))
+        gpus.push_back(job_.placement[rank]);
+      tree ? add_tree_allreduce(builder_, gpus) : add_operation(builder_, task.transfer->kind, gpus);
+    }
+    return entry->second = builder_.end_pattern();
+  }
+
+  const Job& job_;
+  TrafficBuilder& builder_;
+  std::vector<std::pair<const Task*, std::uint32_t>> latest_;  // By communicator.
+  std::vector<int> key_;
+  std::unordered_map<std::vector<int>, std::uint32_t, boost::hash<std::vector<int>>> patterns_;
+  double flows_ = 0;
+};
+
+JobModel model_of(const Job& job, TrafficBuilder& builder) {
+  const JobGraph& graph = job.graph;
+  std::vector<double> stretch(graph.rank_count() / graph.lanes(), 1);
+  for (const auto [rank, slowdown] : job.stragglers)
+    stretch[rank / graph.lanes()] = std::max(stretch[rank / graph.lanes()], 1 + slowdown);
+
+  JobModel model{&job, std::vector<Step>(graph.tasks().size())};
+  std::vector<Seconds> durations(graph.tasks().size());
+  PatternChooser chooser(job, builder);
+  for (TaskIndex index = 0; index < model.steps.size(); ++index) {
+    const Task& task = graph[index];
+    Step& step = model.steps[index];
+    step.dependencies = graph.dependencies(index).size();
+    step.worker = task.ranks[0] / graph.lanes();
+    if (task.transfer) {
+      step.amount = static_cast<double>(task.transfer->size.count);
+      step.pattern = chooser.pattern_of(index);
+      if (task.is_send()) step.receiver = task.ranks[1] / graph.lanes();
+      step.spans_workers = !task.is_send() && task.ranks.size() > 1;
+      step.merged = std::max(task.transfer->merged, 1);
+      const Pattern& pattern = builder.pattern(step.pattern);
+      durations[index] = Seconds{pattern.time_alone(step.amount) + (step.merged - 1) * pattern.latency};
+    } else {
+      durations[index] = task.compute * stretch[step.worker];
+      step.amount = durations[index].count();
+      model.compute += step.amount * graph.lanes();
+    }
+  }
+  model.timeline = uncontended_timeline(graph, std::move(durations));
+  model.flows = derive_echelon_flows(graph, model.timeline);
+  model.memberships.resize(model.steps.size());
+  for (std::uint32_t flow = 0; flow < model.flows.size(); ++flow) {
+    const auto& [name, members, arrangement] = model.flows[flow];
+    for (std::size_t i = 0; i < members.size(); ++i)
+      model.memberships[members[i]] = {flow, static_cast<std::uint32_t>(members.size()), arrangement[i]};
+  }
+  return model;
+}
+
+}  // namespace
+
+Model::Model(const Scenario& scenario, const std::vector<int>& steering_order)
+    : scenario_(scenario), jobs_(scenario.jobs.size()) {
+  TrafficBuilder builder(scenario.topology, !steering_order.empty());
+  for (std::size_t turn = 0; turn < jobs_.size(); ++turn) {
+    const std::size_t job = steering_order.empty() ? turn : steering_order[turn];
+    builder.begin_job(job);
+    jobs_[job] = model_of(scenario.jobs[job], builder);
+    rank_count_ += scenario.jobs[job].graph.rank_count();
+  }
+  traffic_ = std::move(builder).finish();
+  std::vector<double> seconds(traffic_.capacities.size());
+  for (JobModel& job : jobs_) add_loads(job, seconds);
+}
+
+void Model::add_loads(JobModel& job, std::vector<double>& seconds) const {
+  std::vector<double> bytes(traffic_.patterns.size());
+  for (const Step& step : job.steps) {
+    if (step.is_transfer()) bytes[step.pattern] += step.amount;
+  }
+  for (std::size_t pattern = 0; pattern < bytes.size(); ++pattern) {
+    if (bytes[pattern] == 0) continue;
+    for (const FlowShape& flow : traffic_.flows_of(traffic_.patterns[pattern])) {
+      for (const auto [link, load] : traffic_.links_of(flow)) {
+        if (seconds[link] == 0) job.loads.push_back({link});
+        seconds[link] += bytes[pattern] * flow.share * load / traffic_.capacities[link];
+      }
+    }
+  }
+  for (LinkLoad& load : job.loads) load.seconds = std::exchange(seconds[load.link], 0);
+}
+
+std::size_t Model::threads_that_fit() const {
+  constexpr std::size_t kItemsInAll = 4'000'000;
+  std::size_t items = traffic_.flows.size() + 1;
+  for (const JobModel& job : jobs_) items += job.steps.size();
+  return std::max<std::size_t>(1, kItemsInAll / items);
+}
+
+std::vector<std::vector<int>> Model::neighbours() const {
+  std::vector<std::vector<int>> neighbours(jobs_.size());
+  if (jobs_.size() == 1) return neighbours;
+  std::vector<std::vector<int>> users(traffic_.capacities.size());
+  for (int job = 0; job < std::ssize(jobs_); ++job) {
+    for (const LinkLoad& load : jobs_[job].loads) users[load.link].push_back(job);
+  }
+  for (int job = 0; job < std::ssize(jobs_); ++job) {
+    std::set<int> others;
+    for (const LinkLoad& load : jobs_[job].loads)
+      others.insert(users[load.link].begin(), users[load.link].end());
+    others.erase(job);
+    neighbours[job].assign(others.begin(), others.end());
+  }
+  return neighbours;
+}
+
+}  // namespace echelon::sim

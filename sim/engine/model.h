@@ -1,0 +1,70 @@
+#pragma once
+
+#include "scheduler/plan/echelon_flow.h"
+#include "scheduler/scenario/scenario.h"
+#include "sim/network/traffic.h"
+
+namespace echelon::sim {
+
+/// What the engine needs of a task, packed close.
+struct Step {
+  double amount = 0;              ///< Seconds of computation, stragglers included, or bytes.
+  std::uint32_t pattern = kNone;  ///< kNone for a computation.
+  std::uint32_t dependencies = 0;
+  std::uint32_t worker = 0;        ///< Its first rank, counting a rank's lanes as one.
+  std::uint32_t receiver = kNone;  ///< A send's other worker.
+  std::uint32_t merged = 1;        ///< How many times its latency is paid.
+  bool spans_workers = false;      ///< A collective of more than one.
+
+  bool is_transfer() const { return pattern != kNone; }
+};
+
+struct LinkLoad {
+  std::uint32_t link;
+  double seconds;
+};
+
+struct JobModel {
+  const Job* job = nullptr;
+  std::vector<Step> steps;  ///< By task.
+  Timeline timeline;
+  double compute = 0;           ///< GPU-seconds in an iteration.
+  std::vector<LinkLoad> loads;  ///< Of an iteration, by link.
+
+  struct Membership {
+    std::uint32_t flow = 0;
+    std::uint32_t members = 0;
+    Seconds ideal_finish{0};  ///< From the flow's reference time.
+  };
+  std::vector<EchelonFlow> flows;
+  std::vector<Membership> memberships;  ///< By task.
+
+  const JobGraph& graph() const { return job->graph; }
+};
+
+/// A scenario with its operations routed. Immutable, so runs on several threads may share it.
+class Model {
+ public:
+  /// The scenario must outlive the model. With `steering_order`, the jobs in that order steer their
+  /// connections to the least loaded paths. Throws InputError.
+  explicit Model(const Scenario& scenario, const std::vector<int>& steering_order = {});
+
+  const Scenario& scenario() const { return scenario_; }
+  const Traffic& traffic() const { return traffic_; }
+  const std::vector<JobModel>& jobs() const { return jobs_; }
+  int rank_count() const { return rank_count_; }
+  /// How many runs at once keep memory within a small multiple of the model's own.
+  std::size_t threads_that_fit() const;
+  /// For each job, the others that it shares a link with.
+  std::vector<std::vector<int>> neighbours() const;
+
+ private:
+  void add_loads(JobModel& job, std::vector<double>& seconds) const;
+
+  const Scenario& scenario_;
+  Traffic traffic_;
+  std::vector<JobModel> jobs_;
+  int rank_count_ = 0;
+};
+
+}  // namespace echelon::sim

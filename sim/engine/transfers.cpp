@@ -1,0 +1,83 @@
+#include "sim/engine/transfers.h"
+
+namespace echelon::sim {
+namespace {
+
+/// A transfer with more flows than this lets them linger; see Network.
+constexpr std::uint32_t kMostExactFlows = 256;
+
+}  // namespace
+
+Transfers::Transfers(const Traffic& traffic, const Regime& regime, bool count_bytes)
+    : traffic_(traffic),
+      regime_(regime),
+      network_(traffic, regime.classes.has_value()),
+      started_bytes_(count_bytes ? traffic.patterns.size() : 0) {
+  if (regime.priority == Regime::Priority::backlog) ranker_.emplace(traffic, regime, network_);
+}
+
+Treatment Transfers::treatment_of(const Request& request, double now) const {
+  const Service& service = request.service;
+  // The plugin never sees what stays inside a host.
+  if (regime_.classes && !traffic_.patterns[request.step.pattern].leaves_hosts) return {};
+  const bool by_arrival = regime_.priority == Regime::Priority::arrival;
+  const double urgency = by_arrival ? now : request.iteration_start + service.deadline.count();
+  if (regime_.classes) return {{1.0 * service.traffic_class}, urgency};
+  return {{by_arrival || request.by_deadline ? urgency : service.traffic_class, service.weight}};
+}
+
+void Transfers::start(const Request& request, double now) {
+  if (free_.empty()) {
+    free_.push_back(running_.size());
+    running_.emplace_back();
+  }
+  const std::uint32_t owner = free_.back();
+  free_.pop_back();
+  const Pattern& pattern = traffic_.patterns[request.step.pattern];
+  const bool lingers = pattern.flow_count > kMostExactFlows;
+  running_[owner] = {{request.job, request.task, now}, pattern.flow_count, request.step.merged, lingers};
+  if (!started_bytes_.empty()) started_bytes_[request.step.pattern] += request.bytes;
+
+  const Treatment treatment = treatment_of(request, now);
+  if (ranker_) ranker_->add(owner, request.job, request.task, pattern, *request.tracker);
+  for (const FlowShape& shape : traffic_.flows_of(pattern)) {
+    const FlowId flow = network_.start(shape, request.bytes * shape.share, treatment, owner, lingers, now);
+    if (ranker_) ranker_->add_flow(owner, flow);
+  }
+}
+
+std::span<const Transfers::Sent> Transfers::take_sent(double now, double due) {
+  sent_.clear();
+  for (const auto [owner, latency] : network_.finish_due(due)) {
+    Running& running = running_[owner];
+    running.sent.arrival = std::max(running.sent.arrival, now + latency * running.merged);
+    if (--running.flows_left > 0) continue;
+    if (running.lingers) network_.stop_lingering();
+    if (ranker_) ranker_->remove(owner);
+    free_.push_back(owner);
+    sent_.push_back(running.sent);
+  }
+  return sent_;
+}
+
+void Transfers::settle(double now) {
+  if (ranker_) ranker_->rank(now);
+  network_.settle(now);
+}
+
+void Transfers::report(double now, Outcome& outcome) const {
+  outcome.work += network_.work();
+  outcome.ranked_less_often = ranker_ && ranker_->skipped();
+  if (started_bytes_.empty()) return;
+  outcome.link_bytes.resize(traffic_.capacities.size());
+  const auto add = [&](const FlowShape& shape, double bytes) {
+    for (const auto [link, load] : traffic_.links_of(shape)) outcome.link_bytes[link] += bytes * load;
+  };
+  for (std::size_t pattern = 0; pattern < started_bytes_.size(); ++pattern) {
+    for (const FlowShape& shape : traffic_.flows_of(traffic_.patterns[pattern]))
+      add(shape, started_bytes_[pattern] * shape.share);
+  }
+  network_.for_each_running(now, [&](const FlowShape& shape, double remaining) { add(shape, -remaining); });
+}
+
+}  // namespace echelon::sim

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "sim/engine/coflow_ranker.h"
+
+namespace echelon::sim {
+
+/// Turns running transfers into flows, treats them as the regime says, and reports their ends.
+class Transfers {
+ public:
+  struct Request {
+    std::uint32_t job;  ///< In the trial.
+    TaskIndex task;
+    const Step& step;
+    double bytes;
+    const Service& service;
+    bool by_deadline;
+    double iteration_start;
+    const FlowTracker* tracker;  ///< Needed under Priority::backlog.
+  };
+
+  struct Sent {
+    std::uint32_t job;
+    TaskIndex task;
+    double arrival;  ///< When the last of its data is there.
+  };
+
+  Transfers(const Traffic& traffic, const Regime& regime, bool count_bytes);
+
+  /// The step's pattern must have flows, and `bytes` be above zero.
+  void start(const Request& request, double now);
+  double next_event() const { return network_.next_event(); }
+  /// The transfers whose last bytes have left by `due`. The result is valid until the next call.
+  std::span<const Sent> take_sent(double now, double due);
+  void settle(double now);
+
+  /// Adds the work done and, if they were counted, the bytes that each link has carried.
+  void report(double now, Outcome& outcome) const;
+
+ private:
+  struct Running {
+    Sent sent;
+    std::uint32_t flows_left;
+    std::uint32_t merged;
+    bool lingers;
+  };
+
+  Treatment treatment_of(const Request& request, double now) const;
+
+  const Traffic& traffic_;
+  const Regime& regime_;
+  Network network_;
+  std::optional<CoflowRanker> ranker_;
+  std::vector<Running> running_;
+  std::vector<std::uint32_t> free_;
+  std::vector<Sent> sent_;
+  std::vector<double> started_bytes_;  // By pattern.
+};
+
+}  // namespace echelon::sim

@@ -1,0 +1,75 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "scheduler/base/hash.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+#include "sim/engine/engine.h"
+
+namespace echelon::sim {
+namespace {
+
+constexpr double kMostTaskRuns = 2e9;
+
+double task_runs(const JobModel& job, const Trial::Entry& entry, std::optional<Seconds> horizon) {
+  double iterations = entry.iterations ? *entry.iterations : kInfinity;
+  if (horizon && job.timeline.end > Seconds{0})
+    iterations = std::min(iterations, *horizon / job.timeline.end + 1);
+  return iterations * static_cast<double>(job.steps.size());
+}
+
+/// Twenty iterations of the slowest job, or as few as two where that would take long.
+Seconds default_horizon(const Model& model) {
+  constexpr double kTaskRunsWanted = 4e6;
+  Seconds slowest{0};
+  Seconds last_start{0};
+  for (const JobModel& job : model.jobs()) {
+    slowest = std::max(slowest, job.timeline.end);
+    last_start = std::max(last_start, job.job->start);
+  }
+  double runs = 0;
+  for (const JobModel& job : model.jobs())
+    runs += task_runs(job, {.iterations = job.job->iterations}, slowest);
+  return last_start + slowest * std::clamp(kTaskRunsWanted / runs, 2.0, 20.0);
+}
+
+}  // namespace
+
+Trial Trial::of(const Model& model) {
+  const Scenario& scenario = model.scenario();
+  Trial trial{.horizon = scenario.horizon, .hardware = scenario.hardware};
+  for (int job = 0; job < std::ssize(scenario.jobs); ++job) {
+    Entry& entry =
+        trial.jobs.emplace_back(Entry{job, scenario.jobs[job].start, scenario.jobs[job].iterations});
+    if (entry.iterations || trial.horizon) continue;
+    if (scenario.jobs.size() == 1) {
+      entry.iterations = 1;
+    } else {
+      trial.horizon = default_horizon(model);
+    }
+  }
+  double runs = 0;
+  for (const Entry& entry : trial.jobs) {
+    const JobModel& job = model.jobs()[entry.job];
+    if ((runs += task_runs(job, entry, trial.horizon)) <= kMostTaskRuns) continue;
+    throw InputError(
+        {job.graph().file()},
+        fmt::format("job {}, whose iteration takes {}, brings the run above the limit of {:.0f} tasks; "
+                    "give it fewer 'iterations', or shorten the 'horizon'",
+                    quote(job.job->name), to_string(job.timeline.end), kMostTaskRuns));
+  }
+  return trial;
+}
+
+Trial Trial::shaken(const Model& model, double jitter, std::uint64_t seed) const {
+  Trial trial = *this;
+  trial.hardware.jitter = jitter;
+  trial.hardware.seed = seed;
+  if (jobs.size() == 1) return trial;
+  for (Entry& entry : trial.jobs)
+    entry.start += model.jobs()[entry.job].timeline.end * uniform_from(mix(~seed, entry.job));
+  return trial;
+}
+
+}  // namespace echelon::sim

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include "sim/engine/engine.h"
+
+namespace echelon::sim {
+
+/// What each of a job's ranks is doing, and for how long it has done each thing. A worker is a rank
+/// with its lanes.
+class Workers {
+ public:
+  explicit Workers(const JobModel& job)
+      : job_(job), workers_(job.graph().rank_count() / job.graph().lanes()) {}
+
+  void on_compute(std::uint32_t index, TaskIndex task, bool starts, double now) {
+    auto& running = account(index, now).computations;
+    if (starts) return running.push_back(task);
+    running.erase(std::find(running.begin(), running.end(), task));
+  }
+
+  /// Calls `on_overlap(task)` for each computation that now has a collective beside it, or has lost it.
+  template <typename Callback>
+  void on_transfer(TaskIndex index, bool starts, double now, Callback on_overlap) {
+    const Step& step = job_.steps[index];
+    const auto note = [&](std::uint32_t at) {
+      Worker& worker = account(at, now);
+      worker.transfers += starts ? 1 : -1;
+      if (step.receiver != kNone || (starts ? worker.collectives++ : --worker.collectives) > 0) return;
+      for (const TaskIndex computation : worker.computations) on_overlap(computation);
+    };
+    if (step.spans_workers) {
+      for (const int rank : job_.graph()[index].ranks) note(rank / job_.graph().lanes());
+      return;
+    }
+    note(step.worker);
+    if (step.receiver != kNone) note(step.receiver);
+  }
+
+  bool in_collective(std::uint32_t index) const { return workers_[index].collectives > 0; }
+
+  /// Call when an iteration ends, and so nothing is running.
+  void report(JobOutcome& outcome) const {
+    const auto count = static_cast<double>(workers_.size());
+    outcome.computing = Seconds{totals_[1][0] / count};
+    outcome.overlapped = Seconds{totals_[1][1] / count};
+    outcome.exposed = Seconds{totals_[0][1] / count};
+  }
+
+ private:
+  struct Worker {
+    boost::container::small_vector<TaskIndex, 2> computations;
+    int transfers = 0;
+    int collectives = 0;
+    double since = 0;
+  };
+
+  Worker& account(std::uint32_t index, double now) {
+    Worker& worker = workers_[index];
+    totals_[worker.computations.empty() ? 0 : 1][worker.transfers > 0 ? 1 : 0] += now - worker.since;
+    worker.since = now;
+    return worker;
+  }
+
+  const JobModel& job_;
+  std::vector<Worker> workers_;
+  double totals_[2][2] = {};  // By whether computing, and whether transferring.
+};
+
+}  // namespace echelon::sim

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "scheduler/topology/topology.h"
+#include "sim/network/flow_solver.h"
+
+namespace echelon::sim {
+
+/// One process's gate on one NIC.
+struct GateSite {
+  std::uint32_t link;
+  double capacity;
+};
+
+/// A stream that moves at one rate over all of its links: a send, or one channel of a ring or a tree.
+struct FlowShape {
+  std::uint32_t first_use = 0;
+  std::uint32_t use_count = 0;
+  std::uint32_t first_gate = 0;
+  std::uint32_t gate_count = 0;
+  double share = 1;    ///< Its bytes, as a share of the operation's size.
+  double latency = 0;  ///< Seconds from its last byte leaving to the data being there.
+};
+
+/// The flows of one kind of operation among one set of GPUs, whatever its size.
+struct Pattern {
+  std::uint32_t first_flow = 0;
+  std::uint32_t flow_count = 0;
+  double seconds_per_byte = 0;  ///< With the network to itself.
+  double latency = 0;           ///< The longest of its flows', or the launch time if it has none.
+  bool leaves_hosts = false;
+
+  double time_alone(double bytes) const { return bytes * seconds_per_byte + latency; }
+};
+
+/// Every flow that a scenario can start. Links that carry exactly the same flows are one link here,
+/// as slow as the slowest of them, and links that carry nothing are left out.
+struct Traffic {
+  struct Origin {
+    LinkIndex slowest;
+    std::uint32_t count;
+  };
+
+  std::vector<double> capacities;  ///< In bytes a second.
+  std::vector<Origin> origins;     ///< Each link's place in the topology.
+  std::vector<GateSite> gates;
+  std::vector<Pattern> patterns;
+  std::vector<FlowShape> flows;
+  std::vector<LinkUse> link_uses;
+  std::vector<LinkUse> gate_uses;  ///< Here `link` indexes `gates`.
+
+  std::span<const FlowShape> flows_of(const Pattern& pattern) const {
+    return {flows.data() + pattern.first_flow, pattern.flow_count};
+  }
+  std::span<const LinkUse> links_of(const FlowShape& flow) const {
+    return {link_uses.data() + flow.first_use, flow.use_count};
+  }
+  /// Of all its flows. A link may appear more than once.
+  std::span<const LinkUse> links_of(const Pattern& pattern) const {
+    if (pattern.flow_count == 0) return {};
+    const FlowShape& last = flows_of(pattern).back();
+    return {link_uses.data() + flows[pattern.first_flow].first_use,
+            link_uses.data() + last.first_use + last.use_count};
+  }
+  std::span<const LinkUse> gates_of(const FlowShape& flow) const {
+    return {gate_uses.data() + flow.first_gate, flow.gate_count};
+  }
+};
+
+}  // namespace echelon::sim

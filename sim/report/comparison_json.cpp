@@ -1,0 +1,88 @@
+#include "sim/compare/findings.h"
+#include "sim/report/comparison_report.h"
+#include "sim/report/json.h"
+
+namespace echelon::sim {
+namespace {
+
+constexpr std::size_t kRowsListed = 20;
+
+Json json_of_job(const PolicyRun& run, std::size_t index, const Outcome& fair, std::size_t rows) {
+  const JobModel& model = run.model->jobs()[index];
+  const JobOutcome& outcome = run.outcome.jobs[index];
+  const auto split = split_of(outcome);
+  const auto part = [&](Seconds IterationSplit::*member) {
+    return split ? Json(((*split).*member).count()) : Json();
+  };
+  Json flows = Json::array();
+  for (const auto& [flow, mean, worst, slack] : latest_flows(run, index, rows)) {
+    flows.push_back({{"name", flow->name},
+                     {"transfers", flow->members.size()},
+                     {"tardiness_s", mean.count()},
+                     {"worst_tardiness_s", worst.count()},
+                     {"slack_s", slack.count()}});
+  }
+  return {{"name", model.job->name},
+          {"ranks", model.graph().rank_count()},
+          {"gpu_busy", outcome.gpu_busy},
+          {"gain", gain_of(outcome, fair.jobs[index])},
+          {"iterations", outcome.iterations},
+          {"iteration_s", part(&IterationSplit::whole)},
+          {"compute_s", part(&IterationSplit::compute)},
+          {"overlapped_s", part(&IterationSplit::overlapped)},
+          {"exposed_s", part(&IterationSplit::exposed)},
+          {"idle_s", part(&IterationSplit::idle)},
+          {"uncontended_iteration_s", model.timeline.end.count()},
+          {"flows", std::move(flows)}};
+}
+
+Json totals_of(const Outcome& outcome, const Outcome& fair) {
+  return {{"end_s", outcome.end.count()},
+          {"gpu_busy", outcome.gpu_busy},
+          {"gain", gain_of(outcome, fair)},
+          {"slowest_job", slowest_job(outcome, fair)}};
+}
+
+Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonView& view) {
+  const std::size_t rows = view.all_rows ? SIZE_MAX : kRowsListed;
+  Json object = {{"policy", name_of(run.policy)}};
+  object.update(totals_of(run.outcome, fair.outcome));
+  if (run.ideal) object["ideal"] = totals_of(*run.ideal, fair.outcome);
+  if (!run.trials.empty()) {
+    const TrialSummary trials = summarise_trials(run, fair);
+    object["trials"] = {{"count", run.trials.size()},
+                        {"gpu_busy", trials.gpu_busy},
+                        {"fair_gpu_busy", trials.fair_gpu_busy},
+                        {"gain", trials.gain},
+                        {"least_gain", trials.least_gain},
+                        {"slowest_job", trials.slowest_job}};
+  }
+  if (run.outcome.ranked_less_often) object["ranked_less_often"] = true;
+  if (view.timing)
+    object.update({{"planning_s", run.planning.count()}, {"simulating_s", run.simulating.count()}});
+  for (std::size_t job = 0; job < run.outcome.jobs.size(); ++job)
+    object["jobs"].push_back(json_of_job(run, job, fair.outcome, rows));
+  object["links"] = Json::array();
+  for (const BusyLink& link : busiest_links(run, rows)) {
+    object["links"].push_back({{"name", link.name},
+                               {"alike", link.alike},
+                               {"bits_per_s", link.rate.bits_per_second},
+                               {"bytes", link.carried.count},
+                               {"utilisation", link.utilisation}});
+  }
+  return object;
+}
+
+}  // namespace
+
+std::string comparison_as_json(const Comparison& comparison, const ComparisonView& view) {
+  Json object = {{"verdict", verdict_of(comparison)},
+                 {"enforce", comparison.classes ? "plugin" : "ideal"},
+                 {"classes", comparison.classes ? Json(*comparison.classes) : Json()},
+                 {"ceiling", comparison.ceiling}};
+  for (const PolicyRun& run : comparison.runs)
+    object["runs"].push_back(json_of_run(run, comparison.fair, view));
+  return to_line(object);
+}
+
+}  // namespace echelon::sim

@@ -1,0 +1,98 @@
+#include "sim/search/plan_search.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "scheduler/plan/planner.h"
+#include "sim/search/fixed_rules.h"
+#include "sim/search/group_search.h"
+
+namespace echelon::sim {
+namespace {
+
+/// About five seconds on two cores.
+constexpr double kWorkAtFullEffort = 9.5e8;
+/// The search judges a longer run by so many iterations of its slowest job.
+constexpr int kIterationsOfALongRun = 150;
+
+/// Jobs that share links, directly or through others, each group with the trial that plans it.
+std::vector<Trial> groups_of(const Model& model) {
+  const std::vector<std::vector<int>> neighbours = model.neighbours();
+  Trial whole = Trial::of(model);
+  whole.hardware.jitter = 0;
+  std::vector<bool> grouped(neighbours.size());
+  std::vector<Trial> groups;
+  for (const Trial::Entry& first : whole.jobs) {
+    if (grouped[first.job]) continue;
+    grouped[first.job] = true;
+    Trial& group = groups.emplace_back(Trial{{first}, whole.horizon, whole.hardware});
+    for (std::size_t next = 0; next < group.jobs.size(); ++next) {
+      for (const int other : neighbours[group.jobs[next].job]) {
+        if (!grouped[other]) group.jobs.push_back(whole.jobs[other]);
+        grouped[other] = true;
+      }
+    }
+    // A lone job's iterations are all alike.
+    if (group.jobs.size() == 1) group = {{{first.job, {}, 1}}, std::nullopt, whole.hardware};
+    Seconds long_run{0};
+    for (const Trial::Entry& entry : group.jobs)
+      long_run =
+          std::max(long_run, entry.start + kIterationsOfALongRun * model.jobs()[entry.job].timeline.end);
+    const auto outlasts = [&](const Trial::Entry& entry) {
+      return entry.iterations.value_or(INT_MAX) > kIterationsOfALongRun;
+    };
+    if (std::any_of(group.jobs.begin(), group.jobs.end(), outlasts) && long_run > Seconds{0})
+      group.horizon = std::min(group.horizon.value_or(long_run), long_run);
+  }
+  return groups;
+}
+
+/// The plugin takes no deadline before the iteration's start, and only their order matters.
+void start_from_zero(JobOrder& order) {
+  Seconds earliest{0};
+  for (const Service& service : order.services) earliest = std::min(earliest, service.deadline);
+  for (Service& service : order.services) service.deadline -= earliest;
+}
+
+}  // namespace
+
+Regime search_plan(const Model& model, const SearchOptions& options) {
+  const std::vector<Trial> groups = groups_of(model);
+  std::vector<std::optional<Regime>> made(3);
+  const auto once = [&](std::size_t slot, Policy policy) {
+    return [&, slot, policy]() -> const Regime& {
+      if (!made[slot])
+        made[slot] =
+            slot == 0 ? deadline_rule(model, options.classes) : fixed_rule(policy, model, options.classes);
+      return *made[slot];
+    };
+  };
+
+  Regime regime{.classes = options.classes, .orders = std::vector<JobOrder>(model.jobs().size())};
+  for (std::size_t index = 0; index < groups.size(); ++index) {
+    const auto count = static_cast<double>(groups.size());
+    SearchOptions own = options;
+    if (options.on_progress)
+      own.on_progress = [&](double share) { options.on_progress((index + std::min(share, 1.0)) / count); };
+    std::vector<std::function<Regime()>> rules = {once(0, Policy::echelon), once(1, Policy::static_classes)};
+    if (groups[index].jobs.size() > 1) rules.emplace_back(once(2, Policy::crux));
+    Regime found = search_group(model, groups[index], own, options.effort * kWorkAtFullEffort / count, rules);
+    for (const Trial::Entry& entry : groups[index].jobs) {
+      JobOrder& order = regime.orders[entry.job];
+      order = found.orders.empty() ? JobOrder::fair(model.jobs()[entry.job].timeline)
+                                   : std::move(found.orders[entry.job]);
+      if (options.classes) start_from_zero(order);
+    }
+  }
+  return regime;
+}
+
+Plan plan_of(const Model& model, const Regime& regime) {
+  Plan plan{.traffic_classes = regime.classes.value()};
+  for (const JobModel& job : model.jobs())
+    plan.jobs.push_back(
+        plan_job(job.job->name, job.graph(), job.timeline, regime.orders.at(plan.jobs.size())));
+  return plan;
+}
+
+}  // namespace echelon::sim
