@@ -25,7 +25,7 @@ def _measure(variables: dict[str, str], options: Options) -> float:
 def run(options: Options) -> list[Result]:
     with tempfile.TemporaryDirectory() as folder:
         plan = Path(folder) / "pipeline.plan"
-        launch.run([launch.ECHELON, "plan", SCENARIO, "-o", plan])
+        launch.run([launch.ECHELON, "plan", SCENARIO, "--classes", 1, "-o", plan])
         plugin = {**launch.PLUGIN, "NCCL_NET": "Echelon", "ECHELON_TRANSPORT": "tcp"}
         ours = {
             "planned": {**plugin, "ECHELON_PLAN": str(plan)},
@@ -39,4 +39,14 @@ def run(options: Options) -> list[Result]:
             peer.append(_measure(launch.built_in("Socket"), options))
             for case, variables in ours.items():
                 times[case].append(_measure(variables, options))
-    return [compare(case, samples, peer, "NCCL Socket", "s an iteration") for case, samples in times.items()]
+    results = [
+        compare(case, samples, peer, "NCCL Socket", "s an iteration") for case, samples in times.items()
+    ]
+    predicted = launch.result_of([launch.ECHELON, "sim", SCENARIO, "--classes", 1, "--json"])["runs"]
+    for case, simulated in zip(["ordering off", "planned"], predicted, strict=True):
+        results.append(
+            compare(
+                case, times[case], [simulated["jobs"][0]["iteration_s"]], "the simulator", "s an iteration"
+            )
+        )
+    return results

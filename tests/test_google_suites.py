@@ -35,6 +35,11 @@ def test_scheduler(case):
     run_case("scheduler_tests", case)
 
 
+@pytest.mark.parametrize("case", cases_of("sim_tests"))
+def test_sim(case):
+    run_case("sim_tests", case)
+
+
 @pytest.mark.parametrize("case", cases_of("plugin_tests"))
 def test_plugin(case):
     run_case("plugin_tests", case)

@@ -20,14 +20,16 @@ void Cadence::review(Seconds now) {
       elapsed <= kLongestMeanIteration * reviewed_ * cycle_.period && held_ <= kLargestHeldShare * elapsed;
   failures_ = fits ? 0 : std::min(failures_ + 1, kMostFailuresCounted);
   // One failure may be a checkpoint or an evaluation. Each further one makes the rest four times as long.
-  if (failures_ > 1) rest_left_ = kIterationsPerReview << 2 * (failures_ - 1);
+  if (failures_ > 1)
+    rest_until_ = now + std::max(elapsed, reviewed_ * cycle_.period) * (1 << 2 * (failures_ - 1));
   reviewed_ = 0;
 }
 
 Seconds Cadence::hold(Seconds now) {
   if (cycle_.period <= Seconds{0} || cycle_.period > Cycle::kLongestPeriod) return {};
   if (reviewed_ == kIterationsPerReview) review(now);
-  if (resting() && --rest_left_ > 0) return {};
+  if (rest_until_ && now < *rest_until_) return {};
+  rest_until_.reset();
   if (reviewed_++ == 0) {
     review_began_ = now;
     held_ = {};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "scheduler/base/units.h"
 
 namespace echelon {
@@ -27,7 +29,7 @@ class Cadence {
 
   /// Call once an iteration, when its first transfer is ready. Returns how long to hold it.
   Seconds hold(Seconds now);
-  bool resting() const { return rest_left_ > 0; }
+  bool resting() const { return rest_until_.has_value(); }
 
  private:
   void review(Seconds now);
@@ -35,7 +37,7 @@ class Cadence {
   Cycle cycle_;
   int failures_ = 0;  // Reviews in a row.
   int reviewed_ = 0;
-  int rest_left_ = 0;
+  std::optional<Seconds> rest_until_;
   Seconds review_began_{0};
   Seconds held_{0};
 };

@@ -10,6 +10,7 @@ namespace echelon::sim {
 namespace {
 
 constexpr double kTrialJitter = 0.05;
+constexpr double kEffortOfTheAside = 0.4;  // The ideal figure that stands beside the plugin's.
 
 template <typename Action>
 auto timed(Seconds& total, Action action) {
@@ -47,6 +48,7 @@ class Comparer {
 
   Regime search(std::optional<int> classes) const {
     SearchOptions search = options_.search;
+    if (classes != search.classes) search.effort *= kEffortOfTheAside;
     search.classes = classes;
     search.on_progress = progress_of(classes ? "planning for the plugin" : "planning for ideal enforcement");
     return search_plan(*model_, search);

@@ -136,7 +136,9 @@ double ceiling_of(const Model& model, const Trial& trial, const Outcome& fair, d
       trial.jobs.begin(), trial.jobs.end(), fair.jobs.begin(),
       [](const Trial::Entry& job, const JobOutcome& run) { return job.iterations == run.iterations; });
   if (all_finished) return fair.gpu_busy * fair.end.count() / shortest_run(model, trial);
-  return most_compute(model, trial, fair, floor) / model.rank_count() / trial.horizon->count();
+  int ranks = 0;
+  for (const Trial::Entry& entry : trial.jobs) ranks += model.jobs()[entry.job].graph().rank_count();
+  return most_compute(model, trial, fair, floor) / ranks / trial.horizon->count();
 }
 
 }  // namespace echelon::sim

@@ -16,7 +16,7 @@ struct Candidate {
 ///
 /// A plan counts only if, in the scenario as it is given, it keeps every job's floor and is no slower
 /// than fair sharing. Among those, a part of its score is what it gains when shaken, since a plan that
-/// is fitted to exact times loses most of its gain to the first jitter.
+/// is fitted to exact times can lose most of its gain to the first jitter.
 class Shortlist {
  public:
   /// `ceiling` is as a gain.

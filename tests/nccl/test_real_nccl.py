@@ -165,9 +165,9 @@ def test_a_dead_peer_becomes_nccls_error(release):
     assert "is lost" in result.stderr
 
 
-def play(release, scenario, folder, scale):
+def play(release, scenario, folder, scale, *flags):
     plan = folder / "plan"
-    launch.run([launch.ECHELON, "plan", scenario, "-o", plan])
+    launch.run([launch.ECHELON, "plan", scenario, "--effort", 0.05, "-o", plan, *flags])
     variables = launch.PLUGIN | plugin_log.logging_to(folder) | {"ECHELON_PLAN": plan}
     return launch.result_of(
         launch.rig(release, variables, "play", scenario, "--iterations", 1, "--scale", scale)
@@ -181,13 +181,20 @@ def test_every_send_of_a_played_job_finds_its_place_in_the_plan(release, tmp_pat
     transfers = re.findall(r'"transfer":"(\w+)","kind":"(\w+)"', (tmp_path / "plan").read_text())
     for log in plugin_log.logs_in(tmp_path):
         rank = re.search(r"job 'gpt', rank (\d)", log)[1]
-        mine = launch.result_of([launch.ECHELON, "plan", scenario, "--rank", rank, "--json"])["jobs"][0][
-            "transfers"
-        ]
+        mine = launch.result_of([launch.ECHELON, "plan", scenario, "--effort", 0, "--rank", rank, "--json"])[
+            "jobs"
+        ][0]["transfers"]
         operations = {(int(c), int(n)): (int(p), kind) for _, c, kind, n, p in plugin_log.SEND.findall(log)}
         assert all(position >= 0 and transfers[position][1] == kind for position, kind in operations.values())
         played = sorted(transfers[position][0] for position, _ in operations.values())
         assert played == sorted(2 * [transfer["id"] for transfer in mine])
+
+
+@releases(WITH_PROFILER)
+def test_jobs_that_take_turns_finish_with_the_right_data(release, tmp_path):
+    play(release, nccl.ROOT / "bench/scenarios/testbed-two-jobs.yaml", tmp_path, 1, "--classes", 1)
+    logs = plugin_log.logs_in(tmp_path)
+    assert len(logs) == 4 and all("taking turns every" in log for log in logs)
 
 
 def test_the_player_takes_any_scenario(release, tmp_path):
