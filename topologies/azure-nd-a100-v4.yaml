@@ -1,5 +1,5 @@
 # Azure's ND A100 v4 machines: eight A100s, each with its own 200 Gbit/s InfiniBand port.
-# The efficiencies give the bus bandwidths in the Echo project's published all-reduce logs: 231 GB/s
+# With rings, the efficiencies give the bus bandwidths in the Echo project's all-reduce logs: 231 GB/s
 # in one machine, and 128 GB/s over two. The fabric's shape and the latencies are estimates.
 version: 1
 generate: fat-tree
@@ -13,4 +13,4 @@ switch_latency: 0.3us
 hosts_per_leaf: 2
 leaves_per_pod: 20
 routing: destination
-nccl: {allreduce: fastest, pxn: true, launch: 8us}
+nccl: {allreduce: ring, pxn: true, launch: 8us}

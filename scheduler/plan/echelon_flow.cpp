@@ -17,6 +17,7 @@ std::vector<EchelonFlow> group_transfers(const JobGraph& graph, const Timeline& 
                    [&](TaskIndex a, TaskIndex b) { return timeline.start[a] < timeline.start[b]; });
 
   std::vector<EchelonFlow> flows;
+  flows.reserve(by_start.size());
   std::unordered_map<std::string_view, std::size_t> named;
   std::unordered_map<std::int64_t, std::size_t> paired;
   for (const TaskIndex index : by_start) {

@@ -33,7 +33,8 @@ class Comparer {
     for (const Policy policy : options_.policies) {
       const PolicyRun& added =
           comparison.runs.emplace_back(policy == Policy::fair ? comparison.fair : run(policy));
-      const bool bound_applies = added.model == model_ && slowest_job(added.outcome, fair) >= options_.search.floor;
+      const bool bound_applies =
+          added.model == model_ && slowest_job(added.outcome, fair) >= options_.search.floor;
       if (bound_applies) comparison.ceiling = std::max(comparison.ceiling, added.outcome.gpu_busy);
       if (added.ideal) comparison.ceiling = std::max(comparison.ceiling, added.ideal->gpu_busy);
     }

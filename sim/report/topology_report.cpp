@@ -83,7 +83,9 @@ std::string describe_topology(const Topology& topology) {
   }
   if (!survey.links.empty()) text += "\n" + table.render() + "\n";
   if (survey.oversubscription)
-    text += fmt::format("Leaves are oversubscribed by at most {:.3g}:1.\n", *survey.oversubscription);
+    text += *survey.oversubscription < 1.001
+                ? "No leaf is oversubscribed.\n"
+                : fmt::format("Leaves are oversubscribed by up to {:.3g}:1.\n", *survey.oversubscription);
   text += topology.rules.routing == Routing::ecmp
               ? "Connections are hashed over equal paths, and can collide.\n"
               : "Destinations take equal paths in turn.\n";
