@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <climits>
 #include <cstdio>
 
 #include "cli/commands.h"
@@ -38,7 +39,7 @@ CLI::App* add_sim(CLI::App& app, SimOptions& options) {
   sim->add_option("--enforce", options.enforce, "What the plugin can do, or the fluid model")
       ->transform(CLI::IsMember({"plugin", "ideal"}, CLI::ignore_case));
   sim->add_option("--jitter", options.scenario.jitter, "The standard deviation of compute times, such as 5%");
-  sim->add_option("--seed", options.scenario.seed, "For the jitter")->check(CLI::NonNegativeNumber);
+  sim->add_option("--seed", options.scenario.seed, "For the jitter")->check(CLI::Range(0, INT_MAX));
   sim->add_option("--trials", options.trials, "Further runs, with jitter and other start times")
       ->check(CLI::Range(0, 1000));
   sim->add_flag("--timing", options.timing, "Also say how long planning and simulating took");

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "cli/locations.h"
 #include "scheduler/base/input_error.h"
 
@@ -42,6 +44,7 @@ Scenario read_scenario(const ScenarioFlags& flags) {
 }
 
 sim::SearchOptions search_options(const ScenarioFlags& flags) {
+  if (std::isnan(flags.effort)) throw InputError("--effort needs a number");
   return {flags.classes, parse_flag("--floor", parse_share, flags.floor, 1.0), flags.effort,
           !flags.no_phases};
 }

@@ -32,10 +32,10 @@ std::optional<Quantity> split_quantity(std::string_view text) {
   return Quantity{number, trim(text.substr(stop - text.data()))};
 }
 
-/// Removes a leading k, M, G or T (binary when an i follows) and returns its factor.
+/// Removes a leading k, M, G, T or P (binary when an i follows) and returns its factor.
 double take_prefix(std::string_view& unit) {
   if (unit.empty()) return 1;
-  const std::size_t power = std::string_view("kmgt").find(lowercase(unit)[0]);
+  const std::size_t power = std::string_view("kmgtp").find(lowercase(unit)[0]);
   if (power == std::string_view::npos) return 1;
   const bool binary = unit.size() > 1 && lowercase(unit)[1] == 'i';
   unit.remove_prefix(binary ? 2 : 1);

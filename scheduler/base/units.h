@@ -31,7 +31,7 @@ Seconds rounded_to_nanoseconds(Seconds time);
 
 // Each parser throws InputError with no place; the caller knows where the text stood.
 
-/// "4MB", "4 M", "1GiB" or a bare count. K, M, G and T are decimal. At most 1 PB.
+/// "4MB", "4 M", "1GiB" or a bare count. K, M, G, T and P are decimal. At most 1 PB.
 Bytes parse_bytes(std::string_view text);
 /// "100Gbps", "100G", "100 Gb/s" or "200mbit"; "25GB/s" and "50GiB/s" count bytes.
 BitRate parse_rate(std::string_view text);

@@ -156,12 +156,12 @@ class DescriptionReader {
     job_.layers = model_
                       ? static_cast<int>(model_->layers)
                       : count_or(field_, "layers", static_cast<int>(std::min<double>(pieces, kLargestCount)));
+    if (job_.layers < job_.stages())
+      field_["parallel"].fail(fmt::format("{} layers are too few for pp = {}", job_.layers, job_.stages()));
     if (!job_.multigrid) return;
-    if (job_.layers < job_.stages() ||
-        std::pow(job_.multigrid->coarsening, job_.multigrid->levels - 1) > job_.layers) {
-      field_["schedule"].fail(fmt::format(
-          "{} layers are too few: multigrid needs one for each of pp ranks, and coarsening^(levels - 1)",
-          job_.layers));
+    if (std::pow(job_.multigrid->coarsening, job_.multigrid->levels - 1) > job_.layers) {
+      field_["schedule"].fail(
+          fmt::format("{} layers are too few: multigrid needs coarsening^(levels - 1)", job_.layers));
     }
   }
 

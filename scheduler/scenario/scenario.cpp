@@ -40,6 +40,9 @@ JobGraph graph_of(Training job, const YamlField& field, const Scenario& scenario
                   const std::vector<GpuIndex>& placement) {
   // Nobody spreads shards over the network on purpose, so an assumed one does not carry their traffic.
   if (scenario.topology_assumed) job.tensor_exchange = {};
+  if (!scenario.topology_assumed && job.shards > 1 && !field.find("model") && !field.find("activation"))
+    field.fail(
+        "with 'tp', the job needs either 'activation' or a 'model' to work its shards' traffic out from");
   for (int rank = 0; rank < job.rank_count() && job.tensor_exchange.count > 0; ++rank) {
     job.shards_share_a_host &= scenario.topology.host_index_of(placement[rank]) ==
                                scenario.topology.host_index_of(placement[rank - rank % job.shards]);

@@ -26,7 +26,7 @@ class Comparer {
       : options_(options), model_(std::make_shared<Model>(scenario)), trial_(Trial::of(*model_)) {}
 
   Comparison compare() const {
-    Comparison comparison{options_.search.classes, trial_, run(Policy::fair)};
+    Comparison comparison{options_.search.classes, options_.search.floor, trial_, run(Policy::fair)};
     const Outcome& fair = comparison.fair.outcome;
     // The bound is for the long run, which a lucky last iteration or lucky jitter can pass.
     comparison.ceiling = std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.gpu_busy);

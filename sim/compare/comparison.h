@@ -28,6 +28,7 @@ struct PolicyRun {
 
 struct Comparison {
   std::optional<int> classes;
+  double floor = 0;
   Trial trial;
   PolicyRun fair;
   std::vector<PolicyRun> runs;  ///< As asked for.

@@ -1,18 +1,11 @@
 #include "sim/compare/findings.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "scheduler/base/text.h"
-
 namespace echelon::sim {
 namespace {
-
-/// Less than this is within the model's own noise.
-constexpr double kLeastRealGain = 1.005;
 
 /// The indexes of the `most` highest scores, highest first.
 std::vector<std::size_t> highest(const std::vector<double>& scores, std::size_t most) {
@@ -24,20 +17,6 @@ std::vector<std::size_t> highest(const std::vector<double>& scores, std::size_t 
   });
   order.erase(last, order.end());
   return order;
-}
-
-std::string why_the_ceiling_is_low(const Comparison& comparison) {
-  const PolicyRun& fair = comparison.fair;
-  double contention = 1;
-  for (std::size_t job = 0; job < fair.outcome.jobs.size(); ++job) {
-    const auto split = split_of(fair.outcome.jobs[job]);
-    if (split) contention = std::max(contention, split->whole / fair.model->jobs()[job].timeline.end);
-  }
-  const std::vector<BusyLink> links = busiest_links(fair, 1);
-  if (links.empty()) return "nothing crosses a link";
-  if (contention < 1.01) return "iterations are already within 1% of their time with no contention";
-  return fmt::format("link {} sets the pace, busy {:.0f}% of the time, and no order adds bandwidth",
-                     printable(links[0].name), 100 * links[0].utilisation);
 }
 
 }  // namespace
@@ -102,36 +81,6 @@ TrialSummary summarise_trials(const PolicyRun& run, const PolicyRun& fair) {
   }
   summary.slowest_job = *std::min_element(job_gains.begin(), job_gains.end());
   return summary;
-}
-
-std::string verdict_of(const Comparison& comparison) {
-  const Outcome& fair = comparison.fair.outcome;
-  const double ceiling = fair.gpu_busy > 0 ? comparison.ceiling / fair.gpu_busy : kInfinity;
-  const auto rank = [&](const PolicyRun& run) {
-    return std::pair(run.policy == Policy::echelon, gain_of(run.outcome, fair));
-  };
-  const PolicyRun& run =
-      *std::max_element(comparison.runs.begin(), comparison.runs.end(),
-                        [&](const PolicyRun& a, const PolicyRun& b) { return rank(a) < rank(b); });
-  const double gain = gain_of(run.outcome, fair);
-  const std::string bound = ceiling < kInfinity ? fmt::format(" The ceiling is {:.3f}x.", ceiling) : "";
-  if (gain >= kLeastRealGain) {
-    const bool phased = std::any_of(run.regime.orders.begin(), run.regime.orders.end(),
-                                    [](const JobOrder& order) { return order.cycle.has_value(); });
-    return fmt::format("{} is {:.3f}x as fast as fair sharing.{}{}", name_of(run.policy), gain, bound,
-                       phased ? " Its jobs take turns by the clock, so hosts need NTP or PTP." : "");
-  }
-  if (ceiling < kLeastRealGain + 0.005)
-    return "Nothing to gain: " + why_the_ceiling_is_low(comparison) + "." + bound;
-  if (run.policy != Policy::echelon) return "None of these policies beats fair sharing." + bound;
-  if (run.ideal && gain_of(*run.ideal, fair) >= kLeastRealGain) {
-    return fmt::format(
-        "Nothing to gain with the plugin and {}: the transfers meet where a sender cannot "
-        "order them. Ideal enforcement gives {:.3f}x.",
-        counted(*comparison.classes, "traffic class"), gain_of(*run.ideal, fair));
-  }
-  return "Nothing to gain: in every order that the search tried, what one transfer wins another loses." +
-         bound;
 }
 
 }  // namespace echelon::sim

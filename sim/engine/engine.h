@@ -80,7 +80,8 @@ struct Outcome {
   std::uint64_t work = 0;          ///< The effort it took, in units that do not depend on the machine.
 };
 
-/// `gpu_busy` over that of fair sharing; where nothing computes, the same for the jobs' progress.
+/// `gpu_busy` over that of fair sharing; where nothing computes, the geometric mean of that for each job's
+/// progress.
 double gain_of(const Outcome& outcome, const Outcome& fair);
 /// A job's speed over its speed under fair sharing.
 double gain_of(const JobOutcome& outcome, const JobOutcome& fair);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "sim/engine/engine.h"
 
@@ -7,17 +8,15 @@ namespace {
 
 double ratio(double value, double base) { return base > 0 ? value / base : 1; }
 
-double progress_rate(const Outcome& outcome) {
-  double progress = 0;
-  for (const JobOutcome& job : outcome.jobs) progress += job.progress;
-  return ratio(progress, outcome.end.count());
-}
-
 }  // namespace
 
 double gain_of(const Outcome& outcome, const Outcome& fair) {
-  return fair.gpu_busy > 0 ? outcome.gpu_busy / fair.gpu_busy
-                           : ratio(progress_rate(outcome), progress_rate(fair));
+  if (fair.gpu_busy > 0) return outcome.gpu_busy / fair.gpu_busy;
+  double logarithms = 0;
+  for (std::size_t job = 0; job < fair.jobs.size(); ++job)
+    logarithms += std::log(ratio(outcome.jobs[job].progress, fair.jobs[job].progress));
+  return std::exp(logarithms / static_cast<double>(fair.jobs.size())) *
+         ratio(fair.end.count(), outcome.end.count());
 }
 
 double gain_of(const JobOutcome& outcome, const JobOutcome& fair) {

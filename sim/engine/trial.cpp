@@ -19,19 +19,29 @@ double task_runs(const JobModel& job, const Trial::Entry& entry, std::optional<S
   return iterations * static_cast<double>(job.steps.size());
 }
 
-/// Twenty iterations of the slowest job, or as few as two where that would take long.
+/// Twenty iterations of the slowest job, or as few as two where that would take long; and time for the
+/// jobs that have a number of iterations. An iteration is reckoned as if every job ran one at once.
 Seconds default_horizon(const Model& model) {
   constexpr double kTaskRunsWanted = 4e6;
+  std::vector<double> loads(model.traffic().capacities.size());
+  for (const JobModel& job : model.jobs()) {
+    for (const auto [link, seconds] : job.loads) loads[link] += seconds;
+  }
   Seconds slowest{0};
   Seconds last_start{0};
+  Seconds last_end{0};
   for (const JobModel& job : model.jobs()) {
-    slowest = std::max(slowest, job.timeline.end);
+    double queueing = 0;
+    for (const auto [link, seconds] : job.loads) queueing = std::max(queueing, loads[link] - seconds);
+    const Seconds iteration = job.timeline.end + Seconds{queueing};
+    slowest = std::max(slowest, iteration);
     last_start = std::max(last_start, job.job->start);
+    last_end = std::max(last_end, job.job->start + job.job->iterations.value_or(0) * iteration);
   }
   double runs = 0;
   for (const JobModel& job : model.jobs())
     runs += task_runs(job, {.iterations = job.job->iterations}, slowest);
-  return last_start + slowest * std::clamp(kTaskRunsWanted / runs, 2.0, 20.0);
+  return std::max(last_end, last_start + slowest * std::clamp(kTaskRunsWanted / runs, 2.0, 20.0));
 }
 
 }  // namespace
@@ -56,8 +66,11 @@ Trial Trial::of(const Model& model) {
     throw InputError(
         {job.graph().file()},
         fmt::format("job {}, whose iteration takes {}, brings the run above the limit of {:.0f} tasks; "
-                    "give it fewer 'iterations', or shorten the 'horizon'",
-                    quote(job.job->name), to_string(job.timeline.end), kMostTaskRuns));
+                    "give it {}",
+                    quote(job.job->name), to_string(job.timeline.end), kMostTaskRuns,
+                    entry.iterations                ? "fewer 'iterations'"
+                    : job.timeline.end > Seconds{0} ? "'iterations', or a shorter 'horizon'"
+                                                    : "'iterations'"));
   }
   return trial;
 }

@@ -34,7 +34,7 @@ std::string policy_table(const Comparison& comparison, const ComparisonView& vie
   const Outcome& fair = comparison.fair.outcome;
   const bool tried = !comparison.fair.trials.empty();
   std::vector<Table::Column> columns = {{"policy", kLeft}, {"GPU busy"}, {"gain"}, {"slowest job"}, {"end"}};
-  if (tried) columns.insert(columns.end(), {{"gain in trials"}, {"worst trial"}});
+  if (tried) columns.insert(columns.end(), {{"gain in trials"}, {"worst trial"}, {"slowest job in trials"}});
   if (view.timing) columns.insert(columns.end(), {{"planned in"}, {"simulated in"}});
   Table table(columns);
   const auto cells_of = [&](const std::string& name, const Outcome& outcome) -> std::vector<std::string> {
@@ -46,7 +46,7 @@ std::string policy_table(const Comparison& comparison, const ComparisonView& vie
     std::vector<std::string> cells = cells_of(name_of(run.policy), run.outcome);
     if (tried) {
       const TrialSummary trials = summarise_trials(run, comparison.fair);
-      cells.insert(cells.end(), {times(trials.gain), times(trials.least_gain)});
+      cells.insert(cells.end(), {times(trials.gain), times(trials.least_gain), times(trials.slowest_job)});
     }
     if (view.timing) cells.insert(cells.end(), {to_string(run.planning), to_string(run.simulating)});
     table.add(cells);

@@ -53,43 +53,58 @@ double shortest_run(const Model& model, const Trial& trial) {
   return end;
 }
 
-/// The most computation by the horizon. The unknowns are each job's iterations above its floor.
-double most_compute(const Model& model, const Trial& trial, const Outcome& fair, double floor) {
-  const std::size_t count = trial.jobs.size();
-  const double horizon = trial.horizon->count();
+/// A job in the linear programme, whose unknown is its iterations above its floor.
+struct Column {
+  const JobModel* job;
+  double headroom;
+};
+
+/// `room` is each link's time with every job at its floor.
+double most_extra_compute(std::span<const Column> columns, const std::vector<double>& room) {
+  const std::size_t count = columns.size();
   std::vector<double> gains;
   std::vector<std::vector<double>> rows;
-  std::vector<double> least;
-  std::vector<double> most;
   std::map<std::uint32_t, std::vector<std::pair<std::size_t, double>>> users;
-  double compute = 0;
-  for (const auto& [index, start, iterations] : trial.jobs) {
-    const JobModel& job = model.jobs()[index];
-    const std::size_t column = gains.size();
-    const double fit =
-        std::max(0.0, horizon - start.count()) / std::max(shortest_iteration(model, job).count(), 1e-12);
-    most.push_back(std::min<double>(fit, iterations ? *iterations : kInfinity));
-    least.push_back(std::min(floor * fair.jobs[column].progress, most.back()));
-    compute += gains.emplace_back(job.compute) * least.back();
+  for (std::size_t column = 0; column < count; ++column) {
+    gains.push_back(columns[column].job->compute);
     rows.emplace_back(count + 1)[column] = 1;
-    rows.back()[count] = most.back() - least.back();
-    for (const auto [link, seconds] : job.loads) users[link].emplace_back(column, seconds);
+    rows.back()[count] = columns[column].headroom;
+    for (const auto [link, seconds] : columns[column].job->loads) users[link].emplace_back(column, seconds);
   }
   for (const auto& [link, loads] : users) {
-    double at_least = 0;
     double at_most = 0;
-    for (const auto& [column, seconds] : loads) {
-      at_least += seconds * least[column];
-      at_most += seconds * most[column];
-    }
-    if (at_most <= horizon) continue;
+    for (const auto& [column, seconds] : loads) at_most += seconds * columns[column].headroom;
+    if (at_most <= room[link]) continue;
     std::vector<double>& row = rows.emplace_back(count + 1);
     for (const auto& [column, seconds] : loads) row[column] = seconds;
-    row[count] = std::max(0.0, horizon - at_least);
+    row[count] = std::max(0.0, room[link]);
   }
   std::sort(rows.begin(), rows.end());
   rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
-  return compute + maximise(gains, std::move(rows));
+  return maximise(gains, std::move(rows));
+}
+
+double most_compute(const Model& model, const Trial& trial, const Outcome& fair, double floor) {
+  // The method is cubic. Giving each block of jobs all of the room loosens the bound, and keeps it true.
+  constexpr std::size_t kBlock = 128;
+  const double horizon = trial.horizon->count();
+  std::vector<double> room(model.traffic().capacities.size(), horizon);
+  std::vector<Column> columns;
+  double compute = 0;
+  for (const auto& [index, start, iterations] : trial.jobs) {
+    const JobModel& job = model.jobs()[index];
+    const double fit =
+        std::max(0.0, horizon - start.count()) / std::max(shortest_iteration(model, job).count(), 1e-12);
+    const double most = std::min<double>(fit, iterations ? *iterations : kInfinity);
+    const double least = std::min(floor * fair.jobs[columns.size()].progress, most);
+    compute += job.compute * least;
+    for (const auto [link, seconds] : job.loads) room[link] -= seconds * least;
+    columns.push_back({&job, most - least});
+  }
+  for (std::size_t first = 0; first < columns.size(); first += kBlock)
+    compute +=
+        most_extra_compute(std::span(columns).subspan(first, std::min(kBlock, columns.size() - first)), room);
+  return compute;
 }
 
 }  // namespace

@@ -108,16 +108,20 @@ JobOrder Knobs::order_of(const Member& member, const Setting& setting) const {
                                 std::exp(0.4 * values[member.pace])
                           : 1;
   const Seconds unit = member.fair_iteration * (order.by_deadline && !alone ? 0.2 : 0.08);
+  // Twins stay equal unless the knob is turned well up, since any difference makes a strict order of them.
+  const double stagger = alone ? 2 * std::max(0.0, std::abs(values[member.pace]) - 0.5) : 0;
   for (const auto& [tasks, terms] : member.operations) {
     double patience = 0;
     for (const auto [knob, factor] : terms) patience += factor * values[knob];
-    const double biased = patience + values[member.bias];
-    const auto weight = static_cast<float>(std::exp(-std::clamp((alone ? 2 : 0.4) * biased, -9.0, 9.0)));
-    const Seconds offset = unit * (order.by_deadline ? biased : patience);
-    for (const TaskIndex task : tasks) {
+    for (std::size_t twin = 0; twin < tasks.size(); ++twin) {
+      const TaskIndex task = tasks[twin];
+      const double own = patience + stagger * ((twin + 0.5) / tasks.size() - 0.5);
+      const double biased = own + values[member.bias];
+      const Seconds offset = unit * (order.by_deadline ? biased : own);
       Service& service = order.services[task];
       service.deadline = rounded_to_nanoseconds(service.deadline * pace + offset);
-      if (setting.family == Family::weights) service.weight = weight;
+      if (setting.family == Family::weights)
+        service.weight = static_cast<float>(std::exp(-std::clamp((alone ? 2 : 0.4) * biased, -9.0, 9.0)));
       if (!classes_) continue;
       const double from = alone ? service.traffic_class : (*classes_ - 1) / 2;
       service.traffic_class = static_cast<int>(std::clamp(std::round(from + biased), 0.0, *classes_ - 1.0));

@@ -22,7 +22,8 @@ struct Setting {
 ///
 /// A transfer's patience is a sum of knobs, from coarse to fine: its job's, its kind's, a slope over the
 /// iteration, its part of the iteration, and its own, which it shares with its twins in other replicas.
-/// So one step can move a whole job or a single operation.
+/// So one step can move a whole job or a single operation. A lone job's replicas can also be staggered,
+/// so that they take turns on a link that they share.
 class Knobs {
  public:
   enum class Grain { job, kind, slope, part, operation, cycle };
@@ -53,7 +54,7 @@ class Knobs {
     JobOrder by_slack;
     std::vector<Twins> operations;
     std::size_t bias = 0;  // Knobs.
-    std::size_t pace = 0;
+    std::size_t pace = 0;  // Stretches its deadlines; for a lone job, staggers its replicas.
     std::size_t phase = 0;
     int turns = 1;  // Its iterations in the longest period.
   };

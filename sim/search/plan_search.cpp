@@ -1,7 +1,8 @@
 #include "sim/search/plan_search.h"
 
 #include <algorithm>
-#include <climits>
+#include <cmath>
+#include <utility>
 
 #include "scheduler/plan/planner.h"
 #include "sim/search/fixed_rules.h"
@@ -12,7 +13,7 @@ namespace {
 
 /// About five seconds on two cores.
 constexpr double kWorkAtFullEffort = 9.5e8;
-/// The search judges a longer run by so many iterations of its slowest job.
+/// A longer run is searched on a scale model with so many iterations of its slowest job.
 constexpr int kIterationsOfALongRun = 150;
 
 /// Jobs that share links, directly or through others, each group with the trial that plans it.
@@ -34,17 +35,41 @@ std::vector<Trial> groups_of(const Model& model) {
     }
     // A lone job's iterations are all alike.
     if (group.jobs.size() == 1) group = {{{first.job, {}, 1}}, std::nullopt, whole.hardware};
-    Seconds long_run{0};
-    for (const Trial::Entry& entry : group.jobs)
-      long_run =
-          std::max(long_run, entry.start + kIterationsOfALongRun * model.jobs()[entry.job].timeline.end);
-    const auto outlasts = [&](const Trial::Entry& entry) {
-      return entry.iterations.value_or(INT_MAX) > kIterationsOfALongRun;
-    };
-    if (std::any_of(group.jobs.begin(), group.jobs.end(), outlasts) && long_run > Seconds{0})
-      group.horizon = std::min(group.horizon.value_or(long_run), long_run);
   }
   return groups;
+}
+
+/// Shrinks a long run's horizon, iterations and late starts alike. Absent if the run is short enough.
+std::optional<Trial> scale_model_of(const Model& model, Trial trial) {
+  Seconds slowest{0};
+  Seconds length{0};
+  for (const auto& [job, start, iterations] : trial.jobs) {
+    const Seconds iteration = model.jobs()[job].timeline.end;
+    slowest = std::max(slowest, iteration);
+    length = std::max(length, iterations ? start + *iterations * iteration : *trial.horizon);
+  }
+  const double scale = kIterationsOfALongRun * slowest / std::min(length, trial.horizon.value_or(length));
+  if (trial.jobs.size() == 1 || scale >= 1) return std::nullopt;
+  if (trial.horizon) *trial.horizon *= scale;
+  for (auto& [job, start, iterations] : trial.jobs) {
+    start = std::max(std::min(start, slowest), start * scale);
+    if (iterations) iterations = static_cast<int>(std::ceil(*iterations * scale));
+  }
+  return trial;
+}
+
+/// What was found on a scale model has to pass the whole run too, or give way to fair sharing.
+Regime plan_group(const Model& model, const Trial& trial, SearchOptions options, double budget,
+                  const std::vector<std::function<Regime()>>& rules) {
+  constexpr double kMargin = 0.01;
+  const std::optional<Trial> scaled = scale_model_of(model, trial);
+  if (!scaled) return search_group(model, trial, options, budget, rules);
+  const double floor = std::exchange(options.floor, std::min(options.floor + kMargin, 1.0));
+  Regime found = search_group(model, *scaled, options, budget, rules);
+  if (found.orders.empty()) return found;
+  const Outcome fair = simulate(model, {}, trial);
+  const Outcome outcome = simulate(model, found, trial);
+  return gain_of(outcome, fair) >= 1 && slowest_job(outcome, fair) >= floor ? found : Regime{};
 }
 
 /// The plugin takes no deadline before the iteration's start, and only their order matters.
@@ -76,7 +101,7 @@ Regime search_plan(const Model& model, const SearchOptions& options) {
       own.on_progress = [&](double share) { options.on_progress((index + std::min(share, 1.0)) / count); };
     std::vector<std::function<Regime()>> rules = {once(0, Policy::echelon), once(1, Policy::static_classes)};
     if (groups[index].jobs.size() > 1) rules.emplace_back(once(2, Policy::crux));
-    Regime found = search_group(model, groups[index], own, options.effort * kWorkAtFullEffort / count, rules);
+    Regime found = plan_group(model, groups[index], own, options.effort * kWorkAtFullEffort / count, rules);
     for (const Trial::Entry& entry : groups[index].jobs) {
       JobOrder& order = regime.orders[entry.job];
       order = found.orders.empty() ? JobOrder::fair(model.jobs()[entry.job].timeline)

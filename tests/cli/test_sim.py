@@ -90,9 +90,63 @@ def test_nothing_to_gain_is_said_with_its_reason():
         "Nothing to gain: iterations are already within 1%"
     )
     assert "no order adds bandwidth" in verdict(policies.file_of("fsdp"))
-    assert "a sender cannot order them" in verdict(
+    assert "senders and 1 traffic class" in verdict(
         policies.file_of("two-equal-jobs"), "--classes", 1, "--no-phases"
     )
+
+
+def on_one_link(folder, *jobs, **more):
+    """Jobs given as (compute, send, other keys)."""
+    topology = {"hosts": ["a", "b"], "links": [{"between": ["a", "b"], "rate": "1GB/s"}]}
+    described = []
+    for number, (compute, send, keys) in enumerate(jobs):
+        tasks = [
+            {"id": "c", "compute": compute, "rank": 0},
+            {"id": "x", "send": send, "ranks": [0, 1], "after": "c"},
+        ]
+        described.append({"name": f"j{number}", "placement": ["a", "b"], "tasks": tasks, **keys})
+    (folder / "s.yaml").write_text(json.dumps({"topology": topology, "jobs": described, **more}))
+    return folder / "s.yaml"
+
+
+@pytest.mark.parametrize(
+    "jobs",
+    [
+        [("100ms", "100MB", {"iterations": 1000}), ("50ms", "20MB", {"iterations": 300})],
+        [("10ms", "50MB", {"iterations": 500}), ("10ms", "200MB", {"iterations": 500})],
+        [("300ms", "200MB", {"iterations": 1000}), ("50ms", "200MB", {"iterations": 300})],
+    ],
+)
+def test_a_long_run_of_jobs_that_end_apart_does_no_harm(jobs, tmp_path):
+    run = runs(on_one_link(tmp_path, *jobs), "--effort", 0.1)["echelon"]
+    assert run["gain"] >= 1 - 1e-9 and run["slowest_job"] >= 0.9
+
+
+def test_the_verdict_names_a_starved_job_and_one_that_was_cut_off(tmp_path):
+    scenario = on_one_link(tmp_path, ("10ms", "90MB", {}), ("1ms", "100MB", {}), horizon="20s")
+    assert "below the floor" in sim(scenario, "--policy", "crux", "--enforce", "ideal")["verdict"]
+    scenario = on_one_link(tmp_path, ("1s", "1MB", {"iterations": 9}), horizon="5s")
+    assert "stops job 'j0' after 4 whole iterations" in sim(scenario)["verdict"]
+
+
+def test_the_default_horizon_allows_for_contention_and_stated_iterations(tmp_path):
+    crowd = runs(on_one_link(tmp_path, *[("10ms", "1GB", {})] * 30), "--policy", "fair")["fair"]
+    assert min(job["iterations"] for job in crowd["jobs"]) >= 19
+    mixed = runs(
+        on_one_link(tmp_path, ("100ms", "100MB", {"iterations": 1000}), ("100ms", "100MB", {})),
+        "--policy",
+        "fair",
+    )
+    assert mixed["fair"]["jobs"][0]["iterations"] == 1000
+
+
+def test_replicas_that_share_a_link_are_staggered(tmp_path):
+    (tmp_path / "s.yaml").write_text("""
+topology: {generate: leaf-spine, nic: 10Gbps, host: {gpus: 2}}
+jobs: [{name: j, model: {layers: 8, hidden: 1536, seq: 1024}, parallel: {pp: 2, dp: 2, zero: 2},
+        schedule: multigrid, batch: {global: 8}}]""")
+    results = runs(tmp_path / "s.yaml", "--policy", "coflow,echelon", "--enforce", "ideal", "--effort", 0.2)
+    assert results["echelon"]["gain"] >= 0.99 * results["coflow"]["gain"] > 1.05
 
 
 def test_names_stay_text(tmp_path):
@@ -160,6 +214,7 @@ def test_a_simulated_sweep_has_the_columns_of_a_real_one(collective):
         ("sim {} --policy ,", "--policy needs"),
         ("sim {} --jitter 5", "--jitter: '5' is not between"),
         ("sim {} --enforce real", "--enforce"),
+        ("sim {} --effort nan", "--effort"),
         ("sim {} --topology dgx", "neither a file nor a known topology"),
         ("topo testbed --gpus 5", "cannot grow"),
         ("bench allreduce --simulate testbed --ranks 5", "the topology has 4 GPUs"),

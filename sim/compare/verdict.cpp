@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "scheduler/base/text.h"
+#include "sim/compare/findings.h"
+
+namespace echelon::sim {
+namespace {
+
+/// Less than this is within the model's own noise.
+constexpr double kLeastRealGain = 1.005;
+constexpr double kLowCeiling = 1.01;
+
+double ceiling_gain(const Comparison& comparison) {
+  const double fair = comparison.fair.outcome.gpu_busy;
+  return fair > 0 ? comparison.ceiling / fair : kInfinity;
+}
+
+bool is_contended(const PolicyRun& fair) {
+  for (std::size_t job = 0; job < fair.outcome.jobs.size(); ++job) {
+    const JobOutcome& outcome = fair.outcome.jobs[job];
+    const Seconds taken =
+        outcome.iterations > 0 ? outcome.in_iterations / outcome.iterations : outcome.running;
+    if (taken > kLowCeiling * fair.model->jobs()[job].timeline.end) return true;
+  }
+  return false;
+}
+
+std::string why_nothing(const Comparison& comparison, const PolicyRun& run) {
+  const PolicyRun& fair = comparison.fair;
+  const std::vector<BusyLink> links = busiest_links(fair, 1);
+  if (links.empty()) return "Nothing to gain: nothing crosses a link before the run ends.";
+  if (ceiling_gain(comparison) < kLowCeiling) {
+    if (!is_contended(fair))
+      return "Nothing to gain: iterations are already within 1% of their time with no contention.";
+    if (links[0].utilisation < 0.5)
+      return "Nothing to gain: transfers do meet, but no order shortens what sets the pace.";
+    return fmt::format("Nothing to gain: link {} is busy {:.0f}% of the time, and no order adds bandwidth.",
+                       printable(links[0].name), 100 * links[0].utilisation);
+  }
+  if (run.policy != Policy::echelon) return "None of these policies beats fair sharing.";
+  if (run.ideal && gain_of(*run.ideal, fair.outcome) >= kLeastRealGain) {
+    return fmt::format(
+        "Nothing to gain with the plugin: the search found no better order that senders and {} can "
+        "enforce. Ideal enforcement gives {:.3f}x.",
+        counted(*comparison.classes, "traffic class"), gain_of(*run.ideal, fair.outcome));
+  }
+  return "Nothing to gain that the search could find: the orders that it tried lose what they win, or slow a "
+         "job too much.";
+}
+
+/// What qualifies the headline.
+std::string cautions_on(const Comparison& comparison, const PolicyRun& run) {
+  const Outcome& fair = comparison.fair.outcome;
+  std::string text;
+  if (const double gain = gain_of(run.outcome, fair); gain < 1 / kLeastRealGain)
+    text += fmt::format(" In this run {} loses, at {:.3f}x.", name_of(run.policy), gain);
+  if (const double slowest = slowest_job(run.outcome, fair); slowest < comparison.floor - 1e-6)
+    text += fmt::format(" Under {} a job falls to {:.3f}x, below the floor.", name_of(run.policy), slowest);
+  if (std::any_of(run.regime.orders.begin(), run.regime.orders.end(),
+                  [](const JobOrder& order) { return order.cycle; }))
+    text += " Jobs take turns by the clock, so hosts need NTP or PTP.";
+  for (std::size_t job = 0; job < fair.jobs.size(); ++job) {
+    const JobOutcome& outcome = run.outcome.jobs[job];
+    const std::optional<int> wanted = comparison.trial.jobs[job].iterations;
+    if (outcome.iterations >= wanted.value_or(1)) continue;
+    return text + fmt::format(" The horizon stops job {} after {}.", quote(run.model->jobs()[job].job->name),
+                              counted(outcome.iterations, "whole iteration"));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string verdict_of(const Comparison& comparison) {
+  const Outcome& fair = comparison.fair.outcome;
+  // `echelon` leads if it gains anything. Otherwise the best of the others that gain does.
+  const auto rank = [&](const PolicyRun& run) {
+    const double gain = gain_of(run.outcome, fair);
+    return std::tuple(gain >= kLeastRealGain, run.policy == Policy::echelon, gain);
+  };
+  const PolicyRun& run =
+      *std::max_element(comparison.runs.begin(), comparison.runs.end(),
+                        [&](const PolicyRun& a, const PolicyRun& b) { return rank(a) < rank(b); });
+  const double gain = gain_of(run.outcome, fair);
+  const double ceiling = ceiling_gain(comparison);
+  return (gain >= kLeastRealGain
+              ? fmt::format("{} is {:.3f}x as fast as fair sharing.", name_of(run.policy), gain)
+              : why_nothing(comparison, run)) +
+         (ceiling < kInfinity ? fmt::format(" The ceiling is {:.3f}x.", ceiling) : "") +
+         cautions_on(comparison, run);
+}
+
+}  // namespace echelon::sim
