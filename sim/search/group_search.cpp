@@ -14,7 +14,7 @@ namespace {
 constexpr double kJitter = 0.05;
 constexpr std::size_t kBatch = 8;
 /// A small graph has no use for the whole budget.
-constexpr double kMostExams = 6e4;
+constexpr double kMostExams = 2e5;
 
 /// Scatters starting points, races evolution strategies from the best of them, and climbs from the winners.
 class GroupSearch {
@@ -77,7 +77,8 @@ class GroupSearch {
 
   std::vector<Exam> shaken_exams() {
     if (budget_ < 60 * exam_work_) return {};
-    const double iterations = quick_ ? 20 : 8;
+    // A climb of thousands of steps would fit itself to short ones, and turns take a while to fall apart.
+    const double iterations = budget_ > 5000 * exam_work_ ? 60 : quick_ ? 20 : 8;
     return judge_.set({excerpt(iterations, kJitter), excerpt(iterations, kJitter)});
   }
 

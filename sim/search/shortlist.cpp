@@ -39,7 +39,7 @@ double Shortlist::plain_score(const Marks& plain, bool turns) const {
 double Shortlist::score_of(const Marks& plain, const Marks& shaken, bool turns) const {
   if (shaken_.empty()) return plain_score(plain, turns);
   // A period with no room to spare is perfect on paper, and falls out of step at once.
-  const double shaken_share = turns ? 0.7 : 0.25;
+  const double shaken_share = turns ? 0.7 : plain.job_gains.size() == 1 ? 0.5 : 0.25;
   const double shaken_gain = shaken.gain - kShortfallInScore * shaken.shortfall(floor_ - kShakenAllowance);
   return plain_score(plain, turns) + shaken_share * (shaken_gain - plain.gain);
 }
