@@ -90,8 +90,7 @@ int run_sweep(BenchReport report, const driver::Sweep& sweep, const BenchOptions
 }
 
 int run_simulated(const driver::Sweep& sweep, const BenchOptions& options) {
-  Topology topology =
-      load_topology(*options.simulated_topology, scenario_options(), {{options.ranks.value_or(0)}});
+  Topology topology = read_topology(*options.simulated_topology, options.assumed, options.ranks.value_or(0));
   const int ranks = options.ranks.value_or(static_cast<int>(topology.gpu_count()));
   sim::LoneOperation operation(std::move(topology), sweep.kind, ranks);
   const BenchReport report(options.collective, sweep, ranks, *options.simulated_topology, true);

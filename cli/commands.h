@@ -8,11 +8,18 @@
 
 namespace echelon::cli {
 
+/// What is taken where a file does not say.
+struct AssumedFlags {
+  std::string link_rate = "200Gbps";
+  int gpus_per_node = 1;
+  std::string oversubscription = "1";
+};
+
 /// What `plan` and `sim` share.
 struct ScenarioFlags {
   std::string file;
   std::optional<std::string> topology;
-  std::string link_rate = "200Gbps";
+  AssumedFlags assumed;
   int classes = 4;
   std::string floor = "90%";
   double effort = 1;
@@ -43,6 +50,7 @@ struct SimOptions {
 
 struct TopoOptions {
   std::string topology;
+  AssumedFlags assumed;
   int gpus = 0;
   bool json = false;
 };
@@ -68,6 +76,7 @@ struct BenchOptions {
   std::string master;
   std::optional<int> device;
   std::optional<std::string> simulated_topology;
+  AssumedFlags assumed;
   bool json = false;
   std::string json_file;
 };

@@ -7,6 +7,7 @@
 #include "scheduler/job/task.h"
 #include "scheduler/plan/plan.h"
 #include "scheduler/policy/policy.h"
+#include "scheduler/topology/topology.h"
 
 namespace echelon::cli {
 namespace {
@@ -14,10 +15,18 @@ namespace {
 constexpr int kErrorStatus = 2;
 constexpr int kMany = 1'000'000;
 
+void add_assumed_flags(CLI::App& command, AssumedFlags& flags) {
+  command.add_option("--link-rate", flags.link_rate, "Each host's link, with no topology or with Slurm's");
+  command.add_option("--gpus-per-node", flags.gpus_per_node, "In Slurm's topology")
+      ->check(CLI::Range(1, HostShape::kMostGpus));
+  command.add_option("--oversubscription", flags.oversubscription,
+                     "Of the leaves in Slurm's topology, such as 4:1");
+}
+
 void add_scenario_flags(CLI::App& command, ScenarioFlags& flags) {
   command.add_option("SCENARIO", flags.file, "A scenario in YAML")->required();
   command.add_option("--topology", flags.topology, "A name or a file, in place of the scenario's own");
-  command.add_option("--link-rate", flags.link_rate, "Each rank's link, if the scenario has no topology");
+  add_assumed_flags(command, flags.assumed);
   command.add_option("--classes", flags.classes, "Traffic classes that the switches have; 1 for none")
       ->check(CLI::Range(1, kMostTrafficClasses));
   command.add_option("--floor", flags.floor,
@@ -54,6 +63,7 @@ CLI::App* add_sim(CLI::App& app, SimOptions& options) {
 CLI::App* add_topo(CLI::App& app, TopoOptions& options) {
   CLI::App* topo = app.add_subcommand("topo", "Summarise and check a topology");
   topo->add_option("TOPOLOGY", options.topology, "A name, or a topology's or a scenario's file")->required();
+  add_assumed_flags(*topo, options.assumed);
   topo->add_option("--gpus", options.gpus, "Grow a named cluster to hold so many")
       ->check(CLI::Range(0, kMostRanks));
   topo->add_flag("--json", options.json, "Print one JSON object instead of text");
@@ -82,6 +92,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->check(CLI::Range(1, kMostRanks));
   bench->add_option("--simulate", options.simulated_topology,
                     "Predict the sweep on this topology, by default on all its GPUs");
+  add_assumed_flags(*bench, options.assumed);
   bench->add_option("-b,--minbytes", options.least, "First size; K, M and G are binary, as in nccl-tests");
   bench->add_option("-e,--maxbytes", options.most, "Last size");
   bench->add_option("-i,--stepbytes", options.step, "Added to the size at each step");

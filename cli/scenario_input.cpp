@@ -19,13 +19,27 @@ auto parse_flag(const char* flag, Parser parser, const std::string& text, More..
   }
 }
 
+void print_notes(const Topology& topology) {
+  for (const std::string& note : topology.notes) fmt::print(stderr, "{}\n", note);
+}
+
 }  // namespace
 
-ScenarioOptions scenario_options() { return {{data_folder() / "topologies"}}; }
+ScenarioOptions scenario_options(const AssumedFlags& flags) {
+  return {.topology_folders = {data_folder() / "topologies"},
+          .assumed_link_rate = parse_flag("--link-rate", parse_rate, flags.link_rate),
+          .assumed_gpus_per_node = flags.gpus_per_node,
+          .assumed_oversubscription = parse_flag("--oversubscription", parse_ratio, flags.oversubscription)};
+}
+
+Topology read_topology(const std::string& name, const AssumedFlags& flags, int gpus) {
+  Topology topology = load_topology(name, scenario_options(flags), {{gpus}});
+  print_notes(topology);
+  return topology;
+}
 
 Scenario read_scenario(const ScenarioFlags& flags) {
-  ScenarioOptions options = scenario_options();
-  options.assumed_link_rate = parse_flag("--link-rate", parse_rate, flags.link_rate);
+  ScenarioOptions options = scenario_options(flags.assumed);
   options.topology = flags.topology;
   Scenario scenario = load_scenario(flags.file, options);
   Hardware& hardware = scenario.hardware;
@@ -36,10 +50,7 @@ Scenario read_scenario(const ScenarioFlags& flags) {
   if (flags.overlap_slowdown)
     hardware.overlap_slowdown =
         parse_flag("--overlap-slowdown", parse_share, *flags.overlap_slowdown, Hardware::kMostSlowdown);
-  if (scenario.topology_assumed) {
-    fmt::print(stderr, "The scenario has no topology, so each rank has its own {} link (--link-rate).\n",
-               to_string(options.assumed_link_rate));
-  }
+  print_notes(scenario.topology);
   return scenario;
 }
 

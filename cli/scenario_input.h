@@ -6,8 +6,9 @@
 namespace echelon::cli {
 
 /// Knows where the named topologies are.
-ScenarioOptions scenario_options();
-/// The scenario, with what the flags override. Says so on standard error if it had to assume a topology.
+ScenarioOptions scenario_options(const AssumedFlags& flags = {});
+/// These two say on standard error what they had to assume.
+Topology read_topology(const std::string& name, const AssumedFlags& flags, int gpus);
 Scenario read_scenario(const ScenarioFlags& flags);
 sim::SearchOptions search_options(const ScenarioFlags& flags);
 

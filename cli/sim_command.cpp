@@ -45,7 +45,7 @@ int run_sim(const SimOptions& options) {
 }
 
 int run_topo(const TopoOptions& options) {
-  const Topology topology = load_topology(options.topology, scenario_options(), {{options.gpus}});
+  const Topology topology = read_topology(options.topology, options.assumed, options.gpus);
   if (topology.gpu_count() < static_cast<std::size_t>(options.gpus)) {
     throw InputError({options.topology},
                      fmt::format("has {} GPUs and cannot grow to {}; only a generated cluster can, if it "

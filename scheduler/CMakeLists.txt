@@ -7,6 +7,8 @@ add_library(echelon_core STATIC
 target_link_libraries(echelon_core PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(echelon_scheduler STATIC
+  base/text_lines.cpp
+  formats/astra_topology.cpp formats/host_list.cpp formats/simai_topology.cpp formats/slurm_topology.cpp
   topology/generators.cpp topology/router.cpp topology/topology.cpp
   job/data_parallel.cpp job/job_graph.cpp job/lanes.cpp job/multigrid.cpp job/pipeline_schedule.cpp
   job/stage_writer.cpp job/training.cpp

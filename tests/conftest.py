@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +29,15 @@ def release(request):
             f"NCCL {chosen or ''} is not installed; ./dev fetches it where micromamba, mamba or conda is"
         )
     return chosen
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Other people's traces and topologies, which the project may read but not hold."""
+    folder = Path(os.environ.get("ECHELON_TEST_DATA", nccl.ROOT.parent / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip(f"there are no public samples in {folder}; set ECHELON_TEST_DATA")
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -116,12 +116,14 @@ double parse_share(std::string_view text, double most) {
 }
 
 double parse_ratio(std::string_view text) {
-  if (const auto left = split_quantity(text); left && left->number > 0) {
-    if (left->unit.empty()) return left->number;
-    const auto right = left->unit[0] == ':' ? split_quantity(left->unit.substr(1)) : std::nullopt;
-    if (right && right->number > 0 && right->unit.empty()) return left->number / right->number;
+  const std::size_t colon = text.find(':');
+  const auto left = split_quantity(text.substr(0, colon));
+  const auto right = split_quantity(colon == std::string_view::npos ? "1" : text.substr(colon + 1));
+  if (left && right && left->unit.empty() && right->unit.empty() && right->number > 0) {
+    const double ratio = left->number / right->number;
+    if (ratio >= 0.01 && ratio <= 1000) return ratio;
   }
-  throw InputError(quote(text) + " is not a ratio; write it like 4 or 4:1");
+  throw InputError(quote(text) + " is not a ratio from 0.01 to 1000; write it like 4 or 4:1");
 }
 
 std::string to_string(Bytes size) {

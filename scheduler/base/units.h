@@ -39,7 +39,7 @@ BitRate parse_rate(std::string_view text);
 Seconds parse_time(std::string_view text);
 /// "5%" or "0.05", from 0 to `most`.
 double parse_share(std::string_view text, double most);
-/// "4" or "4:1"; above zero.
+/// "4" or "4:1", from 0.01 to 1000.
 double parse_ratio(std::string_view text);
 
 std::string to_string(Bytes size);

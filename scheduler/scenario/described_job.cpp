@@ -173,7 +173,7 @@ class DescriptionReader {
       const auto teraflops = find(compute, "tflops");
       const double flops = model_for("compute.forward").forward_flops() * micro_batch_size_ * whole_batch_;
       job_.forward = Seconds{flops / job_.stages() / job_.shards /
-                             (1e12 * (teraflops ? teraflops->positive_number() : kAssumedTeraflops))};
+                             (1e12 * (teraflops ? teraflops->number(1e-9, 1e9) : kAssumedTeraflops))};
     }
     if (job_.forward > Seconds{1e6}) field_.fail("a forward pass would take over a million seconds");
     const auto recompute = field_.find("recompute");

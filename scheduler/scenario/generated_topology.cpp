@@ -36,14 +36,6 @@ void check_size(const YamlField& field, double gpus, double links) {
                   links, kMostRanks, Topology::kMostLinks));
 }
 
-/// "4", or "4:1".
-double read_ratio(const YamlField& map, const std::string& key) {
-  const auto field = map.find(key);
-  const double ratio = field ? field->ratio() : 1;
-  if (ratio < 0.01 || ratio > 1000) field->fail("'" + key + "' must be between 0.01 and 1000");
-  return ratio;
-}
-
 Topology read_torus(const YamlField& field) {
   allow_keys(field, {"dimensions"});
   Torus torus{{}, read_host(field), read_wire(field["nic"])};
@@ -78,8 +70,8 @@ Topology read_generated_topology(const YamlField& field, const ClusterDemand& de
   if (const auto count = field.find("spines")) clos.spines = count->integer(1, kMostPorts);
   if (generator == Generator::fat_tree) clos.leaves_per_pod = clos.hosts_per_leaf;
   if (const auto count = field.find("leaves_per_pod")) clos.leaves_per_pod = count->integer(1, kMostPorts);
-  clos.oversubscription = read_ratio(field, "oversubscription");
-  clos.core_oversubscription = read_ratio(field, "core_oversubscription");
+  if (const auto ratio = field.find("oversubscription")) clos.oversubscription = ratio->ratio();
+  if (const auto ratio = field.find("core_oversubscription")) clos.core_oversubscription = ratio->ratio();
   const auto latency = field.find("switch_latency");
   clos.switch_latency = latency ? latency->time() : clos.nic.latency;
   check_size(field, 1.0 * clos.hosts * clos.host.gpus, clos.link_bound());

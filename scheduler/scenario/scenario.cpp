@@ -111,6 +111,11 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
   scenario.topology = options.topology ? load_topology(*options.topology, options, demand)
                       : topology       ? read_topology(*topology, options, demand)
                                        : Topology::star(ranks, options.assumed_link_rate);
+  if (scenario.topology_assumed) {
+    scenario.topology.notes.push_back(
+        fmt::format("The scenario has no topology, so each rank has its own {} link (--link-rate).",
+                    to_string(options.assumed_link_rate)));
+  }
   Placer placer(scenario.topology);
   std::size_t tasks = 0;
   for (std::size_t i = 0; i < jobs.size(); ++i) {

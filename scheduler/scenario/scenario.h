@@ -48,6 +48,8 @@ struct ScenarioOptions {
   std::vector<std::filesystem::path> topology_folders;  ///< Searched for a topology given by name.
   BitRate assumed_link_rate{200e9};
   std::optional<std::string> topology;  ///< A name or a path, in place of the scenario's own.
+  int assumed_gpus_per_node = 1;        ///< These two, and the link rate, fill in Slurm's topology.conf.
+  double assumed_oversubscription = 1;
 };
 
 /// Both throw InputError. Paths in the text are relative to `file`.

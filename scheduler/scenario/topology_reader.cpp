@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "scheduler/base/input_file.h"
 #include "scheduler/base/text.h"
+#include "scheduler/formats/foreign_topologies.h"
 #include "scheduler/scenario/readers.h"
 
 namespace echelon {
@@ -64,6 +66,7 @@ void read_rules(const YamlField& field, TrafficRules& rules) {
 }
 
 Topology read_map(const YamlField& field, const ClusterDemand& demand, bool grows) {
+  if (is_astra_topology(field)) return read_astra_topology(field);
   check_format_version(field);
   Topology topology =
       field.find("generate") ? read_generated_topology(field, demand, grows) : read_graph(field);
@@ -95,6 +98,18 @@ Located locate(const std::string& name, const fs::path& base, const ScenarioOpti
   throw InputError(cause);
 }
 
+/// Tells the format from the content. `read_yaml` takes the file if it is YAML.
+template <typename YamlReader>
+Topology read_file(const fs::path& file, const ScenarioOptions& options, YamlReader read_yaml) {
+  std::string text = read_input_file(file, YamlField::kLargestFile);
+  if (is_simai_topology(text)) return read_simai_topology(text, file);
+  if (is_slurm_topology(text))
+    return read_slurm_topology(
+        text, file,
+        {options.assumed_link_rate, options.assumed_gpus_per_node, options.assumed_oversubscription});
+  return read_yaml(YamlField::parse(std::move(text), file));
+}
+
 }  // namespace
 
 Wire read_wire(const YamlField& field, std::vector<std::string> more_keys) {
@@ -111,31 +126,35 @@ Wire read_wire(const YamlField& field, std::vector<std::string> more_keys) {
 }
 
 HostShape read_host_shape(const YamlField& field, HostShape shape, std::vector<std::string> more_keys) {
-  constexpr int kMostGpusInAHost = 1024;
-  more_keys.insert(more_keys.end(), {"gpus", "nics", "nvlink"});
+  more_keys.insert(more_keys.end(), {"gpus", "nics", "nvlink", "forwards"});
   field.allow_keys(more_keys);
-  if (const auto gpus = field.find("gpus")) shape.gpus = gpus->integer(1, kMostGpusInAHost);
+  if (const auto gpus = field.find("gpus")) shape.gpus = gpus->integer(1, HostShape::kMostGpus);
   const auto nics = field.find("nics");
   shape.nics = nics ? nics->integer(1, shape.gpus) : std::min(shape.nics, shape.gpus);
   if (const auto nvlink = field.find("nvlink")) shape.nvlink = read_wire(*nvlink);
+  if (const auto forwards = field.find("forwards")) shape.forwards = forwards->boolean();
   return shape;
 }
 
 Topology read_topology(const YamlField& field, const ScenarioOptions& options, const ClusterDemand& demand) {
   if (field.is_map()) return read_map(field, demand, false);
-  const auto [file, by_name] =
-      locate(field.text(), fs::path(field.where().file).parent_path(), options, field);
-  return read_map(YamlField::load(file), demand, by_name);
+  const Located found = locate(field.text(), fs::path(field.where().file).parent_path(), options, field);
+  return read_file(found.file, options,
+                   [&](const YamlField& root) { return read_map(root, demand, found.by_name); });
 }
 
 Topology load_topology(const std::string& name, const ScenarioOptions& options, const ClusterDemand& demand) {
-  const auto [file, by_name] = locate(name, {}, options, std::nullopt);
-  const YamlField root = YamlField::load(file);
-  if (!root.find("jobs") && !root.find("topology")) return read_map(root, demand, by_name);
-  // A scenario's cluster has the size of its own jobs, unless the caller has others for it.
-  if (root.find("jobs") && demand.hosts_needed(1) == 0)
-    return load_scenario(file, {options.topology_folders}).topology;
-  return read_topology(root["topology"], options, demand);
+  const Located found = locate(name, {}, options, std::nullopt);
+  return read_file(found.file, options, [&](const YamlField& root) {
+    if (!root.find("jobs") && !(root.find("topology") && root["topology"].is_map()))
+      return read_map(root, demand, found.by_name);
+    // A scenario's cluster has the size of its own jobs, unless the caller has others for it.
+    if (!root.find("jobs") || demand.hosts_needed(1) > 0)
+      return read_topology(root["topology"], options, demand);
+    ScenarioOptions its_own = options;
+    its_own.topology.reset();
+    return load_scenario(found.file, its_own).topology;
+  });
 }
 
 }  // namespace echelon

@@ -5,13 +5,42 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "scheduler/base/input_file.h"
 #include "scheduler/base/text.h"
 
 namespace echelon {
+
+namespace {
+
+std::string with_indents_expanded(const std::string& text, std::size_t tab_width) {
+  std::string expanded;
+  std::size_t column = 0;
+  bool indenting = true;
+  for (const char letter : text) {
+    const std::size_t width = indenting && letter == '\t' ? tab_width - column % tab_width : 1;
+    expanded.append(width, indenting && letter == '\t' ? ' ' : letter);
+    column = letter == '\n' ? 0 : column + width;
+    indenting = letter == '\n' || (indenting && (letter == ' ' || letter == '\t'));
+  }
+  return expanded;
+}
+
+/// YAML forbids indenting with tabs. An editor's usual widths are tried, and the first that parses is taken.
+YAML::Node load_yaml(const std::string& text) {
+  if (text.find("\n\t") == std::string::npos) return YAML::Load(text);
+  for (const std::size_t tab_width : {2, 4}) {
+    try {
+      return YAML::Load(with_indents_expanded(text, tab_width));
+    } catch (const YAML::ParserException&) {
+      continue;
+    }
+  }
+  return YAML::Load(with_indents_expanded(text, 8));
+}
+
+}  // namespace
 
 struct YamlField::Document {
   std::string file;
@@ -31,7 +60,7 @@ YamlField YamlField::parse(std::string text, const std::string& file) {
   constexpr std::size_t kEntriesFromAliases = 2'000'000;
   YAML::Node root;
   try {
-    root = YAML::Load(text);
+    root = load_yaml(text);
   } catch (const YAML::DeepRecursion& error) {
     throw InputError({file, error.mark.line + 1},
                      fmt::format("nested more than {} levels deep", error.depth()));
@@ -110,11 +139,10 @@ int YamlField::integer(int least, int most) const {
   return static_cast<int>(*value);
 }
 
-double YamlField::positive_number() const {
+double YamlField::number(double least, double most) const {
   double value = 0;
-  if (!YAML::convert<double>::decode(*node_, value) || !std::isfinite(value) || value <= 0) {
-    fail(name_ + " must be a number above 0, not " + quote(text()));
-  }
+  if (!YAML::convert<double>::decode(*node_, value) || !(value >= least && value <= most))
+    fail(fmt::format("{} must be a number from {:g} to {:g}, not {}", name_, least, most, quote(text())));
   return value;
 }
 

@@ -40,7 +40,7 @@ class YamlField {
   std::string text() const;
   bool boolean() const;
   int integer(int least, int most) const;
-  double positive_number() const;
+  double number(double least, double most) const;
   /// "5%" or "0.05", up to `most`.
   double share(double most) const;
   /// "4" or "4:1".

@@ -9,12 +9,6 @@
 namespace echelon {
 namespace {
 
-Topology with_hosts(int count, const HostShape& shape) {
-  Topology topology;
-  for (int host = 0; host < count; ++host) topology.add_host("h" + std::to_string(host), shape);
-  return topology;
-}
-
 int at_least_one(double count) { return static_cast<int>(std::clamp(std::round(count), 1.0, 1e9)); }
 
 int ports_per_leaf(const Clos& clos) {
@@ -27,7 +21,8 @@ int spines_per_pod(const Clos& clos) {
 
 class ClosBuilder {
  public:
-  explicit ClosBuilder(const Clos& clos) : clos_(clos), topology_(with_hosts(clos.hosts, clos.host)) {}
+  explicit ClosBuilder(const Clos& clos)
+      : clos_(clos), topology_(Topology::of_hosts(clos.hosts, clos.host)) {}
 
   Topology build() && {
     const int rails = clos_.rails == Clos::Rails::none ? 1 : clos_.host.nics;
@@ -98,15 +93,15 @@ Topology Clos::build() const { return ClosBuilder(*this).build(); }
 
 Topology Torus::build() const {
   const int count = std::accumulate(dimensions.begin(), dimensions.end(), 1, std::multiplies());
-  Topology topology = with_hosts(count, host);
+  Topology topology = Topology::of_hosts(count, host);
   int stride = 1;
   for (const int size : dimensions) {
-    for (int from = 0; from < count; ++from) {
-      const bool wraps = from / stride % size == size - 1;
-      // In a dimension of two, the way round is the link that is already there.
-      if (wraps && size <= 2) continue;
-      const int to = wraps ? from - (size - 1) * stride : from + stride;
-      topology.connect(topology.hosts()[from].first_nic, topology.hosts()[to].first_nic, link);
+    for (int first = 0; first < count; ++first) {
+      if (first / stride % size != 0) continue;
+      std::vector<NodeIndex> ring(size);
+      for (int member = 0; member < size; ++member)
+        ring[member] = topology.hosts()[first + member * stride].first_nic;
+      topology.connect_in_a_ring(ring, link);
     }
     stride *= size;
   }

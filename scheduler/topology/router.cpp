@@ -1,6 +1,7 @@
 #include "scheduler/topology/router.h"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <boost/graph/breadth_first_search.hpp>
 #include <boost/graph/compressed_sparse_row_graph.hpp>
 #include <boost/pending/disjoint_sets.hpp>
@@ -24,11 +25,12 @@ constexpr std::uint32_t kNone = std::numeric_limits<std::uint32_t>::max();
 
 }  // namespace
 
-/// Searches run on the core: the network without its stubs, which are nodes with a single link.
+/// Searches run on the core: the network without its stubs, which are the NICs that pass nothing on.
 struct Router::Data {
   const Topology& topology;
   std::vector<NodeIndex> component;
-  std::vector<LinkIndex> stub_link;  // Leaving the node; kNone in the core.
+  std::vector<boost::container::small_vector<LinkIndex, 2>>
+      ways_out;  // A stub's links; in the core, just kNone.
   std::vector<Vertex> vertex_of;
   std::vector<std::uint32_t> ordinal;  // Counts the stubs of one switch in a row.
   Graph core;
@@ -36,43 +38,70 @@ struct Router::Data {
   std::vector<std::vector<std::uint32_t>> distances_to;
   std::size_t cached = 0;
   std::vector<Graph::edge_descriptor> choices;
+  std::vector<std::pair<LinkIndex, LinkIndex>> passages;
 
-  void find_components_and_stubs() {
+  /// Where a way out of a node leads into the core.
+  NodeIndex door(NodeIndex node, LinkIndex way) const {
+    return way == kNone ? node : topology.links()[way].to;
+  }
+
+  void find_stubs() {
     const std::size_t nodes = topology.names().size();
     const std::vector<Link>& links = topology.links();
+    ways_out.resize(nodes);
+    for (LinkIndex index = 0; index < links.size(); ++index) {
+      if (!links[index].inside_host) ways_out[links[index].from].push_back(index);
+    }
+    std::vector<const Host*> host_at(nodes);
+    for (const Host& host : topology.hosts())
+      std::fill_n(host_at.begin() + host.first_nic, host.shape.nics, &host);
+
+    std::vector<NodeIndex> stubs;
+    Vertex vertices = 0;
+    vertex_of.assign(nodes, kNone);
+    for (NodeIndex node = 0; node < nodes; ++node) {
+      const auto& ways = ways_out[node];
+      const bool to_switches =
+          std::none_of(ways.begin(), ways.end(), [&](LinkIndex way) { return host_at[links[way].to]; });
+      if (ways.empty()) continue;
+      if (host_at[node] != nullptr && to_switches && (ways.size() == 1 || !host_at[node]->shape.forwards)) {
+        stubs.push_back(node);
+      } else {
+        vertex_of[node] = vertices++;
+        ways_out[node] = {kNone};
+      }
+    }
+    distances_to.resize(vertices);
+    std::stable_sort(stubs.begin(), stubs.end(), [&](NodeIndex a, NodeIndex b) {
+      return door(a, ways_out[a][0]) < door(b, ways_out[b][0]);
+    });
+    ordinal.resize(nodes);
+    std::iota(ordinal.begin(), ordinal.end(), 0);
+    for (std::uint32_t i = 0; i < stubs.size(); ++i) ordinal[stubs[i]] = i;
+  }
+
+  void find_components() {
+    const std::size_t nodes = topology.names().size();
     std::vector<NodeIndex> ranks(nodes);
     std::vector<NodeIndex> parents(nodes);
     boost::disjoint_sets sets(
         boost::make_iterator_property_map(ranks.begin(), boost::identity_property_map()),
         boost::make_iterator_property_map(parents.begin(), boost::identity_property_map()));
     for (NodeIndex node = 0; node < nodes; ++node) sets.make_set(node);
-    std::vector<std::uint32_t> degree(nodes);
-    for (const Link& link : links) {
-      if (link.inside_host) continue;
-      ++degree[link.from];
-      sets.union_set(link.from, link.to);
+    for (const Link& link : topology.links()) {
+      if (vertex_of[link.from] != kNone && vertex_of[link.to] != kNone) sets.union_set(link.from, link.to);
     }
     for (NodeIndex node = 0; node < nodes; ++node) component.push_back(sets.find_set(node));
+  }
 
-    stub_link.assign(nodes, kNone);
-    std::vector<NodeIndex> stubs;
-    for (LinkIndex index = 0; index < links.size(); ++index) {
-      const Link& link = links[index];
-      if (link.inside_host || degree[link.from] > 1 || degree[link.to] == 1) continue;
-      stub_link[link.from] = index;
-      stubs.push_back(link.from);
+  /// Calls `visit(first, last)` for each pair of ways out whose doors the core connects.
+  template <typename Visitor>
+  void for_each_passage(NodeIndex from, NodeIndex to, Visitor visit) const {
+    for (const LinkIndex first : ways_out[from]) {
+      for (const LinkIndex last : ways_out[to]) {
+        if (component[door(from, first)] == component[door(to, last)]) visit(first, last);
+      }
     }
-    std::stable_sort(stubs.begin(), stubs.end(), [&](NodeIndex a, NodeIndex b) {
-      return links[stub_link[a]].to < links[stub_link[b]].to;
-    });
-    ordinal.resize(nodes);
-    std::iota(ordinal.begin(), ordinal.end(), 0);
-    for (std::uint32_t i = 0; i < stubs.size(); ++i) ordinal[stubs[i]] = i;
-
-    Vertex vertices = 0;
-    for (NodeIndex node = 0; node < nodes; ++node)
-      vertex_of.push_back(degree[node] > 0 && stub_link[node] == kNone ? vertices++ : kNone);
-    distances_to.resize(vertices);
   }
 
   void build_core() {
@@ -111,11 +140,15 @@ struct Router::Data {
     return distances;
   }
 
+  std::uint32_t hops(Vertex from, Vertex to) {
+    if (from == to) return 0;
+    // The search began at a twin of `to`, which is two hops from it.
+    return from == twin[to] ? 2 : search_from(twin[to])[from];
+  }
+
   void walk(Vertex from, Vertex to, std::uint64_t digits, std::vector<LinkIndex>& path) {
     const std::vector<std::uint32_t>& distances = search_from(twin[to]);
-    while (from != to) {
-      // The search began at a twin of `to`, which is two hops from it.
-      const std::uint32_t left = distances[from] == 0 ? 2 : distances[from];
+    for (std::uint32_t left = hops(from, to); left > 0; --left) {
       choices.clear();
       for (const auto edge : boost::make_iterator_range(boost::out_edges(from, core))) {
         const Vertex next = boost::target(edge, core);
@@ -131,7 +164,8 @@ struct Router::Data {
 };
 
 Router::Router(const Topology& topology) : data_(new Data{topology}) {
-  data_->find_components_and_stubs();
+  data_->find_stubs();
+  data_->find_components();
   data_->build_core();
 }
 
@@ -140,7 +174,10 @@ Router::~Router() = default;
 std::optional<Router::Crossing> Router::crossing(GpuIndex from, GpuIndex to) const {
   const Topology& topology = data_->topology;
   const auto connected = [&](GpuIndex a, GpuIndex b) {
-    return data_->component[topology.nic_of(a)] == data_->component[topology.nic_of(b)];
+    bool found = topology.nic_of(a) == topology.nic_of(b);
+    data_->for_each_passage(topology.nic_of(a), topology.nic_of(b),
+                            [&](LinkIndex, LinkIndex) { found = true; });
+    return found;
   };
   const Host& source = topology.host_of(from);
   const Host& target = topology.host_of(to);
@@ -162,14 +199,21 @@ std::optional<Router::Crossing> Router::crossing(GpuIndex from, GpuIndex to) con
 }
 
 void Router::route(NodeIndex from, NodeIndex to, std::uint64_t connection, std::vector<LinkIndex>& path) {
-  const std::vector<Link>& links = data_->topology.links();
-  const bool hashed = data_->topology.rules.routing == Routing::ecmp;
-  const std::uint64_t digits = hashed ? mix(mix(connection, from), to) : data_->ordinal[to];
-  const LinkIndex first = data_->stub_link[from];
-  const LinkIndex last = data_->stub_link[to];
+  Data& data = *data_;
+  const auto vertex = [&](NodeIndex node, LinkIndex way) { return data.vertex_of[data.door(node, way)]; };
+  std::uint32_t fewest = kNone;
+  data.passages.clear();
+  data.for_each_passage(from, to, [&](LinkIndex first, LinkIndex last) {
+    const std::uint32_t hops = data.hops(vertex(from, first), vertex(to, last));
+    if (hops < fewest) data.passages.clear();
+    fewest = std::min(fewest, hops);
+    if (hops == fewest) data.passages.emplace_back(first, last);
+  });
+  const bool hashed = data.topology.rules.routing == Routing::ecmp;
+  const std::uint64_t digits = hashed ? mix(mix(connection, from), to) : data.ordinal[to];
+  const auto [first, last] = data.passages.at(digits % data.passages.size());
   if (first != kNone) path.push_back(first);
-  data_->walk(data_->vertex_of[first != kNone ? links[first].to : from],
-              data_->vertex_of[last != kNone ? links[last].to : to], digits, path);
+  data.walk(vertex(from, first), vertex(to, last), digits / data.passages.size(), path);
   if (last != kNone) path.push_back(last ^ 1);
 }
 

@@ -2,12 +2,16 @@
 
 namespace echelon {
 
+Topology Topology::of_hosts(int count, const HostShape& shape) {
+  Topology topology;
+  for (int host = 0; host < count; ++host) topology.add_host("h" + std::to_string(host), shape);
+  return topology;
+}
+
 Topology Topology::star(int hosts, BitRate rate) {
-  Topology star;
+  Topology star = of_hosts(hosts);
   const NodeIndex centre = star.add_switch("switch");
-  for (int host = 0; host < hosts; ++host) {
-    star.connect(star.add_host("h" + std::to_string(host)).first_nic, centre, {rate});
-  }
+  for (const Host& host : star.hosts()) star.connect(host.first_nic, centre, {rate});
   return star;
 }
 
@@ -27,6 +31,7 @@ const Host& Topology::add_host(const std::string& name, const HostShape& shape) 
     nodes_by_name_[names_[node]] = node;
   }
   if (shape.nvlink && shape.gpus > 1) {
+    ++switch_count_;
     const NodeIndex centre = add_node(name + "/nvswitch");
     for (int gpu = 0; gpu < shape.gpus; ++gpu) {
       add_links(add_node(name + "/gpu" + std::to_string(gpu)), centre, *shape.nvlink, true);
@@ -41,6 +46,20 @@ NodeIndex Topology::add_switch(const std::string& name) {
 }
 
 void Topology::connect(NodeIndex one, NodeIndex other, Wire wire) { add_links(one, other, wire, false); }
+
+void Topology::connect_in_a_ring(const std::vector<NodeIndex>& nodes, Wire wire) {
+  for (std::size_t next = 1; next < nodes.size(); ++next) connect(nodes[next - 1], nodes[next], wire);
+  if (nodes.size() > 2) connect(nodes.back(), nodes.front(), wire);
+}
+
+void Topology::set_nvlink(GpuIndex gpu, Wire wire) {
+  const std::optional<LinkIndex> leaving = nvlink_of(gpu);
+  if (!leaving) return;
+  for (const LinkIndex link : {*leaving, *leaving ^ 1}) {
+    links_[link].rate = wire.rate;
+    links_[link].latency = wire.latency;
+  }
+}
 
 void Topology::add_links(NodeIndex one, NodeIndex other, Wire wire, bool inside_host) {
   links_.push_back({one, other, wire.rate, wire.latency, inside_host});

@@ -29,9 +29,12 @@ struct Link {
 };
 
 struct HostShape {
+  static constexpr int kMostGpus = 1024;
+
   int gpus = 1;
   int nics = 1;                ///< At most one for each GPU. Neighbouring GPUs share one.
   std::optional<Wire> nvlink;  ///< From each GPU to the host's switch. Without it, such transfers are free.
+  bool forwards = true;        ///< Whether a NIC with links to several switches passes traffic between them.
 };
 
 struct Host {
@@ -62,6 +65,8 @@ class Topology {
  public:
   static constexpr std::size_t kMostLinks = 8'000'000;
 
+  /// Hosts named h0, h1 and so on, with no links yet.
+  static Topology of_hosts(int count, const HostShape& shape = {});
   /// Every host on its own link to one non-blocking switch.
   static Topology star(int hosts, BitRate rate);
 
@@ -69,6 +74,10 @@ class Topology {
   const Host& add_host(const std::string& name, const HostShape& shape = {});
   NodeIndex add_switch(const std::string& name);
   void connect(NodeIndex one, NodeIndex other, Wire wire);
+  /// Two nodes get one link.
+  void connect_in_a_ring(const std::vector<NodeIndex>& nodes, Wire wire);
+  /// For a GPU whose NVLink differs from the others' in its host.
+  void set_nvlink(GpuIndex gpu, Wire wire);
 
   /// A switch or a NIC.
   std::optional<NodeIndex> find_node(const std::string& name) const;
@@ -78,6 +87,7 @@ class Topology {
   const std::vector<Host>& hosts() const { return hosts_; }
   const std::vector<Link>& links() const { return links_; }
   std::size_t gpu_count() const { return host_of_.size(); }
+  /// With the hosts' NVSwitches, as links() has their NVLinks.
   std::size_t switch_count() const { return switch_count_; }
   std::string name_of(LinkIndex link) const;
 
@@ -88,6 +98,7 @@ class Topology {
   std::optional<LinkIndex> nvlink_of(GpuIndex gpu) const;
 
   TrafficRules rules;
+  std::vector<std::string> notes;  ///< Sentences on what its reader assumed or repaired.
 
  private:
   NodeIndex add_node(std::string name);

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "scheduler/plan/plan_file.h"
 #include "tests/support/environment.h"
 #include "tests/support/plans.h"
@@ -96,7 +98,7 @@ TEST(Scenario, PlacementMustFitTheTopology) {
 TEST(Scenario, UnusableFilesAreRefused) {
   EXPECT_THAT(refusal(""), HasSubstr("is empty"));
   EXPECT_THAT(refusal("- a\n- b"), HasSubstr("must be a map"));
-  EXPECT_THAT(refusal("jobs:\n\t- a"), HasSubstr("tabs"));
+  EXPECT_THAT(refusal("jobs:\n\t- a: 1\n  \t  \tb: 2"), HasSubstr("tabs"));
   EXPECT_THAT(refusal("version: 2\nfuture: 1"), HasSubstr("needs a newer Echelon"));
   EXPECT_THAT(refusal("jobs: " + std::string(100'000, '[')), HasSubstr("s.yaml:1: "));
   EXPECT_THAT(testing::error_of([] { load_scenario("/no/such.yaml"); }),
@@ -124,6 +126,8 @@ TEST(Scenario, OrdinaryVariationsGiveTheSamePlan) {
   EXPECT_EQ(plan_text(folder.write("windows.yaml", windows)), expected);
   std::erase(windows, '\n');
   EXPECT_EQ(plan_text(folder.write("carriage-returns.yaml", windows)), expected);
+  for (const char* spaces : {"  ", "    "})
+    EXPECT_EQ(plan_text(folder.write("tabs.yaml", boost::replace_all_copy(clean, spaces, "\t"))), expected);
   folder.write("cluster.yaml", "Hosts: [a, b]\nLINKS:\n- {between: [a, b], rate: 1 GB/s}");
   EXPECT_EQ(plan_text(folder.write("typed.yaml", R"(---
 Topology: cluster.yaml

@@ -36,7 +36,7 @@ TEST(Generators, MakeTheTextbookShapes) {
   // k = 8: k^3/4 hosts, 5k^2/4 switches and 3k^3/4 links.
   EXPECT_THAT(counts_of("fat-tree, hosts: 128, hosts_per_leaf: 4"), ElementsAre(128, 80, 384));
   EXPECT_THAT(counts_of("rail-optimised, hosts: 8, hosts_per_leaf: 4, host: {gpus: 2, nics: 2, nvlink: 1G}"),
-              ElementsAre(16, 8, 16 + 16 + 16));
+              ElementsAre(16, 8 + 8, 16 + 16 + 16));
   EXPECT_THAT(counts_of("rail-only, hosts: 4, host: {gpus: 8, nics: 8}"), ElementsAre(32, 8, 32));
   EXPECT_THAT(counts_of("torus, dimensions: [4, 3, 2]"), ElementsAre(24, 0, 24 + 24 + 12));
 }
