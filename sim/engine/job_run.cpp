@@ -31,7 +31,6 @@ const Service& JobRun::service_of(TaskIndex task) const {
 double JobRun::compute_time(TaskIndex task) const {
   const Hardware& hardware = world_.trial.hardware;
   if (hardware.jitter == 0) return job_.steps[task].amount;
-
   return job_.steps[task].amount * (1 + hardware.jitter * bell_from(mix(iteration_seed_, task)));
 }
 

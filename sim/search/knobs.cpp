@@ -11,6 +11,22 @@ namespace {
 constexpr std::size_t kFewTransfers = 32;     // Each then has its own knob, twin or not.
 constexpr std::size_t kMostOperations = 400;  // Beyond that, parts of the iteration are the finest grain.
 
+constexpr int kParts = 6;
+constexpr int kPartsAsTheFinestGrain = 16;
+
+// What a step of 1 does, as tuned on the scenarios in bench/.
+
+/// Deadlines, in iterations; and weights, in their logarithm. Between jobs, deadlines must move far to
+/// change the order, and small changes of weight already move a job's speed.
+constexpr double kOffsetWithinAJob = 0.08;
+constexpr double kOffsetBetweenJobs = 0.2;
+constexpr double kWeightWithinAJob = 2;
+constexpr double kWeightBetweenJobs = 0.4;
+constexpr double kMostLogWeight = 9;
+constexpr double kLogPace = 0.4;
+constexpr double kLogPeriod = 0.05;
+constexpr double kPhase = 0.2;  // In periods.
+
 }  // namespace
 
 Knobs::Knobs(const Model& model, const Trial& trial, const Outcome& fair, std::optional<int> classes)
@@ -71,13 +87,12 @@ void Knobs::add_operations(Member& member) {
     };
     add(Grain::kind, 0, 0.6);
     add(Grain::slope, 0, 2 * (position - 0.6));
-    add(Grain::part, static_cast<int>(position * (own_knobs ? 6 : 16) * 0.999), 0.8);
+    add(Grain::part, static_cast<int>(position * (own_knobs ? kParts : kPartsAsTheFinestGrain) * 0.999), 0.8);
     if (own_knobs) terms.push_back({add_knob(Grain::operation), 0.6});
   }
 }
 
-/// Each job gets a whole number of turns in the slowest one's iteration, and the links must have time for
-/// all.
+/// Each job gets a whole number of turns in the slowest one's iteration. The links need time for all.
 void Knobs::plan_turns() {
   Seconds slowest{0};
   for (const Member& member : members_) slowest = std::max(slowest, member.fair_iteration);
@@ -105,9 +120,10 @@ JobOrder Knobs::order_of(const Member& member, const Setting& setting) const {
   // Between jobs, deadlines start from the pace of fair sharing, which starves nobody.
   const double pace = order.by_deadline && !alone
                           ? member.fair_iteration / model_.jobs()[member.job].timeline.end *
-                                std::exp(0.4 * values[member.pace])
+                                std::exp(kLogPace * values[member.pace])
                           : 1;
-  const Seconds unit = member.fair_iteration * (order.by_deadline && !alone ? 0.2 : 0.08);
+  const Seconds unit =
+      member.fair_iteration * (order.by_deadline && !alone ? kOffsetBetweenJobs : kOffsetWithinAJob);
   // Twins stay equal unless the knob is turned well up, since any difference makes a strict order of them.
   const double stagger = alone ? 2 * std::max(0.0, std::abs(values[member.pace]) - 0.5) : 0;
   for (const auto& [tasks, terms] : member.operations) {
@@ -121,7 +137,8 @@ JobOrder Knobs::order_of(const Member& member, const Setting& setting) const {
       Service& service = order.services[task];
       service.deadline = rounded_to_nanoseconds(service.deadline * pace + offset);
       if (setting.family == Family::weights)
-        service.weight = static_cast<float>(std::exp(-std::clamp((alone ? 2 : 0.4) * biased, -9.0, 9.0)));
+        service.weight = static_cast<float>(std::exp(-std::clamp(
+            (alone ? kWeightWithinAJob : kWeightBetweenJobs) * biased, -kMostLogWeight, kMostLogWeight)));
       if (!classes_) continue;
       const double from = alone ? service.traffic_class : (*classes_ - 1) / 2;
       service.traffic_class = static_cast<int>(std::clamp(std::round(from + biased), 0.0, *classes_ - 1.0));
@@ -129,9 +146,9 @@ JobOrder Knobs::order_of(const Member& member, const Setting& setting) const {
   }
   if (setting.family == Family::turns) {
     const Seconds period = rounded_to_nanoseconds(
-        least_period_ * std::exp(0.05 * std::abs(0.5 + values[period_knob_])) / member.turns);
+        least_period_ * std::exp(kLogPeriod * std::abs(0.5 + values[period_knob_])) / member.turns);
     const double turn =
-        static_cast<double>(&member - members_.data()) / members_.size() + 0.2 * values[member.phase];
+        static_cast<double>(&member - members_.data()) / members_.size() + kPhase * values[member.phase];
     order.cycle = {period, rounded_to_nanoseconds(period * (turn - std::floor(turn)))};
   }
   return order;
