@@ -19,11 +19,11 @@ LoneOperation::LoneOperation(Topology topology, TransferKind kind, int ranks)
 Seconds LoneOperation::time_of(Bytes size) {
   std::vector<int> ranks(ranks_);
   std::iota(ranks.begin(), ranks.end(), 0);
-  std::vector<Task> tasks;
-  for (int rank = 0; rank < (kind_ == TransferKind::send ? ranks_ : 1); ++rank) {
-    tasks.push_back({.id = name_of(kind_),
-                     .ranks = kind_ == TransferKind::send ? std::vector{rank, (rank + 1) % ranks_} : ranks,
-                     .transfer = Transfer{kind_, size}});
+  std::vector<Task> tasks(kind_ == TransferKind::send ? ranks_ : 1);
+  for (int rank = 0; rank < std::ssize(tasks); ++rank) {
+    tasks[rank] = {.id = name_of(kind_),
+                   .ranks = kind_ == TransferKind::send ? std::vector{rank, (rank + 1) % ranks_} : ranks,
+                   .transfer = Transfer{kind_, size}};
   }
   scenario_.jobs = {{"bench", {std::move(tasks), ranks_, "--ranks"}, {ranks.begin(), ranks.end()}}};
   const Model model(scenario_);
