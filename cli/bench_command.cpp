@@ -48,7 +48,8 @@ std::vector<Bytes> sizes_of(const BenchOptions& options) {
 TransferKind kind_of(const std::string& collective) {
   std::string name = lowercase(collective);
   std::erase_if(name, [](char letter) { return letter == '_' || letter == '-'; });
-  if (const auto kind = transfer_kind_named(name == "sendrecv" ? "send" : name)) return *kind;
+  const auto kind = transfer_kind_named(name == "sendrecv" ? "send" : name);
+  if (kind && !is_rooted(*kind)) return *kind;
   throw InputError("unknown collective " + quote(collective) + "; " +
                    suggest(collective, {"allreduce", "allgather", "reducescatter", "alltoall", "sendrecv"}));
 }

@@ -10,15 +10,16 @@ namespace echelon::cli {
 
 /// What is taken where a file does not say.
 struct AssumedFlags {
-  std::string link_rate = "200Gbps";
+  std::optional<std::string> link_rate;
   int gpus_per_node = 1;
   std::string oversubscription = "1";
 };
 
-/// What `plan` and `sim` share.
+/// What `plan`, `sim` and `replay` share.
 struct ScenarioFlags {
   std::string file;
   std::optional<std::string> topology;
+  std::optional<int> ranks;
   AssumedFlags assumed;
   int classes = 4;
   std::string floor = "90%";
@@ -43,6 +44,10 @@ struct SimOptions {
   std::vector<std::string> policies = {"fair,echelon"};
   std::string enforce = "plugin";
   int trials = 0;
+  std::string html;
+  std::string perfetto;
+  std::string csv;
+  bool only_summary = false;
   bool timing = false;
   bool all_rows = false;
   bool json = false;
@@ -52,6 +57,17 @@ struct TopoOptions {
   std::string topology;
   AssumedFlags assumed;
   int gpus = 0;
+  bool json = false;
+};
+
+struct CalibrateOptions {
+  std::vector<std::string> logs;
+  std::string topology;
+  AssumedFlags assumed;
+  std::optional<std::string> collective;
+  std::optional<int> ranks;
+  std::string output;
+  bool all_rows = false;
   bool json = false;
 };
 
@@ -91,7 +107,9 @@ struct DemoOptions {
 // Each returns the exit status, and throws InputError for a user's mistake.
 int run_plan(const PlanOptions& options);
 int run_sim(const SimOptions& options);
+int run_replay(const SimOptions& options);
 int run_topo(const TopoOptions& options);
+int run_calibrate(const CalibrateOptions& options);
 int run_bench(const BenchOptions& options);
 int run_demo(const DemoOptions& options);
 

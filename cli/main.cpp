@@ -16,7 +16,8 @@ constexpr int kErrorStatus = 2;
 constexpr int kMany = 1'000'000;
 
 void add_assumed_flags(CLI::App& command, AssumedFlags& flags) {
-  command.add_option("--link-rate", flags.link_rate, "Each host's link, with no topology or with Slurm's");
+  command.add_option("--link-rate", flags.link_rate,
+                     "Each host's link, with no topology or with Slurm's (200Gbps)");
   command.add_option("--gpus-per-node", flags.gpus_per_node, "In Slurm's topology")
       ->check(CLI::Range(1, HostShape::kMostGpus));
   command.add_option("--oversubscription", flags.oversubscription,
@@ -24,8 +25,9 @@ void add_assumed_flags(CLI::App& command, AssumedFlags& flags) {
 }
 
 void add_scenario_flags(CLI::App& command, ScenarioFlags& flags) {
-  command.add_option("SCENARIO", flags.file, "A scenario in YAML")->required();
-  command.add_option("--topology", flags.topology, "A name or a file, in place of the scenario's own");
+  command.add_option("--topology", flags.topology, "A name or a file, in place of any that the input has");
+  command.add_option("--ranks", flags.ranks, "The job's, for a trace that does not say")
+      ->check(CLI::Range(1, kMostRanks));
   add_assumed_flags(command, flags.assumed);
   command.add_option("--classes", flags.classes, "Traffic classes that the switches have; 1 for none")
       ->check(CLI::Range(1, kMostTrafficClasses));
@@ -40,20 +42,45 @@ void add_scenario_flags(CLI::App& command, ScenarioFlags& flags) {
                      "What a collective costs the compute beside it, such as 10%");
 }
 
+void add_comparison_flags(CLI::App& command, SimOptions& options) {
+  add_scenario_flags(command, options.scenario);
+  command.add_option("--policy", options.policies, "A list of " + join(policy_names()) + "; or all")
+      ->allow_extra_args(false);
+  command.add_option("--enforce", options.enforce, "What the plugin can do, or the fluid model")
+      ->transform(CLI::IsMember({"plugin", "ideal"}, CLI::ignore_case));
+  command.add_option("--jitter", options.scenario.jitter,
+                     "The standard deviation of compute times, such as 5%");
+  command.add_option("--seed", options.scenario.seed, "For the jitter")->check(CLI::Range(0, INT_MAX));
+  command.add_option("--trials", options.trials, "Further runs, with jitter and other start times")
+      ->check(CLI::Range(0, 1000));
+  command.add_option("--html", options.html, "Also write a page with timelines and charts");
+  command.add_option("--perfetto", options.perfetto, "Also write the timelines for Perfetto");
+  command.add_option("--csv", options.csv, "Also write a row for each computation and transfer");
+  command.add_flag("--timing", options.timing, "Also say how long planning and simulating took");
+  command.add_flag("--all", options.all_rows, "List every link, EchelonFlow and step");
+  command.add_flag("--json", options.json, "Print one JSON object instead of tables");
+}
+
+CLI::App* add_replay(CLI::App& app, SimOptions& options) {
+  CLI::App* replay =
+      app.add_subcommand("replay", "Predict what ordering would gain in a recorded or generated trace");
+  replay
+      ->add_option("TRACE", options.scenario.file,
+                   "A file or a folder: Chakra, PyTorch profiler, AICB or coflow benchmark")
+      ->required();
+  add_comparison_flags(*replay, options);
+  replay->add_flag("--summary", options.only_summary, "Only read the trace, and say what it holds")
+      ->excludes("--html", "--perfetto", "--csv");
+  replay->footer(
+      "Examples:\n  echelon replay profiles/ --html report.html\n"
+      "  echelon replay examples/traces/pipeline.txt --topology two-racks --policy all");
+  return replay;
+}
+
 CLI::App* add_sim(CLI::App& app, SimOptions& options) {
   CLI::App* sim = app.add_subcommand("sim", "Predict what ordering would gain in a scenario");
-  add_scenario_flags(*sim, options.scenario);
-  sim->add_option("--policy", options.policies, "A list of " + join(policy_names()) + "; or all")
-      ->allow_extra_args(false);
-  sim->add_option("--enforce", options.enforce, "What the plugin can do, or the fluid model")
-      ->transform(CLI::IsMember({"plugin", "ideal"}, CLI::ignore_case));
-  sim->add_option("--jitter", options.scenario.jitter, "The standard deviation of compute times, such as 5%");
-  sim->add_option("--seed", options.scenario.seed, "For the jitter")->check(CLI::Range(0, INT_MAX));
-  sim->add_option("--trials", options.trials, "Further runs, with jitter and other start times")
-      ->check(CLI::Range(0, 1000));
-  sim->add_flag("--timing", options.timing, "Also say how long planning and simulating took");
-  sim->add_flag("--all", options.all_rows, "List every link and EchelonFlow");
-  sim->add_flag("--json", options.json, "Print one JSON object instead of tables");
+  sim->add_option("SCENARIO", options.scenario.file, "A scenario in YAML")->required();
+  add_comparison_flags(*sim, options);
   sim->footer(
       "Examples:\n  echelon sim examples/two-jobs.yaml\n"
       "  echelon sim examples/gpt-pipeline.yaml --policy all --enforce ideal --trials 8");
@@ -73,6 +100,7 @@ CLI::App* add_topo(CLI::App& app, TopoOptions& options) {
 
 CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
   CLI::App* plan = app.add_subcommand("plan", "Work out the order in which a job's transfers should finish");
+  plan->add_option("SCENARIO", options.scenario.file, "A scenario in YAML, or a trace")->required();
   add_scenario_flags(*plan, options.scenario);
   plan->add_option("-o,--output", options.output, "Write the plan to this file, for ECHELON_PLAN");
   plan->add_option("--rank", options.rank, "Show only what this rank sends")->check(CLI::NonNegativeNumber);
@@ -80,6 +108,23 @@ CLI::App* add_plan(CLI::App& app, PlanOptions& options) {
   plan->add_flag("--json", options.json, "Print one JSON object instead of tables");
   plan->footer("Example:\n  echelon plan examples/gpt-pipeline.yaml -o gpt.plan");
   return plan;
+}
+
+CLI::App* add_calibrate(CLI::App& app, CalibrateOptions& options) {
+  CLI::App* calibrate =
+      app.add_subcommand("calibrate", "Fit a topology's latencies and efficiencies to nccl-tests logs");
+  calibrate->add_option("LOG", options.logs, "The output of nccl-tests, or a folder of it")->required();
+  calibrate->add_option("--topology", options.topology, "The cluster that ran them: a name or a file")
+      ->required();
+  add_assumed_flags(*calibrate, options.assumed);
+  calibrate->add_option("-o,--output", options.output, "Write the fitted topology to this file");
+  calibrate->add_option("--collective", options.collective, "For logs that do not say, such as allgather");
+  calibrate->add_option("--ranks", options.ranks, "For logs that do not list their ranks")
+      ->check(CLI::Range(1, kMostRanks));
+  calibrate->add_flag("--all", options.all_rows, "List the residual of every size");
+  calibrate->add_flag("--json", options.json, "Print one JSON object instead of tables");
+  calibrate->footer("Example:\n  echelon calibrate logs/ --topology dgx-a100 -o our-cluster.yaml");
+  return calibrate;
 }
 
 CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
@@ -154,13 +199,17 @@ int run(int count, char** arguments) {
   app.option_defaults()->always_capture_default();
   app.require_subcommand(0, 1);
   SimOptions sim;
+  SimOptions replay;
   TopoOptions topo;
   PlanOptions plan;
+  CalibrateOptions calibrate;
   BenchOptions bench;
   DemoOptions demo;
   const CLI::App* sim_command = add_sim(app, sim);
+  const CLI::App* replay_command = add_replay(app, replay);
   const CLI::App* topo_command = add_topo(app, topo);
   const CLI::App* plan_command = add_plan(app, plan);
+  const CLI::App* calibrate_command = add_calibrate(app, calibrate);
   const CLI::App* bench_command = add_bench(app, bench);
   const CLI::App* demo_command = add_demo(app, demo);
   try {
@@ -169,8 +218,10 @@ int run(int count, char** arguments) {
     return app.exit(error) == 0 ? 0 : kErrorStatus;
   }
   if (sim_command->parsed()) return run_sim(sim);
+  if (replay_command->parsed()) return run_replay(replay);
   if (topo_command->parsed()) return run_topo(topo);
   if (plan_command->parsed()) return run_plan(plan);
+  if (calibrate_command->parsed()) return run_calibrate(calibrate);
   if (bench_command->parsed()) return run_bench(bench);
   if (demo_command->parsed()) return run_demo(demo);
   std::fputs(app.help().c_str(), stderr);
@@ -183,6 +234,9 @@ int run(int count, char** arguments) {
 int main(int count, char** arguments) {
   try {
     return echelon::cli::run(count, arguments);
+  } catch (const std::bad_alloc&) {
+    std::fputs("echelon: the input needs more memory than this process may have\n", stderr);
+    return echelon::cli::kErrorStatus;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "echelon: %s\n", error.what());
     return echelon::cli::kErrorStatus;

@@ -4,8 +4,10 @@
 
 #include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
+#include "cli/workload_input.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/plan/plan_file.h"
+#include "sim/report/comparison_report.h"
 #include "sim/report/plan_report.h"
 
 namespace echelon::cli {
@@ -21,11 +23,9 @@ Plan search(const Scenario& scenario, sim::SearchOptions options) {
 }  // namespace
 
 int run_plan(const PlanOptions& options) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(options.scenario.file, options.output, absent)) {
-    throw InputError({options.output}, "is the scenario itself; give the plan another name");
-  }
-  const Scenario scenario = read_scenario(options.scenario);
+  refuse_to_overwrite(options.scenario.file, options.output);
+  const auto [scenario, trace] = read_workload(options.scenario);
+  if (trace) fmt::print(stderr, "{}\n", sim::describe_trace(*trace, scenario.jobs[0].graph.rank_count()));
   if (options.rank && std::none_of(scenario.jobs.begin(), scenario.jobs.end(),
                                    [&](const Job& job) { return *options.rank < job.graph.rank_count(); })) {
     throw InputError(fmt::format("--rank: no job has a rank {}", *options.rank));

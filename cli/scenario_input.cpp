@@ -19,17 +19,19 @@ auto parse_flag(const char* flag, Parser parser, const std::string& text, More..
   }
 }
 
+}  // namespace
+
 void print_notes(const Topology& topology) {
   for (const std::string& note : topology.notes) fmt::print(stderr, "{}\n", note);
 }
 
-}  // namespace
-
 ScenarioOptions scenario_options(const AssumedFlags& flags) {
-  return {.topology_folders = {data_folder() / "topologies"},
-          .assumed_link_rate = parse_flag("--link-rate", parse_rate, flags.link_rate),
-          .assumed_gpus_per_node = flags.gpus_per_node,
-          .assumed_oversubscription = parse_flag("--oversubscription", parse_ratio, flags.oversubscription)};
+  ScenarioOptions options{
+      .topology_folders = {data_folder() / "topologies"},
+      .assumed_gpus_per_node = flags.gpus_per_node,
+      .assumed_oversubscription = parse_flag("--oversubscription", parse_ratio, flags.oversubscription)};
+  if (flags.link_rate) options.assumed_link_rate = parse_flag("--link-rate", parse_rate, *flags.link_rate);
+  return options;
 }
 
 Topology read_topology(const std::string& name, const AssumedFlags& flags, int gpus) {
@@ -38,11 +40,7 @@ Topology read_topology(const std::string& name, const AssumedFlags& flags, int g
   return topology;
 }
 
-Scenario read_scenario(const ScenarioFlags& flags) {
-  ScenarioOptions options = scenario_options(flags.assumed);
-  options.topology = flags.topology;
-  Scenario scenario = load_scenario(flags.file, options);
-  Hardware& hardware = scenario.hardware;
+void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware) {
   if (flags.jitter)
     hardware.jitter = parse_flag("--jitter", parse_share, *flags.jitter, Hardware::kMostJitter);
   if (flags.seed) hardware.seed = *flags.seed;
@@ -50,8 +48,12 @@ Scenario read_scenario(const ScenarioFlags& flags) {
   if (flags.overlap_slowdown)
     hardware.overlap_slowdown =
         parse_flag("--overlap-slowdown", parse_share, *flags.overlap_slowdown, Hardware::kMostSlowdown);
-  print_notes(scenario.topology);
-  return scenario;
+}
+
+void refuse_to_overwrite(const std::string& input, const std::string& output) {
+  std::error_code absent;
+  if (std::filesystem::equivalent(input, output, absent))
+    throw InputError({output}, "is the input itself; give the output another name");
 }
 
 sim::SearchOptions search_options(const ScenarioFlags& flags) {

@@ -7,9 +7,12 @@ namespace echelon::cli {
 
 /// Knows where the named topologies are.
 ScenarioOptions scenario_options(const AssumedFlags& flags = {});
-/// These two say on standard error what they had to assume.
+/// Says on standard error what it had to assume.
 Topology read_topology(const std::string& name, const AssumedFlags& flags, int gpus);
-Scenario read_scenario(const ScenarioFlags& flags);
+void print_notes(const Topology& topology);
+void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware);
+/// Throws InputError if writing `output` would destroy `input`.
+void refuse_to_overwrite(const std::string& input, const std::string& output);
 sim::SearchOptions search_options(const ScenarioFlags& flags);
 
 }  // namespace echelon::cli

@@ -4,9 +4,11 @@
 
 #include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
+#include "cli/workload_input.h"
 #include "scheduler/base/input_error.h"
+#include "scheduler/base/output_file.h"
 #include "scheduler/base/text.h"
-#include "sim/report/comparison_report.h"
+#include "sim/report/exports.h"
 #include "sim/report/topology_report.h"
 
 namespace echelon::cli {
@@ -30,17 +32,46 @@ sim::Comparison compare(const Scenario& scenario, sim::ComparisonOptions options
   return sim::compare_policies(scenario, options);
 }
 
-}  // namespace
+void save(const std::string& file, const sim::Export& made) {
+  write_output_file(file, made.content);
+  if (made.stops_at)
+    fmt::print(stderr, "{} stops at {}, where it reaches the limit of size.\n", file,
+               to_string(*made.stops_at));
+}
 
-int run_sim(const SimOptions& options) {
+int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFlags&)) {
   sim::ComparisonOptions wanted{policies_in(options.policies), search_options(options.scenario),
                                 options.trials};
   if (options.enforce == "ideal") wanted.search.classes.reset();
-  const Scenario scenario = read_scenario(options.scenario);
-  const sim::Comparison comparison = compare(scenario, wanted);
-  const sim::ComparisonView view{options.all_rows, options.timing};
+  for (const std::string& output : {options.html, options.perfetto, options.csv}) {
+    refuse_to_overwrite(options.scenario.file, output);
+    refuse_to_overwrite(options.scenario.topology.value_or(""), output);
+  }
+  const Workload workload = read(options.scenario);
+  const sim::Comparison comparison = compare(workload.scenario, wanted);
+  const sim::ComparisonView view{options.all_rows, options.timing,
+                                 workload.trace ? &*workload.trace : nullptr};
   fmt::print("{}", options.json ? sim::comparison_as_json(comparison, view)
                                 : sim::describe_comparison(comparison, view));
+  const std::filesystem::path input = options.scenario.file;
+  if (!options.html.empty())
+    write_output_file(options.html,
+                      sim::comparison_as_html(
+                          comparison, view, (input.has_filename() ? input : input.parent_path()).filename()));
+  if (!options.perfetto.empty()) save(options.perfetto, sim::comparison_as_perfetto(comparison));
+  if (!options.csv.empty()) save(options.csv, sim::comparison_as_csv(comparison));
+  return 0;
+}
+
+}  // namespace
+
+int run_sim(const SimOptions& options) { return run_comparison(options, read_workload); }
+
+int run_replay(const SimOptions& options) {
+  if (!options.only_summary) return run_comparison(options, read_replay);
+  const sim::Trace trace = read_trace(options.scenario);
+  const auto describe = options.json ? sim::trace_as_json : sim::describe_trace;
+  fmt::print("{}", describe(trace.summary, trace.graph.rank_count()));
   return 0;
 }
 

@@ -1,6 +1,6 @@
 # What the plugin links. It must not depend on any shared library.
 add_library(echelon_core STATIC
-  base/fmt_runtime.cpp base/input_file.cpp base/text.cpp base/units.cpp
+  base/fmt_runtime.cpp base/input_file.cpp base/output_file.cpp base/text.cpp base/units.cpp
   job/transfer_kind.cpp
   gate/cadence.cpp gate/gate.cpp gate/link_estimate.cpp gate/urgency.cpp
   plan/plan_file.cpp plan/plan_matcher.cpp)
@@ -15,5 +15,10 @@ add_library(echelon_scheduler STATIC
   plan/echelon_flow.cpp plan/job_order.cpp plan/planner.cpp plan/timeline.cpp
   policy/coflow_order.cpp policy/crux.cpp policy/policy.cpp
   scenario/described_job.cpp scenario/explicit_job.cpp scenario/generated_topology.cpp scenario/placement.cpp
-  scenario/scenario.cpp scenario/topology_reader.cpp scenario/yaml_field.cpp)
+  scenario/scenario.cpp scenario/topology_reader.cpp scenario/topology_writer.cpp
+  scenario/yaml_field.cpp)
 target_link_libraries(echelon_scheduler PUBLIC echelon_core Boost::headers PRIVATE yaml-cpp)
+if(ECHELON_SANITIZE)
+  # The sanitized tests are the plugin's, and use this only to make their plans.
+  target_compile_options(echelon_scheduler PRIVATE -O0 -fno-sanitize=all)
+endif()

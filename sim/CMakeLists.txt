@@ -3,8 +3,38 @@ add_library(echelon_sim STATIC
   collectives/collectives.cpp collectives/traffic_builder.cpp
   engine/coflow_ranker.cpp engine/engine.cpp engine/gain.cpp engine/job_run.cpp engine/late_receives.cpp
   engine/model.cpp engine/transfers.cpp engine/trial.cpp
-  search/ceiling.cpp search/fixed_rules.cpp search/evolution.cpp search/group_search.cpp search/knobs.cpp search/judge.cpp search/linear_program.cpp search/plan_search.cpp search/shortlist.cpp
-  compare/comparison.cpp compare/findings.cpp compare/lone_operation.cpp compare/verdict.cpp
-  report/comparison_json.cpp report/comparison_text.cpp report/plan_report.cpp report/table.cpp
-  report/topology_report.cpp)
-target_link_libraries(echelon_sim PUBLIC echelon_scheduler Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
+  search/ceiling.cpp search/evolution.cpp search/fixed_rules.cpp search/group_search.cpp search/judge.cpp
+  search/knobs.cpp search/linear_program.cpp search/plan_search.cpp search/shortlist.cpp
+  compare/comparison.cpp compare/findings.cpp compare/history.cpp compare/lone_operation.cpp compare/verdict.cpp
+  calibrate/calibration.cpp calibrate/least_squares.cpp calibrate/nccl_log.cpp calibrate/tuning.cpp
+  report/calibration_report.cpp report/comparison_json.cpp report/comparison_text.cpp report/exports.cpp report/html_page.cpp
+  report/plan_report.cpp report/table.cpp report/topology_report.cpp report/trace_report.cpp)
+target_link_libraries(echelon_sim PUBLIC echelon_scheduler echelon_trace Threads::Threads
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::CMINPACK)
+
+add_library(echelon_trace STATIC
+  trace/aicb_calls.cpp trace/aicb_file.cpp trace/aicb_job.cpp trace/aicb_passes.cpp
+  trace/chakra_file.cpp trace/chakra_order.cpp trace/chakra_program.cpp trace/group_file.cpp
+  trace/coflow_benchmark.cpp
+  trace/kineto_calls.cpp trace/kineto_file.cpp trace/kineto_program.cpp trace/kineto_waits.cpp
+  trace/clocks.cpp trace/job_size.cpp trace/matching.cpp trace/packed_file.cpp trace/rank_groups.cpp
+  trace/rank_program.cpp trace/running_order.cpp trace/stitch.cpp trace/trace.cpp trace/trace_files.cpp)
+target_link_libraries(echelon_trace PUBLIC echelon_scheduler
+  PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB)
+target_include_directories(echelon_trace SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+
+# The report's page is compiled in, so that the command needs no files beside it.
+function(read_page_part variable)
+  set(whole "")
+  foreach(name IN LISTS ARGN)
+    file(READ report/page/${name} part)
+    string(APPEND whole "${part}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page/${name})
+  endforeach()
+  set(${variable} "${whole}" PARENT_SCOPE)
+endfunction()
+read_page_part(page_html page.html)
+read_page_part(page_css page.css)
+read_page_part(page_js text.js chart.js charts.js)
+configure_file(report/page/page_parts.h.in ${PROJECT_BINARY_DIR}/generated/sim/report/page_parts.h @ONLY)
+target_include_directories(echelon_sim PRIVATE ${PROJECT_BINARY_DIR}/generated)

@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
 
 add_library(standin_nvml SHARED standin/nvml.cpp)

@@ -12,6 +12,9 @@ Call call_for(const Task& task, const std::vector<int>& members, int rank) {
   const auto local = [&](int global) {
     return static_cast<int>(std::find(members.begin(), members.end(), global) - members.begin());
   };
+  if (is_rooted(task.transfer->kind))
+    throw std::runtime_error(quote(task.id) + " is a " + name_of(task.transfer->kind) +
+                             ", which can only be simulated");
   Call call{task.transfer->kind, task.transfer->size.count / sizeof(float)};
   if (task.is_send()) {
     if (task.ranks[0] == rank) call.send_to = local(task.ranks[1]);

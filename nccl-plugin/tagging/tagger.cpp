@@ -123,6 +123,7 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
         fmt::format("communicator {} is ambiguous: it could be {} in the plan. Ordering it by its role.",
                     announcement.communicator, ambiguity));
   } else if (announcement.size > kLargestBlockingCollective &&
+             !is_rooted(*kind) &&  // As when loading weights.
              !std::exchange(communicator.reported_unplanned, true)) {
     log_warning(
         fmt::format("communicator {} runs operations that fit nothing left in the plan, such as a {} of {}. "

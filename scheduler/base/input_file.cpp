@@ -1,5 +1,6 @@
 #include "scheduler/base/input_file.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -32,6 +33,17 @@ std::string read_input_file(const std::filesystem::path& path, Bytes limit) {
   if (std::ferror(file.get()) != 0) throw unreadable();
   if (content.starts_with("\xef\xbb\xbf")) content.erase(0, 3);
   return content;
+}
+
+std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : folder, ignored)) {
+    if (entry.is_regular_file(ignored) && !entry.path().filename().string().starts_with('.'))
+      files.push_back(folder / entry.path().filename());
+  }
+  std::sort(files.begin(), files.end());
+  return files;
 }
 
 }  // namespace echelon

@@ -15,6 +15,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator = ", ");
 /// Decimal, or hexadecimal after "0x". Empty unless the whole text is the number.
 std::optional<std::int64_t> parse_integer(std::string_view text);
+/// A finite decimal number, such as "2.5" or "1e6". Empty unless the whole text is the number.
+std::optional<double> parse_number(std::string_view text);
 /// A user's text with control characters escaped, safe for a terminal or a log.
 std::string printable(std::string_view text);
 /// printable(), shortened and in quotes.

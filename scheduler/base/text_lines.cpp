@@ -33,4 +33,11 @@ int TextLines::integer(std::size_t word, const std::string& what, int least, int
   return static_cast<int>(*value);
 }
 
+double TextLines::number(std::size_t word, const std::string& what, double most) const {
+  const auto value = parse_number(words_.at(word));
+  if (!value || *value < 0 || *value > most)
+    fail(fmt::format("{} must be a number from 0 to {:g}, not {}", what, most, quote(words_[word])));
+  return *value;
+}
+
 }  // namespace echelon

@@ -23,6 +23,7 @@ class TextLines {
 
   /// `what` names the word in an error.
   int integer(std::size_t word, const std::string& what, int least, int most) const;
+  double number(std::size_t word, const std::string& what, double most) const;
 
   /// Gives this line's place to the parser's InputError.
   template <typename Parser>

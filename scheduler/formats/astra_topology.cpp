@@ -76,6 +76,7 @@ Topology read_astra_topology(const YamlField& root) {
       }
     }
     stride *= size;
+    topology.dimensions.push_back(size);
   }
   return topology;
 }

@@ -12,8 +12,9 @@ constexpr std::int64_t kLatestDeadline = std::int64_t{1} << 62;
 }  // namespace
 
 Operation operation_of(TransferKind kind) {
-  constexpr std::array kOperations{Operation::send, Operation::allreduce, Operation::allgather,
-                                   Operation::reducescatter, Operation::send};
+  constexpr std::array kOperations{Operation::send,          Operation::allreduce, Operation::allgather,
+                                   Operation::reducescatter, Operation::send,      Operation::broadcast,
+                                   Operation::reduce};
   return kOperations.at(static_cast<std::size_t>(kind));
 }
 

@@ -24,7 +24,7 @@ struct Transfer {
   int merged = 0;
 };
 
-/// A computation on one rank, or a transfer among several.
+/// A computation or a wait on one rank, or a transfer among several.
 struct Task {
   std::string id;
   std::vector<int> ranks;  ///< One for compute, {from, to} for a send, ring order for a collective.
@@ -32,6 +32,7 @@ struct Task {
   std::optional<Transfer> transfer;
   std::vector<TaskIndex> after;
   int line = 0;
+  bool idle = false;  ///< `compute` passes with the GPU doing nothing: a gap on the host, or a late start.
 
   bool is_send() const { return transfer && transfer->kind == TransferKind::send; }
 };

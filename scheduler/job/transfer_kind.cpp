@@ -6,8 +6,8 @@ namespace echelon {
 
 const std::vector<std::string>& transfer_kind_names() {
   // Never destroyed: NCCL's threads may still be running while the process exits.
-  static const auto& names =
-      *new std::vector<std::string>{"send", "allreduce", "allgather", "reducescatter", "alltoall"};
+  static const auto& names = *new std::vector<std::string>{
+      "send", "allreduce", "allgather", "reducescatter", "alltoall", "broadcast", "reduce"};
   return names;
 }
 

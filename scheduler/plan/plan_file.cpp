@@ -1,14 +1,13 @@
 #include "scheduler/plan/plan_file.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
+#include "scheduler/base/output_file.h"
 #include "scheduler/base/text.h"
 #include "scheduler/job/task.h"
 
@@ -194,21 +193,7 @@ std::string serialize_plan(const Plan& plan) {
 }
 
 void save_plan(const Plan& plan, const std::filesystem::path& file) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  // Renaming over a device, a pipe or a link would replace it instead of writing to it.
-  const fs::file_status status = fs::symlink_status(file, error);
-  const bool replace = !fs::exists(status) || fs::is_regular_file(status);
-  const fs::path draft = replace ? fs::path(fmt::format("{}.{}.tmp", file.string(), getpid())) : file;
-  std::ofstream stream(draft, std::ios::binary);
-  stream << serialize_plan(plan);
-  stream.close();
-  error = stream ? std::error_code() : std::error_code(errno, std::generic_category());
-  if (!error && replace) fs::rename(draft, file, error);
-  if (!error) return;
-  const std::string cause = error.message();
-  if (replace) fs::remove(draft, error);
-  throw InputError({file.string()}, "cannot be written: " + cause);
+  write_output_file(file, serialize_plan(plan));
 }
 
 Plan parse_plan(std::string_view text, const std::string& file) {

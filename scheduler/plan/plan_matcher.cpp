@@ -60,7 +60,7 @@ PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) {
         if (peer != rank) add(peer, TransferKind::send, share);
       }
     } else {
-      add(-1, transfer.kind, transfer.kind == TransferKind::allreduce ? transfer.size : share);
+      add(-1, transfer.kind, is_sharded(transfer.kind) ? share : transfer.size);
     }
   }
 }

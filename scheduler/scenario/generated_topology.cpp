@@ -62,7 +62,8 @@ Topology read_generated_topology(const YamlField& field, const ClusterDemand& de
   Clos clos{.host = read_host(field), .nic = read_wire(field["nic"])};
   const auto hosts = field.find("hosts");
   if (hosts) clos.hosts = hosts->integer(1, kMostRanks);
-  if (grows || !hosts) clos.hosts = std::max(clos.hosts, demand.hosts_needed(clos.host.gpus));
+  clos.grows = grows || !hosts;
+  if (clos.grows) clos.hosts = std::max(clos.hosts, demand.hosts_needed(clos.host.gpus));
   clos.rails = generator == Generator::rail_only        ? Clos::Rails::only
                : generator == Generator::rail_optimised ? Clos::Rails::optimised
                                                         : Clos::Rails::none;

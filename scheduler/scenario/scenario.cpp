@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <set>
 #include <variant>
 
@@ -16,14 +17,33 @@ namespace {
 /// A described job's graph depends on its placement, and a cluster's size on its jobs.
 using Workload = std::variant<JobGraph, Training>;
 
-Workload read_workload(const YamlField& job) {
-  std::vector<std::string> keys = {"name", "placement", "start", "iterations", "stragglers", "tasks"};
+JobGraph read_traced_job(const YamlField& job, const ScenarioOptions& options) {
+  const YamlField trace = job["trace"];
+  if (!options.read_trace) trace.fail("a trace can be simulated or planned, but not played");
+  std::optional<int> ranks;
+  if (const auto placement = job.find("placement")) ranks = static_cast<int>(placement->items().size());
+  if (const auto stated = job.find("ranks")) ranks = stated->integer(1, kMostRanks);
+  try {
+    return options.read_trace(std::filesystem::path(job.where().file).parent_path() / trace.text(), ranks);
+  } catch (const InputError& error) {
+    trace.fail(error.what());
+  }
+}
+
+Workload read_workload(const YamlField& job, const ScenarioOptions& options) {
+  std::vector<std::string> keys = {"name", "placement", "start", "iterations", "stragglers"};
+  if (job.is_map() && job.find("trace")) {
+    keys.insert(keys.end(), {"trace", "ranks"});
+    job.allow_keys(keys);
+    return read_traced_job(job, options);
+  }
+  keys.insert(keys.end(), {"tasks", "trace"});
   const auto tasks = job.find("tasks");
   if (!tasks) keys.insert(keys.end(), kDescriptionKeys.begin(), kDescriptionKeys.end());
   job.allow_keys(keys);
   if (!tasks) {
     if (!job.find("parallel"))
-      job.fail("a job needs either 'tasks', or a description with 'parallel' and 'batch'");
+      job.fail("a job needs either 'tasks', a 'trace', or a description with 'parallel' and 'batch'");
     return read_description(job);
   }
   const auto placement = job.find("placement");
@@ -80,6 +100,13 @@ Hardware read_hardware(const YamlField& field) {
   return hardware;
 }
 
+Topology assumed_topology(int ranks, BitRate rate, const char* reason) {
+  Topology topology = Topology::star(ranks, rate);
+  topology.notes.push_back(
+      fmt::format("{}, so each rank has its own {} link (--link-rate).", reason, to_string(rate)));
+  return topology;
+}
+
 Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
   check_format_version(root);
   root.allow_keys({"version", "topology", "horizon", "hardware", "jobs"});
@@ -99,7 +126,7 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
   ClusterDemand demand;
   int ranks = 0;
   for (const YamlField& field : jobs) {
-    const int own = ranks_of(workloads.emplace_back(read_workload(field)));
+    const int own = ranks_of(workloads.emplace_back(read_workload(field, options)));
     if (!names.insert(field["name"].text()).second)
       field.fail("two jobs are named " + quote(field["name"].text()));
     if ((ranks += own) > kMostRanks) field.fail(too_large);
@@ -108,14 +135,10 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
 
   const auto topology = root.find("topology");
   scenario.topology_assumed = !topology && !options.topology;
-  scenario.topology = options.topology ? load_topology(*options.topology, options, demand)
-                      : topology       ? read_topology(*topology, options, demand)
-                                       : Topology::star(ranks, options.assumed_link_rate);
-  if (scenario.topology_assumed) {
-    scenario.topology.notes.push_back(
-        fmt::format("The scenario has no topology, so each rank has its own {} link (--link-rate).",
-                    to_string(options.assumed_link_rate)));
-  }
+  scenario.topology =
+      options.topology ? load_topology(*options.topology, options, demand)
+      : topology       ? read_topology(*topology, options, demand)
+                       : assumed_topology(ranks, options.assumed_link_rate, "The scenario has no topology");
   Placer placer(scenario.topology);
   std::size_t tasks = 0;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
@@ -134,6 +157,23 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
 
 Scenario load_scenario(const std::filesystem::path& file, const ScenarioOptions& options) {
   return read_scenario(YamlField::load(file), options);
+}
+
+Scenario scenario_of(const std::string& name, JobGraph graph, const ScenarioOptions& options) {
+  const int ranks = graph.rank_count();
+  Scenario scenario{options.topology
+                        ? load_topology(*options.topology, options, {{ranks}})
+                        : assumed_topology(ranks, options.assumed_link_rate, "No --topology was given"),
+                    !options.topology};
+  if (scenario.topology.gpu_count() < static_cast<std::size_t>(ranks)) {
+    throw InputError({graph.file()}, fmt::format("has {} but the topology {} has {}; give a larger one",
+                                                 counted(ranks, "rank"), quote(*options.topology),
+                                                 counted(scenario.topology.gpu_count(), "GPU")));
+  }
+  std::vector<GpuIndex> placement(ranks);
+  std::iota(placement.begin(), placement.end(), 0);
+  scenario.jobs.push_back({name, std::move(graph), std::move(placement)});
+  return scenario;
 }
 
 Scenario parse_scenario(const std::string& text, const std::string& file, const ScenarioOptions& options) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -50,12 +51,18 @@ struct ScenarioOptions {
   std::optional<std::string> topology;  ///< A name or a path, in place of the scenario's own.
   int assumed_gpus_per_node = 1;        ///< These two, and the link rate, fill in Slurm's topology.conf.
   double assumed_oversubscription = 1;
+  /// Makes the graph of a job that names a trace. `ranks` is for a trace that does not say how many it has.
+  std::function<JobGraph(const std::filesystem::path& trace, std::optional<int> ranks)> read_trace;
 };
 
 /// Both throw InputError. Paths in the text are relative to `file`.
 Scenario load_scenario(const std::filesystem::path& file, const ScenarioOptions& options = {});
 Scenario parse_scenario(const std::string& text, const std::string& file,
                         const ScenarioOptions& options = {});
+
+/// One job, on the first GPUs of `options.topology`, or else with a link of its own for each rank.
+/// Throws InputError.
+Scenario scenario_of(const std::string& name, JobGraph graph, const ScenarioOptions& options);
 
 /// How large a generated cluster has to be. One that was given by name, or has no `hosts`, grows to it.
 struct ClusterDemand {

@@ -58,11 +58,13 @@ void read_rules(const YamlField& field, TrafficRules& rules) {
     rules.routing = static_cast<Routing>(routing->choice({"ecmp", "destination"}));
   const auto nccl = field.find("nccl");
   if (!nccl) return;
-  nccl->allow_keys({"allreduce", "pxn", "launch"});
+  nccl->allow_keys({"allreduce", "pxn", "launch", "ramp", "copy"});
   if (const auto algorithm = nccl->find("allreduce"))
     rules.allreduce = static_cast<AllReduceAlgorithm>(algorithm->choice({"ring", "tree", "fastest"}));
   if (const auto pxn = nccl->find("pxn")) rules.pxn = pxn->boolean();
   if (const auto launch = nccl->find("launch")) rules.launch = launch->time();
+  if (const auto ramp = nccl->find("ramp")) rules.ramp = ramp->time();
+  if (const auto copy = nccl->find("copy")) rules.copy = copy->rate();
 }
 
 Topology read_map(const YamlField& field, const ClusterDemand& demand, bool grows) {
@@ -120,7 +122,8 @@ Wire read_wire(const YamlField& field, std::vector<std::string> more_keys) {
   if (const auto latency = field.find("latency")) wire.latency = latency->time();
   if (const auto efficiency = field.find("efficiency")) {
     if (efficiency->share(1) < 0.01) efficiency->fail("'efficiency' must be at least 1%");
-    wire.rate.bits_per_second *= efficiency->share(1);
+    wire.efficiency = efficiency->share(1);
+    wire.rate.bits_per_second *= wire.efficiency;
   }
   return wire;
 }

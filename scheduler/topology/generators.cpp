@@ -89,7 +89,11 @@ double Clos::link_bound() const {
   return 1.0 * hosts * (host.nics + host.gpus) + (leaves + above_a_spine) * spines_per_pod(*this);
 }
 
-Topology Clos::build() const { return ClosBuilder(*this).build(); }
+Topology Clos::build() const {
+  Topology topology = ClosBuilder(*this).build();
+  topology.recipe = std::make_shared<Clos>(*this);
+  return topology;
+}
 
 Topology Torus::build() const {
   const int count = std::accumulate(dimensions.begin(), dimensions.end(), 1, std::multiplies());

@@ -16,6 +16,7 @@ struct Clos {
   };
 
   int hosts = 1;
+  bool grows = false;  ///< It was sized to fit its jobs.
   HostShape host;
   Wire nic;
   Rails rails = Rails::none;

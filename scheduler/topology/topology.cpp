@@ -53,11 +53,13 @@ void Topology::connect_in_a_ring(const std::vector<NodeIndex>& nodes, Wire wire)
 }
 
 void Topology::set_nvlink(GpuIndex gpu, Wire wire) {
-  const std::optional<LinkIndex> leaving = nvlink_of(gpu);
-  if (!leaving) return;
-  for (const LinkIndex link : {*leaving, *leaving ^ 1}) {
-    links_[link].rate = wire.rate;
-    links_[link].latency = wire.latency;
+  if (const std::optional<LinkIndex> leaving = nvlink_of(gpu)) set_wire(*leaving, wire);
+}
+
+void Topology::set_wire(LinkIndex link, Wire wire) {
+  for (const LinkIndex direction : {link, link ^ 1}) {
+    links_[direction].rate = wire.rate;
+    links_[direction].latency = wire.latency;
   }
 }
 

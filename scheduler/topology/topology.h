@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -17,6 +18,7 @@ using GpuIndex = std::uint32_t;
 struct Wire {
   BitRate rate;  ///< What is left for payload.
   Seconds latency{0};
+  double efficiency = 1;  ///< The share of its nominal rate that `rate` is.
 };
 
 /// One direction of a full-duplex link. The other direction's index differs in its lowest bit.
@@ -58,7 +60,14 @@ struct TrafficRules {
   bool pxn = false;  ///< A send crosses NVLink to leave on its destination's rail.
   AllReduceAlgorithm allreduce = AllReduceAlgorithm::ring;
   Seconds launch{0};  ///< Added to every operation.
+  /// Added to a collective while its pipeline fills, and in proportion to one below `kRampBytes`.
+  Seconds ramp{0};
+  std::optional<BitRate> copy;  ///< At which a GPU handles its own share of a collective, on top of the rest.
+
+  static constexpr double kRampBytes = 512 << 10;  ///< NCCL's chunk.
 };
+
+struct Clos;
 
 /// Hosts with their GPUs and NICs, and switches, joined by full-duplex links.
 class Topology {
@@ -78,6 +87,8 @@ class Topology {
   void connect_in_a_ring(const std::vector<NodeIndex>& nodes, Wire wire);
   /// For a GPU whose NVLink differs from the others' in its host.
   void set_nvlink(GpuIndex gpu, Wire wire);
+  /// Both directions.
+  void set_wire(LinkIndex link, Wire wire);
 
   /// A switch or a NIC.
   std::optional<NodeIndex> find_node(const std::string& name) const;
@@ -98,6 +109,8 @@ class Topology {
   std::optional<LinkIndex> nvlink_of(GpuIndex gpu) const;
 
   TrafficRules rules;
+  std::shared_ptr<const Clos> recipe;  ///< If it was generated as one.
+  std::vector<int> dimensions;  ///< Of an ASTRA-sim network, innermost first; traces may name groups by them.
   std::vector<std::string> notes;  ///< Sentences on what its reader assumed or repaired.
 
  private:

@@ -65,6 +65,23 @@ void add_ring(TrafficBuilder& builder, std::span<const GpuIndex> gpus, int laps)
   }
 }
 
+/// A ring without its last hop, which every byte crosses once.
+void add_chain(TrafficBuilder& builder, std::span<const GpuIndex> gpus, bool towards_first) {
+  const auto [stops, channels] = tour_of(builder.topology(), gpus);
+  for (int channel = 0; channel < channels; ++channel) {
+    const auto hop = [&](GpuIndex from, GpuIndex to) {
+      return towards_first ? builder.hop(to, from, 1, channel) : builder.hop(from, to, 1, channel);
+    };
+    double latency = 0;
+    for (std::size_t i = 0; i < stops.size(); ++i) {
+      for (std::size_t step = 1; step < stops[i].gpus.size(); ++step)
+        latency += hop(stops[i].gpu(channel, step - 1), stops[i].gpu(channel, step));
+      if (i + 1 < stops.size()) latency += hop(stops[i].gpu(channel), stops[i + 1].gpu(channel));
+    }
+    builder.end_flow(1.0 / channels, latency);
+  }
+}
+
 /// In a tree over 0 .. count - 1 whose root is 0 and whose leaves are the odd numbers.
 std::size_t parent_of(std::size_t node, std::size_t count) {
   const std::size_t bit = std::size_t{1} << std::countr_zero(node);
@@ -76,6 +93,7 @@ std::size_t parent_of(std::size_t node, std::size_t count) {
 
 void add_operation(TrafficBuilder& builder, TransferKind kind, std::span<const GpuIndex> gpus) {
   if (kind == TransferKind::send) return builder.end_flow(1, builder.hop(gpus[0], gpus[1]));
+  if (is_rooted(kind)) return add_chain(builder, gpus, kind == TransferKind::reduce);
   if (kind != TransferKind::alltoall) return add_ring(builder, gpus, kind == TransferKind::allreduce ? 2 : 1);
   for (const GpuIndex from : gpus) {
     for (const GpuIndex to : gpus)

@@ -11,7 +11,8 @@ namespace echelon::sim {
 ///
 /// A ring visits each host once, over NVLink inside it. It has a channel for each NIC that every one
 /// of its hosts can give it, and channel k goes from the k-th of those to the k-th, which keeps it on a
-/// rail. Every hop moves at one pace. An all-to-all is a flow for each ordered pair.
+/// rail. Every hop moves at one pace. A broadcast or a reduce is such a ring without its last hop. An
+/// all-to-all is a flow for each ordered pair.
 void add_operation(TrafficBuilder& builder, TransferKind kind, std::span<const GpuIndex> gpus);
 
 /// An all-reduce by two binary trees over the hosts, each with half of the data, and a chain in each host.

@@ -120,6 +120,14 @@ void TrafficBuilder::end_flow(double share, double latency) {
     throw InputError(fmt::format("the jobs' routes are above the limit of {} links in all", kMostLinkUses));
 }
 
+void TrafficBuilder::add_gpu_work(TransferKind kind, std::size_t gpus) {
+  if (kind == TransferKind::send) return;
+  const TrafficRules& rules = topology_.rules;
+  if (pattern_.flow_count > 0) pattern_.ramp = rules.ramp.count();
+  if (rules.copy && !is_rooted(kind))
+    pattern_.copy_per_byte = 1 / (rules.copy->bytes_per_second() * static_cast<double>(gpus));
+}
+
 std::uint32_t TrafficBuilder::end_pattern() {
   for (const FlowShape& flow : traffic_.flows_of(pattern_)) {
     for (const auto [link, load] : traffic_.links_of(flow)) pattern_load_[link] += flow.share * load;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "scheduler/job/transfer_kind.h"
 #include "scheduler/topology/router.h"
 #include "sim/network/traffic.h"
 
@@ -23,6 +24,8 @@ class TrafficBuilder {
   double hop(GpuIndex from, GpuIndex to, float load = 1, int channel = 0);
   /// A flow that crosses no link is dropped.
   void end_flow(double share, double latency);
+  /// After its flows.
+  void add_gpu_work(TransferKind kind, std::size_t gpus);
   std::uint32_t end_pattern();
   const Pattern& pattern(std::uint32_t index) const { return traffic_.patterns[index]; }
 

@@ -32,7 +32,8 @@ std::vector<BusyLink> busiest_links(const PolicyRun& run, std::size_t most) {
                      traffic.origins[link].count - 1,
                      {8 * traffic.capacities[link]},
                      {static_cast<std::uint64_t>(std::min(std::round(run.outcome.link_bytes[link]), 1e19))},
-                     seconds[link] / run.outcome.end.count()});
+                     seconds[link] / run.outcome.end.count(),
+                     static_cast<std::uint32_t>(link)});
   }
   return links;
 }

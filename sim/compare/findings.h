@@ -12,6 +12,7 @@ struct BusyLink {
   BitRate rate;
   Bytes carried;
   double utilisation;
+  std::uint32_t index;  ///< In the run's traffic.
 };
 
 /// Busiest first.
@@ -46,6 +47,9 @@ struct TrialSummary {
 };
 /// The run must have trials.
 TrialSummary summarise_trials(const PolicyRun& run, const PolicyRun& fair);
+
+/// `echelon` if it gains anything. Otherwise the best of the others that gain.
+const PolicyRun& leading_run(const Comparison& comparison);
 
 /// A sentence or two: what there is to gain or, if nothing, why.
 std::string verdict_of(const Comparison& comparison);

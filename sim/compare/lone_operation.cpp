@@ -10,24 +10,49 @@
 namespace echelon::sim {
 
 LoneOperation::LoneOperation(Topology topology, TransferKind kind, int ranks)
-    : scenario_{std::move(topology)}, kind_(kind), ranks_(ranks) {
+    : scenario_{std::move(topology)}, kind_(kind), gpus_(ranks) {
+  std::iota(gpus_.begin(), gpus_.end(), 0);
   if (scenario_.topology.gpu_count() < static_cast<std::size_t>(ranks))
     throw InputError(
         fmt::format("--ranks is {} but the topology has {} GPUs", ranks, scenario_.topology.gpu_count()));
 }
 
-Seconds LoneOperation::time_of(Bytes size) {
-  std::vector<int> ranks(ranks_);
+LoneOperation::LoneOperation(Topology topology, TransferKind kind, std::vector<GpuIndex> gpus)
+    : scenario_{std::move(topology)}, kind_(kind), gpus_(std::move(gpus)) {}
+
+/// One job runs them in turn, so that the routes are found once.
+std::vector<Seconds> LoneOperation::times_of(const std::vector<Bytes>& sizes) {
+  const auto count = static_cast<int>(gpus_.size());
+  std::vector<int> ranks(count);
   std::iota(ranks.begin(), ranks.end(), 0);
-  std::vector<Task> tasks(kind_ == TransferKind::send ? ranks_ : 1);
-  for (int rank = 0; rank < std::ssize(tasks); ++rank) {
-    tasks[rank] = {.id = name_of(kind_),
-                   .ranks = kind_ == TransferKind::send ? std::vector{rank, (rank + 1) % ranks_} : ranks,
-                   .transfer = Transfer{kind_, size}};
+  const bool sends = kind_ == TransferKind::send;
+  std::vector<Task> tasks;
+  std::vector<TaskIndex> ends;
+  for (const Bytes size : sizes) {
+    Task end{.id = "end", .ranks = {0}, .idle = true};
+    for (int rank = 0; rank < (sends ? count : 1); ++rank) {
+      end.after.push_back(tasks.size());
+      tasks.push_back({.id = name_of(kind_),
+                       .ranks = sends ? std::vector{rank, (rank + 1) % count} : ranks,
+                       .transfer = Transfer{kind_, size}});
+      if (!ends.empty()) tasks.back().after = {ends.back()};
+    }
+    ends.push_back(tasks.size());
+    tasks.push_back(std::move(end));
   }
-  scenario_.jobs = {{"bench", {std::move(tasks), ranks_, "--ranks"}, {ranks.begin(), ranks.end()}}};
+  scenario_.jobs = {{"bench", {std::move(tasks), count, "--ranks"}, gpus_}};
   const Model model(scenario_);
-  return simulate(model, {}, Trial::of(model)).end;
+  Trial trial = Trial::of(model);
+  trial.detailed = true;
+  const Outcome outcome = simulate(model, {}, trial);
+  std::vector<Seconds> times;
+  times.reserve(ends.size());
+  double start = 0;
+  for (const TaskIndex end : ends) {
+    times.emplace_back(outcome.jobs[0].first_ends[end] - start);
+    start = outcome.jobs[0].first_ends[end];
+  }
+  return times;
 }
 
 }  // namespace echelon::sim

@@ -10,12 +10,16 @@ class LoneOperation {
  public:
   /// Throws InputError if the topology has too few GPUs.
   LoneOperation(Topology topology, TransferKind kind, int ranks);
-  Seconds time_of(Bytes size);
+  /// On these GPUs, which must be able to reach each other.
+  LoneOperation(Topology topology, TransferKind kind, std::vector<GpuIndex> gpus);
+
+  Seconds time_of(Bytes size) { return times_of({size})[0]; }
+  std::vector<Seconds> times_of(const std::vector<Bytes>& sizes);
 
  private:
   Scenario scenario_;
   TransferKind kind_;
-  int ranks_;
+  std::vector<GpuIndex> gpus_;
 };
 
 }  // namespace echelon::sim

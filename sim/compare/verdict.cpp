@@ -73,17 +73,19 @@ std::string cautions_on(const Comparison& comparison, const PolicyRun& run) {
 
 }  // namespace
 
-std::string verdict_of(const Comparison& comparison) {
+const PolicyRun& leading_run(const Comparison& comparison) {
   const Outcome& fair = comparison.fair.outcome;
-  // `echelon` leads if it gains anything. Otherwise the best of the others that gain does.
   const auto rank = [&](const PolicyRun& run) {
     const double gain = gain_of(run.outcome, fair);
     return std::tuple(gain >= kLeastRealGain, run.policy == Policy::echelon, gain);
   };
-  const PolicyRun& run =
-      *std::max_element(comparison.runs.begin(), comparison.runs.end(),
-                        [&](const PolicyRun& a, const PolicyRun& b) { return rank(a) < rank(b); });
-  const double gain = gain_of(run.outcome, fair);
+  return *std::max_element(comparison.runs.begin(), comparison.runs.end(),
+                           [&](const PolicyRun& a, const PolicyRun& b) { return rank(a) < rank(b); });
+}
+
+std::string verdict_of(const Comparison& comparison) {
+  const PolicyRun& run = leading_run(comparison);
+  const double gain = gain_of(run.outcome, comparison.fair.outcome);
   const double ceiling = ceiling_gain(comparison);
   return (gain >= kLeastRealGain
               ? fmt::format("{} is {:.3f}x as fast as fair sharing.", name_of(run.policy), gain)

@@ -31,6 +31,7 @@ class Engine {
     constexpr std::uint64_t kEventsPerReport = 1 << 10;
     for (std::uint64_t events = 1;; ++events) {
       const double next = std::min(world_.timers.earliest(), world_.transfers.next_event());
+      if (world_.trial.recorder != nullptr) sample_links(std::min(next, horizon_));
       if (next == kInfinity || next > simultaneous_with(horizon_)) break;
       world_.now = std::max(world_.now, next);
       handle_events();
@@ -44,6 +45,15 @@ class Engine {
   }
 
  private:
+  void sample_links(double until) {
+    Recorder& recorder = *world_.trial.recorder;
+    while (recorder.next_sample() < kInfinity && recorder.next_sample() <= simultaneous_with(until)) {
+      const std::vector<double> bytes = world_.transfers.link_bytes(recorder.next_sample());
+      std::vector<double>& sent = recorder.sent.emplace_back();
+      for (const std::uint32_t link : recorder.links) sent.push_back(bytes[link]);
+    }
+  }
+
   void handle_events() {
     const double due = simultaneous_with(world_.now);
     for (const auto& [job, task, arrival] : world_.transfers.take_sent(world_.now, due))

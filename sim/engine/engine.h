@@ -6,6 +6,7 @@
 #include "scheduler/plan/job_order.h"
 #include "scheduler/policy/coflow_order.h"
 #include "sim/engine/model.h"
+#include "sim/engine/recorder.h"
 
 namespace echelon::sim {
 
@@ -39,6 +40,7 @@ struct Trial {
   Hardware hardware;
   bool detailed = false;                    ///< Also measure what only reports need.
   std::function<void(double)> on_progress;  ///< From 0 to 1.
+  Recorder* recorder = nullptr;
 
   /// As the scenario has it. Without a horizon, a lone job runs once and several run for a few of the
   /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.
@@ -66,6 +68,7 @@ struct JobOutcome {
   Seconds overlapped{0};                 ///< Both at once.
   Seconds exposed{0};                    ///< A transfer, and no computation.
   std::vector<FlowTardiness> tardiness;  ///< By EchelonFlow.
+  std::vector<double> first_ends;        ///< By task, in seconds: when it ended in the first iteration.
 
   /// Iterations a second.
   double speed() const { return running > Seconds{0} ? progress / running.count() : 0; }

@@ -19,6 +19,8 @@ JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer)
   if (order_ != nullptr && order_->cycle) cadence_.emplace(*order_->cycle);
   if (trial.detailed || trial.hardware.overlap_slowdown > 0) workers_.emplace(job_);
   if (trial.detailed || world.regime.priority == Regime::Priority::backlog) tracker_.emplace(job_);
+  if (trial.detailed) outcome_.first_ends.resize(job_.steps.size());
+  if (trial.recorder != nullptr) spans_.resize(job_.steps.size());
   if (trial.hardware.window) receives_.emplace(job_, *trial.hardware.window);
   world.timers.set(first_timer + timer_count() - 1, entry_.start.count());
 }
@@ -62,6 +64,14 @@ void JobRun::end_iteration() {
   if (!finished_) begin_iteration();
 }
 
+void JobRun::record_end(TaskIndex task) {
+  if (outcome_.iterations == 0) outcome_.first_ends[task] = world_.now;
+  if (spans_.empty() || spans_[task] == kNone) return;
+  TaskSpan& span = world_.trial.recorder->spans[spans_[task]];
+  span.end = world_.now;
+  if (job_.steps[task].is_transfer()) span.ideal_end = tracker_->ideal_finish(task);
+}
+
 void JobRun::note_transfer(TaskIndex task, bool starts) {
   if (tracker_) starts ? tracker_->on_start(task, world_.now) : tracker_->on_finish(task, world_.now);
   if (!workers_) return;
@@ -78,6 +88,9 @@ void JobRun::note_transfer(TaskIndex task, bool starts) {
 void JobRun::start(TaskIndex task) {
   const Step& step = job_.steps[task];
   states_[task] = State::running;
+  if (!spans_.empty())
+    spans_[task] = world_.trial.recorder->begin({index_, task, outcome_.iterations, world_.now});
+  if (step.idle) return world_.timers.set(first_timer_ + task, world_.now + step.amount);
   if (!step.is_transfer()) {
     if (workers_) workers_->on_compute(step.worker, task, true, world_.now);
     const double time = compute_time(task);
@@ -97,7 +110,8 @@ void JobRun::send(TaskIndex task, double bytes) {
   const Step& step = job_.steps[task];
   const Pattern& pattern = world_.model.traffic().patterns[step.pattern];
   states_[task] = State::running;
-  if (bytes == 0 || pattern.flow_count == 0) return on_sent(task, world_.now + pattern.latency * step.merged);
+  if (bytes == 0 || pattern.flow_count == 0)
+    return on_sent(task, world_.now + pattern.time_alone(bytes, step.merged));
   world_.transfers.start(
       {index_, task, step, bytes, service_of(task), order_ != nullptr && order_->by_deadline,
        iteration_start_, tracker_ ? &*tracker_ : nullptr},
@@ -126,9 +140,10 @@ void JobRun::finish(TaskIndex task) {
   const Step& step = job_.steps[task];
   states_[task] = State::done;
   ++tasks_run_;
+  if (world_.trial.detailed) record_end(task);
   if (step.is_transfer()) {
     note_transfer(task, false);
-  } else if (workers_) {
+  } else if (workers_ && !step.idle) {
     workers_->on_compute(step.worker, task, false, world_.now);
   }
   if (receives_) {
@@ -156,7 +171,7 @@ JobOutcome JobRun::outcome() const {
   bool moving = false;
   for (TaskIndex task = 0; task < states_.size(); ++task) {
     moving = moving || states_[task] == State::running || states_[task] == State::held;
-    if (states_[task] != State::running || job_.steps[task].is_transfer()) continue;
+    if (states_[task] != State::running || job_.steps[task].is_transfer() || job_.steps[task].idle) continue;
     compute -= (world_.timers.time_of(first_timer_ + task) - world_.now) / stretch_of(task);
   }
   if (!moving) receives_->fail([&](TaskIndex task) { return states_[task] != State::done; });

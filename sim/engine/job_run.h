@@ -41,6 +41,7 @@ class JobRun {
   void start(TaskIndex task);
   void send(TaskIndex task, double bytes);
   void finish(TaskIndex task);
+  void record_end(TaskIndex task);
   void note_transfer(TaskIndex task, bool starts);
   double compute_time(TaskIndex task) const;
   double stretch_of(TaskIndex task) const;
@@ -59,6 +60,7 @@ class JobRun {
 
   std::vector<std::uint32_t> waits_;
   std::vector<State> states_;
+  std::vector<std::uint32_t> spans_;  // In the recorder.
   std::size_t tasks_left_ = 0;
   double iteration_start_ = 0;
   std::optional<double> opening_;  // When this iteration's cycle opens.

@@ -69,12 +69,14 @@ class PatternChooser {
     const std::size_t repeats = job_.graph.communicators()[job_.graph.communicator_of(index)].tasks.size();
     builder_.begin_pattern(static_cast<double>(task.transfer->size.count * repeats) /
                            (all_pairs ? ranks : 1));
+    std::vector<GpuIndex> gpus;
     for (int lane = 0; lane < copies; ++lane) {
-      std::vector<GpuIndex> gpus;
+      gpus.clear();
       for (const int rank : ranks_in_lane(job_.graph, task, task.ranks, lane))
         gpus.push_back(job_.placement[rank]);
       tree ? add_tree_allreduce(builder_, gpus) : add_operation(builder_, task.transfer->kind, gpus);
     }
+    builder_.add_gpu_work(task.transfer->kind, gpus.size());
     return entry->second = builder_.end_pattern();
   }
 
@@ -106,8 +108,11 @@ JobModel model_of(const Job& job, TrafficBuilder& builder) {
       if (task.is_send()) step.receiver = task.ranks[1] / graph.lanes();
       step.spans_workers = !task.is_send() && task.ranks.size() > 1;
       step.merged = std::max(task.transfer->merged, 1);
-      const Pattern& pattern = builder.pattern(step.pattern);
-      durations[index] = Seconds{pattern.time_alone(step.amount) + (step.merged - 1) * pattern.latency};
+      durations[index] = Seconds{builder.pattern(step.pattern).time_alone(step.amount, step.merged)};
+    } else if (task.idle) {
+      durations[index] = task.compute;
+      step.amount = task.compute.count();
+      step.idle = true;
     } else {
       durations[index] = task.compute * stretch[step.worker];
       step.amount = durations[index].count();

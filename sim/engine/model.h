@@ -16,6 +16,8 @@ struct Step {
   std::uint32_t merged = 1;        ///< How many times its latency is paid.
   bool spans_workers = false;      ///< A collective of more than one.
 
+  bool idle = false;
+
   bool is_transfer() const { return pattern != kNone; }
 };
 

@@ -35,7 +35,11 @@ void Transfers::start(const Request& request, double now) {
   free_.pop_back();
   const Pattern& pattern = traffic_.patterns[request.step.pattern];
   const bool lingers = pattern.flow_count > kMostExactFlows;
-  running_[owner] = {{request.job, request.task, now}, pattern.flow_count, request.step.merged, lingers};
+  running_[owner] = {{request.job, request.task, now},
+                     pattern.flow_count,
+                     request.step.merged,
+                     pattern.time_on_gpus(request.bytes, request.step.merged),
+                     lingers};
   if (!started_bytes_.empty()) started_bytes_[request.step.pattern] += request.bytes;
 
   const Treatment treatment = treatment_of(request, now);
@@ -50,7 +54,8 @@ std::span<const Transfers::Sent> Transfers::take_sent(double now, double due) {
   sent_.clear();
   for (const auto [owner, latency] : network_.finish_due(due)) {
     Running& running = running_[owner];
-    running.sent.arrival = std::max(running.sent.arrival, now + latency * running.merged);
+    running.sent.arrival =
+        std::max(running.sent.arrival, now + latency * running.merged + running.time_on_gpus);
     if (--running.flows_left > 0) continue;
     if (running.lingers) network_.stop_lingering();
     if (ranker_) ranker_->remove(owner);
@@ -68,16 +73,20 @@ void Transfers::settle(double now) {
 void Transfers::report(double now, Outcome& outcome) const {
   outcome.work += network_.work();
   outcome.ranked_less_often = ranker_ && ranker_->skipped();
-  if (started_bytes_.empty()) return;
-  outcome.link_bytes.resize(traffic_.capacities.size());
+  if (!started_bytes_.empty()) outcome.link_bytes = link_bytes(now);
+}
+
+std::vector<double> Transfers::link_bytes(double time) const {
+  std::vector<double> carried(traffic_.capacities.size());
   const auto add = [&](const FlowShape& shape, double bytes) {
-    for (const auto [link, load] : traffic_.links_of(shape)) outcome.link_bytes[link] += bytes * load;
+    for (const auto [link, load] : traffic_.links_of(shape)) carried[link] += bytes * load;
   };
   for (std::size_t pattern = 0; pattern < started_bytes_.size(); ++pattern) {
     for (const FlowShape& shape : traffic_.flows_of(traffic_.patterns[pattern]))
       add(shape, started_bytes_[pattern] * shape.share);
   }
-  network_.for_each_running(now, [&](const FlowShape& shape, double remaining) { add(shape, -remaining); });
+  network_.for_each_running(time, [&](const FlowShape& shape, double remaining) { add(shape, -remaining); });
+  return carried;
 }
 
 }  // namespace echelon::sim

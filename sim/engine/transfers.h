@@ -35,12 +35,15 @@ class Transfers {
 
   /// Adds the work done and, if they were counted, the bytes that each link has carried.
   void report(double now, Outcome& outcome) const;
+  /// By a time up to the next event. They must be counted.
+  std::vector<double> link_bytes(double time) const;
 
  private:
   struct Running {
     Sent sent;
     std::uint32_t flows_left;
     std::uint32_t merged;
+    double time_on_gpus;
     bool lingers;
   };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -31,8 +32,16 @@ struct Pattern {
   double seconds_per_byte = 0;  ///< With the network to itself.
   double latency = 0;           ///< The longest of its flows', or the launch time if it has none.
   bool leaves_hosts = false;
+  double ramp = 0;  ///< These two are the GPUs' own work; see TrafficRules.
+  double copy_per_byte = 0;
 
-  double time_alone(double bytes) const { return bytes * seconds_per_byte + latency; }
+  /// Both are for `count` operations in a row that have so many bytes in all.
+  double time_on_gpus(double bytes, double count) const {
+    return ramp * std::min(count, bytes / TrafficRules::kRampBytes) + bytes * copy_per_byte;
+  }
+  double time_alone(double bytes, double count = 1) const {
+    return bytes * seconds_per_byte + count * latency + time_on_gpus(bytes, count);
+  }
 };
 
 /// Every flow that a scenario can start. Links that carry exactly the same flows are one link here,

@@ -1,6 +1,6 @@
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
-#include "sim/report/json.h"
+#include "sim/report/trace_report.h"
 
 namespace echelon::sim {
 namespace {
@@ -62,6 +62,7 @@ Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonVi
     object.update({{"planning_s", run.planning.count()}, {"simulating_s", run.simulating.count()}});
   for (std::size_t job = 0; job < run.outcome.jobs.size(); ++job)
     object["jobs"].push_back(json_of_job(run, job, fair.outcome, rows));
+  if (view.trace != nullptr) object["intervals"] = json_of_intervals(*view.trace, run);
   object["links"] = Json::array();
   for (const BusyLink& link : busiest_links(run, rows)) {
     object["links"].push_back({{"name", link.name},
@@ -80,6 +81,8 @@ std::string comparison_as_json(const Comparison& comparison, const ComparisonVie
                  {"enforce", comparison.classes ? "plugin" : "ideal"},
                  {"classes", comparison.classes ? Json(*comparison.classes) : Json()},
                  {"ceiling", comparison.ceiling}};
+  if (view.trace != nullptr) object["trace"] = json_of(*view.trace, comparison.fair.model->rank_count());
+  object["notes"] = comparison.fair.model->scenario().topology.notes;
   for (const PolicyRun& run : comparison.runs)
     object["runs"].push_back(json_of_run(run, comparison.fair, view));
   return to_line(object);

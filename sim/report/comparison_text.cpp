@@ -6,6 +6,7 @@
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
 #include "sim/report/table.h"
+#include "sim/report/trace_report.h"
 
 namespace echelon::sim {
 namespace {
@@ -14,21 +15,6 @@ constexpr auto kLeft = Table::Align::left;
 
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 std::string times(double gain) { return fmt::format("{:.3f}x", gain); }
-
-std::string setting_of(const Comparison& comparison) {
-  const Model& model = *comparison.fair.model;
-  const Hardware& hardware = comparison.trial.hardware;
-  std::vector<std::string> parts = {
-      counted(model.jobs().size(), "job") + " on " + counted(model.rank_count(), "GPU"),
-      comparison.classes ? "enforced by the plugin with " + counted(*comparison.classes, "traffic class")
-                         : "ideal enforcement"};
-  if (hardware.jitter > 0)
-    parts.push_back(fmt::format("{} jitter (seed {})", percent(hardware.jitter), hardware.seed));
-  if (hardware.window) parts.push_back("late receives with a window of " + to_string(*hardware.window));
-  if (hardware.overlap_slowdown > 0)
-    parts.push_back("overlap slows compute by " + percent(hardware.overlap_slowdown));
-  return join(parts, "; ") + ".\n";
-}
 
 std::string policy_table(const Comparison& comparison, const ComparisonView& view) {
   const Outcome& fair = comparison.fair.outcome;
@@ -120,11 +106,30 @@ std::string flow_table(const PolicyRun& run, std::size_t most) {
 
 }  // namespace
 
+std::string setting_of(const Comparison& comparison) {
+  const Model& model = *comparison.fair.model;
+  const Hardware& hardware = comparison.trial.hardware;
+  std::vector<std::string> parts = {
+      counted(model.jobs().size(), "job") + " on " + counted(model.rank_count(), "GPU"),
+      comparison.classes ? "enforced by the plugin with " + counted(*comparison.classes, "traffic class")
+                         : "ideal enforcement"};
+  if (hardware.jitter > 0)
+    parts.push_back(fmt::format("{} jitter (seed {})", percent(hardware.jitter), hardware.seed));
+  if (hardware.window) parts.push_back("late receives with a window of " + to_string(*hardware.window));
+  if (hardware.overlap_slowdown > 0)
+    parts.push_back("overlap slows compute by " + percent(hardware.overlap_slowdown));
+  return join(parts, "; ") + ".";
+}
+
 std::string describe_comparison(const Comparison& comparison, const ComparisonView& view) {
   const PolicyRun& last = comparison.runs.back();
   const std::size_t flows_a_job = std::max<std::size_t>(1, 6 / comparison.trial.jobs.size());
-  return verdict_of(comparison) + "\n\n" + setting_of(comparison) + policy_table(comparison, view) + "\n" +
-         job_table(comparison) + link_table(last, view.all_rows ? SIZE_MAX : 5) +
+  const TraceSummary* trace = view.trace;
+  return verdict_of(comparison) + "\n\n" +
+         (trace != nullptr ? describe_trace(*trace, last.model->rank_count()) + "\n" : "") +
+         setting_of(comparison) + "\n" + policy_table(comparison, view) + "\n" + job_table(comparison) +
+         (trace != nullptr ? describe_intervals(*trace, comparison, view.all_rows) : "") +
+         link_table(last, view.all_rows ? SIZE_MAX : 5) +
          flow_table(last, view.all_rows ? SIZE_MAX : flows_a_job);
 }
 

@@ -1,0 +1,84 @@
+#include "cli/workload_input.h"
+
+#include <fmt/core.h>
+
+#include "cli/scenario_input.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+
+namespace echelon::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// CoflowSim's ports.
+constexpr BitRate kCoflowPortRate{8.0 * 128 * (1 << 20)};
+
+std::string cluster_for(const std::string& gpu) {
+  const auto is = [&](const char* model) { return gpu.find(model) != std::string::npos; };
+  if (is("V100") || is("P100")) return "dgx-v100";
+  return is("H100") || is("H200") || is("H800") || is("H20") || is("B200") ? "dgx-h100" : "dgx-a100";
+}
+
+/// Without the rank and the endings of a file's name.
+std::string job_name_for(const fs::path& trace) {
+  const fs::path whole = fs::absolute(trace).lexically_normal();
+  const std::string name = (whole.has_filename() ? whole : whole.parent_path()).filename();
+  return name.empty() ? "trace" : name.substr(0, name.find('.', 1));
+}
+
+Workload finished(Workload workload, const ScenarioFlags& flags) {
+  apply_hardware_flags(flags, workload.scenario.hardware);
+  print_notes(workload.scenario.topology);
+  return workload;
+}
+
+}  // namespace
+
+sim::Trace read_trace(const ScenarioFlags& flags) {
+  sim::TraceOptions options{.ranks = flags.ranks};
+  if (flags.topology) {
+    // A file is one particular cluster, and a name is a kind of cluster.
+    const Topology topology = load_topology(*flags.topology, scenario_options(flags.assumed), {{1}});
+    const auto gpus = static_cast<int>(topology.gpu_count());
+    std::error_code ignored;
+    if (gpus > 1 && (gpus < options.assumed_ranks || fs::is_regular_file(*flags.topology, ignored)))
+      options.assumed_ranks = gpus;
+    options.dimensions = topology.dimensions;
+  }
+  return sim::read_trace(flags.file, options);
+}
+
+Workload read_replay(const ScenarioFlags& flags) {
+  auto [graph, summary] = read_trace(flags);
+  ScenarioOptions options = scenario_options(flags.assumed);
+  options.topology = flags.topology;
+  const bool is_coflows = summary.format == sim::TraceFormat::coflow;
+  const bool chooses = !flags.topology && !flags.assumed.link_rate && !is_coflows;
+  if (chooses) options.topology = cluster_for(summary.gpu);
+  if (is_coflows && !flags.assumed.link_rate) options.assumed_link_rate = kCoflowPortRate;
+  Scenario scenario = scenario_of(job_name_for(flags.file), std::move(graph), options);
+  if (chooses)
+    scenario.topology.notes.push_back(
+        fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
+  return finished({std::move(scenario), std::move(summary)}, flags);
+}
+
+Workload read_workload(const ScenarioFlags& flags) {
+  if (sim::is_trace(flags.file)) return read_replay(flags);
+  if (flags.ranks) throw InputError("--ranks is for a trace; in a scenario, give the job 'ranks'");
+  ScenarioOptions options = scenario_options(flags.assumed);
+  options.topology = flags.topology;
+  std::vector<std::string> notes;
+  options.read_trace = [&](const fs::path& path, std::optional<int> ranks) {
+    sim::Trace trace = sim::read_trace(path, {.ranks = ranks});
+    for (const std::string& note : trace.summary.notes)
+      notes.push_back(printable(job_name_for(path) + ": " + note));
+    return trace.graph;
+  };
+  Scenario scenario = load_scenario(flags.file, options);
+  scenario.topology.notes.insert(scenario.topology.notes.end(), notes.begin(), notes.end());
+  return finished({std::move(scenario)}, flags);
+}
+
+}  // namespace echelon::cli

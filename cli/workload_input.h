@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cli/commands.h"
+#include "scheduler/scenario/scenario.h"
+#include "sim/trace/trace.h"
+
+namespace echelon::cli {
+
+/// A scenario, and what its trace held if it was made from one.
+struct Workload {
+  Scenario scenario;
+  std::optional<sim::TraceSummary> trace;
+};
+
+sim::Trace read_trace(const ScenarioFlags& flags);
+/// These two say on standard error what they had to assume about the cluster.
+Workload read_replay(const ScenarioFlags& flags);
+/// From a scenario or a trace.
+Workload read_workload(const ScenarioFlags& flags);
+
+}  // namespace echelon::cli

@@ -1,0 +1,171 @@
+#include "sim/calibrate/calibration.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+#include "scheduler/topology/generators.h"
+#include "scheduler/topology/router.h"
+#include "sim/calibrate/least_squares.h"
+#include "sim/compare/lone_operation.h"
+
+namespace echelon::sim {
+namespace {
+
+constexpr double kSmallSizeWeight = 0.15;
+/// Holds a setting near where it began when the logs cannot tell it from another.
+constexpr double kPriorWeight = 0.005;
+constexpr double kFurthest = 7;  // The logarithm of a setting's greatest change.
+/// Where a setting starts if the topology leaves it out.
+constexpr Tuning kUsual{{0, 1e-6, 0, 2e-6, 8e-6, 30e-6, 1e12}};
+/// A link that is not the bottleneck gives the fit no slope, so it also starts with each kind slowed.
+constexpr double kSlowed = -1.2;
+
+std::vector<GpuIndex> placement_of(const NcclLog& log, const Topology& topology) {
+  const auto misfit = [&](const std::string& needs, std::size_t has) {
+    return InputError({log.file}, fmt::format("ran on {}, and the topology has {}", needs, has));
+  };
+  if (topology.gpu_count() < static_cast<std::size_t>(log.ranks))
+    throw misfit(counted(log.ranks, "GPU"), topology.gpu_count());
+  if (topology.hosts().size() < log.devices.size())
+    throw misfit(counted(log.devices.size(), "host"), topology.hosts().size());
+  std::vector<GpuIndex> gpus(log.devices.empty() ? log.ranks : 0);
+  std::iota(gpus.begin(), gpus.end(), 0);
+  for (std::size_t index = 0; index < log.devices.size(); ++index) {
+    const Host& host = topology.hosts()[index];
+    const std::vector<int>& devices = log.devices[index];
+    if (std::ssize(devices) > host.shape.gpus)
+      throw misfit(counted(devices.size(), "GPU") + " of a host", host.shape.gpus);
+    // A rank that is shown only its own GPU calls it device 0.
+    const std::set<int> distinct(devices.begin(), devices.end());
+    const bool are_true = distinct.size() == devices.size() && *distinct.rbegin() < host.shape.gpus;
+    for (std::size_t place = 0; place < devices.size(); ++place)
+      gpus.push_back(host.first_gpu + (are_true ? devices[place] : place));
+  }
+  const Router router(topology);
+  for (const GpuIndex gpu : gpus) {
+    if (!router.crossing(gpus[0], gpu))
+      throw InputError({log.file}, "needs the topology's host " + quote(topology.host_of(gpu).name) +
+                                       ", which cannot be reached");
+  }
+  return gpus;
+}
+
+/// A point has, for each free setting, the logarithm of its change from `origin_`.
+class Fit {
+ public:
+  Fit(const Topology& topology, const std::vector<NcclLog>& logs)
+      : topology_(topology), logs_(logs), origin_(Tuning::of(topology)) {
+    for (const NcclLog& log : logs) placements_.push_back(placement_of(log, topology));
+    const Times times = times_on(topology);
+    for (std::size_t setting = 0; setting < Tuning::kCount; ++setting) {
+      Tuning slower = Tuning::of(topology);
+      const double start = slower.values[setting] > 0 ? slower.values[setting] : kUsual.values[setting];
+      slower.values[setting] = start * std::exp(Tuning::is_rate(setting) ? -kFurthest : kFurthest);
+      if (start == 0 || !differ(times_on(slower.applied_to(topology)), times)) continue;
+      free_.push_back(setting);
+      origin_.values[setting] = start;
+    }
+  }
+
+  using Times = Calibration::Times;
+  const std::vector<std::size_t>& free_settings() const { return free_; }
+
+  Times times_on(const Topology& topology) const {
+    Times times;
+    times.reserve(logs_.size());
+    for (std::size_t index = 0; index < logs_.size(); ++index) {
+      std::vector<Bytes> sizes;
+      sizes.reserve(logs_[index].rows.size());
+      for (const NcclLog::Row& row : logs_[index].rows) sizes.push_back(row.size);
+      times.push_back(LoneOperation(topology, logs_[index].kind, placements_[index]).times_of(sizes));
+    }
+    return times;
+  }
+
+  Tuning solve() const {
+    const Residuals residuals = [&](const std::vector<double>& point) { return residuals_at(point); };
+    const auto cost = [&](const std::vector<double>& point) {
+      const std::vector<double> values = residuals(point);
+      return std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+    };
+    std::vector<double> best = least_squares(residuals, std::vector<double>(free_.size()));
+    for (std::size_t at = 0; at < free_.size(); ++at) {
+      if (free_[at] != Tuning::nvlink_rate && free_[at] != Tuning::nic_rate) continue;
+      std::vector<double> start(free_.size());
+      start[at] = kSlowed;
+      if (std::vector<double> other = least_squares(residuals, start); cost(other) < cost(best))
+        best = std::move(other);
+    }
+    return tuning_at(best);
+  }
+
+ private:
+  static bool differ(const Times& some, const Times& others) {
+    const auto alike = [](Seconds one, Seconds other) {
+      return std::abs((one - other).count()) <= 1e-6 * other.count();
+    };
+    return !std::equal(some.begin(), some.end(), others.begin(), [&](const auto& one, const auto& other) {
+      return std::equal(one.begin(), one.end(), other.begin(), alike);
+    });
+  }
+
+  Tuning tuning_at(const std::vector<double>& point) const {
+    Tuning tuning = origin_;
+    for (std::size_t at = 0; at < free_.size(); ++at)
+      tuning.values[free_[at]] *= std::exp(std::clamp(point[at], -kFurthest, kFurthest));
+    return tuning;
+  }
+
+  std::vector<double> residuals_at(const std::vector<double>& point) const {
+    const Times times = times_on(tuning_at(point).applied_to(topology_));
+    std::vector<double> residuals = point;
+    for (double& change : residuals) change *= kPriorWeight;
+    for (std::size_t log = 0; log < logs_.size(); ++log) {
+      for (std::size_t row = 0; row < times[log].size(); ++row) {
+        const auto [size, time] = logs_[log].rows[row];
+        const Seconds predicted = std::max(times[log][row], Seconds{1e-9});
+        residuals.push_back((size >= Calibration::kLargeSize ? 1 : kSmallSizeWeight) *
+                            std::log(predicted / time));
+      }
+    }
+    return residuals;
+  }
+
+  const Topology& topology_;
+  const std::vector<NcclLog>& logs_;
+  std::vector<std::vector<GpuIndex>> placements_;
+  Tuning origin_;
+  std::vector<std::size_t> free_;
+};
+
+void warn_if_faster(const char* name, Tuning::Setting rate, double efficiency, Calibration& result) {
+  constexpr double kMargin = 1.02;
+  if (result.after.values[rate] * efficiency <= kMargin * result.before.values[rate]) return;
+  result.warnings.push_back(
+      fmt::format("The logs are faster than the topology's {} allow, so their rate was raised. "
+                  "Check that it is the right cluster; reduction in switches is not modelled.",
+                  name));
+}
+
+}  // namespace
+
+Calibration calibrate(const Topology& topology, const std::vector<NcclLog>& logs) {
+  const Fit fit(topology, logs);
+  Calibration result{.before = Tuning::of(topology), .after = fit.solve()};
+  result.topology = result.after.applied_to(topology);
+  for (const std::size_t setting : fit.free_settings()) result.fitted.at(setting) = true;
+  result.times_before = fit.times_on(topology);
+  result.times_after = fit.times_on(result.topology);
+  const Clos recipe = topology.recipe ? *topology.recipe : Clos{};
+  warn_if_faster("NVLinks", Tuning::nvlink_rate, recipe.host.nvlink.value_or(Wire{}).efficiency, result);
+  warn_if_faster("NICs", Tuning::nic_rate, recipe.nic.efficiency, result);
+  return result;
+}
+
+}  // namespace echelon::sim

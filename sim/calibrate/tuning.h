@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+
+#include "scheduler/topology/topology.h"
+
+namespace echelon::sim {
+
+/// What calibration can change in a topology. Rates are of payload, in bytes a second; times are in seconds.
+/// Zero stands for a part that the topology lacks.
+struct Tuning {
+  enum Setting { nvlink_rate, nvlink_latency, nic_rate, nic_latency, launch, ramp, copy };
+  static constexpr std::size_t kCount = 7;
+
+  std::array<double, kCount> values{};
+
+  static constexpr bool is_rate(std::size_t setting) {
+    return setting == nvlink_rate || setting == nic_rate || setting == copy;
+  }
+  /// With the first NVLink and the first NIC's link standing for all.
+  static Tuning of(const Topology& topology);
+  /// Rates keep their proportions, and links between switches their latencies.
+  Topology applied_to(const Topology& topology) const;
+};
+
+}  // namespace echelon::sim

@@ -1,0 +1,108 @@
+#include "sim/report/trace_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "scheduler/base/text.h"
+#include "sim/report/comparison_report.h"
+#include "sim/report/table.h"
+
+namespace echelon::sim {
+namespace {
+
+Seconds length_of(const Interval& interval, const PolicyRun& run) {
+  const std::vector<double>& ends = run.outcome.jobs[0].first_ends;
+  return Seconds{ends[interval.until] - ends[interval.after]};
+}
+
+std::string describe_steps(const TraceSummary& trace, const Comparison& comparison, bool all_rows) {
+  constexpr std::size_t kRowsListed = 8;
+  std::vector<Table::Column> columns = {{"rank"}, {"step", Table::Align::left}, {"recorded"}};
+  for (const PolicyRun& run : comparison.runs) columns.push_back({name_of(run.policy)});
+  Table table(columns);
+  double worst = 0;
+  std::size_t rows = 0;
+  for (const Interval& step : trace.intervals) {
+    if (const double error = length_of(step, comparison.fair) / *step.recorded - 1;
+        std::abs(error) > std::abs(worst) && *step.recorded > Seconds{0})
+      worst = error;
+    if (++rows > kRowsListed && !all_rows) continue;
+    std::vector<std::string> cells = {std::to_string(step.rank), step.name, to_string(*step.recorded)};
+    for (const PolicyRun& run : comparison.runs) cells.push_back(to_string(length_of(step, run)));
+    table.add(cells);
+  }
+  return fmt::format("\nUnder fair sharing, the step furthest from its recorded time is {:.1f}% {}.\n",
+                     100 * std::abs(worst), worst < 0 ? "shorter" : "longer") +
+         table.render();
+}
+
+std::string describe_coflows(const TraceSummary& trace, const Comparison& comparison) {
+  Table table({{"policy", Table::Align::left}, {"mean"}, {"median"}, {"95th percentile"}});
+  for (const PolicyRun& run : comparison.runs) {
+    std::vector<Seconds> lengths;
+    Seconds total{0};
+    for (const Interval& coflow : trace.intervals) total += lengths.emplace_back(length_of(coflow, run));
+    std::sort(lengths.begin(), lengths.end());
+    table.add({name_of(run.policy), to_string(total / lengths.size()), to_string(lengths[lengths.size() / 2]),
+               to_string(lengths[lengths.size() * 95 / 100])});
+  }
+  return "\nThe coflows' completion times:\n" + table.render();
+}
+
+}  // namespace
+
+Json json_of(const TraceSummary& trace, int ranks) {
+  Json operations = Json::object();
+  for (const auto& [kind, total] : trace.operations)
+    operations[kind] = {{"count", total.count}, {"bytes", total.bytes}};
+  return {{"format", name_of(trace.format)},
+          {"ranks", ranks},
+          {"recorded_ranks", trace.recorded_ranks},
+          {"records", trace.records},
+          {"bytes", trace.bytes},
+          {"gpu", trace.gpu.empty() ? Json() : Json(trace.gpu)},
+          {"operations", std::move(operations)},
+          {"notes", trace.notes}};
+}
+
+Json json_of_intervals(const TraceSummary& trace, const PolicyRun& run) {
+  Json intervals = Json::array();
+  for (const Interval& interval : trace.intervals) {
+    intervals.push_back({{"name", interval.name},
+                         {"rank", interval.rank},
+                         {"replayed_s", length_of(interval, run).count()},
+                         {"recorded_s", interval.recorded ? Json(interval.recorded->count()) : Json()}});
+  }
+  return intervals;
+}
+
+std::string describe_intervals(const TraceSummary& trace, const Comparison& comparison, bool all_rows) {
+  if (trace.intervals.empty()) return "";
+  return trace.intervals[0].recorded ? describe_steps(trace, comparison, all_rows)
+                                     : describe_coflows(trace, comparison);
+}
+
+std::string describe_trace(const TraceSummary& trace, int ranks) {
+  constexpr std::array kFormats{"A Chakra trace", "A PyTorch profile", "An AICB workload",
+                                "A coflow benchmark"};
+  constexpr std::array kRecords{"node", "event", "row", "coflow"};
+  const auto format = static_cast<std::size_t>(trace.format);
+  std::string text = fmt::format(
+      "{} with {}, for {}{}{}.\n", kFormats.at(format), counted(trace.records, kRecords.at(format)),
+      trace.recorded_ranks < ranks ? fmt::format("{} of ", trace.recorded_ranks) : "", counted(ranks, "rank"),
+      trace.gpu.empty() ? "" : " on " + printable(trace.gpu));
+  Table table({{"operation", Table::Align::left}, {"count"}, {"size"}});
+  for (const auto& [kind, total] : trace.operations)
+    table.add({kind, std::to_string(total.count), to_string(Bytes{total.bytes})});
+  text += table.render();
+  for (const std::string& note : trace.notes) text += "  - " + printable(note) + "\n";
+  return text;
+}
+
+std::string trace_as_json(const TraceSummary& trace, int ranks) {
+  return to_line({{"trace", json_of(trace, ranks)}});
+}
+
+}  // namespace echelon::sim

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scheduler/base/units.h"
+#include "scheduler/job/transfer_kind.h"
+
+namespace echelon::sim {
+
+/// A computation and then, perhaps, a collective.
+struct AicbPhase {
+  enum class Group { tensor, data, experts, expert_replicas };
+
+  Seconds compute{0};
+  std::optional<TransferKind> kind;
+  Group group = Group::tensor;
+  Bytes size;  ///< The whole buffer.
+};
+
+struct AicbRow {
+  std::string name;
+  AicbPhase forward;
+  AicbPhase input_gradient;
+  AicbPhase weight_gradient;  ///< Nothing waits for its collective. It includes the update's time.
+  int line = 0;
+};
+
+/// The text that AICB writes for SimAI: what one rank of one pipeline stage does.
+struct AicbWorkload {
+  bool is_micro = false;  ///< Only the weight gradients' collectives, in the order of the rows.
+  int tensor = 1;
+  int experts = 1;
+  int stages = 1;
+  int micro_batches = 1;
+  std::optional<int> gpus;
+  Bytes stage_transfer;
+  std::vector<int> checkpoints;  ///< Rows, ascending.
+  std::vector<int>
+      recomputing;  ///< Ascending rows whose backward pass first repeats the forward one from a checkpoint.
+  std::vector<AicbRow> rows;
+};
+
+bool is_aicb_workload(std::string_view text);
+/// Throws InputError.
+AicbWorkload parse_aicb(std::string_view text, const std::string& file);
+
+}  // namespace echelon::sim

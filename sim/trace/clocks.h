@@ -1,0 +1,11 @@
+#pragma once
+
+#include "sim/trace/matching.h"
+
+namespace echelon::sim {
+
+/// By rank, how many seconds after the first one its program starts. Ranks end a collective together, so
+/// where their clocks say otherwise, the clocks are corrected.
+std::vector<double> start_skews(const Matching& matching, Notes& notes);
+
+}  // namespace echelon::sim
