@@ -3,13 +3,19 @@ import dataclasses
 import json
 import sys
 
-from bench import engine, overtake, pipeline, policies
+from bench import accuracy, engine, overtake, pipeline, policies, readers
 from bench.options import Options
 from bench.results import table
 from tests.testbed import nccl
 
 UNDER_NCCL = {"overtake": overtake.run, "pipeline": pipeline.run}
-BENCHMARKS = {**UNDER_NCCL, "policies": policies.run, "engine": engine.run}
+BENCHMARKS = {
+    **UNDER_NCCL,
+    "policies": policies.run,
+    "engine": engine.run,
+    "accuracy": accuracy.run,
+    "readers": readers.run,
+}
 
 
 def main() -> int:

@@ -1,16 +1,11 @@
 """The simulator's speed: collectives beside SimGrid, and a large job beside one a tenth of its size."""
 
 import json
-import os
-import subprocess
 import tempfile
-import threading
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from bench.options import Options
+from bench.process import Timed, timed
 from bench.results import Result, compare, progress
 from tests.testbed import launch, nccl
 
@@ -19,35 +14,11 @@ PEER_PATIENCE_S = 60
 POLICIES = ["fair", "fifo", "static", "coflow", "sincronia", "crux", "echelon-paper", "echelon"]
 
 
-@dataclass(frozen=True)
-class Timed:
-    seconds: float
-    gigabytes: float
-    output: str | None  # None if it was stopped.
-
-
-def _timed(command: Sequence[object], patience: float = 600) -> Timed:
-    """A whole process, from start to exit."""
-    began = time.monotonic()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        timer = threading.Timer(patience, process.kill)
-        timer.start()
-        output = process.stdout.read()
-        timer.cancel()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-    seconds = time.monotonic() - began
-    if status != 0 and seconds < patience:
-        raise RuntimeError(f"{command[0]} failed")
-    return Timed(seconds, usage.ru_maxrss * 1024 / 1e9, output if status == 0 else None)
-
-
 def _simulate(scenario: dict[str, object], *flags: str) -> Timed:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "scenario.yaml"
         file.write_text(json.dumps(scenario))
-        return _timed([launch.ECHELON, "sim", file, "--json", *flags])
+        return timed([launch.ECHELON, "sim", file, "--json", *flags])
 
 
 def _collective(kind: str, hosts: int, spines: int, routing: str) -> dict[str, object]:
@@ -72,7 +43,7 @@ def _beside_simgrid(kind: str, hosts: int, spines: int, runs: int) -> list[Resul
         progress(f"engine, {case}: run {number + 1}")
         ours.append(_simulate(_collective(kind, hosts, spines, "destination"), "--policy", "fair"))
         if not peer or peer[0].output is not None:
-            peer.append(_timed(command, PEER_PATIENCE_S))
+            peer.append(timed(command, PEER_PATIENCE_S))
     peer_times = [run.seconds for run in peer]
     name = "SimGrid" if peer[0].output is not None else "SimGrid, stopped unfinished"
     results = [compare(case, [run.seconds for run in ours], peer_times, name, "s")]

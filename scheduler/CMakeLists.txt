@@ -18,7 +18,7 @@ add_library(echelon_scheduler STATIC
   scenario/scenario.cpp scenario/topology_reader.cpp scenario/topology_writer.cpp
   scenario/yaml_field.cpp)
 target_link_libraries(echelon_scheduler PUBLIC echelon_core Boost::headers PRIVATE yaml-cpp)
-if(ECHELON_SANITIZE)
+if(ECHELON_SANITIZE AND NOT ECHELON_SANITIZE MATCHES fuzzer)
   # The sanitized tests are the plugin's, and use this only to make their plans.
   target_compile_options(echelon_scheduler PRIVATE -O0 -fno-sanitize=all)
 endif()

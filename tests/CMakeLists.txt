@@ -42,3 +42,11 @@ add_gtest(plugin_tests LIBRARIES echelon_driver SOURCES
   plugin/connection_test.cpp plugin/contract_test.cpp plugin/host.cpp plugin/loading_test.cpp plugin/order_test.cpp
   plugin/selection_test.cpp plugin/tagging_test.cpp plugin/verbs_test.cpp)
 add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)
+
+# `./dev fuzz` links these with libFuzzer. Every build compiles them, so that they keep up.
+add_library(fuzz_targets OBJECT fuzz/targets.cpp)
+if(ECHELON_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz-parsers)
+  target_link_libraries(fuzz-parsers PRIVATE fuzz_targets echelon_sim)
+  target_link_options(fuzz-parsers PRIVATE -fsanitize=fuzzer)
+endif()

@@ -1,10 +1,9 @@
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.testbed import launch, nccl
+from tests.testbed import launch, nccl, samples
 
 
 def unavailable(reason):
@@ -33,11 +32,9 @@ def release(request):
 
 @pytest.fixture(scope="session")
 def data():
-    """Other people's traces and topologies, which the project may read but not hold."""
-    folder = Path(os.environ.get("ECHELON_TEST_DATA", nccl.ROOT.parent / "shared/data"))
-    if not folder.is_dir():
-        pytest.skip(f"there are no public samples in {folder}; set ECHELON_TEST_DATA")
-    return folder
+    if not samples.FOLDER.is_dir():
+        pytest.skip(samples.ABSENT)
+    return samples.FOLDER
 
 
 @pytest.fixture(scope="session")

@@ -18,8 +18,10 @@ namespace echelon::sim {
 namespace {
 
 constexpr double kSmallSizeWeight = 0.15;
-/// Holds a setting near where it began when the logs cannot tell it from another.
+/// These hold a setting near where it began when the logs cannot tell it from another. Latencies are held
+/// harder: a few small runs show little of them, and a large run multiplies them.
 constexpr double kPriorWeight = 0.005;
+constexpr double kLatencyPriorWeight = 0.2;
 constexpr double kFurthest = 7;  // The logarithm of a setting's greatest change.
 /// Where a setting starts if the topology leaves it out.
 constexpr Tuning kUsual{{0, 1e-6, 0, 2e-6, 8e-6, 30e-6, 1e12}};
@@ -125,7 +127,10 @@ class Fit {
   std::vector<double> residuals_at(const std::vector<double>& point) const {
     const Times times = times_on(tuning_at(point).applied_to(topology_));
     std::vector<double> residuals = point;
-    for (double& change : residuals) change *= kPriorWeight;
+    for (std::size_t at = 0; at < free_.size(); ++at) {
+      const bool is_latency = free_[at] == Tuning::nvlink_latency || free_[at] == Tuning::nic_latency;
+      residuals[at] *= is_latency ? kLatencyPriorWeight : kPriorWeight;
+    }
     for (std::size_t log = 0; log < logs_.size(); ++log) {
       for (std::size_t row = 0; row < times[log].size(); ++row) {
         const auto [size, time] = logs_[log].rows[row];

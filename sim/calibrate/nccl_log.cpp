@@ -60,7 +60,8 @@ class SweepReader {
     const std::string first = lowercase(words[0]);
     const bool names_columns = first == "size" && words.size() > 1 && lowercase(words[1]) == "count";
     const bool names_test = first == "collective" && words.size() == 4 && lowercase(words[2]) == "starting:";
-    const auto on = std::find(words.begin(), words.end(), "on");
+    const auto on =
+        std::find_if(words.begin(), words.end(), [](auto word) { return word == "on" || word == "ON"; });
     const bool lists_rank = first == "rank" && words.end() - on > 3 && lowercase(on[2]) == "device";
     if (has_rows() && (names_columns || names_test || lists_rank)) return false;
     if (names_test && !(named_ = collective_in(words[3]))) lines.fail(quote(words[3]) + " is not simulated");

@@ -25,16 +25,15 @@ std::string describe_steps(const TraceSummary& trace, const Comparison& comparis
   double worst = 0;
   std::size_t rows = 0;
   for (const Interval& step : trace.intervals) {
-    if (const double error = length_of(step, comparison.fair) / *step.recorded - 1;
-        std::abs(error) > std::abs(worst) && *step.recorded > Seconds{0})
-      worst = error;
+    if (*step.recorded > Seconds{0})
+      worst = std::max(worst, std::abs(length_of(step, comparison.fair) / *step.recorded - 1));
     if (++rows > kRowsListed && !all_rows) continue;
     std::vector<std::string> cells = {std::to_string(step.rank), step.name, to_string(*step.recorded)};
     for (const PolicyRun& run : comparison.runs) cells.push_back(to_string(length_of(step, run)));
     table.add(cells);
   }
-  return fmt::format("\nUnder fair sharing, the step furthest from its recorded time is {:.1f}% {}.\n",
-                     100 * std::abs(worst), worst < 0 ? "shorter" : "longer") +
+  return fmt::format("\nUnder fair sharing, every step is within {:.1f}% of its recorded time.\n",
+                     std::ceil(1000 * worst) / 10) +
          table.render();
 }
 

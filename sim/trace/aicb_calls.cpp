@@ -106,6 +106,18 @@ std::vector<Section> read_sections(std::string_view text, const std::string& fil
   return sections;
 }
 
+/// The first and last stages share their embeddings, but AICB may list the calls for one of them alone.
+void drop_one_sided_calls(std::vector<Section>& sections, Notes& notes) {
+  const auto is_shared = [](const Row& row) { return row.group == "embedding_group"; };
+  const auto shares = [&](const Section& section) {
+    return std::any_of(section.rows.begin(), section.rows.end(), is_shared);
+  };
+  if (shares(sections.front()) == shares(sections.back())) return;
+  for (Section& section : sections)
+    notes.count("Calls of the embedding group that only one of its stages makes, left out",
+                std::erase_if(section.rows, is_shared));
+}
+
 /// Ranks are numbered as in Megatron-LM.
 std::vector<int> members_of(const Row& row, int rank, int stage_size, int ranks, const std::string& file) {
   int first = rank;
@@ -132,12 +144,20 @@ RankProgram program_of(const Section& section, int stage_size, int ranks, const 
   RankProgram program{.file = file, .rank = section.first_rank, .gives_whole_buffers = true};
   std::map<std::string, std::uint32_t> groups;
   RankProgram::Edge latest;
+  RankProgram::Edge start;
+  const Row* previous = nullptr;
   for (const Row& row : section.rows) {
     const auto [group, is_new] = groups.try_emplace(row.group, groups.size());
     if (is_new) program.groups.push_back({row.group, members_of(row, program.rank, stage_size, ranks, file)});
     program.calls.push_back(
         {row.kind, row.size, group->second, (program.rank + row.towards * stage_size + ranks) % ranks});
-    const auto node = program.add(RankProgram::Kind::call, 0, {&latest, 1}, program.calls.size() - 1);
+    // A receive and then a send with the same peer are one batch.
+    const bool in_a_batch = previous != nullptr && previous->kind == CallKind::recv &&
+                            row.kind == CallKind::send && previous->towards == row.towards &&
+                            previous->line + 1 == row.line;
+    if (!in_a_batch) start = latest;
+    previous = &row;
+    const auto node = program.add(RankProgram::Kind::call, 0, {&start, 1}, program.calls.size() - 1);
     if (row.kind != CallKind::send) latest = {node};
   }
   return program;
@@ -153,7 +173,8 @@ bool is_aicb_calls(std::string_view text) {
 
 Trace read_aicb_calls(std::string_view text, const std::string& file, const TraceOptions& options) {
   Notes notes;
-  const std::vector<Section> sections = read_sections(text, file, notes);
+  std::vector<Section> sections = read_sections(text, file, notes);
+  drop_one_sided_calls(sections, notes);
   JobSize size;
   TraceSummary summary{.format = TraceFormat::aicb, .bytes = text.size()};
   std::map<std::string, int> group_sizes;

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <numeric>
-#include <queue>
 
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
+#include "sim/trace/least_first.h"
 
 namespace echelon::sim {
 
@@ -69,7 +69,7 @@ bool ChakraOrder::sort(bool by_id) {
   std::partial_sum(first_dependent.begin(), first_dependent.end(), first_dependent.begin());
   std::vector<std::uint32_t> dependents(edges_.size());
   waits_.resize(count);
-  std::priority_queue<std::pair<std::uint64_t, std::uint32_t>, decltype(by_id_), std::greater<>> ready;
+  LeastFirst<std::pair<std::uint64_t, std::uint32_t>> ready;
   const auto release = [&](std::uint32_t node) { ready.emplace(by_id ? trace_.nodes[node].id : node, node); };
   for (std::uint32_t node = 0; node < count; ++node) {
     waits_[node] = dependencies(node).size();

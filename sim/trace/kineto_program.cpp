@@ -6,6 +6,7 @@
 
 #include "scheduler/base/input_error.h"
 #include "sim/trace/kineto_waits.h"
+#include "sim/trace/least_first.h"
 
 namespace echelon::sim {
 namespace {
@@ -92,13 +93,23 @@ class Writer {
         add_host_wait(host_waits_[next_wait_++]);
       } else if (marks) {
         const auto [at, which] = marks_[next_mark_++];
-        const Edge edge = host_at(at);
         RankProgram::Step& step = program_.steps[which / 2];
-        (which % 2 == 0 ? step.begin : step.end) = program_.add(Kind::mark, 0, {&edge, 1});
+        (which % 2 == 0 ? step.begin : step.end) = add_mark(at);
       } else {
         return;
       }
     }
+  }
+
+  /// A step's bound also waits for the device work that had ended by then. Otherwise a host that runs ahead
+  /// of a slower GPU would hide the delay.
+  NodeIndex add_mark(double time) {
+    std::map<std::int64_t, std::size_t> last_on_stream;
+    for (; !unmarked_.empty() && unmarked_.top().first <= time; unmarked_.pop())
+      last_on_stream[work_[unmarked_.top().second].event->lane] = unmarked_.top().second;
+    edges_ = {host_at(time), {latest_mark_}};
+    for (const auto& [stream, work] : last_on_stream) edges_.push_back({nodes_[work]});
+    return latest_mark_ = program_.add(Kind::mark, 0, edges_);
   }
 
   void add_host_wait(const HostWait& wait) {
@@ -126,6 +137,7 @@ class Writer {
       add_edge(host_at(work.launched), std::max(work.launched, host_time_));
     for (const std::uint32_t earlier : work.after) add_edge({nodes_[earlier]}, work_[earlier].event->end);
     edges_[binding].lag += std::max(start - ready, 0.0) * kMicrosecond;
+    unmarked_.emplace(work.event->end, nodes_.size());
     nodes_.push_back(work.is_comm ? add_calls(*work.event) : add_computation(*work.event));
   }
 
@@ -163,6 +175,8 @@ class Writer {
   std::vector<Edge> edges_;
   NodeIndex host_ = RankProgram::kStart;  // Its latest wait, which ended at `host_time_`.
   double host_time_ = 0;
+  NodeIndex latest_mark_ = RankProgram::kStart;
+  LeastFirst<std::pair<double, std::size_t>> unmarked_;  // Work that ended after it, by its end.
   std::size_t next_wait_ = 0;
   std::size_t next_mark_ = 0;
   std::size_t next_comm_ = 0;

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
-#include <queue>
+
+#include "sim/trace/least_first.h"
 
 namespace echelon::sim {
 namespace {
 
 constexpr BitRate kNominalRate{200e9};
 constexpr TaskIndex kNoTask = UINT32_MAX;
-
-template <typename Item>
-using LeastFirst = std::priority_queue<Item, std::vector<Item>, std::greater<>>;
 
 class Rehearsal {
  public:

@@ -1,0 +1,91 @@
+"""Valid inputs for each parser, from which the fuzzer starts."""
+
+from tests.testbed.nccl import ROOT
+from tests.traces import writers
+from tests.traces.writers import COLLECTIVE, COMPUTE, RECEIVE, SEND, node
+
+BETWEEN_RANKS = b"=RANK="
+
+
+def _chakra(rank: int, **recorded: int) -> bytes:
+    return writers.chakra(
+        [
+            node(0, COMPUTE, 5, [], [], **recorded),
+            node(1, COLLECTIVE, 0, [0], [9], comm_type=0, comm_size=64, pg_name="1"),
+            node(2, RECEIVE if rank else SEND, 0, [1], comm_size=8, comm_src=0, comm_dst=1, comm_tag=3),
+            node(3, COMPUTE, 0, [2], [0], num_ops=1000, tensor_size=8, is_cpu_op=1),
+            node(4, COLLECTIVE, 3, [3], comm_type=2, comm_size=8, involved_dim=[True, False]),
+        ]
+    )
+
+
+def _kineto(rank: int) -> bytes:
+    profile = writers.Profile(rank, 2)
+    profile.distribution["pg_config"] = [{"pg_name": "0-1", "ranks": [0, 1]}]
+    profile.step(1, 0, 400)
+    profile.kernel(1, 5, 50)
+    record = profile.call("cudaEventRecord", 4)
+    profile.annotated("all_reduce", 64, 10, 55, 40)
+    profile.described("allgather", 8, 20, 95, 10, [0, 1])
+    profile.annotated(["send 0->1", "recv 1<-0"][rank], 8, 30, 105, 5)
+    wait: writers.Event = {
+        "correlation": profile.call("cudaStreamWaitEvent", 40),
+        "stream": 20,
+        "wait_on_stream": 7,
+    }
+    profile.span(
+        "cuda_sync", "Stream Wait Event", 40, 1, {**wait, "wait_on_cuda_event_record_corr_id": record}
+    )
+    profile.kernel(50, 110, 20)
+    profile.call("cudaDeviceSynchronize", 60, 80)
+    profile.call("cudaStreamSynchronize", 150, 2)
+    return profile.text().encode()
+
+
+def seeds() -> dict[str, list[bytes]]:
+    header = "HYBRID_TRANSFORMER model_parallel_NPU_group: 2 ep: 2 pp: 2 ga: 2"
+    header += " checkpoints: 1 0 checkpoint_initiates: 1 1"
+    rows = ["a -1 5 ALLGATHER 8 5 ALLTOALL_EP 8 5 REDUCESCATTER_DP_EP 8 1"] * 2
+    shared = ["all_reduce tp_group 2 8", "all_gather dp_group 2 8", "all_reduce embedding_group 2 8"]
+    stages = [[*shared, "isend pp_group 1 8 send_next"], [*shared, "irecv pp_group 1 8 recv_prev"]]
+    log = writers.nccl_log([(0, 1), (1 << 20, 50), (1 << 30, 9000)], 2, 2, 1.5)
+    texts = {
+        "aicb": [
+            writers.aicb(header, rows),
+            writers.aicb("MICRO", rows),
+            (ROOT / "examples/traces/pipeline.txt").read_text(),
+        ],
+        "aicb-calls": [writers.aicb_calls(stages, 4), writers.aicb_calls([shared[:2]], 4).split("\n", 1)[1]],
+        "coflow": ["3 2\n1 0 2 0 1 2 2:4.0 0:1\n2 10 1 2 1 1:0.5\n"],
+        "groups": ['{"0": [0, 1], "1.0": []}', """['[{"pg_name": "0", "ranks": [0, 1]}]']"""],
+        "nccl-log": [
+            log,
+            "# Collective test starting: all_reduce_perf\n" + log.replace("\n", "\n[1,0]<stdout>:"),
+            "3: " + log.splitlines()[-2],
+        ],
+        "plan": [(ROOT / "tests/formats/plan-v1.jsonl").read_text()],
+        "scenario": [
+            "topology: {generate: fat-tree, nic: 1Gbps, hosts_per_leaf: 2}\njobs:\n- name: j\n"
+            "  model: {layers: 2, hidden: 64, heads: 2, seq: 8, vocab: 8}\n"
+            "  parallel: {pp: 2, dp: 2}\n  batch: {global: 4, micro: 1}\n",
+            "topology: {topology: [Ring, Switch], npus_count: [2, 2], bandwidth: [1, 2], latency: [0, 5]}\n"
+            "jobs: [{name: j, tasks: [{id: a, compute: 1ms, rank: 0}, "
+            "{id: x, send: 1MB, ranks: [0, 1], after: [a]}]}]",
+        ],
+        "simai": [
+            "4 2 1 1 4 A100\n2 3\n0 2 80Gbps 1us 0\n1 2 80Gbps 1us 0\n0 3 8Gbps 0.5ms 0\n1 3 8Gbps 0.5ms 0\n"
+        ],
+        "slurm": [
+            "SwitchName=t Switches=s[0-1]\nSwitchName=s0 Nodes=r[1-2]n[09-10,012] LinkSpeed=1\n"
+            "SwitchName=s1 Nodes=a,b\n",
+            "BlockName=b1 Nodes=n[1-4]\nBlockSizes=4,8\n",
+        ],
+        "units": ["01.5 GiB", "1100 Gb/s", "22e3us", "34:1", "45%"],
+    }
+    found = {parser: [text.encode() for text in samples] for parser, samples in texts.items()}
+    found["chakra"] = [
+        _chakra(0) + BETWEEN_RANKS + _chakra(1),
+        _chakra(0, tid=3) + BETWEEN_RANKS + _chakra(1, tid=3),
+    ]
+    found["kineto"] = [_kineto(0), _kineto(0) + BETWEEN_RANKS + _kineto(1)]
+    return found

@@ -1,0 +1,111 @@
+// A libFuzzer target for each parser, chosen by FUZZ_PARSER. Refusing an input is fine; nothing else may go
+// wrong.
+
+#include <cstdlib>
+#include <map>
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/formats/foreign_topologies.h"
+#include "scheduler/plan/plan_file.h"
+#include "scheduler/scenario/scenario.h"
+#include "sim/calibrate/nccl_log.h"
+#include "sim/trace/chakra_program.h"
+#include "sim/trace/kineto_program.h"
+#include "sim/trace/readers.h"
+#include "sim/trace/stitch.h"
+#include "sim/trace/trace_files.h"
+
+namespace echelon::sim {
+namespace {
+
+using Text = std::string_view;
+constexpr const char* kFile = "input";
+
+/// The input holds up to two ranks' files, of a job with four.
+template <typename Reader>
+void read_ranks(Text input, Reader read) {
+  constexpr Text kSeparator = "=RANK=";
+  constexpr int kRanks = 4;
+  const std::size_t cut = input.find(kSeparator);
+  Notes notes;
+  std::vector<RankProgram> programs = {read(input.substr(0, cut), 0, notes)};
+  if (cut != Text::npos) programs.push_back(read(input.substr(cut + kSeparator.size()), 1, notes));
+  stitch(programs, input.size() % 2 == 0 ? kRanks : 2, kFile, {}, notes);
+}
+
+RankProgram read_chakra(Text input, int rank, Notes& notes) {
+  return chakra_program(decode_chakra(input, kFile), {kFile, rank, {{"1", {0, 1}}}, {2, 2}}, notes);
+}
+
+RankProgram read_kineto(Text input, int rank, Notes& notes) {
+  return kineto_program(parse_kineto(std::string(input), kFile), rank, kFile, notes);
+}
+
+void read_groups(Text input) {
+  read_group_list(input);
+  read_group_file(input, kFile);
+}
+
+void read_quantity(Text input) {
+  const Text text = input.substr(input.empty() ? 0 : 1);
+  switch (input.empty() ? 0 : input[0] & 7) {
+    case 0:
+      parse_bytes(text);
+      break;
+    case 1:
+      parse_rate(text);
+      break;
+    case 2:
+      parse_time(text);
+      break;
+    case 3:
+      parse_ratio(text);
+      break;
+    default:
+      parse_share(text, 1);
+  }
+}
+
+/// A topology may be named by any path, and the fuzzer must not wander among this machine's files.
+void read_scenario(Text input) {
+  if (input.find_first_of(Text("/\\\0", 3)) == Text::npos)
+    parse_scenario(std::string(input), "/nonexistent/input");
+}
+
+using Target = void (*)(Text);
+
+Target chosen_target() {
+  const std::map<Text, Target> targets = {
+      {"aicb", [](Text input) { read_aicb_workload(input, kFile, {}); }},
+      {"aicb-calls", [](Text input) { read_aicb_calls(input, kFile, {}); }},
+      {"chakra", [](Text input) { read_ranks(input, read_chakra); }},
+      {"coflow", [](Text input) { read_coflow_benchmark(input, kFile, {}); }},
+      {"groups", read_groups},
+      {"kineto", [](Text input) { read_ranks(input, read_kineto); }},
+      {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
+      {"plan", [](Text input) { parse_plan(input, kFile); }},
+      {"scenario", read_scenario},
+      {"simai", [](Text input) { read_simai_topology(input, kFile); }},
+      {"slurm", [](Text input) { read_slurm_topology(input, kFile, {}); }},
+      {"units", read_quantity}};
+  const char* name = secure_getenv("FUZZ_PARSER");
+  return targets.at(name != nullptr ? name : "");
+}
+
+}  // namespace
+}  // namespace echelon::sim
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const auto target = echelon::sim::chosen_target();
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  echelon::sim::kind_of_content(input);
+  echelon::is_simai_topology(input);
+  echelon::is_slurm_topology(input);
+  try {
+    target(input);
+  } catch (const echelon::InputError&) {
+    return 0;
+  }
+  return 0;
+}
