@@ -6,6 +6,7 @@ import multiprocessing
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from bench.options import Options
@@ -47,15 +48,18 @@ def write_kineto(folder: Path, scale: int) -> None:
         (folder / f"rank{rank}.json").write_text(text.replace('"rank": 0', f'"rank": {rank}', 1))
 
 
-def write_chakra(folder: Path, scale: int) -> None:
-    nodes = [
-        writers.node(
-            index, writers.COMPUTE, 50, range(max(index - 2, 0), index), is_cpu_op=0, num_ops=1 << 30
+def write_chakra(folder: Path, scale: int, block: int = 10) -> None:
+    """A chain, with a residual edge around each block. Nodes inside a block can be joined."""
+    nodes = []
+    for index in range(50_000 * scale):
+        after = [
+            other for other in (index - 1, index - 1 - block if index % block == 0 else -1) if other >= 0
+        ]
+        nodes.append(
+            writers.node(index, writers.COMPUTE, 50, after, is_cpu_op=0, num_ops=1 << 30)
+            if (index + 1) % KERNELS_FOR_EACH_COLLECTIVE
+            else writers.node(index, writers.COLLECTIVE, 0, after, comm_type=0, comm_size=1 << 20)
         )
-        if index % KERNELS_FOR_EACH_COLLECTIVE < KERNELS_FOR_EACH_COLLECTIVE - 1
-        else writers.node(index, writers.COLLECTIVE, 0, [index - 1], comm_type=0, comm_size=1 << 20)
-        for index in range(50_000 * scale)
-    ]
     writers.write_chakra(folder, dict.fromkeys(range(RANKS), nodes))
 
 
@@ -104,10 +108,18 @@ def run(options: Options) -> list[Result]:
     with tempfile.TemporaryDirectory() as name:
         progress("writing traces")
         root = Path(name)
-        kineto = [_made(root / f"kineto{scale}", write_kineto, scale) for scale in (1, 10)]
-        chakra = [_made(root / f"chakra{scale}", write_chakra, scale) for scale in (1, 10)]
+        writes: dict[str, Callable[[Path, int], None]] = {
+            "kineto": write_kineto,
+            "chakra": write_chakra,
+            "dense": partial(write_chakra, block=1),
+        }
+        kineto, chakra, dense = (
+            [_made(root / f"{kind}{scale}", write, scale) for scale in (1, 10)]
+            for kind, write in writes.items()
+        )
         results = [_beside_python("Kineto", kineto[1], runs)]
         if REAL_PROFILE.exists():
             results.append(_beside_python("Kineto, real", _made(root / "real", unpack_real_profile, 1), runs))
         results += _growth("Kineto", kineto[0], kineto[1], "bytes", "MB", runs)
-        return results + _growth("Chakra", chakra[0], chakra[1], "records", "Mnode", runs)
+        results += _growth("Chakra", chakra[0], chakra[1], "records", "Mnode", runs)
+        return results + _growth("Chakra, no node joined", dense[0], dense[1], "records", "Mnode", runs)

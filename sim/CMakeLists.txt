@@ -17,10 +17,11 @@ add_library(echelon_trace STATIC
   trace/chakra_file.cpp trace/chakra_order.cpp trace/chakra_program.cpp trace/group_file.cpp
   trace/coflow_benchmark.cpp
   trace/kineto_calls.cpp trace/kineto_file.cpp trace/kineto_program.cpp trace/kineto_waits.cpp
-  trace/clocks.cpp trace/job_size.cpp trace/matching.cpp trace/packed_file.cpp trace/rank_groups.cpp
-  trace/rank_program.cpp trace/running_order.cpp trace/stitch.cpp trace/trace.cpp trace/trace_files.cpp)
+  trace/clocks.cpp trace/job_size.cpp trace/matching.cpp trace/packed_file.cpp trace/rank_files.cpp
+  trace/rank_groups.cpp trace/rank_program.cpp trace/running_order.cpp trace/stitch.cpp trace/trace.cpp
+  trace/trace_files.cpp)
 target_link_libraries(echelon_trace PUBLIC echelon_scheduler
-  PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson ZLIB::ZLIB)
+  PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson Threads::Threads ZLIB::ZLIB)
 target_include_directories(echelon_trace SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 # The report's page is compiled in, so that the command needs no files beside it.

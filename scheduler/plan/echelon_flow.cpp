@@ -57,11 +57,16 @@ class Arranger {
     if (members.size() == 1) return arrangement;
     const Seconds reference = timeline_.start[members[0]];
     replay_receivers(members, reference);
+    std::unordered_map<TaskIndex, Seconds> starts;  // One consumer may wait for all of a coflow.
     for (auto member = members.begin() + 1; member != members.end(); ++member) {
       const std::vector<TaskIndex> consumers = graph_.consumers(*member);
       // With no consumer, the best that a transfer can do is to finish as it starts.
       Seconds needed = consumers.empty() ? timeline_.start[*member] : Seconds::max();
-      for (const TaskIndex consumer : consumers) needed = std::min(needed, could_start(consumer));
+      for (const TaskIndex consumer : consumers) {
+        const auto [start, is_new] = starts.try_emplace(consumer);
+        if (is_new) start->second = could_start(consumer);
+        needed = std::min(needed, start->second);
+      }
       arrangement.push_back(needed - reference);
     }
     return arrangement;

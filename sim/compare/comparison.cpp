@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "sim/in_parallel.h"
 #include "sim/search/ceiling.h"
 #include "sim/search/fixed_rules.h"
-#include "sim/search/in_parallel.h"
 
 namespace echelon::sim {
 namespace {

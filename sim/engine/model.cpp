@@ -124,8 +124,12 @@ JobModel model_of(const Job& job, TrafficBuilder& builder) {
   model.memberships.resize(model.steps.size());
   for (std::uint32_t flow = 0; flow < model.flows.size(); ++flow) {
     const auto& [name, members, arrangement] = model.flows[flow];
-    for (std::size_t i = 0; i < members.size(); ++i)
+    const bool is_a_crowd = members.size() > kMostExactFlows &&
+                            model.timeline.start[members.front()] == model.timeline.start[members.back()];
+    for (std::size_t i = 0; i < members.size(); ++i) {
       model.memberships[members[i]] = {flow, static_cast<std::uint32_t>(members.size()), arrangement[i]};
+      model.steps[members[i]].in_a_crowd = is_a_crowd;
+    }
   }
   return model;
 }

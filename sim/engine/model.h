@@ -6,6 +6,9 @@
 
 namespace echelon::sim {
 
+/// A transfer or a coflow with more flows than this lets them linger; see Network.
+constexpr std::uint32_t kMostExactFlows = 256;
+
 /// What the engine needs of a task, packed close.
 struct Step {
   double amount = 0;              ///< Seconds of computation, stragglers included, or bytes.
@@ -15,8 +18,8 @@ struct Step {
   std::uint32_t receiver = kNone;  ///< A send's other worker.
   std::uint32_t merged = 1;        ///< How many times its latency is paid.
   bool spans_workers = false;      ///< A collective of more than one.
-
   bool idle = false;
+  bool in_a_crowd = false;  ///< One of a large coflow's sends, which all start together.
 
   bool is_transfer() const { return pattern != kNone; }
 };

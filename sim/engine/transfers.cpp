@@ -1,12 +1,6 @@
 #include "sim/engine/transfers.h"
 
 namespace echelon::sim {
-namespace {
-
-/// A transfer with more flows than this lets them linger; see Network.
-constexpr std::uint32_t kMostExactFlows = 256;
-
-}  // namespace
 
 Transfers::Transfers(const Traffic& traffic, const Regime& regime, bool count_bytes)
     : traffic_(traffic),
@@ -45,7 +39,8 @@ void Transfers::start(const Request& request, double now) {
   const Treatment treatment = treatment_of(request, now);
   if (ranker_) ranker_->add(owner, request.job, request.task, pattern, *request.tracker);
   for (const FlowShape& shape : traffic_.flows_of(pattern)) {
-    const FlowId flow = network_.start(shape, request.bytes * shape.share, treatment, owner, lingers, now);
+    const FlowId flow = network_.start(shape, request.bytes * shape.share, treatment, owner,
+                                       lingers || request.step.in_a_crowd, now);
     if (ranker_) ranker_->add_flow(owner, flow);
   }
 }
@@ -57,9 +52,9 @@ std::span<const Transfers::Sent> Transfers::take_sent(double now, double due) {
     running.sent.arrival =
         std::max(running.sent.arrival, now + latency * running.merged + running.time_on_gpus);
     if (--running.flows_left > 0) continue;
-    if (running.lingers) network_.stop_lingering();
     if (ranker_) ranker_->remove(owner);
     free_.push_back(owner);
+    if (running.lingers || free_.size() == running_.size()) network_.stop_lingering();
     sent_.push_back(running.sent);
   }
   return sent_;

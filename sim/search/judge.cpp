@@ -1,6 +1,6 @@
 #include "sim/search/judge.h"
 
-#include "sim/search/in_parallel.h"
+#include "sim/in_parallel.h"
 
 namespace echelon::sim {
 namespace {

@@ -56,6 +56,7 @@ class Converter {
     notes_.count("Host operators typed as communication but with no size, taken as host time",
                  trace_.exchanges.size() - program_.calls.size());
 
+    program_.nodes.reserve(trace_.nodes.size());
     std::vector<NodeIndex> placed(trace_.nodes.size());
     std::vector<std::string_view> labels;
     std::vector<RankProgram::Edge> after;

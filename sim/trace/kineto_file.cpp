@@ -45,8 +45,14 @@ void for_items(Value array, Visitor visit) {
   for (Value item : array.get_array()) visit(item);
 }
 
+/// Text with no escape is used where it stands, which saves copying nearly all of it.
 std::string_view text_of(Value value) {
-  return value.type() == JsonType::string ? value.get_string().value() : "";
+  if (value.type() != JsonType::string) return "";
+  const std::string_view token = value.raw_json_token();
+  if (token.find('\\') != std::string_view::npos) return value.get_string().value();
+  const std::string_view text = token.substr(1, token.rfind('"') - 1);
+  value.get_raw_json_string().value();
+  return text;
 }
 
 /// Some versions print numbers into strings, and a stream as "stream 7".

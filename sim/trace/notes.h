@@ -17,6 +17,13 @@ class Notes {
     total += more;
   }
 
+  void add(const Notes& others) {
+    for (const auto& [text, more] : others.entries_) {
+      std::size_t& total = entry(text);
+      total += more;
+    }
+  }
+
   std::vector<std::string> sentences() const {
     std::vector<std::string> sentences;
     sentences.reserve(entries_.size());

@@ -38,6 +38,8 @@ std::vector<std::uint32_t> count_successors(const RankProgram& program) {
 template <typename Placer>
 void rebuild(RankProgram& program, Placer place) {
   RankProgram rebuilt;
+  rebuilt.nodes.reserve(program.nodes.size());
+  rebuilt.edges.reserve(program.edges.size());
   std::vector<Edge> stands_for(program.nodes.size());
   std::vector<Edge> edges;
   for (NodeIndex index = 0; index < program.nodes.size(); ++index) {
@@ -165,6 +167,8 @@ void RankProgram::compact(double length, std::span<const std::string_view> label
   constexpr std::size_t kLongestName = 60;  // Kernels' names run to kilobytes.
   fold_waits(*this);
   rebuild(*this, RunJoiner(*this, kMostMoved * length));
+  nodes.shrink_to_fit();
+  edges.shrink_to_fit();
   for (Node& node : nodes) {
     if (node.kind != Kind::compute) continue;
     names.emplace_back(labels[node.detail].substr(0, kLongestName));

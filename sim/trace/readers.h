@@ -1,10 +1,15 @@
 #pragma once
 
-// The formats that describe a whole job in one file. Each reader throws InputError.
+// Each reader throws InputError.
 
 #include "sim/trace/trace.h"
+#include "sim/trace/trace_files.h"
 
 namespace echelon::sim {
+
+/// Chakra's and Kineto's, which have a file for each rank. `name` stands for them all.
+Trace read_rank_files(const TraceFiles& found, const std::string& name, const TraceOptions& options,
+                      Notes& notes);
 
 Trace read_aicb_workload(std::string_view text, const std::string& file, const TraceOptions& options);
 

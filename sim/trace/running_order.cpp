@@ -110,20 +110,24 @@ class Rehearsal {
 
 }  // namespace
 
-std::vector<TaskIndex> put_in_running_order(std::vector<Task>& tasks, int ranks, bool one_at_a_time) {
-  std::vector<TaskIndex> places = Rehearsal(tasks, ranks, one_at_a_time).run();
-  for (Task& task : tasks) {
-    for (TaskIndex& dependency : task.after) dependency = places[dependency];
+void put_in_running_order(std::vector<Task>& tasks, std::size_t count, int ranks, bool one_at_a_time) {
+  const std::vector<TaskIndex> turns = Rehearsal(tasks, ranks, one_at_a_time).run();
+  std::vector<TaskIndex> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [&](TaskIndex a, TaskIndex b) { return turns[a] < turns[b]; });
+  std::vector<TaskIndex> places(count);
+  std::vector<Task> sorted;
+  sorted.reserve(count);
+  for (const TaskIndex index : order) {
+    places[index] = sorted.size();
+    sorted.push_back(std::move(tasks[index]));
   }
-  std::vector<TaskIndex> bound_for = places;
-  for (TaskIndex index = 0; index < tasks.size(); ++index) {
-    while (bound_for[index] != index) {
-      const TaskIndex place = bound_for[index];
-      std::swap(tasks[index], tasks[place]);
-      std::swap(bound_for[index], bound_for[place]);
+  std::move(sorted.begin(), sorted.end(), tasks.begin());
+  for (Task& task : tasks) {
+    for (TaskIndex& dependency : task.after) {
+      if (dependency < count) dependency = places[dependency];
     }
   }
-  return places;
 }
 
 }  // namespace echelon::sim

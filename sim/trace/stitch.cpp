@@ -65,7 +65,11 @@ void summarise(std::span<const RankProgram> programs, int ranks, TraceSummary& s
 class Stitcher {
  public:
   Stitcher(const Matching& matching, const std::string& name, Notes& notes)
-      : matching_(matching), name_(name), notes_(notes) {}
+      : matching_(matching), name_(name), notes_(notes) {
+    std::size_t nodes = 0;
+    for (const RankProgram* program : matching.programs) nodes += program->nodes.size();
+    tasks_.reserve(std::min(2 * nodes, JobGraph::kMostTasks));
+  }
 
   /// A meeting's task has its index.
   void add_meetings() {
@@ -148,6 +152,7 @@ class Stitcher {
     const auto edges = node.edge_count > 0 ? program.edges_of(node) : std::span(&kFromTheStart, 1);
     const double own_lead = edges.size() == 1 ? node.lead : 0;
     std::vector<TaskIndex> after;
+    after.reserve(edges.size() + 1);
     for (const auto [from, lag] : edges) {
       if (from == RankProgram::kStart) {
         if (const double time = skew + lag + own_lead; time > 0) after.push_back(add_wait(time, {}));
@@ -204,11 +209,7 @@ Trace stitch(std::span<const RankProgram> programs, int ranks, const std::string
   }
 
   const bool has_streams = programs[0].recorded;
-  const std::vector<TaskIndex> places = put_in_running_order(tasks, ranks, !has_streams);
-  for (Interval& interval : summary.intervals) {
-    interval.after = places[interval.after];
-    interval.until = places[interval.until];
-  }
+  put_in_running_order(tasks, matching.meetings.size(), ranks, !has_streams);
   summary.notes = notes.sentences();
   return {JobGraph(std::move(tasks), ranks, name), std::move(summary)};
 }

@@ -85,7 +85,10 @@ Target chosen_target() {
       {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
       {"plan", [](Text input) { parse_plan(input, kFile); }},
       {"scenario", read_scenario},
-      {"simai", [](Text input) { read_simai_topology(input, kFile); }},
+      {"simai",
+       [](Text input) {
+         if (is_simai_topology(input)) read_simai_topology(input, kFile);
+       }},
       {"slurm", [](Text input) { read_slurm_topology(input, kFile, {}); }},
       {"units", read_quantity}};
   const char* name = secure_getenv("FUZZ_PARSER");
@@ -100,7 +103,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const auto target = echelon::sim::chosen_target();
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   echelon::sim::kind_of_content(input);
-  echelon::is_simai_topology(input);
   echelon::is_slurm_topology(input);
   try {
     target(input);

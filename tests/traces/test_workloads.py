@@ -100,3 +100,13 @@ def test_ordinary_variations_change_nothing(text, tmp_path):
 )
 def test_refusals(text, cause, tmp_path):
     assert cause in refusal("replay", written(tmp_path / "w", text))
+
+
+def test_a_large_coflow_ends_with_its_last_flow(tmp_path):
+    """Each of 20 reducers takes from 20 other ports, so the largest one's link sets the time."""
+    mappers = " ".join(map(str, range(20)))
+    reducers = " ".join(f"{20 + place}:{1 + place}" for place in range(20))
+    run = replay(written(tmp_path / "c", f"40 1\n1 0 20 {mappers} 20 {reducers}"), "--link-rate", "1MiB/s")[
+        "runs"
+    ][0]
+    assert run["end_s"] == run["intervals"][0]["replayed_s"] == pytest.approx(20, rel=0.005)
