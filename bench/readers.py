@@ -104,7 +104,7 @@ def _growth(case: str, small: Path, large: Path, key: str, unit: str, runs: int)
 
 
 def run(options: Options) -> list[Result]:
-    runs = options.runs or 5
+    runs = options.runs or 7
     with tempfile.TemporaryDirectory() as name:
         progress("writing traces")
         root = Path(name)

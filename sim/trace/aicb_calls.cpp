@@ -11,6 +11,8 @@
 namespace echelon::sim {
 namespace {
 
+constexpr double kLargestSize = 1e15;
+
 struct Row {
   CallKind kind;
   std::string group;
@@ -34,11 +36,17 @@ std::vector<std::string> fields_of(const TextLines& lines) {
   for (const std::string_view word : lines.words()) {
     for (const char letter : lowercase(word)) {
       if (letter == '"') quoted = !quoted;
-      if (letter == ',' && !quoted) fields.emplace_back();
-      if (letter != '"' && letter != ',') fields.back() += letter;
+      const bool separates = letter == ',' || letter == ';';
+      if (separates && !quoted) fields.emplace_back();
+      if (letter != '"' && !separates) fields.back() += letter;
     }
   }
   return fields;
+}
+
+bool is_header(const TextLines& lines) {
+  const std::vector<std::string> fields = fields_of(lines);
+  return fields.size() > 1 && std::find(fields.begin(), fields.end(), "comm_type") != fields.end();
 }
 
 /// "[rank0 ~ rank127]", or "[ pp_stage1: [rank16, rank17] ]".
@@ -70,15 +78,20 @@ std::optional<Row> read_row(const TextLines& lines, const std::vector<std::strin
   if (type == "computation" || type == "epoch_end") return std::nullopt;
   const CallKind kind = call_kind_in(type);
   if (kind == CallKind::unknown) lines.fail("unknown comm_type " + quote(type));
-  const auto size =
-      kind == CallKind::barrier ? 0 : parse_integer(field("msg_size").substr(0, field("msg_size").find('.')));
-  if (!size || *size < 0) lines.fail("msg_size must be a number of bytes, not " + quote(field("msg_size")));
-  const auto group_size =
-      std::clamp<std::int64_t>(parse_integer(field("comm_group_size")).value_or(0), 0, kMostRanks);
+  const auto number = [&](const char* column, double most) {
+    const double value = parse_number(field(column)).value_or(-1);
+    if (value < 0 || value > most)
+      lines.fail(
+          fmt::format("{} must be a number from 0 to {:g}, not {}", column, most, quote(field(column))));
+    return value;
+  };
+  const double size = kind == CallKind::barrier ? 0 : number("msg_size", kLargestSize);
+  const bool is_sized = !field("comm_group_size").empty() && field("comm_group_size") != "none";
+  const double group_size = is_sized ? number("comm_group_size", kMostRanks) : 0;
   return Row{kind,
              name_in("comm_group"),
              static_cast<int>(group_size),
-             static_cast<std::uint64_t>(*size),
+             static_cast<std::uint64_t>(size),
              field("additional").ends_with("next") ? 1 : -1,
              lines.where().line};
 }
@@ -93,7 +106,7 @@ std::vector<Section> read_sections(std::string_view text, const std::string& fil
           (!sections.empty() && *next.last_rank - next.first_rank != sections[0].last_rank))
         lines.fail("the stages' ranks must run on from 0, and be as many in each");
       sections.push_back(next);
-    } else if (lowercase(lines.words()[0]).starts_with("comm_type")) {
+    } else if (is_header(lines)) {
       columns = fields_of(lines);
       if (sections.empty()) sections.emplace_back();
     } else if (const auto row = read_row(lines, columns, notes)) {
@@ -168,7 +181,7 @@ RankProgram program_of(const Section& section, int stage_size, int ranks, const 
 bool is_aicb_calls(std::string_view text) {
   TextLines lines(text, "");
   if (lines.next() && lines.words()[0].starts_with('[') && !lines.next()) return false;
-  return !lines.words().empty() && lowercase(lines.words()[0]).starts_with("comm_type,");
+  return !lines.words().empty() && is_header(lines);
 }
 
 Trace read_aicb_calls(std::string_view text, const std::string& file, const TraceOptions& options) {

@@ -263,17 +263,21 @@ class Parser {
 KinetoFile parse_kineto(std::string content, const std::string& file) {
   const auto storage = std::make_shared<Storage>();
   std::string& text = storage->content = std::move(content);
-  // PyTorch copies whatever bytes a name has.
-  if (!simdjson::validate_utf8(text))
-    std::replace_if(
-        text.begin(), text.end(), [](char byte) { return (byte & 0x80) != 0; }, '?');
   text.reserve(text.size() + kFilePadding);
 
   KinetoFile trace{.storage = storage};
   Parser parser(trace);
   simdjson::ondemand::document document;
-  if (const auto error = storage->parser.iterate(text.data(), text.size(), text.capacity()).get(document))
-    fail(error, text, nullptr, file);
+  const auto open = [&] {
+    return storage->parser.iterate(text.data(), text.size(), text.capacity()).get(document);
+  };
+  simdjson::error_code opened = open();
+  if (opened == simdjson::UTF8_ERROR) {
+    // PyTorch copies whatever bytes a name has.
+    for (char& byte : text) byte = (byte & 0x80) != 0 ? '?' : byte;
+    opened = open();
+  }
+  if (opened != simdjson::SUCCESS) fail(opened, text, nullptr, file);
   // The parser trusts a document's last token to close its first.
   if (text[text.find_last_not_of(" \t\r\n")] != '}')
     fail(simdjson::INCOMPLETE_ARRAY_OR_OBJECT, text, nullptr, file);

@@ -90,7 +90,12 @@ def test_ordinary_variations_change_nothing(tmp_path):
     expected = end_of(written(tmp_path / "p", profile.text()))
     random.Random(1).shuffle(profile.events)
     text = profile.text(indent=2)
-    for content in [*variations_of(text)[:2], text.replace("  ", "\t"), gzip.compress(text.encode())]:
+    for content in [
+        *variations_of(text)[:2],
+        text.replace("  ", "\t"),
+        gzip.compress(text.encode()),
+        text.encode().replace(b"gemm", b"g\xff\\n"),
+    ]:
         assert end_of(written(tmp_path / "p", content)) == expected
 
 
