@@ -6,6 +6,7 @@
 
 #include "cli/locations.h"
 #include "scheduler/base/input_error.h"
+#include "sim/trace/trace.h"
 
 namespace echelon::cli {
 namespace {
@@ -54,6 +55,8 @@ void refuse_to_overwrite(const std::string& input, const std::string& output) {
   std::error_code absent;
   if (std::filesystem::equivalent(input, output, absent))
     throw InputError({output}, "is the input itself; give the output another name");
+  if (std::filesystem::is_regular_file(output, absent) && sim::is_trace(output))
+    throw InputError({output}, "is a trace or a part of one; give the output another name");
 }
 
 sim::SearchOptions search_options(const ScenarioFlags& flags) {

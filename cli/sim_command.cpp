@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
@@ -43,7 +44,10 @@ int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFla
   sim::ComparisonOptions wanted{policies_in(options.policies), search_options(options.scenario),
                                 options.trials};
   if (options.enforce == "ideal") wanted.search.classes.reset();
+  std::set<std::string> outputs;
   for (const std::string& output : {options.html, options.perfetto, options.csv}) {
+    if (!output.empty() && !outputs.insert(output).second)
+      throw InputError({output}, "is given for two outputs");
     refuse_to_overwrite(options.scenario.file, output);
     refuse_to_overwrite(options.scenario.topology.value_or(""), output);
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "cli/scenario_input.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
@@ -27,7 +29,27 @@ std::string job_name_for(const fs::path& trace) {
   return name.empty() ? "trace" : name.substr(0, name.find('.', 1));
 }
 
+/// A scenario's topology is read after its jobs, and only then are its faults reported.
+std::vector<int> dimensions_for(const ScenarioFlags& flags) {
+  try {
+    return load_topology(flags.topology.value_or(flags.file), scenario_options(flags.assumed), {{1}})
+        .dimensions;
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+/// A reader that used the flags has said so.
+void note_unused_flags(const AssumedFlags& flags, std::vector<std::string>& notes) {
+  const bool used = std::any_of(notes.begin(), notes.end(), [](const std::string& note) {
+    return note.find("--link-rate") != std::string::npos;
+  });
+  if (!used && (flags.link_rate || flags.oversubscription != AssumedFlags{}.oversubscription))
+    notes.emplace_back("The topology has its own links, so --link-rate and --oversubscription are not used.");
+}
+
 Workload finished(Workload workload, const ScenarioFlags& flags) {
+  note_unused_flags(flags.assumed, workload.scenario.topology.notes);
   apply_hardware_flags(flags, workload.scenario.hardware);
   print_notes(workload.scenario.topology);
   return workload;
@@ -71,7 +93,7 @@ Workload read_workload(const ScenarioFlags& flags) {
   options.topology = flags.topology;
   std::vector<std::string> notes;
   options.read_trace = [&](const fs::path& path, std::optional<int> ranks) {
-    sim::Trace trace = sim::read_trace(path, {.ranks = ranks});
+    sim::Trace trace = sim::read_trace(path, {.ranks = ranks, .dimensions = dimensions_for(flags)});
     for (const std::string& note : trace.summary.notes)
       notes.push_back(printable(job_name_for(path) + ": " + note));
     return trace.graph;

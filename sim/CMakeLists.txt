@@ -17,7 +17,7 @@ add_library(echelon_trace STATIC
   trace/chakra_file.cpp trace/chakra_order.cpp trace/chakra_program.cpp trace/group_file.cpp
   trace/coflow_benchmark.cpp
   trace/kineto_calls.cpp trace/kineto_file.cpp trace/kineto_program.cpp trace/kineto_waits.cpp
-  trace/clocks.cpp trace/job_size.cpp trace/matching.cpp trace/packed_file.cpp trace/rank_files.cpp
+  trace/alignment.cpp trace/clocks.cpp trace/job_size.cpp trace/matching.cpp trace/packed_file.cpp trace/rank_files.cpp
   trace/rank_groups.cpp trace/rank_program.cpp trace/running_order.cpp trace/stitch.cpp trace/trace.cpp
   trace/trace_files.cpp)
 target_link_libraries(echelon_trace PUBLIC echelon_scheduler

@@ -70,6 +70,7 @@ class Fit {
       const double start = slower.values[setting] > 0 ? slower.values[setting] : kUsual.values[setting];
       slower.values[setting] = start * std::exp(Tuning::is_rate(setting) ? -kFurthest : kFurthest);
       if (start == 0 || !differ(times_on(slower.applied_to(topology)), times)) continue;
+      if (setting == Tuning::nvlink_rate && !has_a_lone_host()) continue;
       free_.push_back(setting);
       origin_.values[setting] = start;
     }
@@ -77,6 +78,13 @@ class Fit {
 
   using Times = Calibration::Times;
   const std::vector<std::size_t>& free_settings() const { return free_; }
+
+  /// Across hosts, slow NVLinks and slow NICs look alike.
+  bool has_a_lone_host() const {
+    return std::any_of(placements_.begin(), placements_.end(), [&](const std::vector<GpuIndex>& gpus) {
+      return gpus.size() > 1 && topology_.host_index_of(gpus.front()) == topology_.host_index_of(gpus.back());
+    });
+  }
 
   Times times_on(const Topology& topology) const {
     Times times;
@@ -167,6 +175,8 @@ Calibration calibrate(const Topology& topology, const std::vector<NcclLog>& logs
   for (const std::size_t setting : fit.free_settings()) result.fitted.at(setting) = true;
   result.times_before = fit.times_on(topology);
   result.times_after = fit.times_on(result.topology);
+  if (result.before.values[Tuning::nvlink_rate] > 0 && !fit.has_a_lone_host())
+    result.warnings.emplace_back("No log is from several GPUs of one host, so the NVLinks' rate was kept.");
   const Clos recipe = topology.recipe ? *topology.recipe : Clos{};
   warn_if_faster("NVLinks", Tuning::nvlink_rate, recipe.host.nvlink.value_or(Wire{}).efficiency, result);
   warn_if_faster("NICs", Tuning::nic_rate, recipe.nic.efficiency, result);

@@ -77,7 +77,7 @@ Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonVi
 }  // namespace
 
 std::string comparison_as_json(const Comparison& comparison, const ComparisonView& view) {
-  Json object = {{"verdict", verdict_of(comparison)},
+  Json object = {{"verdict", headline_of(comparison, view)},
                  {"enforce", comparison.classes ? "plugin" : "ideal"},
                  {"classes", comparison.classes ? Json(*comparison.classes) : Json()},
                  {"ceiling", comparison.ceiling}};

@@ -13,6 +13,8 @@ struct ComparisonView {
   const TraceSummary* trace = nullptr;  ///< What the only job was made from.
 };
 
+/// The verdict, which for coflows goes by their completion times.
+std::string headline_of(const Comparison& comparison, const ComparisonView& view);
 /// A sentence on what ran, and how.
 std::string setting_of(const Comparison& comparison);
 /// What a trace holds, and what was inferred or repaired.

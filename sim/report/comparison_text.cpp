@@ -125,7 +125,7 @@ std::string describe_comparison(const Comparison& comparison, const ComparisonVi
   const PolicyRun& last = comparison.runs.back();
   const std::size_t flows_a_job = std::max<std::size_t>(1, 6 / comparison.trial.jobs.size());
   const TraceSummary* trace = view.trace;
-  return verdict_of(comparison) + "\n\n" +
+  return headline_of(comparison, view) + "\n\n" +
          (trace != nullptr ? describe_trace(*trace, last.model->rank_count()) + "\n" : "") +
          setting_of(comparison) + "\n" + policy_table(comparison, view) + "\n" + job_table(comparison) +
          (trace != nullptr ? describe_intervals(*trace, comparison, view.all_rows) : "") +

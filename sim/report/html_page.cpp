@@ -183,6 +183,7 @@ std::string comparison_as_html(const Comparison& comparison, const ComparisonVie
   Catalogue catalogue(*comparison.fair.model, extent.rank_stride);
   Json data = {{"version", 1},
                {"title", title},
+               {"verdict", headline_of(comparison, view)},
                {"setting", setting_of(comparison)},
                {"summary", Json::parse(comparison_as_json(comparison, {}))},
                {"notes", notes_of(comparison, view, extent,

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "scheduler/base/text.h"
+#include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
 #include "sim/report/table.h"
 
@@ -37,20 +38,38 @@ std::string describe_steps(const TraceSummary& trace, const Comparison& comparis
          table.render();
 }
 
+Seconds mean_length(const TraceSummary& trace, const PolicyRun& run) {
+  Seconds total{0};
+  for (const Interval& interval : trace.intervals) total += length_of(interval, run);
+  return total / trace.intervals.size();
+}
+
 std::string describe_coflows(const TraceSummary& trace, const Comparison& comparison) {
   Table table({{"policy", Table::Align::left}, {"mean"}, {"median"}, {"95th percentile"}});
   for (const PolicyRun& run : comparison.runs) {
     std::vector<Seconds> lengths;
-    Seconds total{0};
-    for (const Interval& coflow : trace.intervals) total += lengths.emplace_back(length_of(coflow, run));
+    lengths.reserve(trace.intervals.size());
+    for (const Interval& coflow : trace.intervals) lengths.push_back(length_of(coflow, run));
     std::sort(lengths.begin(), lengths.end());
-    table.add({name_of(run.policy), to_string(total / lengths.size()), to_string(lengths[lengths.size() / 2]),
-               to_string(lengths[lengths.size() * 95 / 100])});
+    table.add({name_of(run.policy), to_string(mean_length(trace, run)),
+               to_string(lengths[lengths.size() / 2]), to_string(lengths[lengths.size() * 95 / 100])});
   }
   return "\nThe coflows' completion times:\n" + table.render();
 }
 
 }  // namespace
+
+std::string headline_of(const Comparison& comparison, const ComparisonView& view) {
+  if (view.trace == nullptr || view.trace->format != TraceFormat::coflow) return verdict_of(comparison);
+  const auto mean = [&](const PolicyRun& run) { return mean_length(*view.trace, run); };
+  const PolicyRun& best =
+      *std::min_element(comparison.runs.begin(), comparison.runs.end(),
+                        [&](const PolicyRun& a, const PolicyRun& b) { return mean(a) < mean(b); });
+  if (mean(best) >= mean(comparison.fair))
+    return "None of these policies completes coflows sooner, on average, than fair sharing.";
+  return fmt::format("Coflows complete in {} on average under {}, and in {} under fair sharing.",
+                     to_string(mean(best)), name_of(best.policy), to_string(mean(comparison.fair)));
+}
 
 Json json_of(const TraceSummary& trace, int ranks) {
   Json operations = Json::object();

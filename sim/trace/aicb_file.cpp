@@ -27,9 +27,9 @@ std::string header_of(const TextLines& lines) {
 
 void read_header(TextLines header, AicbWorkload& workload) {
   const std::vector<std::string> keys = {
-      "model_parallel_NPU_group", "ep", "pp", "vpp", "ga", "all_gpus", "pp_comm", "checkpoints",
-      "checkpoint_initiates"};
-  header.next();
+      "model_parallel_NPU_group", "ep",  "pp", "vpp", "ga", "all_gpus", "pp_comm", "checkpoints",
+      "checkpoint_initiates",     "mode"};
+  if (!header.next()) header.fail("needs a policy word, such as MICRO");
   const auto& words = header.words();
   workload.is_micro = lowercase(words[0]) == "micro";
   for (std::size_t at = 1; at < words.size();) {
@@ -43,6 +43,8 @@ void read_header(TextLines header, AicbWorkload& workload) {
     };
     if (*key == "pp_comm") {
       workload.stage_transfer = {static_cast<std::uint64_t>(header.number(next(), *key, kLargest))};
+    } else if (*key == "mode") {
+      next();  // Training or inference; the rows say what that means.
     } else if (key->starts_with("checkpoint")) {
       std::vector<int>& rows = *key == "checkpoints" ? workload.checkpoints : workload.recomputing;
       for (int left = header.integer(next(), *key, 0, kMostRows); left > 0; --left)
@@ -92,9 +94,7 @@ AicbWorkload parse_aicb(std::string_view text, const std::string& file) {
   TextLines lines(text, file);
   AicbWorkload workload;
   if (!lines.next()) lines.fail("is empty");
-  const std::string header = header_of(lines);
-  if (trim(header).empty()) lines.fail("needs a policy word, such as MICRO");
-  read_header({header, file}, workload);
+  read_header({header_of(lines), file}, workload);
   if (!lines.next() || lines.words().size() != 1)
     lines.fail("the line after the header needs the number of rows");
   const int declared = lines.integer(0, "the number of rows", 1, kMostRows);

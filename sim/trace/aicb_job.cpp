@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "scheduler/base/input_error.h"
 #include "scheduler/job/pipeline_schedule.h"
@@ -135,6 +136,16 @@ class JobWriter {
   std::vector<std::vector<TaskIndex>> waits_;  // By replica: what its next action waits for.
 };
 
+/// Where there are too few replicas for its experts, an expert group takes in the tensor shards too.
+void fold_experts_into_shards(AicbWorkload& workload, Notes& notes) {
+  const bool fits = !workload.gpus || *workload.gpus / workload.stages / workload.tensor >= workload.experts;
+  if (fits || workload.experts % workload.tensor != 0) return;
+  workload.experts /= workload.tensor;
+  notes.say(
+      "Expert groups span tensor shards. Only their exchanges between replicas are replayed, shard by "
+      "shard.");
+}
+
 int ranks_for(const AicbWorkload& workload, const TraceOptions& options, const std::string& file,
               Notes& notes) {
   const double replica = 1.0 * workload.tensor * workload.stages * workload.experts;
@@ -147,7 +158,7 @@ int ranks_for(const AicbWorkload& workload, const TraceOptions& options, const s
 }  // namespace
 
 Trace read_aicb_workload(std::string_view text, const std::string& file, const TraceOptions& options) {
-  const AicbWorkload workload = parse_aicb(text, file);
+  AicbWorkload workload = parse_aicb(text, file);
   TraceSummary summary{TraceFormat::aicb, 1, workload.rows.size(), text.size()};
   for (const AicbRow& row : workload.rows) {
     for (const AicbPhase* phase : {&row.forward, &row.input_gradient, &row.weight_gradient}) {
@@ -158,6 +169,9 @@ Trace read_aicb_workload(std::string_view text, const std::string& file, const T
     throw InputError({file}, "has no communication in it");
 
   Notes notes;
+  if (workload.is_micro && std::exchange(workload.stages, 1) > 1)
+    notes.say("A MICRO workload has no pipeline, so its pp is not used.");
+  fold_experts_into_shards(workload, notes);
   const int ranks = ranks_for(workload, options, file, notes);
   JobWriter writer(workload, ranks);
   AicbPasses passes = AicbPasses::of(workload, file, notes);

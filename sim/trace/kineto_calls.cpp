@@ -128,10 +128,13 @@ std::uint32_t KinetoCalls::group_of(const KinetoComm& comm, const KinetoEvent& k
   const bool described = !comm.group.empty() || comm.ranks.size() > 2;
   std::string name(comm.group.empty() ? comm.ranks : comm.group);
   if (!described && pairwise) name = "pairs";
+  const bool is_a_part = comm.group_size > 0 && comm.group_size != trace_.world_size;
   if (!described && !pairwise) {
     name = fmt::format("stream{}",
                        unnamed_streams_.try_emplace(kernel.lane, unnamed_streams_.size()).first->second);
-    notes_.say("Where a profile names no group, each NCCL stream is taken as a group of every rank.");
+    if (is_a_part) name += fmt::format("of{}", comm.group_size);
+    if (!is_a_part)
+      notes_.say("Where a profile names no group, each NCCL stream is taken as a group of every rank.");
   }
   const auto [entry, is_new] = groups_.try_emplace(name, program_.groups.size());
   if (is_new) {
@@ -139,7 +142,9 @@ std::uint32_t KinetoCalls::group_of(const KinetoComm& comm, const KinetoEvent& k
     Group group{name, !described                          ? std::vector<int>{}
                       : configured != trace_.groups.end() ? configured->second
                                                           : ranks_in(comm)};
-    group.unlisted = described && group.ranks.empty() && comm.group_size != trace_.world_size;
+    group.unlisted =
+        group.ranks.empty() && (described ? comm.group_size != trace_.world_size : is_a_part && !pairwise);
+    group.size = comm.group_size;
     program_.groups.push_back(std::move(group));
   }
   return entry->second;

@@ -117,6 +117,7 @@ class Parser {
     std::optional<std::int64_t> stream;
     std::int64_t awaited = -1;
     std::int64_t record = -1;
+    std::optional<double> input_bytes;
     std::optional<KinetoComm> described;
 
     bool is_about_comm() const {
@@ -204,14 +205,17 @@ class Parser {
       if (key == "Input type")
         for_items(value, [&](Value type) { sizes_.push_back(element_size(text_of(type))); });
     });
-    // An operator's inputs include its output, and an annotation's do not.
-    for (std::size_t i = 0; i < std::min(shapes_.size(), sizes_.size()) && event.name.starts_with("nccl:");
-         ++i) {
-      if (sizes_[i]) comm().input_bytes = comm().input_bytes.value_or(0) + shapes_[i] * *sizes_[i];
+    for (std::size_t i = 0; i < std::min(shapes_.size(), sizes_.size()); ++i) {
+      if (sizes_[i]) event.input_bytes = event.input_bytes.value_or(0) + shapes_[i] * *sizes_[i];
     }
   }
 
   void keep(Event& event) {
+    // An operator's inputs include its output, and an annotation's do not.
+    if (event.input_bytes && event.name.starts_with("nccl:")) {
+      if (!event.described) event.described.emplace();
+      event.described->input_bytes = event.input_bytes;
+    }
     if (event.described) {
       event.comm = trace_.comms.size();
       trace_.comms.push_back(*event.described);
@@ -258,13 +262,8 @@ class Parser {
                        : fmt::format("is not a valid profile. {}", simdjson::error_message(error)));
 }
 
-}  // namespace
-
-KinetoFile parse_kineto(std::string content, const std::string& file) {
-  const auto storage = std::make_shared<Storage>();
-  std::string& text = storage->content = std::move(content);
-  text.reserve(text.size() + kFilePadding);
-
+KinetoFile parse(const std::shared_ptr<Storage>& storage, const std::string& file) {
+  std::string& text = storage->content;
   KinetoFile trace{.storage = storage};
   Parser parser(trace);
   simdjson::ondemand::document document;
@@ -290,6 +289,31 @@ KinetoFile parse_kineto(std::string content, const std::string& file) {
   }
   if (!parser.has_events())
     throw InputError({file}, "has no 'traceEvents', so it is no PyTorch profiler trace");
+  return trace;
+}
+
+/// Some versions write this key with no value. Returns whether it was there.
+bool blank_empty_descriptions(std::string& text) {
+  constexpr std::string_view kDefect = "\"Process Group Description\": ,";
+  const std::size_t first = text.find(kDefect);
+  for (std::size_t at = first; at != std::string::npos; at = text.find(kDefect, at))
+    text.replace(at, kDefect.size(), kDefect.size(), ' ');
+  return first != std::string::npos;
+}
+
+}  // namespace
+
+KinetoFile parse_kineto(std::string content, const std::string& file) {
+  const auto storage = std::make_shared<Storage>();
+  storage->content = std::move(content);
+  storage->content.reserve(storage->content.size() + kFilePadding);
+  try {
+    return parse(storage, file);
+  } catch (const InputError&) {
+    if (!blank_empty_descriptions(storage->content)) throw;
+  }
+  KinetoFile trace = parse(storage, file);
+  trace.repaired = true;
   return trace;
 }
 

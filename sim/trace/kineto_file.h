@@ -53,6 +53,7 @@ struct KinetoFile {
   std::string_view gpu;
   double base_time = 0;  ///< Seconds.
   std::size_t event_count = 0;
+  bool repaired = false;
 
   std::vector<KinetoEvent> device_work;
   std::vector<KinetoEvent> host_calls;  ///< To CUDA.

@@ -8,6 +8,7 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 #include "scheduler/job/job_graph.h"
+#include "sim/trace/alignment.h"
 #include "sim/trace/rank_groups.h"
 
 namespace echelon::sim {
@@ -36,7 +37,10 @@ class Matcher {
       }
     }
     for (int rank = 0; rank < ranks; ++rank) enqueue(rank);
-    for (const auto& [key, communicator] : communicators_) match_collectives(key.first, communicator);
+    for (auto& [key, communicator] : communicators_) {
+      align(communicator.queues);
+      match_collectives(key.first, communicator);
+    }
     for (const auto& [key, queues] : pairs_) match_sends(std::get<0>(key), std::get<1>(key), queues);
   }
 
@@ -44,7 +48,7 @@ class Matcher {
   const std::optional<InputError>& stray_collective() const { return stray_collective_; }
   const std::optional<InputError>& stray_send() const { return stray_send_; }
   bool has_sends() const { return !pairs_.empty(); }
-  std::size_t uneven() const { return uneven_; }
+  const Notes& notes() const { return notes_; }
   Matching take() { return std::move(matching_); }
 
  private:
@@ -124,17 +128,30 @@ class Matcher {
       total += size;
       ++sized;
     }
-    if (meeting.kind == CallKind::alltoall && meeting.size && total / sized != *meeting.size) {
-      meeting.size = total / sized;
-      ++uneven_;
+    const bool is_alltoall = meeting.kind == CallKind::alltoall;
+    if (is_alltoall) notes_.say("An all-to-all is split evenly among its ranks.");
+    if (meeting.size && total != sized * *meeting.size) {
+      if (is_alltoall) meeting.size = total / sized;
+      notes_.count(is_alltoall ? "All-to-alls whose ranks differ in size, replayed at their mean"
+                               : "Operations whose ranks differ in size, replayed at the largest");
     }
     matching_.meetings.push_back(meeting);
   }
 
-  bool agree(Part one, Part other) const {
-    const Call& a = call_of(one);
-    const Call& b = call_of(other);
-    return a.kind == b.kind && (a.kind != CallKind::allreduce || !a.size || !b.size || a.size == b.size);
+  void align(Queues& queues) {
+    std::vector<RecordedCalls> ranks;
+    for (const std::vector<Part>& queue : queues) {
+      if (queue.empty()) return;
+      const RankProgram& program = *matching_.programs[queue[0].rank];
+      if (!program.origin || program.rank != queue[0].rank) return;
+      ranks.push_back({{}, *program.origin});
+      for (const Part part : queue) ranks.back().calls.push_back(&call_of(part));
+    }
+    const std::vector<std::size_t> early = calls_before_the_others(ranks);
+    for (std::size_t member = 0; member < queues.size(); ++member) {
+      queues[member].erase(queues[member].begin(), queues[member].begin() + early[member]);
+      notes_.count("Collectives from before another rank's profile began", early[member]);
+    }
   }
 
   std::string describe(const std::vector<Part>& queue, std::size_t at) const {
@@ -150,7 +167,7 @@ class Matcher {
     matching_.channels.push_back({name.empty() ? "all" : name, ranks});
     for (std::size_t at = 0;; ++at) {
       const auto odd = std::find_if(queues.begin(), queues.end(), [&, &first = queues[0]](const auto& queue) {
-        return at < queue.size() && at < first.size() ? !agree(first[at], queue[at])
+        return at < queue.size() && at < first.size() ? !agree(call_of(first[at]), call_of(queue[at]))
                                                       : queue.size() != first.size();
       });
       if (odd == queues.end() && at == queues[0].size()) return;
@@ -164,7 +181,7 @@ class Matcher {
           SourceLine{matching_.programs[rank]->file},
           fmt::format(
               "collective {} of group {} is {} on rank {} but {} on rank {}; check that the files are "
-              "of one run, and that the group file is theirs",
+              "of one run, and that any group file is theirs",
               at + 1, quote(matching_.channels[channel].name), describe(*odd, at), rank,
               describe(queues[0], at), ranks[0]));
       return;
@@ -197,7 +214,7 @@ class Matcher {
   std::map<std::tuple<int, int, std::int64_t>, Queues> pairs_;
   std::optional<InputError> stray_collective_;
   std::optional<InputError> stray_send_;
-  std::size_t uneven_ = 0;
+  Notes notes_;
 };
 
 }  // namespace
@@ -224,7 +241,7 @@ Matching match_calls(std::span<const RankProgram> programs, int ranks, Notes& no
             : fmt::format("Each of the {} that were not recorded repeats the nearest recorded one below it.",
                           counted(ranks - programs.size(), "rank")));
   }
-  notes.count("All-to-alls whose ranks differ in size, replayed at their mean", matcher.uneven());
+  notes.add(matcher.notes());
   return matcher.take();
 }
 

@@ -44,6 +44,8 @@ void read_kineto(const TraceFiles::File& found, int place, RankFile& file) {
   const KinetoFile trace = parse_kineto(std::move(content), found.path);
   file.records = trace.event_count;
   file.gpu = trace.gpu;
+  if (trace.repaired)
+    file.notes.count("Files that leave a group's description empty, which is not JSON, repaired");
   // Names also hold process ids and times.
   const bool name_tells =
       found.rank && lowercase(found.path.filename().string()).find("rank") != std::string::npos;
@@ -67,7 +69,7 @@ class RankFiles {
     summary_.format = found.kind == FileKind::chakra ? TraceFormat::chakra : TraceFormat::kineto;
     const GroupTable groups =
         found.groups ? read_group_file(read_packed_file(*found.groups), *found.groups) : GroupTable{};
-    size_.least = found.highest_sibling + 1;
+    if (found.highest_sibling > 0) include({found.highest_sibling});
     for (const auto& [name, ranks] : groups) include(ranks);
     std::vector<RankFile> files(found.files.size());
     // Files are begun in order, so the first one at fault is always read.
@@ -99,13 +101,27 @@ class RankFiles {
                     [](const RankProgram& a, const RankProgram& b) { return a.rank == b.rank; });
     notes_.count("Later files of a rank that already has one, passed over", programs_.end() - repeats);
     programs_.erase(repeats, programs_.end());
-    size_.may_be_whole = size_.least > 1;
+    size_.may_be_whole = size_.least > 1 && (listed_ || std::ssize(programs_) == size_.least);
+    if (!size_.may_be_whole && !size_.stated && !options.ranks) assume_stages();
     const int ranks = size_.choose(options, name_, notes_);
     return stitch(programs_, ranks, name_, std::move(summary_), notes_);
   }
 
  private:
+  /// Ranks 0, N, 2N and so on are taken to be the first of equal pipeline stages.
+  void assume_stages() {
+    const int stride = programs_.size() > 1 ? programs_[1].rank : 0;
+    const auto count = static_cast<int>(programs_.size());
+    for (int stage = 0; stage < count; ++stage) {
+      if (stride == 0 || programs_[stage].rank != std::int64_t{stage} * stride) return;
+    }
+    size_.stated = count * stride;
+    notes_.say(fmt::format("The files are {} ranks apart, so {} ranks are assumed (--ranks).", stride,
+                           *size_.stated));
+  }
+
   void include(const std::vector<int>& ranks) {
+    listed_ = listed_ || !ranks.empty();
     for (const int rank : ranks) size_.least = std::max(size_.least, rank + 1);
   }
 
@@ -126,7 +142,7 @@ class RankFiles {
                       counted(*file.world_size, "rank"), quote(programs_[0].file), *size_.stated));
     }
     if (file.world_size) size_.stated = file.world_size;
-    include({file.program.rank});
+    size_.least = std::max(size_.least, file.program.rank + 1);
     for (const Group& group : file.program.groups) include(group.ranks);
     programs_.push_back(std::move(file.program));
   }
@@ -135,6 +151,7 @@ class RankFiles {
   Notes& notes_;
   TraceSummary summary_;
   JobSize size_;
+  bool listed_ = false;  // A group, or other files, name ranks.
   std::vector<RankProgram> programs_;
   std::string silence_;
 };

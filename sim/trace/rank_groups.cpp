@@ -33,7 +33,7 @@ std::uint32_t RankGroups::number_of(std::vector<int> ranks) {
 }
 
 std::uint32_t RankGroups::members_for(int rank, const RankProgram& program, const Group& group) {
-  if (group.ranks.empty()) return group.unlisted && !users_.empty() ? users_.at(group.name) : 0;
+  if (group.ranks.empty()) return group.unlisted ? unlisted(rank, program, group) : 0;
   const auto [own, is_new] = recorded_.try_emplace(&group);
   if (is_new) own->second = number_of(group.ranks);
   const std::vector<int>& members = (*this)[own->second];
@@ -51,6 +51,20 @@ std::uint32_t RankGroups::members_for(int rank, const RankProgram& program, cons
   return std::binary_search(members.begin(), members.end(), rank)
              ? own->second
              : shifted(rank, program, group, own->second);
+}
+
+std::uint32_t RankGroups::unlisted(int rank, const RankProgram& program, const Group& group) {
+  const std::uint32_t users = users_.empty() ? 0 : users_.at(group.name);
+  if (group.size <= 0 || group.size == std::ssize((*this)[users])) return users;
+  if (ranks_ % group.size != 0) {
+    throw InputError({program.file}, fmt::format("group {} has {}, which does not divide the job's {}",
+                                                 quote(group.name), counted(group.size, "rank"), ranks_));
+  }
+  const auto [block, is_new] = blocks_.try_emplace({group.size, rank / group.size});
+  if (!is_new) return block->second;
+  std::vector<int> neighbours(group.size);
+  std::iota(neighbours.begin(), neighbours.end(), rank - rank % group.size);
+  return block->second = number_of(std::move(neighbours));
 }
 
 /// Frameworks lay groups out as the lines of a grid of ranks, so one line gives the others. Any other group,

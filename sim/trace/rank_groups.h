@@ -20,13 +20,15 @@ class RankGroups {
 
  private:
   std::uint32_t number_of(std::vector<int> ranks);
+  std::uint32_t unlisted(int rank, const RankProgram& program, const Group& group);
   std::uint32_t shifted(int rank, const RankProgram& program, const Group& group, std::uint32_t own);
 
   int ranks_;
   std::map<std::vector<int>, std::uint32_t> numbers_;
-  std::vector<const std::vector<int>*> sets_;       // The first has every rank.
-  std::map<std::string, std::uint32_t> users_;      // Of unlisted groups, if every rank was recorded.
-  std::map<const Group*, std::uint32_t> recorded_;  // For the rank that recorded the group.
+  std::vector<const std::vector<int>*> sets_;            // The first has every rank.
+  std::map<std::string, std::uint32_t> users_;           // Of unlisted groups, if every rank was recorded.
+  std::map<const Group*, std::uint32_t> recorded_;       // For the rank that recorded the group.
+  std::map<std::pair<int, int>, std::uint32_t> blocks_;  // Of neighbours, by size and place.
   std::map<std::pair<std::uint32_t, int>, bool> on_a_grid_;        // By members and recorded rank.
   std::map<std::pair<std::uint32_t, int>, std::uint32_t> shifts_;  // By members and distance.
 };

@@ -34,6 +34,7 @@ struct Group {
   std::string name;        ///< Empty if the trace gives none.
   std::vector<int> ranks;  ///< Empty: every rank, or if `unlisted`, those whose traces use the name.
   bool unlisted = false;
+  int size = 0;  ///< Of an unlisted group, where the trace says.
 };
 
 /// One rank's part in a communication. Times are in seconds.

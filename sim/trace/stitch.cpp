@@ -49,11 +49,11 @@ void summarise(std::span<const RankProgram> programs, int ranks, TraceSummary& s
   summary.recorded_ranks = static_cast<int>(programs.size());
   for (const RankProgram& program : programs) {
     for (const Call& call : program.calls) summary.operations[name_of(call.kind)].add(call.size.value_or(0));
-    if (std::any_of(program.groups.begin(), program.groups.end(),
-                    [](const Group& group) { return group.unlisted; })) {
-      notes.say(summary.recorded_ranks == ranks
-                    ? "A group that nothing lists is taken to be the ranks that use it."
-                    : "A group that nothing lists is taken to be every rank.");
+    for (const Group& group : program.groups) {
+      if (!group.unlisted) continue;
+      notes.say(fmt::format("A group that nothing lists is taken to be {}{}.",
+                            summary.recorded_ranks == ranks ? "the ranks that use it" : "every rank",
+                            group.size > 0 ? ", or neighbours if its size says otherwise" : ""));
     }
     if (!program.recorded) continue;
     notes.say("The network model replaces the calls' recorded times, which include waiting for peers.");

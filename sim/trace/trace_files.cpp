@@ -101,6 +101,11 @@ TraceFiles from_file(const fs::path& file, Notes& notes) {
     found.highest_sibling = std::max(found.highest_sibling, *parts.rank);
     ++siblings;
   }
+  // Digits that end a word, as in "resnet50.et", are a rank only among files that are named alike.
+  const bool stands_apart = file.filename().string().substr(name.prefix.size()).starts_with('.') ||
+                            name.prefix.empty() || name.prefix.ends_with('_') || name.prefix.ends_with('-') ||
+                            lowercase(name.prefix).ends_with("rank");
+  if (siblings == 0 && !stands_apart) found.files[0].rank.reset();
   notes.count("Other ranks' files beside this one, which are read only if you give their folder", siblings);
   return found;
 }
@@ -154,6 +159,7 @@ FileKind kind_of_content(std::string_view head) {
   const auto has = [&](std::string_view key) { return text.find(key) != std::string_view::npos; };
   if (text.starts_with('[')) return has("\"ph\"") ? FileKind::event_list : FileKind::other;
   if (!text.starts_with('{')) return FileKind::other;
+  if (has("\"echelon-timeline\"")) return FileKind::other;
   if (has("\"traceEvents\"") || has("\"deviceProperties\"") || has("\"schemaVersion\""))
     return FileKind::kineto;
   if (has("\"schema\"") && has("\"nodes\"")) return FileKind::host_trace;

@@ -144,3 +144,10 @@ def test_public_logs(data):
     assert {log["collective"]: len(log["rows"]) for log in host} == sizes
     [aws] = calibrate(data / "nccl_tests/aws_p5_h100", "dgx-h100")["logs"]
     assert (aws["collective"], aws["ranks"], len(aws["rows"])) == ("allreduce", 16, 6)
+
+
+def test_a_log_across_hosts_does_not_blame_nvlink(tmp_path):
+    log = written(tmp_path / "log", nccl_log([(size, 50 + size / 6e4) for size in SIZES], 2, 8, 1.875))
+    report = calibrate(log, "dgx-a100")
+    assert not report["settings"]["nvlink_bytes_per_s"]["fitted"] and "rate was kept" in report["warnings"][0]
+    assert report["error"] < 0.02

@@ -78,6 +78,8 @@ def test_dimensions_choose_a_group_in_astra_sims_network(tmp_path):
         "topology: [Switch, Switch]\nnpus_count: [2, 4]\nbandwidth: [9, 1]\nlatency: [0, 0]",
     )
     assert end_of(trace, "--topology", network) == pytest.approx(1.5)
+    scenario = written(tmp_path / "s.yaml", "topology: n.yml\njobs: [{name: j, trace: t}]")
+    assert json.loads(echelon("sim", scenario, "--json").stdout)["runs"][0]["end_s"] == pytest.approx(1.5)
     assert "needs an ASTRA-sim network" in refusal("replay", trace)
 
 
@@ -179,3 +181,26 @@ def test_traces_share_a_fabric_and_can_be_planned(tmp_path):
     ] == pytest.approx(2)
     echelon("plan", trace, "-o", tmp_path / "p")
     assert '"allreduce.all.0"' in (tmp_path / "p").read_text()
+
+
+@pytest.mark.parametrize(
+    ("names", "ranks"),
+    [(["resnet50.et"], 16), (["t.0.et", "t.4.et"], 8), (["t.0.et", "t.1.et", "t.5.et"], 16)],
+)
+def test_a_size_that_is_guessed_is_reported(names, ranks, tmp_path):
+    files = [written(tmp_path / name, chakra([collective(0)])) for name in names]
+    trace = files[0] if len(files) == 1 else tmp_path
+    assert summary_of(trace)["ranks"] == ranks and "assumed (--ranks)" in notes_on(trace)
+
+
+def test_an_export_neither_replaces_nor_joins_the_trace(tmp_path):
+    trace = write_chakra(tmp_path, dict.fromkeys(range(2), [collective(0)]))
+    groups = written(trace / "comm_group.json", '{"1": [0, 1]}')
+    assert "a part of one" in refusal("replay", trace, "--perfetto", groups)
+    assert "two outputs" in refusal("replay", trace, "--csv", trace / "x", "--html", trace / "x")
+    assert end_of(trace, "--perfetto", trace / "t.json") == end_of(trace, "--perfetto", trace / "t.json")
+
+
+def test_flags_that_a_topology_overrules_are_reported(tmp_path):
+    trace = write_chakra(tmp_path, dict.fromkeys(range(2), [collective(0)]))
+    assert "are not used" in replay(trace, "--topology", "two-racks", "--link-rate", "1G")["notes"][0]

@@ -1,4 +1,5 @@
 import gzip
+import json
 import random
 
 import pytest
@@ -121,3 +122,28 @@ def test_refusals(tmp_path):
 def test_a_file_that_unpacks_without_end_is_refused(tmp_path):
     bomb = gzip.compress(b'{"traceEvents": [') + gzip.compress(b" " * 10**7) * 300
     assert "more than 200 times its size" in refusal("replay", written(tmp_path / "p.json.gz", bomb))
+
+
+def test_sorted_keys_and_an_empty_description_change_nothing(tmp_path):
+    text = training_step(0).text()
+    expected = end_of(written(tmp_path / "p", text))
+    assert end_of(written(tmp_path / "p", json.dumps(json.loads(text), sort_keys=True))) == expected
+    broken = written(tmp_path / "p", text.replace('"device"', '"Process Group Description": , "device"'))
+    assert end_of(broken) == expected and "repaired" in notes_on(broken)
+
+
+def test_profiles_that_begin_apart_are_aligned(tmp_path):
+    profiles = [Profile(rank, 2) for rank in range(2)]
+    for rank, profile in enumerate(profiles):
+        for start in range(5000 * rank, 5000 * (rank + 6), 5000):
+            profile.annotated("all_reduce", FLOATS, start, start, 1000)
+    trace = saved(tmp_path, *profiles)
+    assert "before another rank's profile began: 1" in notes_on(trace) and "clocks" not in notes_on(trace)
+    assert end_of(trace) == pytest.approx(31e-3, abs=1e-6)
+
+
+def test_a_group_with_only_a_size_is_of_neighbours(tmp_path):
+    profile = Profile(0, 16)
+    metadata = {"Collective name": "allreduce", "In msg nelems": FLOATS, "dtype": "Float", "Group size": 2}
+    profile.kernel(0, 0, 10, "ncclDevKernel_Generic", 20, metadata)
+    assert end_of(saved(tmp_path, profile)) == pytest.approx(1e-3)

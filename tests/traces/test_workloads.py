@@ -110,3 +110,17 @@ def test_a_large_coflow_ends_with_its_last_flow(tmp_path):
         "runs"
     ][0]
     assert run["end_s"] == run["intervals"][0]["replayed_s"] == pytest.approx(20, rel=0.005)
+
+
+def test_experts_may_span_tensor_shards(tmp_path):
+    row = "moe -1 0 ALLTOALL_EP 1000000000 0 NONE 0 0 NONE 0 0"
+    file = written(tmp_path / "w", aicb(f"{HYBRID} 2 ep: 8 pp: 1 all_gpus: 8 mode: 1", [row]))
+    assert end_of(file) == pytest.approx(6 / 8)
+
+
+def test_the_verdict_on_coflows_goes_by_their_completion(tmp_path):
+    file = written(tmp_path / "c", "3 2\n1 0 1 0 1 2:9\n2 0 1 1 1 2:1\n")
+    flags = ["--policy", "fair,coflow", "--enforce", "ideal", "--link-rate", "1MiB/s"]
+    assert echelon("replay", file, *flags).stdout.startswith(
+        "Coflows complete in 5.5 s on average under coflow, and in 6 s"
+    )

@@ -68,7 +68,7 @@ function showExposures() {
 }
 
 document.title = `Echelon: ${data.title}`;
-byId("verdict").textContent = data.summary.verdict;
+byId("verdict").textContent = data.verdict;
 byId("setting").textContent = `${data.title}: ${data.setting}`;
 for (const note of data.notes) add(byId("notes"), "li", note);
 byId("about").hidden = data.notes.length === 0;
