@@ -3,18 +3,20 @@ import dataclasses
 import json
 import sys
 
-from bench import accuracy, engine, overtake, pipeline, policies, readers
+from bench import accuracy, engine, learned, learner, overtake, pipeline, policies, readers, tagging
 from bench.options import Options
 from bench.results import table
 from tests.testbed import nccl
 
-UNDER_NCCL = {"overtake": overtake.run, "pipeline": pipeline.run}
+UNDER_NCCL = {"overtake": overtake.run, "pipeline": pipeline.run, "learned": learned.run}
 BENCHMARKS = {
     **UNDER_NCCL,
     "policies": policies.run,
     "engine": engine.run,
     "accuracy": accuracy.run,
     "readers": readers.run,
+    "learner": learner.run,
+    "tagging": tagging.run,
 }
 
 

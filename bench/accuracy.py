@@ -62,7 +62,9 @@ def _cluster(logs: Path, name: str, sheet: Path) -> list[Result]:
     folds = [_fitted(logs, sheet, fold) for fold in (0, 1)]
     results = []
     allreduce: list[Errors] = []
-    for log in sorted(_echelon("calibrate", logs, "--topology", sheet)["logs"], key=lambda log: log["ranks"]):
+    for log in sorted(
+        _echelon("calibrate", logs, "--topology", sheet)["logs"], key=lambda log: int(log["ranks"])
+    ):
         if log["collective"] not in SWEPT or log["ranks"] == 1:
             continue
         errors = [

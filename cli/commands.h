@@ -97,6 +97,12 @@ struct BenchOptions {
   std::string json_file;
 };
 
+struct TopOptions {
+  std::optional<std::string> folder;
+  bool once = false;
+  bool json = false;
+};
+
 struct DemoOptions {
   std::string scenario;
   int iterations = 3;
@@ -111,6 +117,7 @@ int run_replay(const SimOptions& options);
 int run_topo(const TopoOptions& options);
 int run_calibrate(const CalibrateOptions& options);
 int run_bench(const BenchOptions& options);
+int run_top(const TopOptions& options);
 int run_demo(const DemoOptions& options);
 
 }  // namespace echelon::cli

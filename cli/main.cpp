@@ -66,7 +66,7 @@ CLI::App* add_replay(CLI::App& app, SimOptions& options) {
       app.add_subcommand("replay", "Predict what ordering would gain in a recorded or generated trace");
   replay
       ->add_option("TRACE", options.scenario.file,
-                   "A file or a folder: Chakra, PyTorch profiler, AICB or coflow benchmark")
+                   "A file or a folder: a recording, Chakra, PyTorch profiler, AICB or coflow benchmark")
       ->required();
   add_comparison_flags(*replay, options);
   replay->add_flag("--summary", options.only_summary, "Only read the trace, and say what it holds")
@@ -179,6 +179,14 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   return bench;
 }
 
+CLI::App* add_top(CLI::App& app, TopOptions& options) {
+  CLI::App* top = app.add_subcommand("top", "Watch the communicators of this host's jobs");
+  top->add_option("FOLDER", options.folder, "The jobs' ECHELON_METRICS, if they set it");
+  top->add_flag("--once", options.once, "Print the table once, as when the output is not a terminal");
+  top->add_flag("--json", options.json, "Print one JSON object instead");
+  return top;
+}
+
 CLI::App* add_demo(CLI::App& app, DemoOptions& options) {
   CLI::App* demo =
       app.add_subcommand("demo", "Play a job over paced loopback links, with the ordering off and on");
@@ -204,6 +212,7 @@ int run(int count, char** arguments) {
   PlanOptions plan;
   CalibrateOptions calibrate;
   BenchOptions bench;
+  TopOptions top;
   DemoOptions demo;
   const CLI::App* sim_command = add_sim(app, sim);
   const CLI::App* replay_command = add_replay(app, replay);
@@ -211,6 +220,7 @@ int run(int count, char** arguments) {
   const CLI::App* plan_command = add_plan(app, plan);
   const CLI::App* calibrate_command = add_calibrate(app, calibrate);
   const CLI::App* bench_command = add_bench(app, bench);
+  const CLI::App* top_command = add_top(app, top);
   const CLI::App* demo_command = add_demo(app, demo);
   try {
     app.parse(count, arguments);
@@ -223,6 +233,7 @@ int run(int count, char** arguments) {
   if (plan_command->parsed()) return run_plan(plan);
   if (calibrate_command->parsed()) return run_calibrate(calibrate);
   if (bench_command->parsed()) return run_bench(bench);
+  if (top_command->parsed()) return run_top(top);
   if (demo_command->parsed()) return run_demo(demo);
   std::fputs(app.help().c_str(), stderr);
   return kErrorStatus;

@@ -18,8 +18,10 @@ namespace {
 std::vector<Policy> policies_in(const std::vector<std::string>& lists) {
   std::vector<Policy> policies;
   for (const std::string& name : split(join(lists), ',')) {
-    for (const std::string& one : lowercase(name) == "all" ? policy_names() : std::vector{name}) {
+    const bool is_all = lowercase(name) == "all";
+    for (const std::string& one : is_all ? policy_names() : std::vector{name}) {
       const Policy policy = parse_policy(one);
+      if (is_all && policy == Policy::learned) continue;  // It plays hundreds of iterations first.
       if (std::find(policies.begin(), policies.end(), policy) == policies.end()) policies.push_back(policy);
     }
   }

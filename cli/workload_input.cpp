@@ -76,9 +76,10 @@ Workload read_replay(const ScenarioFlags& flags) {
   ScenarioOptions options = scenario_options(flags.assumed);
   options.topology = flags.topology;
   const bool is_coflows = summary.format == sim::TraceFormat::coflow;
-  const bool chooses = !flags.topology && !flags.assumed.link_rate && !is_coflows;
+  const bool chooses = !flags.topology && !flags.assumed.link_rate && !is_coflows && !summary.link_rate;
   if (chooses) options.topology = cluster_for(summary.gpu);
   if (is_coflows && !flags.assumed.link_rate) options.assumed_link_rate = kCoflowPortRate;
+  if (summary.link_rate && !flags.assumed.link_rate) options.assumed_link_rate = *summary.link_rate;
   Scenario scenario = scenario_of(job_name_for(flags.file), std::move(graph), options);
   if (chooses)
     scenario.topology.notes.push_back(

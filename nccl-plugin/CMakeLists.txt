@@ -1,12 +1,14 @@
 add_library(echelon_plugin_parts STATIC
-  base/log.cpp base/name_filter.cpp base/settings.cpp
+  base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
-  tagging/operation_ring.cpp tagging/tagger.cpp tagging/turnstile.cpp
-  core/connection.cpp core/handshake.cpp core/network.cpp core/receiver.cpp core/runtime.cpp core/sender.cpp
+  hints/hints.cpp tagging/operation_ring.cpp tagging/tagger.cpp tagging/turnstile.cpp
+  watch/harvest.cpp watch/metrics.cpp watch/recorder.cpp watch/watcher.cpp
+  core/chained_profiler.cpp core/connection.cpp core/handshake.cpp core/network.cpp core/receiver.cpp
+  core/runtime.cpp core/sender.cpp
   tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
   verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp verbs/queue_pairs.cpp verbs/verbs_settings.cpp
   verbs/verbs_transport.cpp verbs/verbs_wires.cpp)
-target_link_libraries(echelon_plugin_parts PUBLIC echelon_core Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(echelon_plugin_parts PUBLIC echelon_core Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(nccl-net-echelon SHARED abi/net_tables.cpp abi/profiler_tables.cpp)
 target_link_libraries(nccl-net-echelon PRIVATE echelon_plugin_parts)

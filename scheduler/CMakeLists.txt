@@ -3,8 +3,10 @@ add_library(echelon_core STATIC
   base/fmt_runtime.cpp base/input_file.cpp base/output_file.cpp base/text.cpp base/units.cpp
   job/transfer_kind.cpp
   gate/cadence.cpp gate/gate.cpp gate/link_estimate.cpp gate/urgency.cpp
+  learn/follower.cpp learn/laps.cpp learn/learner.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp
   plan/plan_file.cpp plan/plan_matcher.cpp)
 target_link_libraries(echelon_core PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(echelon_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 add_library(echelon_scheduler STATIC
   base/text_lines.cpp

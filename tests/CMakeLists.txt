@@ -18,7 +18,11 @@ target_link_libraries(nccl-rig PRIVATE standin echelon_driver CLI11::CLI11 nlohm
 set_source_files_properties(rig/player.cpp PROPERTIES
   COMPILE_DEFINITIONS ECHELON_TOPOLOGIES="${PROJECT_SOURCE_DIR}/topologies")
 
-add_library(other-profiler MODULE nccl/other_profiler.cpp)
+foreach(version 3 5)
+  add_library(nccl-profiler-other${version} MODULE nccl/other_profiler.cpp)
+  target_compile_definitions(nccl-profiler-other${version} PRIVATE
+    OTHER_PROFILER_VERSION=${version} OTHER_PROFILER_SYMBOL=ncclProfiler_v${version})
+endforeach()
 add_library(corrupting-plugin MODULE cli/corrupting_plugin.cpp)
 target_compile_definitions(corrupting-plugin PRIVATE ECHELON_PLUGIN="$<TARGET_FILE:nccl-net-echelon>")
 

@@ -11,7 +11,13 @@ constexpr int kCollectiveEvent = 0x2;
 constexpr int kPointToPointEvent = 0x4;
 constexpr int kProxyOperationEvent = 0x8;
 constexpr int kProxyStepEvent = 0x10;
+constexpr int kProxyControlEvent = 0x20;
+constexpr int kKernelEvent = 0x40;
 constexpr int kNetPluginEvent = 0x80;
+constexpr int kGroupCallEvent = 0x100;
+constexpr int kCollectiveCallEvent = 0x200;
+constexpr int kPointToPointCallEvent = 0x400;
+constexpr int kLaunchEvent = 0x800;
 
 /// The state recorded just before each send: on the proxy operation to version 3, then on the step.
 constexpr int kOperationAboutToSend = 1;
@@ -52,6 +58,8 @@ struct PointToPointEvent {
   Label<V> data_type;
   std::size_t count;
   int peer;
+  [[no_unique_address]] Only<(V >= 4), std::uint8_t, 2> channels;
+  [[no_unique_address]] Only<(V >= 5), void*, 3> group;
 };
 
 struct ProxyOperationEvent {

@@ -3,7 +3,7 @@
 
 #include "nccl-plugin/abi/boundary.h"
 #include "nccl-plugin/abi/labels.h"
-#include "nccl-plugin/abi/profiler.h"
+#include "nccl-plugin/abi/profiler_chain.h"
 #include "nccl-plugin/core/runtime.h"
 
 namespace echelon::abi {
@@ -13,22 +13,24 @@ using plugin::EventHandle;
 using plugin::Runtime;
 using plugin::Tagger;
 
-constexpr int kWantedEvents = kCollectiveEvent | kPointToPointEvent | kProxyOperationEvent | kProxyStepEvent;
+constexpr int kWantedEvents =
+    kGroupEvent | kCollectiveEvent | kPointToPointEvent | kProxyOperationEvent | kProxyStepEvent;
 
 CommunicatorId id_of(void* context) {
   return static_cast<CommunicatorId>(reinterpret_cast<std::uintptr_t>(context));
 }
 
 template <int V>
-Result init(void** context, int* events, int hosts, int ranks, Logger logger) {
+Result init(void** context, int* events, int hosts, int ranks, std::uint64_t hash, Logger logger) {
   if (logger != nullptr) plugin::set_logger(logger);
   return guarded([&] {
     // NCCL 2.26 (version 3) can give a net event the wrong step, and 2.27 (version 4) can crash on one.
     constexpr bool kTrustNetEvents = V >= 5;
-    const CommunicatorId id = Runtime::instance().tagger().open_communicator(hosts, ranks, kTrustNetEvents);
+    const CommunicatorId id =
+        Runtime::instance().tagger().open_communicator(hosts, ranks, hash, kTrustNetEvents);
     *context = reinterpret_cast<void*>(std::uintptr_t{id});
-    // Before version 5, operations are reported only inside a reported group.
-    *events = kWantedEvents | (kTrustNetEvents ? kNetPluginEvent : 0) | (V <= 4 ? kGroupEvent : 0);
+    const bool times_kernels = V >= 4 && Runtime::instance().settings().kernel_events;
+    *events = kWantedEvents | (kTrustNetEvents ? kNetPluginEvent : 0) | (times_kernels ? kKernelEvent : 0);
   });
 }
 
@@ -36,8 +38,10 @@ template <typename Description>
 EventHandle announce(void* context, int rank, const Description& event, int peer) {
   // The types that NCCL has no name for, the 8-bit floats among them, are one byte wide.
   const Bytes size{event.count * look_up(kTypeSizes, event.data_type, std::size_t{1})};
+  std::uint64_t hash = 0;
+  if constexpr (std::is_integral_v<decltype(event.communicator_hash)>) hash = event.communicator_hash;
   return Runtime::instance().tagger().announce(
-      {id_of(context), rank, look_up(kFunctions, event.function, Operation::unknown), peer, size});
+      {id_of(context), rank, look_up(kFunctions, event.function, Operation::unknown), peer, size, hash});
 }
 
 template <int V>
@@ -45,14 +49,17 @@ EventHandle handle_for(void* context, const Event<V>& event) {
   const EventHandle parent = EventHandle::from(event.parent);
   switch (event.type) {
     case kGroupEvent:
+      Tagger::begin_group();
       return EventHandle::unknown();
     case kCollectiveEvent:
       return announce(context, event.rank, event.collective, -1);
     case kPointToPointEvent:
       return announce(context, event.rank, event.point_to_point, event.point_to_point.peer);
     case kProxyOperationEvent:
-      return Tagger::proxy_operation(parent, event.proxy_operation.process,
-                                     event.proxy_operation.is_send != 0);
+      return Runtime::instance().tagger().proxy_operation(parent, event.proxy_operation.process,
+                                                          event.proxy_operation.is_send != 0);
+    case kKernelEvent:
+      return Runtime::instance().tagger().kernel(parent);
     case kProxyStepEvent:
       return Tagger::proxy_step(parent);
     case kNetPluginEvent:
@@ -68,19 +75,22 @@ constexpr ProfilerTable<V> make_table() {
   ProfilerTable<V> table{};
   table.name = kPluginName;
   if constexpr (V <= 3) {
-    table.init = [](void** context, int* events) { return init<V>(context, events, 0, 0, nullptr); };
+    table.init = [](void** context, int* events) { return init<V>(context, events, 0, 0, 0, nullptr); };
   } else if constexpr (V == 4) {
-    table.init = [](void** context, int* events, const char*, std::uint64_t, int hosts, int ranks, int,
-                    Logger logger) { return init<V>(context, events, hosts, ranks, logger); };
+    table.init = [](void** context, int* events, const char*, std::uint64_t hash, int hosts, int ranks, int,
+                    Logger logger) { return init<V>(context, events, hosts, ranks, hash, logger); };
   } else {
-    table.init = [](void** context, std::uint64_t, int* events, const char*, int hosts, int ranks, int,
-                    Logger logger) { return init<V>(context, events, hosts, ranks, logger); };
+    table.init = [](void** context, std::uint64_t hash, int* events, const char*, int hosts, int ranks, int,
+                    Logger logger) { return init<V>(context, events, hosts, ranks, hash, logger); };
   }
   table.start_event = [](void* context, void** handle, Event<V>* event) {
     *handle = nullptr;
     return guarded([&] { *handle = handle_for(context, *event).opaque(); });
   };
-  table.stop_event = [](void*) { return Result::success; };
+  table.stop_event = [](void* handle) {
+    const EventHandle event = EventHandle::from(handle);
+    return event.is_part() ? guarded([&] { Runtime::instance().tagger().end_part(event); }) : Result::success;
+  };
   table.record_state = [](void* handle, int state, void*) {
     if (state == kOperationAboutToSend || state == kStepAboutToSend)
       Tagger::about_to_send(EventHandle::from(handle));
@@ -92,15 +102,34 @@ constexpr ProfilerTable<V> make_table() {
   return table;
 }
 
+template <int V>
+constexpr ProfilerTable<V> kOwnTable = make_table<V>();
+
+using Symbol = void (*)();
+
+/// Null for a version that a chained profiler lacks. NCCL then tries an older one, and translates for both.
+template <int V>
+Symbol table_for() {
+  const plugin::ChainedProfiler* chained = plugin::ChainedProfiler::loaded();
+  if (chained != nullptr && chained->table(V) == nullptr) return nullptr;
+  const ProfilerTable<V>* table = chained != nullptr ? &Chain<V, kOwnTable<V>>::kTable : &kOwnTable<V>;
+  return reinterpret_cast<Symbol>(const_cast<ProfilerTable<V>*>(table));
+}
+
 }  // namespace
 
+// Indirect symbols: the loader asks for each one's address when NCCL looks it up.
+#define ECHELON_PROFILER_TABLE(V)                          \
+  Symbol echelon_profiler_##V() { return table_for<V>(); } \
+  ECHELON_EXPORT void ncclProfiler_v##V() __attribute__((ifunc("echelon_profiler_" #V)));
+
 extern "C" {
-ECHELON_EXPORT constinit ProfilerTable<1> ncclProfiler_v1 = make_table<1>();
-ECHELON_EXPORT constinit ProfilerTable<2> ncclProfiler_v2 = make_table<2>();
-ECHELON_EXPORT constinit ProfilerTable<3> ncclProfiler_v3 = make_table<3>();
-ECHELON_EXPORT constinit ProfilerTable<4> ncclProfiler_v4 = make_table<4>();
-ECHELON_EXPORT constinit ProfilerTable<5> ncclProfiler_v5 = make_table<5>();
-ECHELON_EXPORT constinit ProfilerTable<6> ncclProfiler_v6 = make_table<6>();
+ECHELON_PROFILER_TABLE(1)
+ECHELON_PROFILER_TABLE(2)
+ECHELON_PROFILER_TABLE(3)
+ECHELON_PROFILER_TABLE(4)
+ECHELON_PROFILER_TABLE(5)
+ECHELON_PROFILER_TABLE(6)
 }
 
 }  // namespace echelon::abi

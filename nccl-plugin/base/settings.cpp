@@ -61,7 +61,7 @@ constexpr auto kSettings = std::to_array<Setting>({
        s.transport = choice<TransportChoice>(text, {"auto", "verbs", "tcp"});
      }},
     {"ECHELON_POLICY", "echelon, static, fair", "echelon",
-     "Order by the plan and then by roles, by roles alone, or not at all.",
+     "Order by the plan or by what is learned, by roles alone, or not at all.",
      [](Settings& s, Text text) {
        s.policy = choice<Policy>(text, {"echelon", "static", "fair"});
      }},
@@ -73,6 +73,18 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_RANK", "integer", "",
      "This process's global rank. Otherwise RANK, OMPI_COMM_WORLD_RANK, PMI_RANK or SLURM_PROCID gives it.",
      [](Settings&, Text text) { integer(text, 0, kHighestRank); }},  // launcher_rank() reads it.
+    {"ECHELON_RECORD", "folder", "", "Where each process writes a recording, for `echelon replay`.",
+     [](Settings& s, Text text) { s.record = text; }},
+    {"ECHELON_RECORD_MAX", "size", "64MB", "A process's recording ends at this size.",
+     [](Settings& s, Text text) { s.most_recorded = parse_bytes(text); }},
+    {"ECHELON_METRICS", "folder, off", "",
+     "Where each process keeps its Prometheus file. Otherwise /dev/shm/echelon-UID.",
+     [](Settings& s, Text text) { s.metrics = text; }},
+    {"ECHELON_PROFILER", "name or path", "",
+     "A profiler plugin to chain behind ours. Otherwise the one that NCCL would load.",
+     [](Settings& s, Text text) { s.profiler = text; }},
+    {"ECHELON_KERNEL_EVENTS", "0, 1", "0", "Also times operations by their kernels, from NCCL 2.27.",
+     [](Settings& s, Text text) { s.kernel_events = integer(text, 0, 1) == 1; }},
     {"ECHELON_DSCP", "list of 0-63", "", "Each traffic class's DSCP, most urgent first, such as 46,26,0.",
      [](Settings& s, Text text) { s.dscp = class_list(text, 63); }},
     {"ECHELON_SL", "list of 0-15", "", "Each traffic class's service level, most urgent first. Verbs only.",
@@ -130,6 +142,10 @@ Settings Settings::from_environment() {
   }
   if (settings.gate.least_budget > settings.gate.most_budget) {
     throw InputError("ECHELON_BUDGET_MIN must not be above ECHELON_BUDGET_MAX");
+  }
+  try {
+    settings.rank = launcher_rank();
+  } catch (const InputError&) {  // Another program's RANK matters only to a plan, which reports it.
   }
   return settings;
 }

@@ -19,6 +19,12 @@ struct Settings {
   Policy policy{};
   std::string plan;
   std::string job;
+  std::optional<int> rank;
+  std::string record;
+  Bytes most_recorded;
+  std::string metrics;
+  std::string profiler;
+  bool kernel_events = false;
   std::vector<int> dscp;
   std::vector<int> service_levels;
   GateConfig gate;

@@ -39,17 +39,19 @@ class GateSeat {
 
   void introduce(const Tag& tag) {
     const std::pair latest{tag.communicator, tag.urgency};
-    if (introduced_ == latest) return;
+    // A learned order gives every operation a new urgency, and none of them can make a gate more contested.
+    if (introduced_ == latest || (introduced_ && introduced_->first == tag.communicator && contested()))
+      return;
     const std::lock_guard lock(shared_.mutex);
     shared_.gate.introduce(connection_, tag.communicator, tag.urgency);
     shared_.contested = shared_.gate.contested();
     introduced_ = latest;
   }
 
-  std::optional<Gate::Grant> request(const Gate::Demand& demand) {
+  std::optional<Gate::Grant> request(const Gate::Demand& demand, Nanoseconds time) {
     const std::lock_guard lock(shared_.mutex);
     asked_ = true;
-    return shared_.gate.request(connection_, demand, now());
+    return shared_.gate.request(connection_, demand, time);
   }
 
   void acknowledge(const Gate::Grant& grant) {

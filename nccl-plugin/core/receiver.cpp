@@ -30,7 +30,8 @@ Receiver::Receive* Receiver::post(std::span<const Buffer> buffers) {
     const auto size = static_cast<std::uint32_t>(std::min(buffer.size, kLargestMessage));
     receive.buffers[i] = {buffer.data, size};
     credit.targets[i] = {reinterpret_cast<std::uintptr_t>(buffer.data),
-                         buffer.memory != nullptr ? buffer.memory->remote_key : 0, size, buffer.tag};
+                         buffer.memory != nullptr ? buffer.memory->remote_key : 0, size, buffer.tag,
+                         tagger_.ballot().word()};
   }
   next_slot_ = (next_slot_ + 1) % kReceiveSlots;
   wire_->offer(credit);

@@ -1,11 +1,11 @@
 #include "nccl-plugin/core/runtime.h"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <cstdlib>
 
 #include "nccl-plugin/base/log.h"
+#include "nccl-plugin/core/chained_profiler.h"
 #include "nccl-plugin/tcp/tcp_transport.h"
 #include "nccl-plugin/verbs/verbs_transport.h"
 #include "scheduler/base/text.h"
@@ -25,25 +25,29 @@ std::unique_ptr<Transport> choose_transport(const Settings& settings) {
   }
 }
 
-bool default_profiler_exists() {
-  void* library = dlopen("libnccl-profiler.so", RTLD_LAZY | RTLD_LOCAL);
-  if (library != nullptr) dlclose(library);
-  return library != nullptr;
-}
-
-/// Makes sure that NCCL finds our profiler half unless the user has a profiler of their own, and
-/// says how sends will be tagged.
-std::string claim_profiler_slot(int net_version) {
+/// Makes sure that NCCL finds our profiler half, with the user's own behind it, and says how sends will be
+/// tagged.
+std::string claim_profiler_slot(int net_version, const Settings& settings) {
   constexpr const char* kVariable = "NCCL_PROFILER_PLUGIN";
-  const auto chosen = environment(kVariable);
-  if (chosen ? chosen->find("echelon") == std::string::npos : default_profiler_exists()) {
-    return "sends untagged if NCCL loads the profiler " + quote(chosen.value_or("libnccl-profiler.so"));
+  const std::string chosen = environment(kVariable).value_or("");
+  if (lowercase(chosen) == "none") return "sends untagged, as NCCL_PROFILER_PLUGIN is none";
+  const bool is_ours = chosen.find("echelon") != std::string::npos;
+  const std::string theirs = !settings.profiler.empty() || is_ours ? settings.profiler : chosen;
+  const ChainedProfiler* chained = ChainedProfiler::load(theirs);
+  if (chained == nullptr && !theirs.empty()) {
+    log_warning(fmt::format(
+        "the profiler {} cannot be loaded, or has no interface from v1 to v6, so it is not chained",
+        quote(theirs)));
+    if (theirs == chosen) return "sends untagged if NCCL loads the profiler " + quote(chosen);
   }
   // Before 2.28, NCCL looks for a profiler only where this variable points. It has not looked yet,
   // and the loader resolves the bare name to this library, wherever it came from.
-  if (net_version <= 10) setenv(kVariable, "libnccl-net-echelon.so", 0);
-  return net_version >= 9 ? "sends tagged by profiler events"
-                          : "sends tagged by profiler events from NCCL 2.23";
+  if (!is_ours && (net_version <= 10 || chained != nullptr)) setenv(kVariable, "libnccl-net-echelon.so", 1);
+  // Children inherit that, so they must be told of theirs too.
+  if (chained != nullptr) setenv("ECHELON_PROFILER", chained->file().c_str(), 0);
+  return std::string(net_version >= 9 ? "sends tagged by profiler events"
+                                      : "sends tagged by profiler events from NCCL 2.23") +
+         (chained != nullptr ? ", which also go to " + quote(chained->file()) : "");
 }
 
 }  // namespace
@@ -60,7 +64,8 @@ void Runtime::start_network(int net_version, abi::ProfilerCallback callback) {
   network_ = new Network(choose_transport(settings_), settings_, tagger_);
   const int classes = settings_.traffic_classes();
   log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}", net_version, network().summary(), classes,
-                       classes == 1 ? "" : "es", claim_profiler_slot(net_version), tagger_.order_source()));
+                       classes == 1 ? "" : "es", claim_profiler_slot(net_version, settings_),
+                       tagger_.order_source()));
 }
 
 Network& Runtime::network() {

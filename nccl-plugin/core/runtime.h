@@ -16,6 +16,7 @@ class Runtime {
   /// Reads the settings on first use, and throws InputError until they are valid.
   static Runtime& instance();
 
+  const Settings& settings() const { return settings_; }
   /// The profiler half works whether or not the network was started.
   Tagger& tagger() { return tagger_; }
 

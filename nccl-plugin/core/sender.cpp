@@ -18,9 +18,10 @@ Sender::Sender(std::unique_ptr<SendWire> wire, SharedGate& gate, Tagger& tagger,
 Sender::~Sender() {
   leave_gate();
   if (totals_.sends == 0) return;
-  log_info(fmt::format("closed connection to {}: sends={} bytes={} attributed={} planned={} gated_chunks={}",
-                       wire_->peer(), totals_.sends, totals_.bytes, totals_.attributed, totals_.planned,
-                       totals_.gated_chunks));
+  log_info(fmt::format(
+      "closed connection to {}: sends={} bytes={} attributed={} planned={} gated_chunks={} learned={}",
+      wire_->peer(), totals_.sends, totals_.bytes, totals_.attributed, totals_.planned, totals_.gated_chunks,
+      totals_.learned));
 }
 
 Request* Sender::send(const Buffer& buffer, void* step) {
@@ -36,6 +37,8 @@ Request* Sender::send(const Buffer& buffer, void* step) {
 Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   // Asked first, so that a declined send leaves no announcement behind for the next one to find.
   const Tag tag = tagger_.tag_of_send(step);
+  Progress* const progress = tagger_.progress_of(tag);
+  if (progress != nullptr) progress->on_ready();
   if (credits_.empty()) wire_->poll(*this, true);
   if (tagger_.is_early(tag)) return nullptr;
   if (free_sends_.empty() && sends_.size() == kMostOpenSends) return nullptr;
@@ -46,7 +49,9 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   if (free_sends_.empty()) free_sends_.push_back(&sends_.emplace_back());
   Send* send = free_sends_.back();
   free_sends_.pop_back();
-  *send = {{.owner = this, .count = 1, .sizes = {static_cast<int>(buffer.size)}}, *whole, tag};
+  *send = {{.owner = this, .count = 1, .sizes = {static_cast<int>(buffer.size)}}, *whole, tag, progress};
+  if (progress != nullptr)
+    progress->sent.fetch_add(static_cast<std::int64_t>(buffer.size), Progress::kRelaxed);
   seat_.introduce(tag);
   queue_.push_back(send);
 
@@ -54,6 +59,7 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   totals_.bytes += buffer.size;
   totals_.attributed += tag.attributed() ? 1 : 0;
   totals_.planned += tag.position >= 0 ? 1 : 0;
+  totals_.learned += tag.source == Source::learned ? 1 : 0;
   if (log_sends_) {
     log_info(fmt::format("send bytes={} communicator={} operation={} number={} position={} role={} class={}",
                          buffer.size, tag.communicator, name_of(tag.operation), tag.number, tag.position,
@@ -102,14 +108,21 @@ void Sender::post_queued() {
     Send& send = *queue_.front();
     Chunk chunk = send.next;
     std::optional<Gate::Grant> grant;
-    if (chunk.length > 0 && seat_.contested()) {
-      grant = seat_.request(demand());
+    if (chunk.length > 0 && seat_.contested() && send.tag.source != Source::off) {
+      const Nanoseconds time = now();
+      grant = seat_.request(demand(), time);
+      if (!grant && !held_since_) held_since_ = time;
       if (!grant) return;
+      if (held_since_ && send.progress != nullptr)
+        send.progress->held.fetch_add((time - *held_since_).count(), Progress::kRelaxed);
+      held_since_.reset();
       chunk.length = static_cast<std::uint32_t>(grant->bytes);
       chunk.confirm = true;
       ++totals_.gated_chunks;
     }
-    lanes_[chunk.lane].push_back({chunk.is_last() ? &send : nullptr, grant});
+    boost::circular_buffer<Posted>& lane = lanes_[chunk.lane];
+    if (lane.full()) lane.set_capacity(2 * lane.size() + 1);
+    lane.push_back({chunk.is_last() ? &send : nullptr, grant});
     send.next.offset += chunk.length;
     send.next.length -= chunk.length;
     if (chunk.is_last()) queue_.pop_front();
@@ -130,6 +143,7 @@ void Sender::on_credit(const Credit& credit) {
       std::any_of(credit.targets.begin(), credit.targets.begin() + credit.count, too_large)) {
     throw protocol_violation(wire_->peer(), "an impossible credit");
   }
+  tagger_.ballot().hear(credit.targets[0].vote);
   credits_.push_back(credit);
 }
 
@@ -143,7 +157,7 @@ void Sender::on_chunk_done(int lane) {
 void Sender::release(Request& request) { free_sends_.push_back(static_cast<Send*>(&request)); }
 
 void Sender::leave_gate() {
-  for (std::deque<Posted>& lane : lanes_) {
+  for (auto& lane : lanes_) {
     for (const Posted& posted : lane) {
       if (posted.grant) seat_.abandon(*posted.grant);
     }

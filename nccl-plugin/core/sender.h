@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/circular_buffer.hpp>
 #include <deque>
 #include <memory>
 #include <vector>
@@ -26,6 +27,7 @@ class Sender final : public Connection, private SendWire::Events {
   struct Send : Request {
     Chunk next;  // What is left to post.
     Tag tag;
+    Progress* progress;  // May be null.
   };
 
   struct Posted {
@@ -39,6 +41,7 @@ class Sender final : public Connection, private SendWire::Events {
     std::uint64_t attributed = 0;
     std::uint64_t planned = 0;
     std::uint64_t gated_chunks = 0;
+    std::uint64_t learned = 0;
   };
 
   Wire& wire() override { return *wire_; }
@@ -61,10 +64,11 @@ class Sender final : public Connection, private SendWire::Events {
 
   std::deque<Send> sends_;  // Grows to the most that were ever open; addresses are stable.
   std::vector<Send*> free_sends_;
-  std::deque<Credit> credits_;
+  boost::circular_buffer<Credit> credits_{kReceiveSlots};
   std::uint32_t claimed_ = 0;  // A bit for each taken target of the oldest credit.
-  std::deque<Send*> queue_;
-  std::vector<std::deque<Posted>> lanes_;
+  boost::circular_buffer<Send*> queue_{kMostOpenSends};
+  std::vector<boost::circular_buffer<Posted>> lanes_;
+  std::optional<Nanoseconds> held_since_;
   Totals totals_;
 };
 

@@ -46,13 +46,20 @@ class VersionedProfiler final : public Profiler {
   Step step(void* operation, bool is_send, int process) override {
     abi::Event<V> event{.type = abi::kProxyOperationEvent, .parent = operation};
     event.proxy_operation = {.process = process != 0 ? process : process_, .is_send = is_send ? 1 : 0};
-    void* proxy_operation = start(event);
+    return next_step({this, nullptr, start(event)}, is_send);
+  }
+
+  void finish(const Step& step) override { table_.stop_event(step.part); }
+  void begin_group() override { table_.stop_event(start({.type = abi::kGroupEvent})); }
+
+  Step next_step(const Step& earlier, bool is_send) override {
+    void* proxy_operation = earlier.part;
     void* step = start({.type = abi::kProxyStepEvent, .parent = proxy_operation});
     if (is_send) {
       table_.record_state(V <= 3 ? proxy_operation : step,
                           V <= 3 ? abi::kOperationAboutToSend : abi::kStepAboutToSend, nullptr);
     }
-    return {this, step};
+    return {this, step, proxy_operation};
   }
 
  private:

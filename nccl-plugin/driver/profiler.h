@@ -17,6 +17,7 @@ class Profiler {
   struct Step {
     Profiler* profiler;
     void* event;
+    void* part = nullptr;  ///< The proxy operation that it is in.
   };
 
   static std::unique_ptr<Profiler> open(const PluginLibrary& library, int version, int ranks, int rank);
@@ -27,6 +28,12 @@ class Profiler {
   /// The proxy's events ahead of one message. `process` is the operation's owner; 0 for this one.
   virtual Step step(void* operation, bool is_send, int process) = 0;
 
+  /// Another message's, in the same proxy operation.
+  virtual Step next_step(const Step& earlier, bool is_send) = 0;
+  /// The step's proxy operation is over.
+  virtual void finish(const Step& step) = 0;
+  /// What is announced next is in one group.
+  virtual void begin_group() = 0;
   /// What a plugin's net half is given to start an event under a Step.
   static abi::Result callback(void** event, int action, void* step, std::int64_t plugin_id, void* data);
 

@@ -8,13 +8,20 @@ namespace echelon::plugin {
 // Processes in different containers can share a pid. A random start keeps their serials apart.
 OperationRing::OperationRing() : last_serial_(std::uint64_t{std::random_device()()} << 14) {}
 
-std::uint64_t OperationRing::add(const Tag& tag) {
-  Slot& slot = slots_[++last_serial_ % kCapacity];
+std::uint64_t OperationRing::add(Tag tag) {
+  tag.slot = ++last_serial_ % kCapacity;
+  Slot& slot = slots_[tag.slot];
   const auto words = std::bit_cast<Words>(tag);
   slot.serial.store(0, std::memory_order_relaxed);
+  slot.progress.reset();
   for (std::size_t i = 0; i < words.size(); ++i) slot.words[i].store(words[i], std::memory_order_release);
   slot.serial.store(last_serial_, std::memory_order_release);
   return last_serial_;
+}
+
+Progress* OperationRing::progress_of(std::uint64_t serial) {
+  Slot& slot = slots_[serial % kCapacity];
+  return serial != 0 && slot.serial.load(std::memory_order_acquire) == serial ? &slot.progress : nullptr;
 }
 
 std::optional<Tag> OperationRing::find(std::uint64_t serial) const {

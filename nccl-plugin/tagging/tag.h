@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "scheduler/gate/urgency.h"
@@ -10,8 +11,17 @@ namespace echelon::plugin {
 constexpr CommunicatorId kUnknownCommunicator = 0;
 constexpr CommunicatorId kForeignCommunicator = ~CommunicatorId{0};
 
+/// Where a send's place in the order comes from.
+enum class Source : std::uint16_t { inferred, hint, plan, learned, off };
+
+constexpr std::string_view name_of(Source source) {
+  return std::array{"inferred", "hint", "plan", "learned", "off"}.at(static_cast<std::size_t>(source));
+}
+
 /// What a send belongs to, and how it is treated.
 struct Tag {
+  static constexpr std::uint32_t kNoSlot = UINT32_MAX;
+
   CommunicatorId communicator = kUnknownCommunicator;
   std::int32_t position = -1;  ///< In the plan's iteration; -1 when the plan does not cover it.
   Urgency urgency;
@@ -21,6 +31,10 @@ struct Tag {
   std::uint8_t traffic_class = 0;
   std::uint8_t turn =
       0;  ///< Above 0, the operation waits for its job's turn. It counts iterations, from 1 to 255 and round.
+
+  std::uint32_t slot = kNoSlot;  ///< Its operation's, in the ring.
+  Source source = Source::inferred;
+  std::uint16_t unused = 0;
 
   bool attributed() const {
     return communicator != kUnknownCommunicator && communicator != kForeignCommunicator;
@@ -50,6 +64,9 @@ class EventHandle {
   Role role() const { return static_cast<Role>(bits_ >> 48 & 3); }
   bool foreign() const { return (bits_ & kForeign) != 0; }
   bool receiving() const { return (bits_ & kReceiving) != 0; }
+  /// A part's end is reported, unlike that of the steps inside it.
+  bool is_part() const { return (bits_ & kPart) != 0; }
+  EventHandle as_part(bool is_part) const { return EventHandle(is_part ? bits_ | kPart : bits_ & ~kPart); }
   EventHandle with(bool foreign, bool receiving) const {
     return EventHandle(bits_ | (foreign ? kForeign : 0) | (receiving ? kReceiving : 0));
   }
@@ -58,6 +75,8 @@ class EventHandle {
   static constexpr std::uint64_t kMark = 0xec;
   static constexpr std::uint64_t kForeign = std::uint64_t{1} << 55;
   static constexpr std::uint64_t kReceiving = std::uint64_t{1} << 54;
+  static constexpr std::uint64_t kPart = std::uint64_t{1} << 53;
+
   explicit EventHandle(std::uint64_t bits) : bits_(bits) {}
 
   std::uint64_t bits_ = 0;

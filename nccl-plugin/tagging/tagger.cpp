@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/process.h"
+#include "nccl-plugin/hints/hints.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 #include "scheduler/plan/plan_file.h"
@@ -13,13 +15,11 @@
 namespace echelon::plugin {
 namespace {
 
-/// Tells our net events from those of NCCL's own transports, which use the upper half for a type.
-constexpr std::int64_t kNetEventId = 0x4543'0001;
-
 // NCCL reports a step on the thread that then sends or receives it.
 thread_local EventHandle next_send;
 thread_local EventHandle next_receive;
 thread_local EventHandle last_proxy_operation;
+thread_local std::uint64_t group_number = 0;
 
 std::optional<TransferKind> planned_kind(Operation operation) {
   return transfer_kind_named(name_of(operation));
@@ -39,8 +39,12 @@ const JobPlan& job_in(const Plan& plan, const Settings& settings) {
 
 Tagger::Tagger(const Settings& settings)
     : ordering_(settings.policy != Policy::fair),
+      takes_deadlines_(settings.policy == Policy::echelon),
       traffic_classes_(settings.traffic_classes()),
-      order_source_(ordering_ ? "no plan, so order by inferred roles" : "ordering off") {
+      order_source_(ordering_ ? "no plan, so order by inferred roles" : "ordering off"),
+      learning_(takes_deadlines_ && settings.plan.empty()),
+      watcher_(settings, ring_) {
+  if (learning_) order_source_ += " until the job is learned";
   if (settings.policy != Policy::echelon || settings.plan.empty()) return;
   try {
     load_plan_for(settings);
@@ -66,18 +70,22 @@ void Tagger::load_plan_for(const Settings& settings) {
   order_source_ += ", taking turns every " + to_string(job.period);
 }
 
-CommunicatorId Tagger::open_communicator(int hosts, int ranks, bool trust_net_events) {
+CommunicatorId Tagger::open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events) {
   const std::lock_guard lock(mutex_);
   trust_net_events_ = trust_net_events;
   profiler_status_known_ = true;
-  communicators_[++last_communicator_] = {hosts, ranks};
+  communicators_[++last_communicator_] = {hosts, ranks, hash};
+  watcher_.open_communicator();
   return last_communicator_;
 }
 
 void Tagger::close_communicator(CommunicatorId communicator) {
-  const std::lock_guard lock(mutex_);
-  communicators_.erase(communicator);
-  if (matcher_) matcher_->forget(communicator);
+  {
+    const std::lock_guard lock(mutex_);
+    if (communicators_.erase(communicator) == 0) return;
+    if (matcher_) matcher_->forget(communicator);
+  }
+  watcher_.close_communicator(communicator);
 }
 
 Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
@@ -86,7 +94,8 @@ Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
   return {.communicator = communicator,
           .urgency = Urgency::of(treated_as),
           .role = role,
-          .traffic_class = static_cast<std::uint8_t>(traffic_class_of(treated_as, traffic_classes_))};
+          .traffic_class = static_cast<std::uint8_t>(traffic_class_of(treated_as, traffic_classes_)),
+          .source = ordering_ ? Source::inferred : Source::off};
 }
 
 EventHandle Tagger::announce(const Announcement& announcement) {
@@ -98,12 +107,67 @@ EventHandle Tagger::announce(const Announcement& announcement) {
   const bool size_is_a_share =
       announcement.operation == Operation::allgather || announcement.operation == Operation::reducescatter;
   const Bytes whole{announcement.size.count * (size_is_a_share ? std::max(communicator.ranks, 2) : 1)};
-  Tag tag = tag_for(infer_role(announcement.operation, whole), announcement.communicator);
+  const Hints& hints = Hints::of_this_thread();
+  if (hints.role) communicator.hinted_role = hints.role;
+  Tag tag = tag_for(communicator.hinted_role.value_or(infer_role(announcement.operation, whole)),
+                    announcement.communicator);
   tag.operation = announcement.operation;
   tag.number = communicator.operations++;
   // A communicator within one host never uses the network, and must not take another's place in the plan.
-  if (matcher_ && communicator.hosts != 1) apply_plan(announcement, communicator, tag);
-  return {ring_.add(tag), tag.role};
+  if (communicator.hosts == 1) return {ring_.add(tag), tag.role};
+
+  const auto& [id, rank, operation, peer, size, hash] = announcement;
+  Watched watched{.call = {.communicator = id,
+                           .operation = operation,
+                           .size = size,
+                           .peer = peer,
+                           .is_marked = Hints::take_mark()},
+                  .communicator = {id, communicator.hash | hash, rank, communicator.ranks},
+                  .role = tag.role,
+                  .enqueued = now()};
+  const Follower::Advice advice = advice_for(watched);
+  if (communicator.hinted_role && ordering_) tag.source = Source::hint;
+  if (matcher_) apply_plan(announcement, communicator, tag);
+  if (hints.deadline && takes_deadlines_) {
+    learning_ = false;  // The two kinds of deadline are not on one scale.
+    tag.urgency = Urgency::of(*hints.deadline);
+    tag.source = Source::hint;
+  }
+  if (learning_) follow(advice, tag);
+  watched.source = tag.source;
+  watched.mode = learning_ ? advice.mode : Mode::roles;
+  watched.serial = ring_.add(tag);
+  watcher_.watch(watched);
+  return {watched.serial, tag.role};
+}
+
+void Tagger::begin_group() {
+  static std::atomic<std::uint64_t> groups;
+  group_number = ++groups;
+}
+
+/// An all-to-all's sends must keep one urgency, or they would go one peer at a time.
+Follower::Advice Tagger::advice_for(Watched& watched) {
+  const Recording::Call& call = watched.call;
+  const bool is_pairwise = call.operation == Operation::send || call.operation == Operation::receive;
+  const std::uint64_t number = is_pairwise ? group_number : 0;
+  watched.opens_group = number == 0 || number != group_.number || call.communicator != group_.communicator;
+  if (watched.opens_group) group_ = {number, call.communicator};
+  std::optional<Follower::Advice>& advice = group_.advice.at(call.operation == Operation::receive ? 1 : 0);
+  watched.joins_previous = advice.has_value();
+  if (!advice) advice = watcher_.advise(watched.sighting(), watched.role);
+  return *advice;
+}
+
+void Tagger::follow(const Follower::Advice& advice, Tag& tag) const {
+  if (advice.mode == Mode::roles) return;
+  if (advice.mode == Mode::fair) {
+    tag.traffic_class = traffic_class_of(Role::bulk, traffic_classes_);
+    tag.source = Source::off;
+    return;
+  }
+  tag.urgency = Urgency::of(advice.lap_end + advice.due);
+  tag.source = Source::learned;
 }
 
 void Tagger::apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag) {
@@ -115,6 +179,7 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
   if (step != nullptr) {
     tag.position = static_cast<std::int32_t>(step->position);
     tag.urgency = Urgency::of(step->deadline);
+    tag.source = Source::plan;
     tag.traffic_class = spread_over_classes(step->traffic_class, planned_classes_, traffic_classes_);
     if (step->opens_cycle && turnstile_) tag.turn = Turnstile::turn_of(step->laps);
   } else if (!ambiguity.empty()) {
@@ -133,12 +198,27 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
 }
 
 EventHandle Tagger::proxy_operation(EventHandle parent, int process, bool is_send) {
-  return last_proxy_operation = parent.with(process != getpid(), !is_send);
+  last_proxy_operation = parent.with(process != process_id(), !is_send);
+  Progress* progress = last_proxy_operation.foreign() ? nullptr : ring_.progress_of(parent.serial());
+  if (progress != nullptr) progress->on_part_begun();
+  return last_proxy_operation.as_part(progress != nullptr);
+}
+
+EventHandle Tagger::kernel(EventHandle parent) {
+  Progress* progress = ring_.progress_of(parent.serial());
+  if (progress == nullptr) return {};
+  progress->on_ready();
+  progress->on_part_begun();
+  return parent.as_part(true);
+}
+
+void Tagger::end_part(EventHandle part) {
+  if (Progress* progress = ring_.progress_of(part.serial())) progress->on_part_ended();
 }
 
 EventHandle Tagger::proxy_step(EventHandle parent) {
   if (parent.receiving()) next_receive = parent;
-  return parent;
+  return parent.as_part(false);
 }
 
 void Tagger::about_to_send(EventHandle step) { next_send = step; }
@@ -173,9 +253,7 @@ Tag Tagger::tag_of_send(void* step) {
   if (!profiler_status_known_ && !profiler_status_known_.exchange(true) && ordering_) {
     log_warning(
         "sends cannot be tagged, so they are carried in the order they come. NCCL did not load Echelon's "
-        "profiler "
-        "half: it needs NCCL 2.23 or later, no NCCL_PROFILER_PLUGIN and no libnccl-profiler.so on the "
-        "library path.");
+        "profiler half: it needs NCCL 2.23 or later, and NCCL_PROFILER_PLUGIN must not be none.");
   }
   return resolve(step, std::exchange(next_send, {}));
 }

@@ -10,6 +10,7 @@
 #include "nccl-plugin/base/settings.h"
 #include "nccl-plugin/tagging/operation_ring.h"
 #include "nccl-plugin/tagging/turnstile.h"
+#include "nccl-plugin/watch/watcher.h"
 #include "scheduler/plan/plan_matcher.h"
 
 namespace echelon::plugin {
@@ -18,12 +19,16 @@ namespace echelon::plugin {
 /// asks which one a send or a receive belongs to. Thread-safe; asking takes no lock.
 class Tagger {
  public:
+  /// Tells our net events from those of NCCL's own transports, which use the upper half for a type.
+  static constexpr std::int64_t kNetEventId = 0x4543'0001;
+
   struct Announcement {
     CommunicatorId communicator;
     int rank;
     Operation operation;
     int peer;
     Bytes size;
+    std::uint64_t hash = 0;  ///< The communicator's, where NCCL gives it here.
   };
 
   /// A plan that cannot be used costs a warning, never the job.
@@ -32,10 +37,13 @@ class Tagger {
   const std::string& order_source() const { return order_source_; }
 
   // The profiler half. `hosts` and `ranks` are 0 where NCCL does not say.
-  CommunicatorId open_communicator(int hosts, int ranks, bool trust_net_events);
+  CommunicatorId open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events);
   void close_communicator(CommunicatorId communicator);
+  static void begin_group();
   EventHandle announce(const Announcement& announcement);
-  static EventHandle proxy_operation(EventHandle parent, int process, bool is_send);
+  EventHandle proxy_operation(EventHandle parent, int process, bool is_send);
+  EventHandle kernel(EventHandle parent);
+  void end_part(EventHandle part);
   static EventHandle proxy_step(EventHandle parent);
   static void about_to_send(EventHandle step);
   static void net_event(EventHandle step, std::int64_t plugin_id, void* data);
@@ -44,6 +52,9 @@ class Tagger {
   void set_callback(abi::ProfilerCallback callback) { callback_ = callback; }
   Tag tag_of_send(void* step);
   Tag tag_of_receive(void* step);
+  /// Null unless the send is this process's own.
+  Progress* progress_of(const Tag& tag) { return ring_.progress_of(tag); }
+  Ballot& ballot() { return watcher_.ballot(); }
   /// Whether a send must wait for its job's turn. Takes a lock only for an iteration's first operation.
   bool is_early(const Tag& tag) { return tag.turn != 0 && !turnstile_->admits(tag.turn); }
 
@@ -51,17 +62,29 @@ class Tagger {
   struct Communicator {
     int hosts = 0;
     int ranks = 0;
+    std::uint64_t hash = 0;
+    std::optional<Role> hinted_role;
     std::uint32_t operations = 0;
     bool reported_unplanned = false;
+  };
+
+  /// The group whose sends and receives are being announced.
+  struct Group {
+    std::uint64_t number = 0;
+    CommunicatorId communicator = kUnknownCommunicator;
+    std::array<std::optional<Follower::Advice>, 2> advice;  // For its sends, and its receives.
   };
 
   void load_plan_for(const Settings& settings);
   Tag tag_for(Role role, CommunicatorId communicator) const;
   void apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag);
+  Follower::Advice advice_for(Watched& watched);
+  void follow(const Follower::Advice& advice, Tag& tag) const;
   Tag resolve(void* step, EventHandle announced) const;
   Tag look_up(EventHandle handle) const;
 
   const bool ordering_;
+  const bool takes_deadlines_;
   const int traffic_classes_;
   std::string order_source_;
   int planned_classes_ = 1;
@@ -71,7 +94,10 @@ class Tagger {
   CommunicatorId last_communicator_ = kUnknownCommunicator;
   std::optional<PlanMatcher> matcher_;
   std::optional<Turnstile> turnstile_;
+  bool learning_;
+  Group group_;
   OperationRing ring_;
+  Watcher watcher_;
 
   std::atomic<abi::ProfilerCallback> callback_{nullptr};
   std::atomic<bool> trust_net_events_{false};

@@ -139,7 +139,7 @@ class TcpSendWire final : public SendWire {
     for (std::size_t i = 0; i < reply.count; ++i) {
       OfferedBuffer offered{};
       std::memcpy(&offered, &bytes[sizeof reply + i * sizeof offered], sizeof offered);
-      credit.targets[i] = {.size = offered.size, .tag = offered.tag};
+      credit.targets[i] = {.size = offered.size, .tag = offered.tag, .vote = offered.vote};
     }
     events.on_credit(credit);
     return size;

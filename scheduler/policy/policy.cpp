@@ -8,8 +8,8 @@
 namespace echelon {
 
 const std::vector<std::string>& policy_names() {
-  static const std::vector<std::string> names = {"fair",      "fifo", "static",        "coflow",
-                                                 "sincronia", "crux", "echelon-paper", "echelon"};
+  static const std::vector<std::string> names = {"fair", "fifo",          "static",  "coflow", "sincronia",
+                                                 "crux", "echelon-paper", "echelon", "learned"};
   return names;
 }
 

@@ -6,7 +6,7 @@
 
 namespace echelon {
 
-enum class Policy { fair, fifo, static_classes, coflow, sincronia, crux, echelon_paper, echelon };
+enum class Policy { fair, fifo, static_classes, coflow, sincronia, crux, echelon_paper, echelon, learned };
 
 /// As users spell them, in the order of the enumeration.
 const std::vector<std::string>& policy_names();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sim/compare/learned_order.h"
 #include "sim/in_parallel.h"
 #include "sim/search/ceiling.h"
 #include "sim/search/fixed_rules.h"
@@ -62,6 +63,7 @@ class Comparer {
       // The plugin cannot choose a connection's path, so Crux does only in the fluid model.
       if (policy == Policy::crux && !classes && model_->scenario().topology.rules.routing == Routing::ecmp)
         run.model = std::make_shared<Model>(model_->scenario(), by_intensity(*model_));
+      if (policy == Policy::learned) return learned_order(*model_, classes.value_or(1));
       return policy == Policy::echelon ? search(classes) : fixed_rule(policy, *run.model, classes);
     });
     Trial shown = trial_;

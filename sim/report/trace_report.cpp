@@ -104,8 +104,8 @@ std::string describe_intervals(const TraceSummary& trace, const Comparison& comp
 
 std::string describe_trace(const TraceSummary& trace, int ranks) {
   constexpr std::array kFormats{"A Chakra trace", "A PyTorch profile", "An AICB workload",
-                                "A coflow benchmark"};
-  constexpr std::array kRecords{"node", "event", "row", "coflow"};
+                                "A coflow benchmark", "A recording"};
+  constexpr std::array kRecords{"node", "event", "row", "coflow", "call"};
   const auto format = static_cast<std::size_t>(trace.format);
   std::string text = fmt::format(
       "{} with {}, for {}{}{}.\n", kFormats.at(format), counted(trace.records, kRecords.at(format)),

@@ -101,9 +101,10 @@ Regime fixed_rule(Policy policy, const Model& model, std::optional<int> classes)
       for (const JobModel& job : model.jobs()) regime.orders.push_back(by_kind(job, classes));
       return regime;
     case Policy::echelon:
+    case Policy::learned:
       break;
   }
-  throw std::logic_error("echelon is not a fixed rule");
+  throw std::logic_error(name_of(policy) + " is not a fixed rule");
 }
 
 Regime deadline_rule(const Model& model, std::optional<int> classes) {

@@ -8,7 +8,7 @@
 namespace echelon::sim {
 
 std::string name_of(TraceFormat format) {
-  constexpr std::array kNames{"chakra", "kineto", "aicb", "coflow"};
+  constexpr std::array kNames{"chakra", "kineto", "aicb", "coflow", "recording"};
   return kNames.at(static_cast<std::size_t>(format));
 }
 
@@ -17,6 +17,14 @@ Trace read_trace(const std::filesystem::path& path, const TraceOptions& options)
   const TraceFiles found = TraceFiles::at(path, notes);
   if (found.kind == FileKind::chakra || found.kind == FileKind::kineto)
     return read_rank_files(found, path, options, notes);
+  if (found.kind == FileKind::recording) {
+    std::vector<RecordedFile> files;
+    for (const TraceFiles::File& file : found.files) {
+      const std::string content = read_packed_file(file.path);
+      files.push_back({file.path, content.size(), decode_recording(content, file.path)});
+    }
+    return read_recordings(std::move(files), path, notes);
+  }
   const auto read = found.kind == FileKind::aicb_workload ? read_aicb_workload
                     : found.kind == FileKind::aicb_calls  ? read_aicb_calls
                                                           : read_coflow_benchmark;

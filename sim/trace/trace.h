@@ -10,7 +10,7 @@
 
 namespace echelon::sim {
 
-enum class TraceFormat { chakra, kineto, aicb, coflow };
+enum class TraceFormat { chakra, kineto, aicb, coflow, recording };
 
 /// As JSON spells it.
 std::string name_of(TraceFormat format);
@@ -46,10 +46,11 @@ struct Interval {
 /// What a trace holds, and what had to be inferred or repaired to replay it.
 struct TraceSummary {
   TraceFormat format = TraceFormat::chakra;
-  int recorded_ranks = 0;     ///< The others repeat these.
-  std::uint64_t records = 0;  ///< Nodes, events, rows or coflows.
-  std::uint64_t bytes = 0;    ///< Once unpacked.
-  std::string gpu;            ///< Its model, where the trace names it.
+  int recorded_ranks = 0;            ///< The others repeat these.
+  std::uint64_t records = 0;         ///< Nodes, events, rows or coflows.
+  std::uint64_t bytes = 0;           ///< Once unpacked.
+  std::string gpu;                   ///< Its model, where the trace names it.
+  std::optional<BitRate> link_rate;  ///< What a rank was seen to send at.
   /// By kind, summed over the recorded ranks, with sizes as the trace gives them.
   std::map<std::string, OperationCount> operations;
   std::vector<std::string> notes;

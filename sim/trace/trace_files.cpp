@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kDigits = "0123456789";
-constexpr const char* kFormats = "Chakra, PyTorch profiler, AICB or coflow benchmark";
+constexpr const char* kFormats = "recording, Chakra, PyTorch profiler, AICB or coflow benchmark";
 
 /// "run.12.et.gz" is "run" and 12; "rank-3.json" is "rank-" and 3.
 struct NameParts {
@@ -126,9 +126,9 @@ TraceFiles from_files(const std::vector<fs::path>& files, const fs::path& given,
       others.push_back(file);
       continue;
     }
-    const std::string trace = kind == FileKind::kineto   ? ""
-                              : kind == FileKind::chakra ? name.prefix
-                                                         : file.string();
+    const std::string trace = kind == FileKind::kineto || kind == FileKind::recording ? ""
+                              : kind == FileKind::chakra                              ? name.prefix
+                                                                                      : file.string();
     if (seen.emplace(kind, trace).second) traces.push_back(file);
     found.kind = kind;
     found.files.push_back({file, name.rank});
@@ -148,6 +148,7 @@ TraceFiles from_files(const std::vector<fs::path>& files, const fs::path& given,
 
 FileKind kind_of_content(std::string_view head) {
   if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) return FileKind::other;  // UTF-16.
+  if (head.starts_with(Recording::kSignature)) return FileKind::recording;
   // Protobuf's field tags are control characters.
   if (std::any_of(head.begin(), head.end(),
                   [](unsigned char byte) { return byte < '\t' || (byte > '\r' && byte < 0x1b); }))

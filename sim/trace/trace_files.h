@@ -12,6 +12,7 @@ namespace echelon::sim {
 enum class FileKind {
   other,
   chakra,
+  recording,
   kineto,
   aicb_workload,
   aicb_calls,

@@ -116,6 +116,9 @@ void expect_event() {
                             FIELD(proxy_operation.process, "proxyOp.pid"),
                             FIELD(proxy_operation.peer, "proxyOp.peer"),
                             FIELD(proxy_operation.is_send, "proxyOp.isSend")};
+  if (V >= 5)
+    fields.insert(fields.end(), {FIELD(collective.group, "coll.parentGroup"),
+                                 FIELD(point_to_point.group, "p2p.parentGroup")});
   if (V >= 3)
     fields.insert(fields.end(),
                   {FIELD(net_plugin.plugin_id, "netPlugin.id"), FIELD(net_plugin.data, "netPlugin.data")});

@@ -101,7 +101,7 @@ def test_the_library_exports_only_its_tables_and_needs_only_the_system():
     exported = {
         line.split()[-1] for line in launch.run(["nm", "-D", "--defined-only", library]).stdout.splitlines()
     }
-    assert exported == {f"ncclNetPlugin_v{v}" for v in range(8, 13)} | {
+    assert exported == {"echelonHints_v1"} | {f"ncclNetPlugin_v{v}" for v in range(8, 13)} | {
         f"ncclProfiler_v{v}" for v in range(1, 7)
     }
     needed = set(re.findall(r"NEEDED.*\[([\w+-]+)\.", launch.run(["readelf", "-d", library]).stdout))

@@ -95,6 +95,9 @@ void Comm::enqueue(const Call& call, Stream* on) {
       if (call.receive_from)
         nccl_.check(nccl_.receive(output, call.count, Nccl::kFloat, *call.receive_from, comm_, stream));
       return nccl_.check(nccl_.group_end());
+    case TransferKind::broadcast:
+    case TransferKind::reduce:
+      throw std::runtime_error("the stand-in GPU does not run a " + name_of(call.kind));
     case TransferKind::alltoall:
       nccl_.check(nccl_.group_start());
       for (int peer = 0; peer < ranks_; ++peer) {

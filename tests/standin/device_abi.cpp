@@ -12,7 +12,8 @@ DeviceAbi::DeviceAbi(DebugInfo& info, const int* function_ids, int nccl_version)
       channel(info.layout("ncclDevChannel")),
       peer(info.layout("ncclDevChannelPeer")),
       connection(info.layout("ncclConnInfo")),
-      slot(info.layout("ncclConnFifo")) {
+      slot(info.layout("ncclConnFifo")),
+      profile(version >= 22700 ? info.find_layout("ncclDevProfiler") : std::nullopt) {
   // `function_ids` has a row for send/receive, then a block for each collective. A block has three
   // rows, one a protocol, for each algorithm, and reducing blocks repeat that by operator and type.
   constexpr int kProtocols = 3;

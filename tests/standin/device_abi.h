@@ -28,6 +28,7 @@ struct DeviceAbi {
   Layout peer;
   Layout connection;
   Layout slot;
+  std::optional<Layout> profile;  ///< A channel's ring of kernel events, from NCCL 2.27.
   /// The ones that the stand-in runs: rings, with float sums.
   std::map<int, Function> functions;
 };

@@ -5,6 +5,7 @@
 #include <list>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 
 #include "tests/standin/program.h"
 
@@ -37,11 +38,19 @@ class Block {
           for (Program& program : channel_.pair(work)) running_.push_back(std::move(program));
         }
       }
+      counted_ = stage.works.size();
+      for (const void* work : stage.works) is_profiled_ = is_profiled(stage, work) || is_profiled_;
+      report("workStarted");
       stages_.pop_front();
     }
     bool moved = false;
     for (Program& program : running_) moved = (!program.slices.empty() && program.advance()) || moved;
     running_.remove_if([](const Program& program) { return program.slices.empty(); });
+    if (running_.empty() && counted_ > 0) {
+      report("workCompleted");
+      counter() += std::exchange(counted_, 0);
+      is_profiled_ = false;
+    }
     return moved;
   }
 
@@ -50,6 +59,31 @@ class Block {
     std::optional<DeviceAbi::Function> function;  // Absent for sends and receives.
     std::vector<const void*> works;
   };
+
+  bool is_profiled(const Stage& stage, const void* work) const {
+    const Layout& layout = stage.function ? abi_.collective_work : abi_.pair_work;
+    return abi_.profile && layout["profilerEnabled"].read(work) != 0;
+  }
+
+  /// How many works the channel has finished.
+  std::uint64_t& counter() const {
+    static thread_local std::uint64_t absent;
+    return abi_.profile
+               ? *reinterpret_cast<std::uint64_t*>(abi_.channel["workCounter"].address(channel_.record()))
+               : absent;
+  }
+
+  /// The proxy polls a ring of entries, each a work's number and a time, and makes KernelCh events of them.
+  void report(const char* ring) const {
+    if (!is_profiled_) return;
+    const std::size_t entries = abi_.profile->size / (2 * sizeof(std::uint64_t));
+    auto* own =
+        abi_.communicator[ring].pointer<std::uint64_t>(channel_.communicator) + 2 * entries * channel_.index;
+    for (std::uint64_t work = counter() + 1; work <= counter() + counted_; ++work) {
+      own[2 * (work % entries) + 1] = std::chrono::steady_clock::now().time_since_epoch().count();
+      std::atomic_ref(own[2 * (work % entries)]).store(work);
+    }
+  }
 
   const void* work_at(std::size_t offset) const {
     if (abi_.arguments["workStorageType"].read(arguments_) == 0) return arguments_ + offset;
@@ -80,6 +114,8 @@ class Block {
   const std::byte* arguments_;
   std::deque<Stage> stages_;
   std::list<Program> running_;
+  std::size_t counted_ = 0;  // Works in the running stage.
+  bool is_profiled_ = false;
 };
 
 }  // namespace

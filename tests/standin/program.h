@@ -40,9 +40,9 @@ struct Channel {
   Program collective(DeviceAbi::Function function, const void* work) const;
   /// Up to two programs, which run side by side.
   std::vector<Program> pair(const void* work) const;
+  void* record() const;
 
  private:
-  void* record() const;
   Fifo fifo(int peer, bool receiving, int connection, Fifo::Stride stride) const;
 };
 

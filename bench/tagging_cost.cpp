@@ -1,0 +1,122 @@
+// Sends through the plugin's tagger, gate and watcher, over a wire that takes no time. Prints one JSON
+// object.
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <utility>
+
+#include "nccl-plugin/base/process.h"
+#include "nccl-plugin/core/sender.h"
+
+namespace {
+thread_local std::uint64_t allocations = 0;
+}
+
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  ++allocations;
+  if (void* block = std::malloc(size + 1)) return block;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*size*/) noexcept { std::free(block); }
+
+namespace echelon::plugin {
+namespace {
+
+constexpr int kSendsInAnOperation = 8;      // One turn of NCCL's buffer.
+constexpr std::uint32_t kSendBytes = 8192;  // One chunk, whatever the gate's budget.
+constexpr int kOperations = 200'000;
+constexpr int kOperationsInABurst = 2000;
+
+class NullWire final : public SendWire {
+ public:
+  void abort() noexcept override {}
+  const std::string& peer() const override { return peer_; }
+  bool has_room(int /*lane*/) const override { return true; }
+  void post(const Chunk& /*chunk*/) override { ++posted_; }
+  void poll(Events& events, bool credit_wanted) override {
+    if (credit_wanted) events.on_credit(credit_);
+    for (; posted_ > 0; --posted_) events.on_chunk_done(0);
+  }
+
+ private:
+  std::string peer_ = "nobody";
+  Credit credit_{0, 1, {Target{.size = kSendBytes}}};
+  int posted_ = 0;
+};
+
+class Bench {
+ public:
+  std::uint64_t sending_allocations = 0;
+
+  /// The nanoseconds for a send, with its operation's events on the proxy thread. Two communicators contest a
+  /// gate.
+  double time_of_a_send(int communicators, int operations) {
+    SharedGate gate(settings_.gate);
+    std::vector<std::pair<CommunicatorId, std::unique_ptr<Sender>>> senders;
+    senders.reserve(2);
+    for (int i = 0; i < std::max(communicators, 1); ++i)
+      senders.emplace_back(tagger_.open_communicator(2, 2, i, false),
+                           std::make_unique<Sender>(std::make_unique<NullWire>(), gate, tagger_, settings_));
+    Nanoseconds total{0};
+    std::vector<EventHandle> handles(kOperationsInABurst);
+    for (int done = 0; done < operations; done += kOperationsInABurst) {
+      for (std::size_t i = 0; i < handles.size() && communicators > 0; ++i) {
+        const std::size_t which = i % senders.size();
+        handles[i] = tagger_.announce({senders[which].first,
+                                       0,
+                                       which == 0 ? Operation::allreduce : Operation::allgather,
+                                       -1,
+                                       {1 << 20}});
+      }
+      const std::uint64_t before = allocations;
+      const Nanoseconds began = now();
+      for (std::size_t i = 0; i < handles.size(); ++i) carry(handles[i], *senders[i % senders.size()].second);
+      total += now() - began;
+      if (done >= 2 * kOperationsInABurst) sending_allocations += allocations - before;
+      std::this_thread::sleep_for(std::chrono::milliseconds(4));  // No job has a million operations a second.
+    }
+    for (const auto& [communicator, sender] : senders) tagger_.close_communicator(communicator);
+    return static_cast<double>(total.count()) / operations / kSendsInAnOperation;
+  }
+
+ private:
+  void carry(EventHandle operation, Sender& sender) {
+    const EventHandle part = operation ? tagger_.proxy_operation(operation, process_id(), true) : operation;
+    for (int send = 0; send < kSendsInAnOperation; ++send) {
+      if (part) Tagger::about_to_send(Tagger::proxy_step(part));
+      Request* request = sender.send({.size = kSendBytes}, nullptr);
+      while (!sender.test(*request, nullptr)) {
+      }
+    }
+    if (part) tagger_.end_part(part);
+  }
+
+  const Settings settings_ = Settings::from_environment();
+  Tagger tagger_{settings_};
+};
+
+double resident_megabytes() {
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * getpagesize() / 1e6;
+}
+
+}  // namespace
+}  // namespace echelon::plugin
+
+int main() {
+  using namespace echelon::plugin;
+  Bench& bench = *new Bench;  // Like the plugin's, it is never destroyed.
+  const double bare = bench.time_of_a_send(0, kOperations);
+  const double tagged = bench.time_of_a_send(1, kOperations);
+  const double early = resident_megabytes();
+  const double gated = bench.time_of_a_send(2, 4 * kOperations);
+  fmt::print(
+      R"({{"bare_ns": {}, "tagged_ns": {}, "gated_ns": {}, "allocations": {}, "early_mb": {}, "last_mb": {}}})"
+      "\n",
+      bare, tagged, gated, bench.sending_allocations, early, resident_megabytes());
+}

@@ -1,0 +1,27 @@
+#include "nccl-plugin/base/process.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace echelon::plugin {
+
+int process_id() {
+  static int id = [] {
+    pthread_atfork(nullptr, nullptr, [] { id = getpid(); });
+    return getpid();
+  }();
+  return id;
+}
+
+std::string host_name() {
+  std::array<char, 128> buffer{};
+  gethostname(buffer.data(), buffer.size() - 1);
+  std::string name = buffer.data();
+  std::replace(name.begin(), name.end(), '/', '_');
+  return name;
+}
+
+}  // namespace echelon::plugin

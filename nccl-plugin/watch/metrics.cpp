@@ -1,0 +1,141 @@
+#include "nccl-plugin/watch/metrics.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/process.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/input_file.h"
+#include "scheduler/base/output_file.h"
+#include "scheduler/base/text.h"
+
+namespace echelon::plugin {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMostBestTimes = 256;
+constexpr std::chrono::minutes kAbandonedAfter{10};
+
+/// Prometheus refuses a whole file for one byte that is not UTF-8.
+std::string label(std::string_view text) {
+  std::string escaped;
+  for (const char letter : printable(text)) {
+    if (letter == '"' || letter == '\\') escaped += '\\';
+    escaped += (letter & 0x80) != 0 ? '?' : letter;
+  }
+  return '"' + escaped + '"';
+}
+
+std::string heading(std::string_view name, std::string_view help) {
+  return fmt::format("# HELP echelon_{0} {1}\n# TYPE echelon_{0} {2}\n", name, help,
+                     name.ends_with("_total") ? "counter" : "gauge");
+}
+
+}  // namespace
+
+fs::path metrics_folder(const std::string& setting) {
+  if (setting.empty()) return fmt::format("/dev/shm/echelon-{}", geteuid());
+  return lowercase(setting) == "off" ? "" : setting;
+}
+
+Metrics::Metrics(const Settings& settings)
+    : folder_(metrics_folder(settings.metrics)),
+      is_default_folder_(settings.metrics.empty()),
+      name_(fmt::format("echelon.{}.{}.prom", host_name(), process_id())),
+      labels_(fmt::format(R"(job_name={},rank="{}",process="{}")", label(settings.job),
+                          settings.rank ? std::to_string(*settings.rank) : "", process_id())) {}
+
+void Metrics::add(const Watched& operation) {
+  Counters& counters = communicators_[operation.communicator.id];
+  const Recording::Call& call = operation.call;
+  counters.identity = operation.communicator;
+  if (call.size >= counters.largest)
+    std::tie(counters.role, counters.source, counters.largest) =
+        std::tie(operation.role, operation.source, call.size);
+  ++counters.operations;
+  counters.sent += call.sent.count;
+  counters.held += operation.held;
+  if (call.timing.ready == Timing::kNever || call.timing.end == Timing::kNever) return;
+  if (counters.best_times.size() == kMostBestTimes) counters.best_times.clear();
+  const double time = call.timing.end - call.timing.ready;
+  double& best = counters.best_times.try_emplace(operation.sighting().whole, time).first->second;
+  best = std::min(best, time);
+  counters.tardiness += Seconds{time - best};
+}
+
+std::string Metrics::text(const Learner& learner) const {
+  std::string text = heading("communicator_info", "A communicator's role, and where its order comes from.");
+  const auto labels_of = [&](const Counters& one) {
+    return fmt::format(R"({},communicator="{}")", labels_, one.identity.id);
+  };
+  for (const auto& [id, one] : communicators_) {
+    text += fmt::format(
+        "echelon_communicator_info{{{},hash=\"{:016x}\",ranks=\"{}\",role=\"{}\",source=\"{}\"}} 1\n",
+        labels_of(one), one.identity.hash, one.identity.ranks, name_of(one.role), name_of(one.source));
+  }
+  const auto add = [&](std::string_view name, std::string_view help, auto value_of) {
+    text += heading(name, help);
+    for (const auto& [id, one] : communicators_)
+      text += fmt::format("echelon_{}{{{}}} {}\n", name, labels_of(one), value_of(one));
+  };
+  add("operations_total", "Operations that have ended.", [](const Counters& one) { return one.operations; });
+  add("sent_bytes_total", "Bytes sent over the network.", [](const Counters& one) { return one.sent; });
+  add("throughput_bytes_per_second", "Bytes sent lately, over a second or two iterations.",
+      [](const Counters& one) { return one.throughput; });
+  add("held_seconds_total", "Time that sends waited at the gate, summed over connections.",
+      [](const Counters& one) { return one.held.count(); });
+  add("tardiness_seconds_total", "Time that operations took beyond the best seen for their like.",
+      [](const Counters& one) { return one.tardiness.count(); });
+  return text + heading("iteration_seconds", "The median of the latest iterations; 0 until they repeat.") +
+         fmt::format("echelon_iteration_seconds{{{}}} {}\n", labels_, learner.lap_length().count());
+}
+
+void Metrics::prepare_folder() const {
+  std::error_code ignored;
+  if (!is_default_folder_) fs::create_directories(folder_, ignored);
+  struct stat status {};
+  // Anyone may make a name in /dev/shm.
+  if (is_default_folder_ && mkdir(folder_.c_str(), S_IRWXU) != 0 &&
+      (lstat(folder_.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid())) {
+    throw InputError({folder_}, "cannot be made, or is another user's");
+  }
+  for (const fs::path& file : files_in(folder_)) {
+    const bool is_ours = file.filename().string().starts_with("echelon.") && file.extension() == ".prom";
+    std::error_code gone;
+    const auto written = fs::last_write_time(file, gone);
+    if (is_ours && !gone && written + kAbandonedAfter < fs::file_time_type::clock::now())
+      fs::remove(file, ignored);
+  }
+}
+
+void Metrics::publish(const Learner& learner, Nanoseconds now) {
+  if (folder_.empty() || communicators_.empty() || (published_ && now - *published_ < kInterval)) return;
+  if (const Seconds window = now - window_began_; window >= 2 * learner.lap_length()) {
+    for (auto& [id, one] : communicators_) {
+      one.throughput =
+          static_cast<double>(one.sent - std::exchange(one.sent_before, one.sent)) / window.count();
+      one.largest = {};
+    }
+    window_began_ = now;
+  }
+  try {
+    if (!std::exchange(published_, now)) prepare_folder();
+    write_output_file(folder_ / name_, text(learner));
+  } catch (const InputError& error) {
+    log_warning(fmt::format("{}. There will be no metrics; set ECHELON_METRICS to a folder, or to off.",
+                            error.what()));
+    folder_.clear();
+  }
+}
+
+void Metrics::withdraw() {
+  std::error_code ignored;
+  if (std::exchange(published_, std::nullopt) && !folder_.empty()) fs::remove(folder_ / name_, ignored);
+}
+
+}  // namespace echelon::plugin

@@ -1,0 +1,159 @@
+#include "nccl-plugin/watch/watcher.h"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/process.h"
+
+namespace echelon::plugin {
+namespace {
+
+constexpr std::chrono::milliseconds kTick{20};
+constexpr std::chrono::seconds kLongestGoodbye{2};
+constexpr std::size_t kMostEnqueued = 4 * OperationRing::kCapacity;
+
+/// The host's signals are for the host's threads.
+template <typename Body>
+std::thread start_deaf(Body body) {
+  struct Deafness {
+    Deafness() {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~Deafness() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+  } const inherited;
+  return std::thread(body);
+}
+
+}  // namespace
+
+Watcher::Watcher(const Settings& settings, OperationRing& ring)
+    : harvest_(ring, origin_), recorder_(settings, origin_), metrics_(settings) {}
+
+void Watcher::open_communicator() {
+  const std::lock_guard lock(mutex_);
+  ++open_;
+  if (is_running_ || has_overflowed_) return;
+  if (thread_.joinable()) thread_.join();
+  try {
+    thread_ = start_deaf([this] { run(); });
+    is_running_ = true;
+    process_ = process_id();
+  } catch (const std::system_error& error) {
+    log_warning(
+        fmt::format("no thread could be started ({}), so nothing is learned or recorded", error.what()));
+  }
+}
+
+void Watcher::close_communicator(CommunicatorId communicator) {
+  // A forked child has no thread to wait for, and may have the lock as that thread held it.
+  if (process_ != process_id()) return;
+  std::unique_lock lock(mutex_);
+  if (is_running_) closed_.push_back(communicator);
+  if (--open_ > 0) return;
+  changed_.notify_all();
+  changed_.wait_for(lock, kLongestGoodbye, [&] { return !is_running_ || open_ > 0; });
+  if (!is_running_ && thread_.joinable()) thread_.join();
+}
+
+Follower::Advice Watcher::advise(const Sighting& sighting, Role role) {
+  const std::lock_guard lock(mutex_);
+  return has_overflowed_ ? Follower::Advice{} : follower_.advise(sighting, role);
+}
+
+void Watcher::watch(const Watched& operation) {
+  const std::lock_guard lock(mutex_);
+  if (!is_running_ || has_overflowed_) return;
+  enqueued_.push_back(operation);
+  if (enqueued_.size() < kMostEnqueued) return;
+  has_overflowed_ = true;
+  log_warning(
+      "the watcher has fallen behind, perhaps on a slow file system. Ordering by roles from here on, with no "
+      "recording.");
+}
+
+void Watcher::run() {
+  pthread_setname_np(pthread_self(), "echelon-watch");
+  std::vector<Watched> enqueued;
+  std::unique_lock lock(mutex_);
+  do {
+    const bool is_last = changed_.wait_for(lock, kTick, [&] { return open_ == 0; });
+    enqueued.clear();
+    enqueued.swap(enqueued_);
+    const std::vector<CommunicatorId> closed = std::exchange(closed_, {});
+    lock.unlock();
+    try {
+      digest(enqueued, closed);
+      is_last ? metrics_.withdraw() : metrics_.publish(learner_, now());
+    } catch (const std::exception& error) {
+      log_warning(error.what());
+    }
+    lock.lock();
+  } while (open_ > 0 || !closed_.empty());
+  is_running_ = false;
+  changed_.notify_all();
+}
+
+void Watcher::digest(const std::vector<Watched>& enqueued, const std::vector<CommunicatorId>& closed) {
+  for (const Watched& operation : enqueued) harvest_.add(operation);
+  for (const CommunicatorId communicator : closed) harvest_.close(communicator);
+  const Nanoseconds time = now();
+  while (const std::optional<Watched> operation = harvest_.take(time)) {
+    recorder_.add(*operation);
+    metrics_.add(*operation);
+    teach(*operation);
+    report(*operation);
+  }
+  for (const CommunicatorId communicator : harvest_.drop_closed()) metrics_.forget(communicator);
+  recorder_.flush();
+}
+
+void Watcher::teach(const Watched& operation) {
+  const Recording::Call& call = operation.call;
+  if (operation.joins_previous) {
+    const auto first = std::find_if(group_.rbegin(), group_.rend(),
+                                    [&](const Watched& one) { return one.call.operation == call.operation; });
+    if (first == group_.rend() || call.timing.end == Timing::kNever) return;
+    Timing& timing = first->call.timing;
+    timing = {std::min(timing.ready, call.timing.ready),
+              timing.end < Timing::kNever ? std::max(timing.end, call.timing.end) : call.timing.end};
+    return;
+  }
+  if (operation.opens_group) {
+    for (const Watched& whole : std::exchange(group_, {})) {
+      std::optional<LearnedOrder> order = learner_.observe({whole.sighting(), whole.call.timing, whole.mode});
+      if (!order) continue;
+      const std::lock_guard lock(mutex_);
+      follower_.adopt(std::move(*order));
+    }
+  }
+  group_.push_back(operation);
+}
+
+/// Says what was learned once it is in force, and what a vote has changed.
+void Watcher::report(const Watched& operation) {
+  if (operation.source == Source::learned &&
+      std::exchange(reported_period_, learner_.period()) != learner_.period()) {
+    log_info(fmt::format(
+        "learned an order for iterations of {} operations and {}; it is in force after {} of them",
+        learner_.period(), to_string(learner_.lap_length()), learner_.lap()));
+  }
+  const std::optional<Mode> chosen = ballot_.outcome_at(learner_.lap());
+  if (reported_period_ == 0 || !chosen || std::exchange(reported_, *chosen) == *chosen) return;
+  const auto [learned, roles, fair] = learner_.scores();
+  const std::string times =
+      fmt::format("iterations here took {} with the learned order, {} by roles and {} with no order",
+                  to_string(learned), to_string(roles), to_string(fair));
+  if (chosen == Mode::fair) return log_warning(times + ", so ordering is off until the next trial");
+  log_info(times +
+           (chosen == Mode::roles ? ", so roles are in force" : ", so the learned order is in force"));
+}
+
+}  // namespace echelon::plugin

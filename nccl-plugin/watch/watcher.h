@@ -1,0 +1,58 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "nccl-plugin/watch/harvest.h"
+#include "nccl-plugin/watch/metrics.h"
+#include "nccl-plugin/watch/recorder.h"
+
+namespace echelon::plugin {
+
+/// Feeds finished operations to the learner, the recording and the metrics, on a thread of its own that runs
+/// while any communicator is open. Proxy threads never meet it, and callers never wait for its work or its
+/// files. Thread-safe.
+class Watcher {
+ public:
+  Watcher(const Settings& settings, OperationRing& ring);
+
+  Ballot& ballot() { return ballot_; }
+  void open_communicator();
+  /// After the last, it waits a little for the recording to be written.
+  void close_communicator(CommunicatorId communicator);
+
+  /// Call both for every operation, in one order; but skip advise() for one that joins the previous.
+  Follower::Advice advise(const Sighting& sighting, Role role);
+  void watch(const Watched& operation);
+
+ private:
+  void run();
+  void digest(const std::vector<Watched>& enqueued, const std::vector<CommunicatorId>& closed);
+  void teach(const Watched& operation);
+  void report(const Watched& operation);
+
+  const Nanoseconds origin_ = now();
+  Ballot ballot_;
+
+  std::mutex mutex_;  // For the members down to the thread.
+  std::condition_variable changed_;
+  Follower follower_{ballot_};
+  std::vector<Watched> enqueued_;
+  std::vector<CommunicatorId> closed_;
+  int open_ = 0;
+  bool is_running_ = false;
+  bool has_overflowed_ = false;
+  int process_ = 0;
+  std::thread thread_;
+
+  Harvest harvest_;  // The rest are the thread's.
+  Learner learner_{ballot_};
+  std::vector<Watched> group_;
+  Recorder recorder_;
+  Metrics metrics_;
+  Mode reported_ = Mode::learned;
+  std::size_t reported_period_ = 0;
+};
+
+}  // namespace echelon::plugin

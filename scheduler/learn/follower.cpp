@@ -1,0 +1,61 @@
+#include "scheduler/learn/follower.h"
+
+#include "scheduler/base/hash.h"
+
+namespace echelon {
+
+Sighting Sighting::of(CommunicatorId communicator, Operation operation, int peer, Bytes size,
+                      bool is_marked) {
+  const Signature shape = mix(mix(communicator, 2 * static_cast<int>(operation) + (is_marked ? 1 : 0)), peer);
+  return {shape, mix(shape, size.count), is_marked};
+}
+
+void Follower::adopt(LearnedOrder order) {
+  constexpr std::size_t kMostPending = 4;
+  if (order.operation < first_trusted_) return;
+  if (!pending_.empty() && pending_.back().pattern != order.pattern) pending_.clear();
+  if (pending_.size() == kMostPending) pending_.pop_front();
+  pending_.push_back(std::move(order));
+}
+
+void Follower::begin_lap(std::uint64_t lap) {
+  // In laps: more than any lead and nudge together.
+  constexpr double kRoom = 4;
+  const LapTask task = task_of(lap);
+  standing_ = lap < Ballot::kLapsToSpread ? Mode::learned : ballot_.outcome_at(lap).value_or(standing_);
+  mode_ = task.trial.value_or(standing_);
+  if (mode_ == Mode::learned && order_->leads.empty()) mode_ = Mode::roles;
+  nudge_ = task.nudge;
+  lap_end_ += kRoom * order_->length;
+}
+
+Follower::Advice Follower::advise(const Sighting& sighting, Role role) {
+  const std::uint64_t index = count_++;
+  const auto place_in = [&](const LearnedOrder& order) {
+    const std::uint64_t period = order.pattern->signatures.size();
+    return std::pair(order.lap + (index - order.operation) / period, (index - order.operation) % period);
+  };
+  while (!pending_.empty()) {
+    const auto [lap, position] = place_in(pending_.front());
+    if (position != 0 || lap < pending_.front().from_lap) break;
+    order_ = std::move(pending_.front());
+    pending_.pop_front();
+  }
+  // A job that ordering slows stays unordered through its evaluations and checkpoints.
+  const Advice unplaced{standing_ == Mode::fair ? Mode::fair : Mode::roles};
+  if (!order_) return unplaced;
+  const auto [lap, position] = place_in(*order_);
+  if (!order_->pattern->fits(position, sighting)) {
+    std::erase_if(pending_, [&](const LearnedOrder& order) { return order.pattern == order_->pattern; });
+    if (pending_.empty()) first_trusted_ = index;
+    order_.reset();
+    return unplaced;
+  }
+  if (position == 0) begin_lap(lap);
+  if (mode_ != Mode::learned) return {mode_, static_cast<int>(position)};
+  const double patience = static_cast<double>(role) / static_cast<double>(Role::bulk);
+  return {mode_, static_cast<int>(position), lap_end_,
+          nudge_ * patience * order_->length - order_->leads[position]};
+}
+
+}  // namespace echelon

@@ -1,0 +1,118 @@
+#include "scheduler/learn/learner.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace echelon {
+namespace {
+
+constexpr std::size_t kRemembered = 3 * Learner::kLongestPeriod;
+/// A new pattern must outlast the old one's longest run, or this many of its laps.
+constexpr std::size_t kLapsToDisplace = 4;
+/// A pattern that has run so long is the iteration, and what interrupts it is no part of a longer one.
+constexpr std::size_t kSettledLaps = 64;
+/// The follower may be in the lap after the next by the time that a lap's end is known.
+constexpr std::uint64_t kLapsAhead = 2;
+constexpr std::uint64_t kFirstLaps = 8;
+
+/// Short patterns turn up by chance.
+bool is_convincing(Repetition found) {
+  return found.period > 0 && found.run >= std::min<std::size_t>(24, 6 * found.period);
+}
+
+}  // namespace
+
+std::optional<LearnedOrder> Learner::observe(const Observation& observation) {
+  if (history_.size() == kRemembered) history_.pop_front();
+  history_.push_back(observation);
+  ++count_;
+  const bool was_lost = is_lost_;
+  const bool has_news = pattern_ && follow(observation);
+  const bool is_new = (is_lost_ || !pattern_->has_sizes) && count_ >= next_look_ && look_for_a_pattern();
+  if (!has_news && !is_new) return std::nullopt;
+  const std::uint64_t from_lap = was_lost || is_new ? lap_ : lap_ + kLapsAhead;
+  return LearnedOrder{pattern_, count_ - position_, lap_, from_lap, laps_.leads(), laps_.length()};
+}
+
+bool Learner::follow(const Observation& observation) {
+  if (!pattern_->fits(position_, observation.sighting)) {
+    if (!std::exchange(is_lost_, true)) unsettled_since_ = next_look_ = count_;
+    position_ = pattern_->fits(0, observation.sighting) ? 1 : 0;
+    run_ = 0;
+    timings_.clear();
+    unfinished_.clear();
+    return false;
+  }
+  if (is_lost_) {
+    if (++position_ < period()) return false;
+    position_ = 0;
+    is_lost_ = false;
+    if (longest_run_ >= kSettledLaps * period()) history_.clear();
+    return true;
+  }
+  longest_run_ = std::max(longest_run_, ++run_);
+  const bool ends_a_lap = !unfinished_.empty() && observation.timing.end < Timing::kNever;
+  if (ends_a_lap) finish_lap(observation.timing.first());
+  if (position_ == 0) mode_ = observation.mode;
+  timings_.push_back(observation.timing);
+  if (++position_ == period()) {
+    position_ = 0;
+    ++lap_;
+    unfinished_ = std::exchange(timings_, {});
+    unfinished_mode_ = mode_;
+  }
+  return ends_a_lap;
+}
+
+void Learner::finish_lap(double next_start) {
+  const LapTask task = task_of(lap_ - 1);
+  // A trial's other modes would crowd out what the learned order has shown.
+  const bool teaches = unfinished_mode_ == Mode::learned || lap_ <= kFirstLaps || laps_.leads().empty();
+  laps_.add(std::exchange(unfinished_, {}), next_start, unfinished_mode_, task.is_timed, teaches);
+  if (!task.margin) return;
+  scores_ = laps_.take_scores();
+  ballot_.cast(lap_ - 1, best_of(scores_, *task.margin));
+}
+
+bool Learner::look_for_a_pattern() {
+  constexpr std::uint64_t kLongestPause = 1024;
+  next_look_ = count_ + std::min(1 + (count_ - unsettled_since_) / 16, kLongestPause);
+  std::vector<Signature> signatures(history_.size());
+  const auto find = [&](Signature Sighting::*which) {
+    std::transform(history_.begin(), history_.end(), signatures.begin(),
+                   [&](const Observation& seen) { return seen.sighting.*which; });
+    return find_repetition(signatures, kLongestPeriod);
+  };
+  const Repetition with_sizes = find(&Sighting::whole);
+  const Repetition without = find(&Sighting::shape);
+  const bool sizes_repeat = is_convincing(with_sizes) && 2 * with_sizes.run >= without.run;
+  const Repetition found = sizes_repeat ? with_sizes : without;
+  const bool displaces =
+      is_lost_ ? found.run > std::min(longest_run_, kLapsToDisplace * period()) : sizes_repeat;
+  if (!is_convincing(found) || !displaces) return false;
+  adopt(found, sizes_repeat);
+  return true;
+}
+
+/// Laps count from where the repetition began, which is the same iteration on every rank.
+void Learner::adopt(Repetition found, bool has_sizes) {
+  auto first = history_.end() - static_cast<std::ptrdiff_t>(found.run);
+  const auto period = static_cast<std::ptrdiff_t>(found.period);
+  const auto mark =
+      std::find_if(first, first + period, [](const Observation& seen) { return seen.sighting.is_marked; });
+  if (mark != first + period) first = mark;
+  LapPattern pattern{{}, has_sizes};
+  pattern.signatures.reserve(found.period);
+  for (auto seen = first; seen != first + period; ++seen)
+    pattern.signatures.push_back(has_sizes ? seen->sighting.whole : seen->sighting.shape);
+  pattern_ = std::make_shared<LapPattern>(std::move(pattern));
+  is_lost_ = false;
+  position_ = run_ = longest_run_ = lap_ = 0;
+  timings_.clear();
+  unfinished_.clear();
+  laps_ = {};
+  ballot_.cast(0, Mode::learned);
+  for (; first != history_.end(); ++first) follow(*first);
+}
+
+}  // namespace echelon

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "scheduler/learn/follower.h"
+#include "scheduler/learn/laps.h"
+
+namespace echelon {
+
+/// Learns one rank's order from its finished operations: their period, their leads, and whether ordering
+/// pays. Reads no clock, and its memory is bounded. Not thread-safe.
+class Learner {
+ public:
+  static constexpr std::size_t kLongestPeriod = 8192;
+
+  struct Observation {
+    Sighting sighting;
+    Timing timing;
+    Mode mode = Mode::roles;  ///< As it was advised.
+  };
+
+  explicit Learner(Ballot& ballot) : ballot_(ballot) {}
+
+  /// Takes everything that the follower was shown, in the same order. May return an order for it.
+  std::optional<LearnedOrder> observe(const Observation& observation);
+
+  /// Operations in a lap; 0 while none is known.
+  std::size_t period() const { return pattern_ ? pattern_->signatures.size() : 0; }
+  std::uint64_t lap() const { return lap_; }
+  Seconds lap_length() const { return laps_.length(); }
+  /// At the latest vote.
+  const Laps::Scores& scores() const { return scores_; }
+
+ private:
+  /// True if it ended a lap, or found its place again.
+  bool follow(const Observation& observation);
+  void finish_lap(double next_start);
+  bool look_for_a_pattern();
+  void adopt(Repetition found, bool has_sizes);
+
+  Ballot& ballot_;
+  std::deque<Observation> history_;
+  std::uint64_t count_ = 0;
+  std::uint64_t unsettled_since_ = 0;
+  std::uint64_t next_look_ = 0;
+
+  std::shared_ptr<const LapPattern> pattern_;
+  bool is_lost_ = true;
+  std::size_t position_ = 0;  // While lost: how many operations have fitted in a row.
+  std::size_t run_ = 0;       // Operations in step, now and at most.
+  std::size_t longest_run_ = 0;
+  std::uint64_t lap_ = 0;
+  Mode mode_ = Mode::roles;
+  std::vector<Timing> timings_;
+  std::vector<Timing> unfinished_;  // The previous lap's, until this one has a time.
+  Mode unfinished_mode_ = Mode::roles;
+  Laps laps_;
+  Laps::Scores scores_{};
+};
+
+}  // namespace echelon

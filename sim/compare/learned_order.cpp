@@ -1,0 +1,139 @@
+#include "sim/compare/learned_order.h"
+
+#include <algorithm>
+
+#include "scheduler/learn/learner.h"
+#include "sim/compare/history.h"
+#include "sim/engine/recorder.h"
+#include "sim/search/fixed_rules.h"
+
+namespace echelon::sim {
+namespace {
+
+/// Just after the first trial's vote has taken effect, and the second's.
+constexpr int kShortSchooling = 64;
+constexpr int kLongSchooling = 236;
+constexpr std::size_t kMostTasksForTheLong = 20'000;
+
+struct Rank {
+  struct Call {
+    TaskIndex task;
+    bool receives;
+    Learner::Observation seen;
+  };
+
+  Ballot ballot;
+  Learner learner{ballot};
+  Follower follower{ballot};
+  std::vector<Call> calls;
+  Seconds offset{0};  // Of its laps' starts, from the iterations'.
+};
+
+class School {
+ public:
+  School(const Model& model, int job, int classes)
+      : model_(model),
+        index_(job),
+        job_(model.jobs()[job]),
+        by_roles_(fixed_rule(Policy::static_classes, model, classes)),
+        ranks_(job_.graph().rank_count() / job_.graph().lanes()) {
+    const JobGraph& graph = job_.graph();
+    for (const TaskIndex index : graph.order()) {
+      const Step& step = job_.steps[index];
+      if (!step.is_transfer() || !model.traffic().patterns[step.pattern].leaves_hosts) continue;
+      const Transfer& transfer = *graph[index].transfer;
+      for (const int worker : workers_of(graph, index)) {
+        const bool receives = step.receiver == static_cast<std::uint32_t>(worker);
+        const int peer = !graph[index].is_send() ? -1 : graph[index].ranks[receives ? 0 : 1];
+        const Operation operation = receives ? Operation::receive : operation_of(transfer.kind);
+        ranks_[worker].calls.push_back(
+            {index, receives, {Sighting::of(graph.communicator_of(index), operation, peer, transfer.size)}});
+      }
+    }
+  }
+
+  JobOrder run() {
+    const int laps = job_.steps.size() <= kMostTasksForTheLong ? kLongSchooling : kShortSchooling;
+    // The lap that is kept must not be a nudged one.
+    for (int lap = 0; lap <= laps; ++lap) play(advised(), lap);
+    return advised();
+  }
+
+ private:
+  /// Ranks enqueue a whole iteration ahead. A collective moves at the pace of the rank that ranks it lowest.
+  JobOrder advised() {
+    const JobOrder& roles = by_roles_.orders[index_];
+    JobOrder order = roles;
+    std::vector<Mode> modes(job_.steps.size(), Mode::learned);
+    std::vector<Seconds> deadlines(job_.steps.size(), Seconds::min());
+    for (Rank& rank : ranks_) {
+      for (auto& [task, receives, seen] : rank.calls) {
+        const Transfer& transfer = *job_.graph()[task].transfer;
+        const Follower::Advice advice =
+            rank.follower.advise(seen.sighting, infer_role(operation_of(transfer.kind), transfer.size));
+        seen.mode = advice.mode;
+        if (receives) continue;
+        modes[task] = std::max(modes[task], advice.mode);
+        deadlines[task] = std::max(deadlines[task], rank.offset + advice.due);
+      }
+    }
+    for (TaskIndex task = 0; task < modes.size(); ++task) {
+      if (modes[task] == Mode::fair) order.services[task] = {};
+      if (modes[task] == Mode::learned && deadlines[task] > Seconds::min())
+        order.services[task].deadline = deadlines[task];
+    }
+    return order;
+  }
+
+  void play(JobOrder order, int lap) {
+    Regime regime = by_roles_;
+    regime.orders[index_] = std::move(order);
+    Recorder recorder{.most_spans = SIZE_MAX};
+    Trial trial{{{index_, {}, 1}}, std::nullopt, model_.scenario().hardware, true, {}, &recorder};
+    trial.hardware.seed = ~trial.hardware.seed - lap;  // Not those that it is judged on.
+    const double length = simulate(model_, regime, trial).end.count();
+    std::vector<Timing> timings(job_.steps.size());
+    for (const TaskSpan& span : recorder.spans) timings[span.task] = {now_ + span.start, now_ + span.end};
+    for (Rank& rank : ranks_) {
+      for (auto& [task, receives, seen] : rank.calls) {
+        seen.timing = {receives ? Timing::kNever : timings[task].ready, timings[task].end};
+        if (auto learned = rank.learner.observe(seen)) rank.follower.adopt(std::move(*learned));
+      }
+      if (!rank.calls.empty()) rank.offset = Seconds{rank.calls[0].seen.timing.first() - now_};
+    }
+    now_ += length;
+    spread_votes();
+  }
+
+  /// As credits would carry them, in one iteration.
+  void spread_votes() {
+    std::vector<std::uint32_t> words(job_.steps.size());
+    for (const Rank& rank : ranks_) {
+      for (const Rank::Call& call : rank.calls)
+        words[call.task] = std::max(words[call.task], rank.ballot.word());
+    }
+    for (Rank& rank : ranks_) {
+      for (const Rank::Call& call : rank.calls) {
+        if (!call.receives) rank.ballot.hear(words[call.task]);
+      }
+    }
+  }
+
+  const Model& model_;
+  int index_;
+  const JobModel& job_;
+  Regime by_roles_;
+  std::vector<Rank> ranks_;
+  double now_ = 0;
+};
+
+}  // namespace
+
+Regime learned_order(const Model& model, int classes) {
+  Regime regime{.classes = classes};
+  for (int job = 0; job < std::ssize(model.jobs()); ++job)
+    regime.orders.push_back(School(model, job, classes).run());
+  return regime;
+}
+
+}  // namespace echelon::sim

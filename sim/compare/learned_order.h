@@ -1,0 +1,11 @@
+#pragma once
+
+#include "sim/engine/engine.h"
+
+namespace echelon::sim {
+
+/// The order that the plugin comes to with no plan. Each job runs alone for some iterations, and each of its
+/// ranks has the plugin's own learner, which is shown only what the plugin would see.
+Regime learned_order(const Model& model, int classes);
+
+}  // namespace echelon::sim
