@@ -1,4 +1,4 @@
-"""What the plugin gains with no plan, and how well a recording predicts it, under real NCCL on shaped links."""
+"""What the plugin gains with no plan, and how well a recording predicts it, under real NCCL."""
 
 import statistics
 import tempfile

@@ -90,7 +90,7 @@ def run(_: Options) -> list[Result]:
         results, every = [], []
         for case, files in groups.items():
             progress(case)
-            gains = [gains_in(file, "static,learned,echelon", "--effort", 0.3) for file in files]
+            gains = [gains_in(file, "static,learned,echelon") for file in files]
             results += _rows(case, gains)
             every += gains
     worst = min(gains["learned"] for gains in every)

@@ -9,7 +9,8 @@ from tests.testbed import launch, nccl
 
 def run(options: Options) -> list[Result]:
     with tempfile.TemporaryDirectory() as folder:
-        variables = {"ECHELON_RECORD": folder, "ECHELON_METRICS": folder}
+        # Left to learn, it would find that the gate gains nothing here, and turn it off.
+        variables = {"ECHELON_POLICY": "static", "ECHELON_RECORD": folder, "ECHELON_METRICS": folder}
         command = launch.with_variables(variables, [str(nccl.BUILD / "bin/tagging-cost")])
         runs = [launch.result_of(command) for _ in range(options.runs or 5)]
 

@@ -80,7 +80,8 @@ Workload read_replay(const ScenarioFlags& flags) {
   if (chooses) options.topology = cluster_for(summary.gpu);
   if (is_coflows && !flags.assumed.link_rate) options.assumed_link_rate = kCoflowPortRate;
   if (summary.link_rate && !flags.assumed.link_rate) options.assumed_link_rate = *summary.link_rate;
-  Scenario scenario = scenario_of(job_name_for(flags.file), std::move(graph), options);
+  Scenario scenario =
+      scenario_of(summary.job.empty() ? job_name_for(flags.file) : summary.job, std::move(graph), options);
   if (chooses)
     scenario.topology.notes.push_back(
         fmt::format("No --topology was given, so the cluster is {}.", *options.topology));

@@ -37,14 +37,14 @@ function(add_gtest name)
 endfunction()
 
 add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
-  scheduler/cadence_test.cpp scheduler/echelon_flow_test.cpp scheduler/gate_test.cpp
+  scheduler/cadence_test.cpp scheduler/echelon_flow_test.cpp scheduler/gate_test.cpp scheduler/learner_test.cpp
   scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/topology_test.cpp
   scheduler/training_test.cpp scheduler/units_test.cpp)
 add_gtest(sim_tests LIBRARIES echelon_sim SOURCES
   sim/collectives_test.cpp sim/engine_test.cpp sim/flow_solver_test.cpp sim/policy_test.cpp sim/search_test.cpp)
 add_gtest(plugin_tests LIBRARIES echelon_driver SOURCES
   plugin/connection_test.cpp plugin/contract_test.cpp plugin/host.cpp plugin/loading_test.cpp plugin/order_test.cpp
-  plugin/selection_test.cpp plugin/tagging_test.cpp plugin/verbs_test.cpp)
+  plugin/selection_test.cpp plugin/tagging_test.cpp plugin/verbs_test.cpp plugin/watch_test.cpp)
 add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)
 
 # `./dev fuzz` links these with libFuzzer. Every build compiles them, so that they keep up.

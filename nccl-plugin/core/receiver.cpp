@@ -10,14 +10,15 @@ Receiver::Receiver(std::unique_ptr<ReceiveWire> wire, SharedGate& gate, Tagger& 
 Request* Receiver::receive(std::span<const Buffer> buffers, void* step) {
   // An urgent receive's credits and acknowledgements leave through this NIC, behind whatever the
   // other communicators have posted. So it makes the NIC contested, as an urgent send does.
-  if (const Tag tag = tagger_.tag_of_receive(step); tag.attributed()) seat_.introduce(tag);
+  const Tag tag = tagger_.tag_of_receive(step);
+  if (tag.attributed()) seat_.introduce(tag);
   Receive* posted = nullptr;
-  attempt([&] { posted = post(buffers); });
+  attempt([&] { posted = post(buffers, tag.lap); });
   throw_if_failed();
   return posted;
 }
 
-Receiver::Receive* Receiver::post(std::span<const Buffer> buffers) {
+Receiver::Receive* Receiver::post(std::span<const Buffer> buffers, std::uint32_t lap) {
   Receive& receive = slots_[next_slot_];
   if (receive.open || !wire_->has_room()) {
     progress();
@@ -31,7 +32,7 @@ Receiver::Receive* Receiver::post(std::span<const Buffer> buffers) {
     receive.buffers[i] = {buffer.data, size};
     credit.targets[i] = {reinterpret_cast<std::uintptr_t>(buffer.data),
                          buffer.memory != nullptr ? buffer.memory->remote_key : 0, size, buffer.tag,
-                         tagger_.ballot().word()};
+                         (i == 0 ? lap : 0) << Ballot::kBits | tagger_.ballot().word()};
   }
   next_slot_ = (next_slot_ + 1) % kReceiveSlots;
   wire_->offer(credit);

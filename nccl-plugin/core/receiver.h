@@ -32,7 +32,7 @@ class Receiver final : public Connection, private ReceiveWire::Events {
   std::byte* destination(std::uint32_t slot, std::uint32_t index, std::uint32_t size) override;
   void on_message(std::uint32_t slot, std::uint32_t index, std::uint32_t size) override;
 
-  Receive* post(std::span<const Buffer> buffers);
+  Receive* post(std::span<const Buffer> buffers, std::uint32_t lap);
 
   std::unique_ptr<ReceiveWire> wire_;
   GateSeat seat_;

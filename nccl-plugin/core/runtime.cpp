@@ -31,7 +31,7 @@ std::string claim_profiler_slot(int net_version, const Settings& settings) {
   constexpr const char* kVariable = "NCCL_PROFILER_PLUGIN";
   const std::string chosen = environment(kVariable).value_or("");
   if (lowercase(chosen) == "none") return "sends untagged, as NCCL_PROFILER_PLUGIN is none";
-  const bool is_ours = chosen.find("echelon") != std::string::npos;
+  const bool is_ours = chosen.find("echelon", chosen.rfind('/') + 1) != std::string::npos;
   const std::string theirs = !settings.profiler.empty() || is_ours ? settings.profiler : chosen;
   const ChainedProfiler* chained = ChainedProfiler::load(theirs);
   if (chained == nullptr && !theirs.empty()) {

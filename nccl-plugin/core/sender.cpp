@@ -50,8 +50,10 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   Send* send = free_sends_.back();
   free_sends_.pop_back();
   *send = {{.owner = this, .count = 1, .sizes = {static_cast<int>(buffer.size)}}, *whole, tag, progress};
-  if (progress != nullptr)
+  if (progress != nullptr) {
     progress->sent.fetch_add(static_cast<std::int64_t>(buffer.size), Progress::kRelaxed);
+    progress->peers_lap.store(whole->target.news >> Ballot::kBits, Progress::kRelaxed);
+  }
   seat_.introduce(tag);
   queue_.push_back(send);
 
@@ -61,9 +63,11 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   totals_.planned += tag.position >= 0 ? 1 : 0;
   totals_.learned += tag.source == Source::learned ? 1 : 0;
   if (log_sends_) {
-    log_info(fmt::format("send bytes={} communicator={} operation={} number={} position={} role={} class={}",
-                         buffer.size, tag.communicator, name_of(tag.operation), tag.number, tag.position,
-                         name_of(tag.role), tag.traffic_class));
+    log_info(
+        fmt::format("send bytes={} communicator={} operation={} number={} position={} role={} class={} "
+                    "source={} urgency={}",
+                    buffer.size, tag.communicator, name_of(tag.operation), tag.number, tag.position,
+                    name_of(tag.role), tag.traffic_class, name_of(tag.source), tag.urgency.value));
   }
   return send;
 }
@@ -143,7 +147,7 @@ void Sender::on_credit(const Credit& credit) {
       std::any_of(credit.targets.begin(), credit.targets.begin() + credit.count, too_large)) {
     throw protocol_violation(wire_->peer(), "an impossible credit");
   }
-  tagger_.ballot().hear(credit.targets[0].vote);
+  tagger_.ballot().hear(credit.targets[0].news);
   credits_.push_back(credit);
 }
 

@@ -54,7 +54,7 @@ struct Target {
   std::uint32_t key = 0;
   std::uint32_t size = 0;
   std::int32_t tag = 0;
-  std::uint32_t vote = 0;  ///< The receiver's Ballot.
+  std::uint32_t news = 0;  ///< For the learner: the receive's lap, above the receiver's Ballot.
 };
 
 /// Permission to send: one receive's buffers. Credits arrive in posting order.

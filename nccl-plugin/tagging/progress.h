@@ -11,7 +11,7 @@ namespace echelon::plugin {
 struct Progress {
   static constexpr auto kRelaxed = std::memory_order_relaxed;
 
-  void reset() { ready = end = held = sent = open = 0; }
+  void reset() { ready = end = held = sent = open = peers_lap = 0; }
   void on_ready() {
     if (ready.load(kRelaxed) == 0) ready.store(now().count(), kRelaxed);
   }
@@ -27,6 +27,7 @@ struct Progress {
   std::atomic<std::int64_t> held{0};
   std::atomic<std::int64_t> sent{0};
   std::atomic<std::int64_t> open{0};
+  std::atomic<std::int64_t> peers_lap{0};
 };
 
 }  // namespace echelon::plugin

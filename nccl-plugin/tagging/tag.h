@@ -34,7 +34,7 @@ struct Tag {
 
   std::uint32_t slot = kNoSlot;  ///< Its operation's, in the ring.
   Source source = Source::inferred;
-  std::uint16_t unused = 0;
+  std::uint16_t lap = 0;  ///< A short_lap(), where the learner has one.
 
   bool attributed() const {
     return communicator != kUnknownCommunicator && communicator != kForeignCommunicator;

@@ -134,6 +134,7 @@ EventHandle Tagger::announce(const Announcement& announcement) {
     tag.source = Source::hint;
   }
   if (learning_) follow(advice, tag);
+  tag.lap = advice.lap;
   watched.source = tag.source;
   watched.mode = learning_ ? advice.mode : Mode::roles;
   watched.serial = ring_.add(tag);

@@ -29,7 +29,7 @@ struct Reply {
 struct OfferedBuffer {
   std::uint32_t size;
   std::int32_t tag;
-  std::uint32_t vote;
+  std::uint32_t news;
 };
 
 }  // namespace echelon::plugin

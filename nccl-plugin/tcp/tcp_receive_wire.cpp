@@ -24,7 +24,7 @@ class TcpReceiveWire final : public ReceiveWire {
   void offer(const Credit& credit) override {
     queue(Reply{ReplyKind::credit, static_cast<std::uint16_t>(credit.slot), credit.count});
     for (std::size_t i = 0; i < credit.count; ++i)
-      queue(OfferedBuffer{credit.targets[i].size, credit.targets[i].tag, credit.targets[i].vote});
+      queue(OfferedBuffer{credit.targets[i].size, credit.targets[i].tag, credit.targets[i].news});
     write_replies();
   }
 

@@ -139,7 +139,7 @@ class TcpSendWire final : public SendWire {
     for (std::size_t i = 0; i < reply.count; ++i) {
       OfferedBuffer offered{};
       std::memcpy(&offered, &bytes[sizeof reply + i * sizeof offered], sizeof offered);
-      credit.targets[i] = {.size = offered.size, .tag = offered.tag, .vote = offered.vote};
+      credit.targets[i] = {.size = offered.size, .tag = offered.tag, .news = offered.news};
     }
     events.on_credit(credit);
     return size;

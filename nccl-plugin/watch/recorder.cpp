@@ -18,7 +18,7 @@ Recorder::Recorder(const Settings& settings, Nanoseconds origin)
   const auto time_of_day = std::chrono::system_clock::now().time_since_epoch() - (now() - origin);
   process_ = {settings.rank, host_name(),
               static_cast<std::uint64_t>(time_of_day / std::chrono::microseconds(1)),
-              settings.policy != Policy::fair};
+              settings.policy != Policy::fair, settings.job};
   // The time keeps a restarted container, with the same host and process id, from adding to an old file.
   file_ = fmt::format("{}{}.{}.{}.echelon", settings.rank ? fmt::format("rank{}.", *settings.rank) : "",
                       process_.host, process_id(), process_.origin_us / 1000);

@@ -128,7 +128,8 @@ void Watcher::teach(const Watched& operation) {
   }
   if (operation.opens_group) {
     for (const Watched& whole : std::exchange(group_, {})) {
-      std::optional<LearnedOrder> order = learner_.observe({whole.sighting(), whole.call.timing, whole.mode});
+      std::optional<LearnedOrder> order =
+          learner_.observe({whole.sighting(), whole.call.timing, whole.mode, whole.peers_lap});
       if (!order) continue;
       const std::lock_guard lock(mutex_);
       follower_.adopt(std::move(*order));
@@ -151,9 +152,12 @@ void Watcher::report(const Watched& operation) {
   const std::string times =
       fmt::format("iterations here took {} with the learned order, {} by roles and {} with no order",
                   to_string(learned), to_string(roles), to_string(fair));
-  if (chosen == Mode::fair) return log_warning(times + ", so ordering is off until the next trial");
-  log_info(times +
-           (chosen == Mode::roles ? ", so roles are in force" : ", so the learned order is in force"));
+  constexpr std::array kOutcomes{"the learned order is in force", "roles are in force",
+                                 "ordering is off until the next trial"};
+  constexpr double kRealHarm = 1.02;
+  const std::string message = times + ", so " + kOutcomes.at(static_cast<std::size_t>(*chosen));
+  const bool warns = chosen == Mode::fair && learned > kRealHarm * fair && !std::exchange(has_warned_, true);
+  warns ? log_warning(message) : log_info(message);
 }
 
 }  // namespace echelon::plugin

@@ -53,6 +53,7 @@ class Watcher {
   Metrics metrics_;
   Mode reported_ = Mode::learned;
   std::size_t reported_period_ = 0;
+  bool has_warned_ = false;
 };
 
 }  // namespace echelon::plugin

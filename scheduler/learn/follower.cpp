@@ -52,10 +52,9 @@ Follower::Advice Follower::advise(const Sighting& sighting, Role role) {
     return unplaced;
   }
   if (position == 0) begin_lap(lap);
-  if (mode_ != Mode::learned) return {mode_, static_cast<int>(position)};
+  if (mode_ != Mode::learned) return {mode_, short_lap(lap)};
   const double patience = static_cast<double>(role) / static_cast<double>(Role::bulk);
-  return {mode_, static_cast<int>(position), lap_end_,
-          nudge_ * patience * order_->length - order_->leads[position]};
+  return {mode_, short_lap(lap), lap_end_, nudge_ * patience * order_->length - order_->leads[position]};
 }
 
 }  // namespace echelon

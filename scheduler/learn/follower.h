@@ -46,7 +46,7 @@ class Follower {
  public:
   struct Advice {
     Mode mode = Mode::roles;
-    int position = -1;  ///< In the lap; -1 while no pattern fits.
+    std::uint8_t lap = 0;  ///< A short_lap(), once a pattern fits.
     /// Under Mode::learned. Deadlines grow from lap to lap, and `due` counts back from the lap's end.
     Seconds lap_end{0};
     Seconds due{0};

@@ -5,15 +5,20 @@
 
 namespace echelon {
 
+double start_of(const std::vector<Timing>& timings) {
+  double start = Timing::kNever;
+  for (const Timing& timing : timings) start = std::min(start, timing.first());
+  return start;
+}
+
 void Laps::add(const std::vector<Timing>& timings, double next_start, Mode mode, bool is_timed,
                bool teaches) {
   // Fewer forget how late an operation can be, and more follow a drift slowly.
   constexpr std::size_t kRemembered = 6;
-  const auto first =
-      std::find_if(timings.begin(), timings.end(), [](Timing timing) { return timing.end < Timing::kNever; });
-  if (first == timings.end() || next_start <= first->first()) return;
+  const double start = start_of(timings);
+  if (next_start <= start || next_start == Timing::kNever) return;
   if (lengths_.size() == kRemembered) lengths_.pop_front();
-  const Seconds length = lengths_.emplace_back(next_start - first->first());
+  const Seconds length = lengths_.emplace_back(next_start - start);
   if (is_timed) timed_.at(static_cast<std::size_t>(mode)).push_back(length);
   if (!teaches) return;
   if (leads_.size() == kRemembered) leads_.pop_front();

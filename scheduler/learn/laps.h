@@ -20,6 +20,8 @@ struct Timing {
   double first() const { return ready < kNever ? ready : end; }
 };
 
+double start_of(const std::vector<Timing>& timings);
+
 /// What the latest laps of one pattern show.
 ///
 /// An operation's lead is the least time seen between its end and the next lap's start. Whatever waits for it

@@ -14,11 +14,11 @@ constexpr std::size_t kSettledLaps = 64;
 /// The follower may be in the lap after the next by the time that a lap's end is known.
 constexpr std::uint64_t kLapsAhead = 2;
 constexpr std::uint64_t kFirstLaps = 8;
+/// A lap starts with the first sign of any of these. The very first may be a receive that ends late.
+constexpr std::size_t kOpeningOperations = 16;
 
 /// Short patterns turn up by chance.
-bool is_convincing(Repetition found) {
-  return found.period > 0 && found.run >= std::min<std::size_t>(24, 6 * found.period);
-}
+bool is_convincing(Repetition found) { return found.run >= found.period + 10; }
 
 }  // namespace
 
@@ -26,35 +26,37 @@ std::optional<LearnedOrder> Learner::observe(const Observation& observation) {
   if (history_.size() == kRemembered) history_.pop_front();
   history_.push_back(observation);
   ++count_;
-  const bool was_lost = is_lost_;
   const bool has_news = pattern_ && follow(observation);
-  const bool is_new = (is_lost_ || !pattern_->has_sizes) && count_ >= next_look_ && look_for_a_pattern();
+  const bool is_new = (!is_lost_ && lengthen_like_a_peer(observation)) ||
+                      ((is_lost_ || !pattern_->has_sizes) && count_ >= next_look_ && look_for_a_pattern());
   if (!has_news && !is_new) return std::nullopt;
-  const std::uint64_t from_lap = was_lost || is_new ? lap_ : lap_ + kLapsAhead;
-  return LearnedOrder{pattern_, count_ - position_, lap_, from_lap, laps_.leads(), laps_.length()};
+  return LearnedOrder{pattern_, count_ - position_, lap_, from_lap_, laps_.leads(), laps_.length()};
 }
 
 bool Learner::follow(const Observation& observation) {
-  if (!pattern_->fits(position_, observation.sighting)) {
-    if (!std::exchange(is_lost_, true)) unsettled_since_ = next_look_ = count_;
-    position_ = pattern_->fits(0, observation.sighting) ? 1 : 0;
-    run_ = 0;
+  if (!is_lost_ && !pattern_->fits(position_, observation.sighting)) {
+    is_lost_ = true;
+    unsettled_since_ = next_look_ = count_;
+    position_ = run_ = 0;
     timings_.clear();
     unfinished_.clear();
     return false;
   }
   if (is_lost_) {
-    if (++position_ < period()) return false;
-    position_ = 0;
+    if (!has_just_seen_a_lap()) return false;
     is_lost_ = false;
+    from_lap_ = lap_;
+    peers_laps_.clear();
     if (longest_run_ >= kSettledLaps * period()) history_.clear();
     return true;
   }
   longest_run_ = std::max(longest_run_, ++run_);
-  const bool ends_a_lap = !unfinished_.empty() && observation.timing.end < Timing::kNever;
-  if (ends_a_lap) finish_lap(observation.timing.first());
   if (position_ == 0) mode_ = observation.mode;
   timings_.push_back(observation.timing);
+  const bool start_is_known = timings_.size() == period() || (timings_.size() >= kOpeningOperations &&
+                                                              observation.timing.end < Timing::kNever);
+  const bool ends_a_lap = !unfinished_.empty() && start_is_known;
+  if (ends_a_lap) finish_lap();
   if (++position_ == period()) {
     position_ = 0;
     ++lap_;
@@ -64,11 +66,20 @@ bool Learner::follow(const Observation& observation) {
   return ends_a_lap;
 }
 
-void Learner::finish_lap(double next_start) {
+bool Learner::has_just_seen_a_lap() const {
+  if (history_.size() < period()) return false;
+  for (std::size_t back = 1; back <= period(); ++back) {
+    if (!pattern_->fits(period() - back, history_[history_.size() - back].sighting)) return false;
+  }
+  return true;
+}
+
+void Learner::finish_lap() {
+  from_lap_ = lap_ + kLapsAhead;
   const LapTask task = task_of(lap_ - 1);
   // A trial's other modes would crowd out what the learned order has shown.
   const bool teaches = unfinished_mode_ == Mode::learned || lap_ <= kFirstLaps || laps_.leads().empty();
-  laps_.add(std::exchange(unfinished_, {}), next_start, unfinished_mode_, task.is_timed, teaches);
+  laps_.add(std::exchange(unfinished_, {}), start_of(timings_), unfinished_mode_, task.is_timed, teaches);
   if (!task.margin) return;
   scores_ = laps_.take_scores();
   ballot_.cast(lap_ - 1, best_of(scores_, *task.margin));
@@ -94,6 +105,20 @@ bool Learner::look_for_a_pattern() {
   return true;
 }
 
+/// One rank's operations may repeat several times in an iteration, and its peers' do not.
+bool Learner::lengthen_like_a_peer(const Observation& observation) {
+  if (observation.peers_lap == 0) return false;
+  auto& [theirs, ours] = peers_laps_[observation.sighting.shape];
+  const std::uint8_t before = std::exchange(theirs, observation.peers_lap);
+  if (theirs == before) return false;
+  const std::optional<std::uint64_t> began =
+      std::exchange(ours, before != 0 && theirs == short_lap(before) ? std::optional(lap_) : std::nullopt);
+  const std::size_t longer = began && ours ? (*ours - *began) * period() : 0;
+  if (longer <= period() || longer > kLongestPeriod || run_ > history_.size()) return false;
+  adopt({longer, run_}, pattern_->has_sizes);
+  return true;
+}
+
 /// Laps count from where the repetition began, which is the same iteration on every rank.
 void Learner::adopt(Repetition found, bool has_sizes) {
   auto first = history_.end() - static_cast<std::ptrdiff_t>(found.run);
@@ -112,7 +137,9 @@ void Learner::adopt(Repetition found, bool has_sizes) {
   unfinished_.clear();
   laps_ = {};
   ballot_.cast(0, Mode::learned);
+  peers_laps_.clear();
   for (; first != history_.end(); ++first) follow(*first);
+  from_lap_ = lap_;
 }
 
 }  // namespace echelon

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "scheduler/learn/follower.h"
 #include "scheduler/learn/laps.h"
 
@@ -14,7 +16,8 @@ class Learner {
   struct Observation {
     Sighting sighting;
     Timing timing;
-    Mode mode = Mode::roles;  ///< As it was advised.
+    Mode mode = Mode::roles;     ///< As it was advised.
+    std::uint8_t peers_lap = 0;  ///< The lap that its receiver was advised.
   };
 
   explicit Learner(Ballot& ballot) : ballot_(ballot) {}
@@ -32,8 +35,10 @@ class Learner {
  private:
   /// True if it ended a lap, or found its place again.
   bool follow(const Observation& observation);
-  void finish_lap(double next_start);
+  bool has_just_seen_a_lap() const;
+  void finish_lap();
   bool look_for_a_pattern();
+  bool lengthen_like_a_peer(const Observation& observation);
   void adopt(Repetition found, bool has_sizes);
 
   Ballot& ballot_;
@@ -44,14 +49,20 @@ class Learner {
 
   std::shared_ptr<const LapPattern> pattern_;
   bool is_lost_ = true;
-  std::size_t position_ = 0;  // While lost: how many operations have fitted in a row.
-  std::size_t run_ = 0;       // Operations in step, now and at most.
+  std::size_t position_ = 0;
+  std::size_t run_ = 0;  // Operations in step, now and at most.
   std::size_t longest_run_ = 0;
   std::uint64_t lap_ = 0;
   Mode mode_ = Mode::roles;
   std::vector<Timing> timings_;
-  std::vector<Timing> unfinished_;  // The previous lap's, until this one has a time.
+  std::vector<Timing> unfinished_;  // The previous lap's, until this one's start is known.
   Mode unfinished_mode_ = Mode::roles;
+  struct PeersLap {
+    std::uint8_t theirs = 0;
+    std::optional<std::uint64_t> ours;  // When theirs began.
+  };
+  std::map<Signature, PeersLap> peers_laps_;
+  std::uint64_t from_lap_ = 0;  // For the next order.
   Laps laps_;
   Laps::Scores scores_{};
 };

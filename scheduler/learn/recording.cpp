@@ -19,17 +19,20 @@ using protozero::pbf_wire_type;
 using protozero::pbf_writer;
 
 enum Record : protozero::pbf_tag_type { kProcess = 1, kCommunicator, kCall };
+constexpr protozero::pbf_tag_type kJobField = 14;
 constexpr protozero::pbf_tag_type kHostField = 15;
 
 /// A record's fields from 1 on. Zeros are left out, so what may be absent is stored plus one.
 using Numbers = std::array<std::uint64_t, 8>;
 
-void append(Record kind, const Numbers& numbers, std::string& output, const std::string& host = "") {
+void append(Record kind, const Numbers& numbers, std::string& output, const std::string& host = "",
+            const std::string& job = "") {
   std::string fields;
   pbf_writer record(fields);
   for (std::size_t at = 0; at < numbers.size(); ++at) {
     if (numbers.at(at) != 0) record.add_uint64(at + 1, numbers.at(at));
   }
+  if (!job.empty()) record.add_string(kJobField, job);
   if (!host.empty()) record.add_string(kHostField, host);
   pbf_writer(output).add_message(kind, fields);
 }
@@ -46,11 +49,14 @@ int rank_in(std::uint64_t stored) { return static_cast<int>(std::min<std::uint64
 void read_record(protozero::pbf_tag_type kind, pbf_reader record, Recording& recording) {
   Numbers numbers{};
   std::string host;
+  std::string job;
   while (record.next()) {
     if (record.has_wire_type(pbf_wire_type::varint) && record.tag() <= numbers.size()) {
       numbers.at(record.tag() - 1) = record.get_uint64();
-    } else if (record.tag() == kHostField && record.has_wire_type(pbf_wire_type::length_delimited)) {
-      host = record.get_string();
+    } else if ((record.tag() == kHostField || record.tag() == kJobField) &&
+               record.has_wire_type(pbf_wire_type::length_delimited)) {
+      std::string& text = record.tag() == kHostField ? host : job;
+      text = record.get_string();
     } else {
       record.skip();
     }
@@ -58,7 +64,7 @@ void read_record(protozero::pbf_tag_type kind, pbf_reader record, Recording& rec
   const auto id = static_cast<CommunicatorId>(numbers[0]);
   if (kind == kProcess)
     recording.process = {numbers[0] > 0 ? std::optional(rank_in(numbers[0] - 1)) : std::nullopt, host,
-                         numbers[1], numbers[2] != 0};
+                         numbers[1], numbers[2] != 0, job};
   if (kind == kCommunicator)
     recording.communicators.push_back({id, numbers[1], rank_in(numbers[2]), rank_in(numbers[3])});
   if (kind != kCall) return;
@@ -78,7 +84,7 @@ void encode(const Recording::Process& process, std::string& output) {
   output += fmt::format("{}{}\n", Recording::kSignature, Recording::kVersion);
   append(kProcess,
          {process.rank ? stored(*process.rank) + 1 : 0, process.origin_us, process.is_ordered ? 1U : 0U},
-         output, process.host);
+         output, process.host, process.job);
 }
 
 void encode(const Recording::Communicator& communicator, std::string& output) {

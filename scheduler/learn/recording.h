@@ -20,6 +20,7 @@ struct Recording {
     std::string host;
     std::uint64_t origin_us = 0;  ///< The time of day that operations' times count from.
     bool is_ordered = false;
+    std::string job;
   };
 
   struct Communicator {

@@ -46,6 +46,7 @@ LapTask task_of(std::uint64_t lap) {
 }
 
 void Ballot::hear(std::uint32_t theirs) {
+  theirs %= 1U << kBits;
   std::uint32_t own = word();
   while (theirs > own && theirs >> 2 == own >> 2 && (theirs & 3) < kModes &&
          !word_.compare_exchange_weak(own, theirs)) {
@@ -54,7 +55,7 @@ void Ballot::hear(std::uint32_t theirs) {
 
 std::optional<Mode> Ballot::outcome_at(std::uint64_t lap) const {
   const std::uint32_t own = word();
-  const std::uint32_t laps_since = (word_of(lap, Mode::learned) - (own & ~3U)) >> 2;
+  const std::uint32_t laps_since = (word_of(lap, Mode::learned) - (own & ~3U)) % (1U << kBits) >> 2;
   if (laps_since < kLapsToSpread) return std::nullopt;
   return static_cast<Mode>(own & 3);
 }

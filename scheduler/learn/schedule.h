@@ -24,11 +24,15 @@ struct LapTask {
 
 LapTask task_of(std::uint64_t lap);
 
+/// A lap's number as peers are told it: from 1 to 255 and round, with 0 for none.
+constexpr std::uint8_t short_lap(std::uint64_t lap) { return lap % UINT8_MAX + 1; }
+
 /// The latest vote. Each rank votes by its own clock, and passes on the safest vote that it has heard of, so
 /// all agree before it takes effect. Thread-safe, with no lock.
 class Ballot {
  public:
   static constexpr std::uint32_t kLapsToSpread = 6;
+  static constexpr int kBits = 24;  ///< Of a word.
 
   void cast(std::uint64_t lap, Mode mode) { word_ = word_of(lap, mode); }
   /// What to tell a peer, and what one has told.
@@ -39,7 +43,7 @@ class Ballot {
 
  private:
   static std::uint32_t word_of(std::uint64_t lap, Mode mode) {
-    return static_cast<std::uint32_t>(lap) << 2 | static_cast<std::uint32_t>(mode);
+    return (lap << 2 | static_cast<std::uint32_t>(mode)) % (1U << kBits);
   }
 
   std::atomic<std::uint32_t> word_{0};

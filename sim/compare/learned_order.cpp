@@ -72,6 +72,7 @@ class School {
         const Follower::Advice advice =
             rank.follower.advise(seen.sighting, infer_role(operation_of(transfer.kind), transfer.size));
         seen.mode = advice.mode;
+        if (receives || !job_.graph()[task].is_send()) receivers_laps_[task] = advice.lap;
         if (receives) continue;
         modes[task] = std::max(modes[task], advice.mode);
         deadlines[task] = std::max(deadlines[task], rank.offset + advice.due);
@@ -95,11 +96,13 @@ class School {
     std::vector<Timing> timings(job_.steps.size());
     for (const TaskSpan& span : recorder.spans) timings[span.task] = {now_ + span.start, now_ + span.end};
     for (Rank& rank : ranks_) {
+      rank.offset = Seconds{length};
       for (auto& [task, receives, seen] : rank.calls) {
         seen.timing = {receives ? Timing::kNever : timings[task].ready, timings[task].end};
+        seen.peers_lap = receives ? 0 : receivers_laps_[task];
+        rank.offset = std::min(rank.offset, Seconds{seen.timing.first() - now_});
         if (auto learned = rank.learner.observe(seen)) rank.follower.adopt(std::move(*learned));
       }
-      if (!rank.calls.empty()) rank.offset = Seconds{rank.calls[0].seen.timing.first() - now_};
     }
     now_ += length;
     spread_votes();
@@ -124,6 +127,7 @@ class School {
   const JobModel& job_;
   Regime by_roles_;
   std::vector<Rank> ranks_;
+  std::vector<std::uint8_t> receivers_laps_ = std::vector<std::uint8_t>(job_.steps.size());
   double now_ = 0;
 };
 

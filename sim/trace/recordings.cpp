@@ -104,7 +104,7 @@ std::optional<BitRate> best_rate_in(std::span<const Recording> recordings) {
 
 Trace read_recordings(std::vector<RecordedFile> files, const std::string& name, Notes& notes) {
   put_in_order(files, name, notes);
-  TraceSummary summary{.format = TraceFormat::recording};
+  TraceSummary summary{.format = TraceFormat::recording, .job = files[0].recording.process.job};
   std::vector<Recording> recordings;
   Memberships memberships;
   for (RecordedFile& file : files) {

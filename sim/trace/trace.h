@@ -50,6 +50,7 @@ struct TraceSummary {
   std::uint64_t records = 0;         ///< Nodes, events, rows or coflows.
   std::uint64_t bytes = 0;           ///< Once unpacked.
   std::string gpu;                   ///< Its model, where the trace names it.
+  std::string job;                   ///< Its name, likewise.
   std::optional<BitRate> link_rate;  ///< What a rank was seen to send at.
   /// By kind, summed over the recorded ranks, with sizes as the trace gives them.
   std::map<std::string, OperationCount> operations;

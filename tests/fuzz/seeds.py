@@ -88,4 +88,6 @@ def seeds() -> dict[str, list[bytes]]:
         _chakra(0, tid=3) + BETWEEN_RANKS + _chakra(1, tid=3),
     ]
     found["kineto"] = [_kineto(0), _kineto(0) + BETWEEN_RANKS + _kineto(1)]
+    recordings = sorted((ROOT / "tests/formats/recording-v1").iterdir())
+    found["recording"] = [BETWEEN_RANKS.join(file.read_bytes() for file in recordings)]
     return found

@@ -20,11 +20,11 @@ namespace {
 
 using Text = std::string_view;
 constexpr const char* kFile = "input";
+constexpr Text kSeparator = "=RANK=";
 
 /// The input holds up to two ranks' files, of a job with four.
 template <typename Reader>
 void read_ranks(Text input, Reader read) {
-  constexpr Text kSeparator = "=RANK=";
   constexpr int kRanks = 4;
   const std::size_t cut = input.find(kSeparator);
   Notes notes;
@@ -39,6 +39,15 @@ RankProgram read_chakra(Text input, int rank, Notes& notes) {
 
 RankProgram read_kineto(Text input, int rank, Notes& notes) {
   return kineto_program(parse_kineto(std::string(input), kFile), rank, kFile, notes);
+}
+
+void read_recording(Text input) {
+  const std::size_t cut = input.find(kSeparator);
+  std::vector<RecordedFile> files = {{kFile, 0, decode_recording(input.substr(0, cut), kFile)}};
+  if (cut != Text::npos)
+    files.push_back({kFile, 0, decode_recording(input.substr(cut + kSeparator.size()), kFile)});
+  Notes notes;
+  read_recordings(std::move(files), kFile, notes);
 }
 
 void read_groups(Text input) {
@@ -84,6 +93,7 @@ Target chosen_target() {
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},
       {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
       {"plan", [](Text input) { parse_plan(input, kFile); }},
+      {"recording", read_recording},
       {"scenario", read_scenario},
       {"simai",
        [](Text input) {

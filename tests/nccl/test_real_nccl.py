@@ -134,12 +134,9 @@ def test_a_second_communicator_after_the_first_is_destroyed(release, tmp_path):
 
 
 @releases(["2.26.5", "2.27.3", "2.30.7"])
-def test_a_users_own_profiler_keeps_its_slot(release, tmp_path):
-    variables = (
-        launch.PLUGIN | plugin_log.logging_to(tmp_path) | {"NCCL_PROFILER_PLUGIN": "libother-profiler.so"}
-    )
-    output = launch.run(collectives(release, variables, 2, [1 << 20])).stdout
-    assert len(re.findall(r"the other profiler saw [1-9]\d+ events", output)) == 2
+def test_nccl_may_be_told_to_load_no_profiler(release, tmp_path):
+    variables = launch.PLUGIN | plugin_log.logging_to(tmp_path) | {"NCCL_PROFILER_PLUGIN": "none"}
+    launch.run(collectives(release, variables, 2, [1 << 20]))
     for log in plugin_log.logs_in(tmp_path):
         assert log.count("sends cannot be tagged") == 1
         assert plugin_log.totals(log)["sends"] > plugin_log.totals(log)["attributed"] == 0

@@ -46,6 +46,7 @@ int run_collectives(const Options& options) {
     std::uint32_t salt = 0;
     for (const std::size_t size : options.sizes) {
       for (const std::string& name : transfer_kind_names()) {
+        if (is_rooted(*transfer_kind_named(name))) continue;
         Call call{*transfer_kind_named(name), size / sizeof(float), false, (rank + 1) % ranks,
                   (rank + ranks - 1) % ranks};
         if (call.kind != TransferKind::allreduce && call.kind != TransferKind::send)

@@ -1,0 +1,36 @@
+"""The learner in the simulator, and stored recordings."""
+
+import json
+
+import pytest
+
+from bench.learner import KINDS, gains_in, random_scenario
+from tests.cli.test_commands import EXAMPLES, echelon
+from tests.testbed import nccl
+from tests.traces.replaying import operations_in, replay, written
+
+RECORDING = nccl.ROOT / "tests/formats/recording-v1"
+
+
+def test_it_finds_what_roles_get_wrong():
+    gains = gains_in(EXAMPLES / "blocking-allreduce.yaml", "static,learned,echelon", "--effort", 0.1)
+    assert gains["echelon"] > 1.05 * gains["static"]
+    assert gains["learned"] - 1 > 0.9 * (gains["echelon"] - 1) > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_does_no_harm(kind, seed, tmp_path):
+    gains = gains_in(written(tmp_path / "s.yaml", random_scenario(kind, seed)), "static,learned")
+    assert gains["learned"] >= 0.99 * max(gains["static"], 1)
+
+
+def test_a_stored_recording_replays_in_the_time_that_it_took():
+    assert operations_in(RECORDING) == {"allreduce": (10, 20e6), "send": (2, 12e6), "recv": (2, 12e6)}
+    report = json.loads(echelon("replay", RECORDING, "--policy", "fair", "--json").stdout)
+    assert report["runs"][0]["jobs"][0]["iteration_s"] == pytest.approx(0.9225, rel=0.03)
+    assert replay(RECORDING, "--link-rate", "100Mbps")["runs"][0]["end_s"] > 1.3
+
+
+def test_top_says_when_nothing_runs(tmp_path):
+    assert echelon("top", tmp_path).stdout.startswith("No process")
