@@ -23,7 +23,7 @@ Plan search(const Scenario& scenario, sim::SearchOptions options) {
 }  // namespace
 
 int run_plan(const PlanOptions& options) {
-  refuse_to_overwrite(options.scenario.file, options.output);
+  refuse_to_overwrite(options.scenario.file, options.output, "scenario");
   const auto [scenario, trace] = read_workload(options.scenario);
   if (trace) fmt::print(stderr, "{}\n", sim::describe_trace(*trace, scenario.jobs[0].graph.rank_count()));
   if (options.rank && std::none_of(scenario.jobs.begin(), scenario.jobs.end(),

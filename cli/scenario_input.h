@@ -12,7 +12,8 @@ Topology read_topology(const std::string& name, const AssumedFlags& flags, int g
 void print_notes(const Topology& topology);
 void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware);
 /// Throws InputError if writing `output` would destroy `input`.
-void refuse_to_overwrite(const std::string& input, const std::string& output);
+void refuse_to_overwrite(const std::string& input, const std::string& output,
+                         const std::string& what = "input");
 sim::SearchOptions search_options(const ScenarioFlags& flags);
 
 }  // namespace echelon::cli

@@ -38,7 +38,7 @@ std::string claim_profiler_slot(int net_version, const Settings& settings) {
     log_warning(fmt::format(
         "the profiler {} cannot be loaded, or has no interface from v1 to v6, so it is not chained",
         quote(theirs)));
-    if (theirs == chosen) return "sends untagged if NCCL loads the profiler " + quote(chosen);
+    if (theirs == chosen) return "sends untagged if NCCL loads that profiler";
   }
   // Before 2.28, NCCL looks for a profiler only where this variable points. It has not looked yet,
   // and the loader resolves the bare name to this library, wherever it came from.

@@ -61,7 +61,7 @@ RankProgram program_of(const Recording& recording, std::vector<Recording::Call>&
     if (found == groups.end() || call.peer >= std::ssize(program.groups[found->second].ranks))
       throw InputError(
           {program.file},
-          "has a call with an unknown communicator or peer; it is damaged, or a rank's file is missing");
+          "has a call with an unknown communicator or peer; gather every rank's file, from one run");
     return found->second;
   };
   std::erase_if(

@@ -85,7 +85,7 @@ using Target = void (*)(Text);
 
 Target chosen_target() {
   const std::map<Text, Target> targets = {
-      {"aicb", [](Text input) { read_aicb_workload(input, kFile, {}); }},
+      {"aicb", [](Text input) { read_aicb_workload(input, kFile, {.ranks = 8}); }},
       {"aicb-calls", [](Text input) { read_aicb_calls(input, kFile, {.ranks = 8}); }},
       {"chakra", [](Text input) { read_ranks(input, read_chakra); }},
       {"coflow", [](Text input) { read_coflow_benchmark(input, kFile, {}); }},

@@ -78,7 +78,10 @@ constexpr ProfilerTable<V> make_table() {
     std::string line = "other profiler: states=" + std::to_string(tally.states) +
                        " strangers=" + std::to_string(tally.strangers);
     for (std::size_t type = 0; type < tally.starts.size(); ++type) {
-      if (tally.stops.at(type) > 0)
+      if (tally.starts.at(type) == 0) continue;
+      line += " started" + std::to_string(1 << type) + "=" + std::to_string(tally.starts.at(type));
+      // NCCL 2.26 loses some of its steps before it stops them.
+      if ((1 << type) != kProxyStepEvent)
         line += " stopped" + std::to_string(1 << type) + "=" + std::to_string(tally.stops.at(type));
     }
     std::printf("%s\n", line.c_str());
