@@ -29,7 +29,7 @@ def run(options: Options) -> list[Result]:
         plugin = {**launch.PLUGIN, "NCCL_NET": "Echelon", "ECHELON_TRANSPORT": "tcp"}
         ours = {
             "planned": {**plugin, "ECHELON_PLAN": str(plan)},
-            "roles, no plan": plugin,
+            "roles, no plan": {**plugin, "ECHELON_POLICY": "static"},
             "ordering off": {**plugin, "ECHELON_POLICY": "fair"},
         }
         times: dict[str, list[float]] = {case: [] for case in ours}

@@ -127,8 +127,9 @@ void Metrics::publish(const Learner& learner, Nanoseconds now) {
     if (!std::exchange(published_, now)) prepare_folder();
     write_output_file(folder_ / name_, text(learner));
   } catch (const InputError& error) {
-    log_warning(fmt::format("{}. There will be no metrics; set ECHELON_METRICS to a folder, or to off.",
-                            error.what()));
+    const std::string message = fmt::format(
+        "{}. There will be no metrics; set ECHELON_METRICS to a folder, or to off.", error.what());
+    is_default_folder_ ? log_info(message) : log_warning(message);
     folder_.clear();
   }
 }

@@ -20,7 +20,7 @@ class Metrics {
 
   void add(const Watched& operation);
   void forget(CommunicatorId communicator) { communicators_.erase(communicator); }
-  /// Replaces the file in one step, if that is due. A failure ends it, with a warning.
+  /// Replaces the file in one step, if that is due. A failure ends it, with a message.
   void publish(const Learner& learner, Nanoseconds now);
   void withdraw();
 

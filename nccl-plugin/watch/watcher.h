@@ -34,6 +34,7 @@ class Watcher {
 
   const Nanoseconds origin_ = now();
   Ballot ballot_;
+  std::atomic<int> process_{0};  // That started the thread.
 
   std::mutex mutex_;  // For the members down to the thread.
   std::condition_variable changed_;
@@ -43,7 +44,6 @@ class Watcher {
   int open_ = 0;
   bool is_running_ = false;
   bool has_overflowed_ = false;
-  int process_ = 0;
   std::thread thread_;
 
   Harvest harvest_;  // The rest are the thread's.

@@ -7,7 +7,7 @@ namespace echelon {
 Sighting Sighting::of(CommunicatorId communicator, Operation operation, int peer, Bytes size,
                       bool is_marked) {
   const Signature shape = mix(mix(communicator, 2 * static_cast<int>(operation) + (is_marked ? 1 : 0)), peer);
-  return {shape, mix(shape, size.count), is_marked};
+  return {shape, mix(shape, size.count), communicator, is_marked};
 }
 
 void Follower::adopt(LearnedOrder order) {
@@ -23,7 +23,7 @@ void Follower::begin_lap(std::uint64_t lap) {
   constexpr double kRoom = 4;
   const LapTask task = task_of(lap);
   standing_ = lap < Ballot::kLapsToSpread ? Mode::learned : ballot_.outcome_at(lap).value_or(standing_);
-  mode_ = task.trial.value_or(standing_);
+  mode_ = order_->pattern->has_rivals ? task.trial.value_or(standing_) : Mode::roles;
   if (mode_ == Mode::learned && order_->leads.empty()) mode_ = Mode::roles;
   nudge_ = task.nudge;
   lap_end_ += kRoom * order_->length;

@@ -14,6 +14,7 @@ namespace echelon {
 struct Sighting {
   Signature shape = 0;  ///< Everything but its size, which some jobs vary.
   Signature whole = 0;
+  CommunicatorId communicator = 0;
   bool is_marked = false;  ///< A hint says that it opens an iteration.
 
   static Sighting of(CommunicatorId communicator, Operation operation, int peer, Bytes size,
@@ -24,6 +25,9 @@ struct Sighting {
 struct LapPattern {
   std::vector<Signature> signatures;
   bool has_sizes = true;
+  /// Several communicators. Otherwise there is nothing to learn, and a trial could only hurt what comes
+  /// between.
+  bool has_rivals = false;
 
   bool fits(std::size_t position, const Sighting& sighting) const {
     return signatures[position] == (has_sizes ? sighting.whole : sighting.shape);

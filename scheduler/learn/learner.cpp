@@ -130,6 +130,9 @@ void Learner::adopt(Repetition found, bool has_sizes) {
   pattern.signatures.reserve(found.period);
   for (auto seen = first; seen != first + period; ++seen)
     pattern.signatures.push_back(has_sizes ? seen->sighting.whole : seen->sighting.shape);
+  pattern.has_rivals = std::any_of(first, first + period, [&](const Observation& seen) {
+    return seen.sighting.communicator != first->sighting.communicator;
+  });
   pattern_ = std::make_shared<LapPattern>(std::move(pattern));
   is_lost_ = false;
   position_ = run_ = longest_run_ = lap_ = 0;

@@ -138,6 +138,12 @@ TEST(Learner, LeavesAJobWithNoPeriodAlone) {
   }
 }
 
+TEST(Learner, KeepsToRolesWhileOneCommunicatorRepeats) {
+  Rank rank;
+  for (int lap = 0; lap < 100; ++lap) ASSERT_EQ(rank.play({on(1, 1), on(1, 2)})[0].mode, Mode::roles);
+  EXPECT_EQ(rank.learner.period(), 2);
+}
+
 TEST(Learner, BacksOffAndComesBack) {
   Rank rank;
   rank.pace = {1.2, 1.1, 1};
