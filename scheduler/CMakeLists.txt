@@ -8,6 +8,15 @@ add_library(echelon_core STATIC
 target_link_libraries(echelon_core PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(echelon_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
+# The sanitized tests are the plugin's, and use the rest only to make their plans, so they take a plain build's.
+if(ECHELON_PLAIN_BUILD)
+  add_library(echelon_scheduler STATIC IMPORTED GLOBAL)
+  set_target_properties(echelon_scheduler PROPERTIES
+    IMPORTED_LOCATION ${ECHELON_PLAIN_BUILD}/scheduler/libechelon_scheduler.a)
+  target_link_libraries(echelon_scheduler INTERFACE echelon_core Boost::headers yaml-cpp)
+  return()
+endif()
+
 add_library(echelon_scheduler STATIC
   base/text_lines.cpp
   formats/astra_topology.cpp formats/host_list.cpp formats/simai_topology.cpp formats/slurm_topology.cpp
@@ -20,7 +29,3 @@ add_library(echelon_scheduler STATIC
   scenario/scenario.cpp scenario/topology_reader.cpp scenario/topology_writer.cpp
   scenario/yaml_field.cpp)
 target_link_libraries(echelon_scheduler PUBLIC echelon_core Boost::headers PRIVATE yaml-cpp)
-if(ECHELON_SANITIZE AND NOT ECHELON_SANITIZE MATCHES fuzzer)
-  # The sanitized tests are the plugin's, and use this only to make their plans.
-  target_compile_options(echelon_scheduler PRIVATE -O0 -fno-sanitize=all)
-endif()
