@@ -27,6 +27,7 @@ endif()
 
 find_package(Boost 1.74 REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMINPACK REQUIRED IMPORTED_TARGET cminpack)

@@ -6,3 +6,6 @@ endif()
 
 add_executable(tagging-cost tagging_cost.cpp)
 target_link_libraries(tagging-cost PRIVATE echelon_plugin_parts)
+
+add_executable(arriving-jobs arriving_jobs.cpp)
+target_link_libraries(arriving-jobs PRIVATE echelon_etcd echelon_sim)

@@ -3,12 +3,24 @@ import dataclasses
 import json
 import sys
 
-from bench import accuracy, engine, learned, learner, overtake, pipeline, policies, readers, tagging
+from bench import (
+    accuracy,
+    coordinator,
+    engine,
+    jobs,
+    learned,
+    learner,
+    overtake,
+    pipeline,
+    policies,
+    readers,
+    tagging,
+)
 from bench.options import Options
 from bench.results import table
 from tests.testbed import nccl
 
-UNDER_NCCL = {"overtake": overtake.run, "pipeline": pipeline.run, "learned": learned.run}
+UNDER_NCCL = {"overtake": overtake.run, "pipeline": pipeline.run, "learned": learned.run, "jobs": jobs.run}
 BENCHMARKS = {
     **UNDER_NCCL,
     "policies": policies.run,
@@ -17,6 +29,7 @@ BENCHMARKS = {
     "readers": readers.run,
     "learner": learner.run,
     "tagging": tagging.run,
+    "coordinator": coordinator.run,
 }
 
 

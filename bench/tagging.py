@@ -19,8 +19,16 @@ def run(options: Options) -> list[Result]:
 
     allocations = max(run["allocations"] for run in runs)
     return [
-        row("a send, tagged and recorded", "tagged_ns", "bare_ns", "untagged", "ns"),
-        row("the same through a contested gate", "gated_ns", "bare_ns", "untagged", "ns"),
+        row("a send, tagged and recorded", "lone_tagged", "lone_bare", "untagged", "ns"),
+        row("the same through a contested gate", "lone_gated", "lone_bare", "untagged", "ns"),
+        row(
+            "one of eight open sends, tagged and recorded",
+            "pipelined_tagged",
+            "pipelined_bare",
+            "untagged",
+            "ns",
+        ),
+        row("one of eight through a contested gate", "pipelined_gated", "pipelined_bare", "untagged", "ns"),
         row("memory after a million operations", "last_mb", "early_mb", "after 200,000", "MB"),
         Result(
             "allocations on the sending path", allocations, 0, "none", "in all", float(allocations == 0), 0, 0

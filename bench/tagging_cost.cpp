@@ -38,7 +38,7 @@ class NullWire final : public SendWire {
   bool has_room(int /*lane*/) const override { return true; }
   void post(const Chunk& /*chunk*/) override { ++posted_; }
   void poll(Events& events, bool credit_wanted) override {
-    if (credit_wanted) events.on_credit(credit_);
+    if (credit_wanted) return events.on_credit(credit_);
     for (; posted_ > 0; --posted_) events.on_chunk_done(0);
   }
 
@@ -48,19 +48,27 @@ class NullWire final : public SendWire {
   int posted_ = 0;
 };
 
+double resident_megabytes() {
+  double pages = 0;
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  return pages * getpagesize() / 1e6;
+}
+
 class Bench {
  public:
   std::uint64_t sending_allocations = 0;
+  std::vector<double> megabytes;  // After every kOperations of the latest run.
 
   /// The nanoseconds for a send, with its operation's events on the proxy thread. Two communicators contest a
   /// gate.
-  double time_of_a_send(int communicators, int operations) {
-    SharedGate gate(settings_.gate);
+  double time_of_a_send(int communicators, int operations, bool pipelined) {
+    Nic nic(settings_.gate);
     std::vector<std::pair<CommunicatorId, std::unique_ptr<Sender>>> senders;
     senders.reserve(2);
     for (int i = 0; i < std::max(communicators, 1); ++i)
-      senders.emplace_back(tagger_.open_communicator(2, 2, i, false),
-                           std::make_unique<Sender>(std::make_unique<NullWire>(), gate, tagger_, settings_));
+      senders.emplace_back(tagger_.open_communicator(2, 2, i, false).communicator,
+                           std::make_unique<Sender>(std::make_unique<NullWire>(), nic, tagger_, settings_));
+    megabytes.clear();
     Nanoseconds total{0};
     std::vector<EventHandle> handles(kOperationsInABurst);
     for (int done = 0; done < operations; done += kOperationsInABurst) {
@@ -74,9 +82,11 @@ class Bench {
       }
       const std::uint64_t before = allocations;
       const Nanoseconds began = now();
-      for (std::size_t i = 0; i < handles.size(); ++i) carry(handles[i], *senders[i % senders.size()].second);
+      for (std::size_t i = 0; i < handles.size(); ++i)
+        carry(handles[i], *senders[i % senders.size()].second, pipelined);
       total += now() - began;
       if (done >= 2 * kOperationsInABurst) sending_allocations += allocations - before;
+      if ((done + kOperationsInABurst) % kOperations == 0) megabytes.push_back(resident_megabytes());
       std::this_thread::sleep_for(std::chrono::milliseconds(4));  // No job has a million operations a second.
     }
     for (const auto& [communicator, sender] : senders) tagger_.close_communicator(communicator);
@@ -84,13 +94,17 @@ class Bench {
   }
 
  private:
-  void carry(EventHandle operation, Sender& sender) {
-    const EventHandle part = operation ? tagger_.proxy_operation(operation, process_id(), true) : operation;
-    for (int send = 0; send < kSendsInAnOperation; ++send) {
+  /// A pipelined operation has all its sends open at once, as a large one does. Otherwise it has one at a
+  /// time.
+  void carry(EventHandle operation, Sender& sender, bool pipelined) {
+    const EventHandle part =
+        operation ? tagger_.proxy_operation({}, operation, process_id(), true) : operation;
+    std::array<Request*, kSendsInAnOperation> requests;
+    for (int send = 0, finished = 0; send < kSendsInAnOperation;) {
       if (part) Tagger::about_to_send(Tagger::proxy_step(part));
-      Request* request = sender.send({.size = kSendBytes}, nullptr);
-      while (!sender.test(*request, nullptr)) {
-      }
+      requests[send++] = sender.send({.size = kSendBytes}, nullptr);
+      while (finished < send && (!pipelined || send == kSendsInAnOperation))
+        finished += sender.test(*requests[finished], nullptr) ? 1 : 0;
     }
     if (part) tagger_.end_part(part);
   }
@@ -99,24 +113,21 @@ class Bench {
   Tagger tagger_{settings_};
 };
 
-double resident_megabytes() {
-  double pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * getpagesize() / 1e6;
-}
-
 }  // namespace
 }  // namespace echelon::plugin
 
 int main() {
   using namespace echelon::plugin;
   Bench& bench = *new Bench;  // Like the plugin's, it is never destroyed.
-  const double bare = bench.time_of_a_send(0, kOperations);
-  const double tagged = bench.time_of_a_send(1, kOperations);
-  const double early = resident_megabytes();
-  const double gated = bench.time_of_a_send(2, 4 * kOperations);
-  fmt::print(
-      R"({{"bare_ns": {}, "tagged_ns": {}, "gated_ns": {}, "allocations": {}, "early_mb": {}, "last_mb": {}}})"
-      "\n",
-      bare, tagged, gated, bench.sending_allocations, early, resident_megabytes());
+  std::string figures;
+  for (const bool pipelined : {true, false}) {
+    for (const auto& [name, communicators] : {std::pair{"bare", 0}, {"tagged", 1}, {"gated", 2}}) {
+      const int operations = (!pipelined && communicators == 2 ? 5 : 1) * kOperations;
+      figures += fmt::format(R"("{}_{}": {}, )", pipelined ? "pipelined" : "lone", name,
+                             bench.time_of_a_send(communicators, operations, pipelined));
+    }
+  }
+  fmt::print(R"({{{}"allocations": {}, "early_mb": {}, "last_mb": {}}})"
+             "\n",
+             figures, bench.sending_allocations, bench.megabytes.front(), bench.megabytes.back());
 }

@@ -44,6 +44,7 @@ struct SimOptions {
   std::vector<std::string> policies = {"fair,echelon"};
   std::string enforce = "plugin";
   int trials = 0;
+  bool steer = false;
   std::string html;
   std::string perfetto;
   std::string csv;
@@ -110,6 +111,28 @@ struct DemoOptions {
   bool json = false;
 };
 
+struct EtcdFlags {
+  std::string endpoints = "127.0.0.1:2379";
+  std::string prefix = "/echelon";
+  std::string authority;
+  std::string certificate;
+  std::string key;
+  std::string user;
+  std::string password_file;
+};
+
+struct AgentOptions {
+  EtcdFlags etcd;
+  std::string host;
+  std::vector<std::string> folders;
+};
+
+struct CoordinatorOptions {
+  EtcdFlags etcd;
+  ScenarioFlags planning{.classes = 1};
+  int gpus = 0;
+};
+
 // Each returns the exit status, and throws InputError for a user's mistake.
 int run_plan(const PlanOptions& options);
 int run_sim(const SimOptions& options);
@@ -119,5 +142,7 @@ int run_calibrate(const CalibrateOptions& options);
 int run_bench(const BenchOptions& options);
 int run_top(const TopOptions& options);
 int run_demo(const DemoOptions& options);
+int run_agent(const AgentOptions& options);
+int run_coordinator(const CoordinatorOptions& options);
 
 }  // namespace echelon::cli

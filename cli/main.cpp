@@ -24,18 +24,22 @@ void add_assumed_flags(CLI::App& command, AssumedFlags& flags) {
                      "Of the leaves in Slurm's topology, such as 4:1");
 }
 
-void add_scenario_flags(CLI::App& command, ScenarioFlags& flags) {
-  command.add_option("--topology", flags.topology, "A name or a file, in place of any that the input has");
-  command.add_option("--ranks", flags.ranks, "The job's, for a trace that does not say")
-      ->check(CLI::Range(1, kMostRanks));
-  add_assumed_flags(command, flags.assumed);
+void add_search_flags(CLI::App& command, ScenarioFlags& flags) {
   command.add_option("--classes", flags.classes, "Traffic classes that the switches have; 1 for none")
       ->check(CLI::Range(1, kMostTrafficClasses));
   command.add_option("--floor", flags.floor,
                      "No job may fall below this share of its speed under fair sharing");
   command.add_option("--effort", flags.effort, "Scales the plan search; 0 tries only fixed rules")
       ->check(CLI::Range(0.0, 1000.0));
-  command.add_flag("--no-phases", flags.no_phases, "Do not let jobs take turns by the hosts' clocks");
+  command.add_flag("--no-phases", flags.no_phases, "Do not let jobs take turns by the clock");
+}
+
+void add_scenario_flags(CLI::App& command, ScenarioFlags& flags) {
+  command.add_option("--topology", flags.topology, "A name or a file, in place of any that the input has");
+  command.add_option("--ranks", flags.ranks, "The job's, for a trace that does not say")
+      ->check(CLI::Range(1, kMostRanks));
+  add_assumed_flags(command, flags.assumed);
+  add_search_flags(command, flags);
   command.add_option("--window", flags.window,
                      "Post receives late; a send stalls after this much, such as 4MiB");
   command.add_option("--overlap-slowdown", flags.overlap_slowdown,
@@ -53,6 +57,8 @@ void add_comparison_flags(CLI::App& command, SimOptions& options) {
   command.add_option("--seed", options.scenario.seed, "For the jitter")->check(CLI::Range(0, INT_MAX));
   command.add_option("--trials", options.trials, "Further runs, with jitter and other start times")
       ->check(CLI::Range(0, 1000));
+  command.add_flag("--steer", options.steer,
+                   "Let the plan choose ECMP paths too, which the plugin cannot do");
   command.add_option("--html", options.html, "Also write a page with timelines and charts");
   command.add_option("--perfetto", options.perfetto, "Also write the timelines for Perfetto");
   command.add_option("--csv", options.csv, "Also write a row for each computation and transfer");
@@ -200,41 +206,74 @@ CLI::App* add_demo(CLI::App& app, DemoOptions& options) {
   return demo;
 }
 
+void add_etcd_flags(CLI::App& command, EtcdFlags& flags) {
+  command.add_option("--etcd", flags.endpoints, "Its members' client addresses, with commas between");
+  command.add_option("--prefix", flags.prefix, "For this cluster's keys");
+  command.add_option("--cacert", flags.authority, "For TLS: the authority that signed etcd's certificate")
+      ->check(CLI::ExistingFile);
+  CLI::Option* certificate =
+      command.add_option("--cert", flags.certificate, "A client certificate")->check(CLI::ExistingFile);
+  command.add_option("--key", flags.key, "Its key")->check(CLI::ExistingFile)->needs(certificate);
+  CLI::Option* user = command.add_option("--user", flags.user, "For etcd's authentication");
+  user->needs(
+      command.add_option("--password-file", flags.password_file, "Holds that user's password")->needs(user));
+}
+
+CLI::App* add_agent(CLI::App& app, AgentOptions& options) {
+  CLI::App* agent =
+      app.add_subcommand("agent", "Publish this host's jobs in etcd, and hand them the cluster's plan");
+  add_etcd_flags(*agent, options.etcd);
+  agent->add_option("--host", options.host, "This host's name in the topology, if that is not its own");
+  agent->add_option("--shared", options.folders, "The jobs' ECHELON_SHARED, if they set it; may be repeated");
+  agent->footer("Example:\n  echelon agent --etcd etcd1:2379,etcd2:2379,etcd3:2379 --cacert ca.pem");
+  return agent;
+}
+
+CLI::App* add_coordinator(CLI::App& app, CoordinatorOptions& options) {
+  CLI::App* coordinator = app.add_subcommand("coordinator", "Plan the cluster's jobs as they come and go");
+  coordinator->add_option("--topology", options.planning.topology, "The cluster: a name or a file")
+      ->required();
+  add_assumed_flags(*coordinator, options.planning.assumed);
+  coordinator->add_option("--gpus", options.gpus, "Grow a named cluster to hold so many")
+      ->check(CLI::Range(0, kMostRanks));
+  add_search_flags(*coordinator, options.planning);
+  add_etcd_flags(*coordinator, options.etcd);
+  coordinator->footer(
+      "Example:\n  echelon coordinator --topology cluster.yaml --classes 3 --etcd etcd1:2379");
+  return coordinator;
+}
+
+/// Declares a command, and has it run once the whole line has been parsed.
+template <typename Options>
+void add_command(CLI::App& app, CLI::App* (*declare)(CLI::App&, Options&), int (*run)(const Options&),
+                 std::optional<int>& status) {
+  const auto options = std::make_shared<Options>();
+  declare(app, *options)->callback([options, run, &status] { status = run(*options); });
+}
+
 int run(int count, char** arguments) {
   CLI::App app("Echelon finishes a training job's transfers in the order that its GPUs need them.",
                "echelon");
   app.set_version_flag("--version", "echelon " ECHELON_VERSION);
   app.option_defaults()->always_capture_default();
   app.require_subcommand(0, 1);
-  SimOptions sim;
-  SimOptions replay;
-  TopoOptions topo;
-  PlanOptions plan;
-  CalibrateOptions calibrate;
-  BenchOptions bench;
-  TopOptions top;
-  DemoOptions demo;
-  const CLI::App* sim_command = add_sim(app, sim);
-  const CLI::App* replay_command = add_replay(app, replay);
-  const CLI::App* topo_command = add_topo(app, topo);
-  const CLI::App* plan_command = add_plan(app, plan);
-  const CLI::App* calibrate_command = add_calibrate(app, calibrate);
-  const CLI::App* bench_command = add_bench(app, bench);
-  const CLI::App* top_command = add_top(app, top);
-  const CLI::App* demo_command = add_demo(app, demo);
+  std::optional<int> status;
+  add_command(app, add_sim, run_sim, status);
+  add_command(app, add_replay, run_replay, status);
+  add_command(app, add_topo, run_topo, status);
+  add_command(app, add_plan, run_plan, status);
+  add_command(app, add_calibrate, run_calibrate, status);
+  add_command(app, add_bench, run_bench, status);
+  add_command(app, add_top, run_top, status);
+  add_command(app, add_demo, run_demo, status);
+  add_command(app, add_agent, run_agent, status);
+  add_command(app, add_coordinator, run_coordinator, status);
   try {
     app.parse(count, arguments);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kErrorStatus;
   }
-  if (sim_command->parsed()) return run_sim(sim);
-  if (replay_command->parsed()) return run_replay(replay);
-  if (topo_command->parsed()) return run_topo(topo);
-  if (plan_command->parsed()) return run_plan(plan);
-  if (calibrate_command->parsed()) return run_calibrate(calibrate);
-  if (bench_command->parsed()) return run_bench(bench);
-  if (top_command->parsed()) return run_top(top);
-  if (demo_command->parsed()) return run_demo(demo);
+  if (status) return *status;
   std::fputs(app.help().c_str(), stderr);
   return kErrorStatus;
 }

@@ -44,7 +44,7 @@ void save(const std::string& file, const sim::Export& made) {
 
 int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFlags&)) {
   sim::ComparisonOptions wanted{policies_in(options.policies), search_options(options.scenario),
-                                options.trials};
+                                options.trials, options.steer};
   if (options.enforce == "ideal") wanted.search.classes.reset();
   std::set<std::string> outputs;
   for (const std::string& output : {options.html, options.perfetto, options.csv}) {
@@ -54,6 +54,10 @@ int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFla
     refuse_to_overwrite(options.scenario.topology.value_or(""), output);
   }
   const Workload workload = read(options.scenario);
+  if (options.steer)
+    fmt::print(
+        stderr,
+        "With --steer, echelon chooses ECMP paths. The plugin cannot, so it would not gain that part.\n");
   const sim::Comparison comparison = compare(workload.scenario, wanted);
   const sim::ComparisonView view{options.all_rows, options.timing,
                                  workload.trace ? &*workload.trace : nullptr};

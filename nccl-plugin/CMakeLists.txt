@@ -1,10 +1,12 @@
 add_library(echelon_plugin_parts STATIC
-  base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp
+  base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
-  hints/hints.cpp tagging/operation_ring.cpp tagging/tagger.cpp tagging/turnstile.cpp
+  host/liaison.cpp host/public_memory.cpp host/shared_board.cpp host/shared_folder.cpp
+  hints/hints.cpp tagging/operation_ring.cpp tagging/origins.cpp tagging/tagger.cpp
+  tagging/throttle.cpp tagging/turnstile.cpp
   watch/harvest.cpp watch/metrics.cpp watch/recorder.cpp watch/watcher.cpp
-  core/chained_profiler.cpp core/connection.cpp core/handshake.cpp core/network.cpp core/receiver.cpp
-  core/runtime.cpp core/sender.cpp
+  core/chained_profiler.cpp core/connection.cpp core/handshake.cpp core/network.cpp core/nics.cpp
+  core/receiver.cpp core/runtime.cpp core/sender.cpp
   tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
   verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp verbs/queue_pairs.cpp verbs/verbs_settings.cpp
   verbs/verbs_transport.cpp verbs/verbs_wires.cpp)

@@ -1,11 +1,11 @@
 # What the plugin links. It must not depend on any shared library.
 add_library(echelon_core STATIC
   base/fmt_runtime.cpp base/input_file.cpp base/output_file.cpp base/text.cpp base/units.cpp
-  job/transfer_kind.cpp
-  gate/cadence.cpp gate/gate.cpp gate/link_estimate.cpp gate/urgency.cpp
+  cluster/coordinator_clock.cpp cluster/directive.cpp cluster/report.cpp job/transfer_kind.cpp
+  gate/budget.cpp gate/cadence.cpp gate/gate.cpp gate/link_estimate.cpp gate/roster.cpp gate/urgency.cpp
   learn/follower.cpp learn/laps.cpp learn/learner.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp
   plan/plan_file.cpp plan/plan_matcher.cpp)
-target_link_libraries(echelon_core PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(echelon_core PRIVATE Boost::headers nlohmann_json::nlohmann_json)
 target_include_directories(echelon_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 # The sanitized tests are the plugin's, and use the rest only to make their plans, so they take a plain build's.

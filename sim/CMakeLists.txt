@@ -5,6 +5,7 @@ add_library(echelon_sim STATIC
   engine/model.cpp engine/transfers.cpp engine/trial.cpp
   search/ceiling.cpp search/evolution.cpp search/fixed_rules.cpp search/group_search.cpp search/judge.cpp
   search/knobs.cpp search/linear_program.cpp search/plan_search.cpp search/shortlist.cpp
+  cluster/cluster_planner.cpp cluster/directed_job.cpp cluster/directive_search.cpp cluster/reported_job.cpp
   compare/comparison.cpp compare/findings.cpp compare/history.cpp compare/learned_order.cpp
   compare/lone_operation.cpp compare/verdict.cpp
   calibrate/calibration.cpp calibrate/least_squares.cpp calibrate/nccl_log.cpp calibrate/tuning.cpp
@@ -16,7 +17,8 @@ target_link_libraries(echelon_sim PUBLIC echelon_scheduler echelon_trace Threads
 add_library(echelon_trace STATIC
   trace/aicb_calls.cpp trace/aicb_file.cpp trace/aicb_job.cpp trace/aicb_passes.cpp
   trace/chakra_file.cpp trace/chakra_order.cpp trace/chakra_program.cpp trace/group_file.cpp
-  trace/coflow_benchmark.cpp trace/recording_laps.cpp trace/recording_program.cpp trace/recordings.cpp
+  trace/coflow_benchmark.cpp trace/recording_laps.cpp trace/recording_marks.cpp trace/recording_program.cpp
+  trace/recordings.cpp
   trace/kineto_calls.cpp trace/kineto_file.cpp trace/kineto_program.cpp trace/kineto_waits.cpp
   trace/alignment.cpp trace/clocks.cpp trace/job_size.cpp trace/matching.cpp trace/packed_file.cpp trace/rank_files.cpp
   trace/rank_groups.cpp trace/rank_program.cpp trace/running_order.cpp trace/stitch.cpp trace/trace.cpp

@@ -43,8 +43,11 @@ add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
 add_gtest(sim_tests LIBRARIES echelon_sim SOURCES
   sim/collectives_test.cpp sim/engine_test.cpp sim/flow_solver_test.cpp sim/policy_test.cpp sim/search_test.cpp)
 add_gtest(plugin_tests LIBRARIES echelon_driver SOURCES
-  plugin/connection_test.cpp plugin/contract_test.cpp plugin/host.cpp plugin/loading_test.cpp plugin/order_test.cpp
-  plugin/selection_test.cpp plugin/tagging_test.cpp plugin/verbs_test.cpp plugin/watch_test.cpp)
+  plugin/connection_test.cpp plugin/contract_test.cpp plugin/host.cpp plugin/loading_test.cpp
+  plugin/neighbour_test.cpp plugin/order_test.cpp plugin/selection_test.cpp plugin/tagging_test.cpp
+  plugin/verbs_test.cpp plugin/watch_test.cpp)
+target_compile_definitions(plugin_tests PRIVATE ECHELON_OTHER_PROFILER="$<TARGET_FILE:nccl-profiler-other5>")
+add_dependencies(plugin_tests nccl-profiler-other5)
 add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)
 
 # `./dev fuzz` links these with libFuzzer. Every build compiles them, so that they keep up.

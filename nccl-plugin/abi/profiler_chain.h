@@ -90,7 +90,11 @@ class Chain {
     constexpr int kBrief =
         kProxyOperationEvent | kProxyStepEvent | kProxyControlEvent | kKernelEvent | kNetPluginEvent;
     const bool has_a_handle = handles.ours != nullptr || handles.theirs != nullptr;
-    *handle = has_a_handle ? chained().join(handles, (event->type & kBrief) == 0) : nullptr;
+    const Chained::Kind kind = (event->type & kBrief) != 0 ? Chained::Kind::brief
+                               : plugin::EventHandle::from(handles.ours).serial() != 0
+                                   ? Chained::Kind::operation
+                                   : Chained::Kind::lasting;
+    *handle = has_a_handle ? chained().join(handles, kind) : nullptr;
     return result;
   }
 

@@ -16,8 +16,9 @@ using plugin::Tagger;
 constexpr int kWantedEvents =
     kGroupEvent | kCollectiveEvent | kPointToPointEvent | kProxyOperationEvent | kProxyStepEvent;
 
-CommunicatorId id_of(void* context) {
-  return static_cast<CommunicatorId>(reinterpret_cast<std::uintptr_t>(context));
+Tagger::Context unpacked(void* context) {
+  const auto bits = reinterpret_cast<std::uint64_t>(context);
+  return {static_cast<CommunicatorId>(bits), static_cast<std::uint32_t>(bits >> 32)};
 }
 
 template <int V>
@@ -26,9 +27,9 @@ Result init(void** context, int* events, int hosts, int ranks, std::uint64_t has
   return guarded([&] {
     // NCCL 2.26 (version 3) can give a net event the wrong step, and 2.27 (version 4) can crash on one.
     constexpr bool kTrustNetEvents = V >= 5;
-    const CommunicatorId id =
+    const auto [id, ticket] =
         Runtime::instance().tagger().open_communicator(hosts, ranks, hash, kTrustNetEvents);
-    *context = reinterpret_cast<void*>(std::uintptr_t{id});
+    *context = reinterpret_cast<void*>(std::uint64_t{ticket} << 32 | id);
     const bool times_kernels = V >= 4 && Runtime::instance().settings().kernel_events;
     *events = kWantedEvents | (kTrustNetEvents ? kNetPluginEvent : 0) | (times_kernels ? kKernelEvent : 0);
   });
@@ -40,8 +41,9 @@ EventHandle announce(void* context, int rank, const Description& event, int peer
   const Bytes size{event.count * look_up(kTypeSizes, event.data_type, std::size_t{1})};
   std::uint64_t hash = 0;
   if constexpr (std::is_integral_v<decltype(event.communicator_hash)>) hash = event.communicator_hash;
-  return Runtime::instance().tagger().announce(
-      {id_of(context), rank, look_up(kFunctions, event.function, Operation::unknown), peer, size, hash});
+  return Runtime::instance().tagger().announce({unpacked(context).communicator, rank,
+                                                look_up(kFunctions, event.function, Operation::unknown), peer,
+                                                size, hash});
 }
 
 template <int V>
@@ -56,8 +58,8 @@ EventHandle handle_for(void* context, const Event<V>& event) {
     case kPointToPointEvent:
       return announce(context, event.rank, event.point_to_point, event.point_to_point.peer);
     case kProxyOperationEvent:
-      return Runtime::instance().tagger().proxy_operation(parent, event.proxy_operation.process,
-                                                          event.proxy_operation.is_send != 0);
+      return Runtime::instance().tagger().proxy_operation(
+          unpacked(context), parent, event.proxy_operation.process, event.proxy_operation.is_send != 0);
     case kKernelEvent:
       return Runtime::instance().tagger().kernel(parent);
     case kProxyStepEvent:
@@ -97,7 +99,7 @@ constexpr ProfilerTable<V> make_table() {
     return Result::success;
   };
   table.finalize = [](void* context) {
-    return guarded([&] { Runtime::instance().tagger().close_communicator(id_of(context)); });
+    return guarded([&] { Runtime::instance().tagger().close_communicator(unpacked(context).communicator); });
   };
   return table;
 }

@@ -8,8 +8,10 @@
 #include <limits>
 
 #include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/base/launcher.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
+#include "scheduler/cluster/report.h"
 #include "scheduler/plan/plan.h"
 
 namespace echelon::plugin {
@@ -68,8 +70,11 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_PLAN", "path", "",
      "A file from `echelon plan -o`. If it is unusable, the plugin warns and uses roles.",
      [](Settings& s, Text text) { s.plan = text; }},
-    {"ECHELON_JOB", "name", "", "This job's name, in a plan that holds several.",
+    {"ECHELON_JOB", "name", "", "This job's name, in a plan that holds several and for the agent.",
      [](Settings& s, Text text) { s.job = text; }},
+    {"ECHELON_DESCRIPTION", "path", "",
+     "A scenario with this job, for the coordinator. Otherwise it gets what is learned.",
+     [](Settings& s, Text text) { s.description = text; }},
     {"ECHELON_RANK", "integer", "",
      "This process's global rank. Otherwise RANK, OMPI_COMM_WORLD_RANK, PMI_RANK or SLURM_PROCID gives it.",
      [](Settings&, Text text) { integer(text, 0, kHighestRank); }},  // launcher_rank() reads it.
@@ -80,6 +85,12 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_METRICS", "folder, off", "",
      "Where each process keeps its Prometheus file. Otherwise /dev/shm/echelon-UID.",
      [](Settings& s, Text text) { s.metrics = text; }},
+    {"ECHELON_SHARED", "folder, off", "",
+     "Where a host's processes share their gates and meet the agent. Otherwise /dev/shm/echelon-UID.",
+     [](Settings& s, Text text) { s.shared = text; }},
+    {"ECHELON_GROUP", "name or number", "",
+     "A Unix group whose members share that folder, which is then /dev/shm/echelon-gGID.",
+     [](Settings& s, Text text) { s.group = text; }},
     {"ECHELON_PROFILER", "name or path", "",
      "A profiler plugin to chain behind ours. Otherwise the one that NCCL would load.",
      [](Settings& s, Text text) { s.profiler = text; }},
@@ -143,6 +154,8 @@ Settings Settings::from_environment() {
   if (settings.gate.least_budget > settings.gate.most_budget) {
     throw InputError("ECHELON_BUDGET_MIN must not be above ECHELON_BUDGET_MAX");
   }
+  settings.cluster_job = plain_name(settings.job.empty() ? launcher_job() : settings.job);
+  settings.gpu = launcher_gpu();
   try {
     settings.rank = launcher_rank();
   } catch (const InputError&) {  // Another program's RANK matters only to a plan, which reports it.

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "scheduler/gate/gate.h"
+#include "scheduler/gate/budget.h"
 
 namespace echelon::plugin {
 
@@ -19,10 +19,15 @@ struct Settings {
   Policy policy{};
   std::string plan;
   std::string job;
+  std::string cluster_job;  ///< `job`, or else the launcher's name for it, in plain letters.
+  std::string description;
   std::optional<int> rank;
+  std::optional<int> gpu;
   std::string record;
   Bytes most_recorded;
   std::string metrics;
+  std::string shared;
+  std::string group;
   std::string profiler;
   bool kernel_events = false;
   std::vector<int> dscp;

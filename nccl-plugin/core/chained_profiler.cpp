@@ -44,12 +44,13 @@ int ChainedProfiler::events_to_pass_on() {
   return events;
 }
 
-/// The result keeps our role, which is all that another process can use under PXN.
-void* ChainedProfiler::join(Handles handles, bool lasting) {
+/// An operation's number holds its serial and its role, which another process needs under PXN.
+void* ChainedProfiler::join(Handles handles, Kind kind) {
   constexpr int kMostTries = 16;  // NCCL never stops some events, so an open slot is taken in the end.
-  std::uint64_t serial = 0;
-  for (int tries = 0; tries < kMostTries; ++tries) {
-    serial = (2 * ++joined_.at(lasting ? 1 : 0) + (lasting ? 1 : 0)) & EventHandle::kSerialMask;
+  const auto index = static_cast<std::size_t>(kind);
+  std::uint64_t serial = kKinds * EventHandle::from(handles.ours).serial() + index;
+  for (int tries = 0; kind != Kind::operation && tries < kMostTries; ++tries) {
+    serial = (kKinds * ++joined_.at(index) + index) & EventHandle::kSerialMask;
     if (!slots_[serial % slots_.size()].is_open.exchange(true)) break;
   }
   Slot& slot = slots_[serial % slots_.size()];
@@ -67,7 +68,8 @@ ChainedProfiler::Handles ChainedProfiler::split(void* joined, bool is_foreign) c
   const bool was_there = slot.serial == handle.serial();
   const Handles handles{slot.ours, slot.theirs};
   if (!is_foreign && was_there && slot.serial == handle.serial()) return handles;
-  return {EventHandle(0, handle.role()).opaque()};
+  const bool is_an_operation = handle.serial() % kKinds == static_cast<std::size_t>(Kind::operation);
+  return {EventHandle(is_an_operation ? handle.serial() / kKinds : 0, handle.role()).opaque()};
 }
 
 void ChainedProfiler::release(void* joined) {

@@ -35,13 +35,15 @@ class ChainedProfiler {
   /// With their ancestors, as NCCL would report them.
   int events_to_pass_on();
 
-  /// An operation and its group are still named as parents after they stop, so they are `lasting`.
-  void* join(Handles handles, bool lasting);
+  /// Operations and their groups are still named as parents after they stop, so each kind has its own slots.
+  enum class Kind { brief, lasting, operation };
+  void* join(Handles handles, Kind kind);
   Handles split(void* joined, bool is_foreign = false) const;
   void release(void* joined);
 
  private:
-  static constexpr std::size_t kSlots = 1 << 17;
+  static constexpr std::size_t kKinds = 3;
+  static constexpr std::size_t kSlotsOfAKind = 1 << 17;
 
   struct Slot {
     std::atomic<std::uint64_t> serial;
@@ -56,7 +58,7 @@ class ChainedProfiler {
   std::array<const void*, 6> tables_{};
   std::vector<std::atomic<void*>> contexts_{std::size_t{1} << 16};
   int wanted_ = 0;
-  std::vector<Slot> slots_{2 * kSlots};  // The odd ones are lasting.
+  std::vector<Slot> slots_{kKinds * kSlotsOfAKind};
   std::array<std::atomic<std::uint64_t>, 2> joined_{};
 };
 

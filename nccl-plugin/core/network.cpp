@@ -9,9 +9,7 @@
 namespace echelon::plugin {
 
 Network::Network(std::unique_ptr<Transport> transport, const Settings& settings, Tagger& tagger)
-    : transport_(std::move(transport)), settings_(settings), tagger_(tagger) {
-  while (gates_.size() < transport_->devices().size()) gates_.emplace_back(settings.gate);
-}
+    : transport_(std::move(transport)), settings_(settings), tagger_(tagger), nics_(settings) {}
 
 const Device& Network::device(int index) const {
   if (index < 0 || index >= device_count()) {
@@ -23,8 +21,8 @@ const Device& Network::device(int index) const {
 std::string Network::summary() const {
   std::vector<std::string> devices;
   for (const Device& device : transport_->devices()) devices.push_back(device.summary);
-  return fmt::format("transport {} through host memory; devices {}", name_of(transport_->id()),
-                     join(devices));
+  return fmt::format("transport {} through host memory; devices {}; {}", name_of(transport_->id()),
+                     join(devices), nics_.summary());
 }
 
 std::unique_ptr<Acceptor> Network::listen(int device, void* handle) {
@@ -55,7 +53,7 @@ std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, const a
     }
   }
   if (attempt->wire && attempt->wire->establish()) {
-    return std::make_unique<Sender>(std::move(attempt->wire), gates_[index], tagger_, settings_);
+    return std::make_unique<Sender>(std::move(attempt->wire), nics_.of(device(index)), tagger_, settings_);
   }
   check_deadline(attempt->began, "peer " + attempt->dialer.peer() + " did not answer");
 
@@ -98,7 +96,8 @@ std::unique_ptr<Receiver> Acceptor::accept() {
   }
   if (wire_ && wire_->establish()) {
     began_.reset();
-    return std::make_unique<Receiver>(std::move(wire_), network_.gates_[device_], network_.tagger_);
+    return std::make_unique<Receiver>(std::move(wire_), network_.nics_.of(network_.device(device_)).gate,
+                                      network_.tagger_);
   }
   network_.check_deadline(*began_, "no peer connected");
   return nullptr;

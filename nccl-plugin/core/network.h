@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "nccl-plugin/core/handshake.h"
+#include "nccl-plugin/core/nics.h"
 #include "nccl-plugin/core/receiver.h"
 #include "nccl-plugin/core/sender.h"
 
@@ -18,7 +19,7 @@ class Network {
  public:
   Network(std::unique_ptr<Transport> transport, const Settings& settings, Tagger& tagger);
 
-  int device_count() const { return static_cast<int>(gates_.size()); }
+  int device_count() const { return static_cast<int>(transport_->devices().size()); }
   const Device& device(int index) const;
   std::string summary() const;
 
@@ -44,7 +45,7 @@ class Network {
   std::unique_ptr<Transport> transport_;
   const Settings& settings_;
   Tagger& tagger_;
-  std::deque<SharedGate> gates_;
+  Nics nics_;
 
   std::mutex mutex_;
   std::map<std::uint64_t, std::unique_ptr<Attempt>> attempts_;  // Between calls to connect().

@@ -4,14 +4,14 @@
 
 namespace echelon::plugin {
 
-Receiver::Receiver(std::unique_ptr<ReceiveWire> wire, SharedGate& gate, Tagger& tagger)
-    : wire_(std::move(wire)), seat_(gate), tagger_(tagger) {}
+Receiver::Receiver(std::unique_ptr<ReceiveWire> wire, Gate& gate, Tagger& tagger)
+    : wire_(std::move(wire)), at_gate_(gate), tagger_(tagger) {}
 
 Request* Receiver::receive(std::span<const Buffer> buffers, void* step) {
   // An urgent receive's credits and acknowledgements leave through this NIC, behind whatever the
   // other communicators have posted. So it makes the NIC contested, as an urgent send does.
-  const Tag tag = tagger_.tag_of_receive(step);
-  if (tag.attributed()) seat_.introduce(tag);
+  const Tag tag = tagger_.find_receive(step).tag;
+  if (tag.attributed()) at_gate_.introduce(tag.communicator, tag.precedence());
   Receive* posted = nullptr;
   attempt([&] { posted = post(buffers, tag.lap); });
   throw_if_failed();

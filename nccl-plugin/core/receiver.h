@@ -5,15 +5,15 @@
 #include <span>
 
 #include "nccl-plugin/core/connection.h"
-#include "nccl-plugin/core/gate_seat.h"
 #include "nccl-plugin/tagging/tagger.h"
+#include "scheduler/gate/gate.h"
 
 namespace echelon::plugin {
 
 /// Offers posted buffers to the sender and sees them filled. Nothing here waits for the gate.
 class Receiver final : public Connection, private ReceiveWire::Events {
  public:
-  Receiver(std::unique_ptr<ReceiveWire> wire, SharedGate& gate, Tagger& tagger);
+  Receiver(std::unique_ptr<ReceiveWire> wire, Gate& gate, Tagger& tagger);
 
   /// Null while too many receives are open.
   Request* receive(std::span<const Buffer> buffers, void* step);
@@ -35,7 +35,7 @@ class Receiver final : public Connection, private ReceiveWire::Events {
   Receive* post(std::span<const Buffer> buffers, std::uint32_t lap);
 
   std::unique_ptr<ReceiveWire> wire_;
-  GateSeat seat_;
+  Gate::Connection at_gate_;
   Tagger& tagger_;
   std::array<Receive, kReceiveSlots> slots_;
   std::uint32_t next_slot_ = 0;

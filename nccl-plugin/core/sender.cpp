@@ -8,15 +8,18 @@
 
 namespace echelon::plugin {
 
-Sender::Sender(std::unique_ptr<SendWire> wire, SharedGate& gate, Tagger& tagger, const Settings& settings)
+Sender::Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const Settings& settings)
     : wire_(std::move(wire)),
-      seat_(gate),
+      nic_(nic),
+      at_gate_(nic.gate),
       tagger_(tagger),
       log_sends_(settings.log_sends),
       lanes_(settings.traffic_classes()) {}
 
 Sender::~Sender() {
-  leave_gate();
+  for (Send& send : sends_) {
+    if (!send.done) finish(send);
+  }
   if (totals_.sends == 0) return;
   log_info(fmt::format(
       "closed connection to {}: sends={} bytes={} attributed={} planned={} gated_chunks={} learned={}",
@@ -26,6 +29,7 @@ Sender::~Sender() {
 
 Request* Sender::send(const Buffer& buffer, void* step) {
   Send* accepted = nullptr;
+  time_.reset();
   attempt([&] {
     accepted = enqueue(buffer, step);
     if (accepted != nullptr) post_queued();
@@ -36,25 +40,31 @@ Request* Sender::send(const Buffer& buffer, void* step) {
 
 Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   // Asked first, so that a declined send leaves no announcement behind for the next one to find.
-  const Tag tag = tagger_.tag_of_send(step);
-  Progress* const progress = tagger_.progress_of(tag);
+  const auto [tag, progress] = tagger_.find_send(step);
   if (progress != nullptr) progress->on_ready();
   if (credits_.empty()) wire_->poll(*this, true);
-  if (tagger_.is_early(tag)) return nullptr;
+  if (tagger_.is_early(tag) || (tag.is_throttled && !tagger_.throttle().admits(nic_.paced_until)))
+    return nullptr;
   if (free_sends_.empty() && sends_.size() == kMostOpenSends) return nullptr;
   std::optional<Chunk> whole = claim_target(buffer);
   if (!whole) return nullptr;
   whole->lane = tag.traffic_class;
 
-  if (free_sends_.empty()) free_sends_.push_back(&sends_.emplace_back());
+  if (free_sends_.empty())
+    free_sends_.push_back(&sends_.emplace_back(Send{{.owner = this, .done = true, .count = 1}}));
   Send* send = free_sends_.back();
   free_sends_.pop_back();
-  *send = {{.owner = this, .count = 1, .sizes = {static_cast<int>(buffer.size)}}, *whole, tag, progress};
+  send->done = false;
+  send->sizes[0] = static_cast<int>(buffer.size);
+  send->next = *whole;
+  send->tag = tag;
+  send->progress = progress;
+  if (tag.is_throttled) tagger_.throttle().on_accepted(nic_.paced_until, buffer.size);
   if (progress != nullptr) {
     progress->sent.fetch_add(static_cast<std::int64_t>(buffer.size), Progress::kRelaxed);
     progress->peers_lap.store(whole->target.news >> Ballot::kBits, Progress::kRelaxed);
   }
-  seat_.introduce(tag);
+  at_gate_.introduce(tag.communicator, tag.precedence());
   queue_.push_back(send);
 
   ++totals_.sends;
@@ -98,44 +108,58 @@ std::optional<Chunk> Sender::claim_target(const Buffer& buffer) {
 
 Gate::Demand Sender::demand() const {
   const Send& head = *queue_.front();
-  Gate::Demand demand{head.tag.communicator, head.tag.urgency, 0, head.next.length};
+  Gate::Demand demand{head.tag.communicator, head.tag.precedence(), 0, head.next.length};
+  Precedence& precedence = demand.precedence;
   for (const Send* send : queue_) {
     demand.ready_bytes += send->next.length;
     // Nothing overtakes within a connection, so the head is as urgent as anything behind it.
-    demand.urgency = std::min(demand.urgency, send->tag.urgency);
+    precedence.level = std::min(precedence.level, send->tag.level);
+    if (send->tag.scale == precedence.scale)
+      precedence.urgency = std::min(precedence.urgency, send->tag.urgency);
   }
   return demand;
+}
+
+/// A job whose trials have turned its own order off may still not push its neighbours aside.
+bool Sender::is_gated(const Send& send) {
+  return send.next.length > 0 && nic_.gate.contested() &&
+         (send.tag.source != Source::off || nic_.gate.shared());
 }
 
 void Sender::post_queued() {
   while (!queue_.empty() && wire_->has_room(queue_.front()->next.lane)) {
     Send& send = *queue_.front();
     Chunk chunk = send.next;
-    std::optional<Gate::Grant> grant;
-    if (chunk.length > 0 && seat_.contested() && send.tag.source != Source::off) {
-      const Nanoseconds time = now();
-      grant = seat_.request(demand(), time);
+    Gate::Grant grant;
+    if (is_gated(send)) {
+      const Gate::Demand wanted = demand();
+      if (!time_ && at_gate_.needs_the_time(wanted)) time_ = now();
+      const Nanoseconds time = time_ ? *time_ : roughly_now();
+      grant = at_gate_.request(wanted, time);
       if (!grant && !held_since_) held_since_ = time;
       if (!grant) return;
       if (held_since_ && send.progress != nullptr)
         send.progress->held.fetch_add((time - *held_since_).count(), Progress::kRelaxed);
       held_since_.reset();
-      chunk.length = static_cast<std::uint32_t>(grant->bytes);
+      chunk.length = grant.bytes;
       chunk.confirm = true;
       ++totals_.gated_chunks;
     }
     boost::circular_buffer<Posted>& lane = lanes_[chunk.lane];
     if (lane.full()) lane.set_capacity(2 * lane.size() + 1);
-    lane.push_back({chunk.is_last() ? &send : nullptr, grant});
+    lane.push_back();
+    lane.back().finishes = chunk.is_last() ? &send : nullptr;
+    lane.back().grant = grant;
     send.next.offset += chunk.length;
     send.next.length -= chunk.length;
     if (chunk.is_last()) queue_.pop_front();
     wire_->post(chunk);
   }
-  seat_.withdraw();
+  at_gate_.withdraw();
 }
 
 void Sender::progress() {
+  time_.reset();
   wire_->poll(*this, false);
   post_queued();
 }
@@ -152,22 +176,21 @@ void Sender::on_credit(const Credit& credit) {
 }
 
 void Sender::on_chunk_done(int lane) {
-  const Posted posted = lanes_[lane].front();
+  const Posted& posted = lanes_[lane].front();
+  if (posted.grant && at_gate_.needs_the_time(posted.grant)) {
+    at_gate_.acknowledge(posted.grant, time_.emplace(now()));
+  } else if (posted.grant) {
+    at_gate_.acknowledge(posted.grant);
+  }
+  if (posted.finishes != nullptr) finish(*posted.finishes);
   lanes_[lane].pop_front();
-  if (posted.grant) seat_.acknowledge(*posted.grant);
-  if (posted.finishes != nullptr) posted.finishes->done = true;
+}
+
+void Sender::finish(Send& send) {
+  send.done = true;
+  if (send.tag.is_throttled) tagger_.throttle().on_finished();
 }
 
 void Sender::release(Request& request) { free_sends_.push_back(static_cast<Send*>(&request)); }
-
-void Sender::leave_gate() {
-  for (auto& lane : lanes_) {
-    for (const Posted& posted : lane) {
-      if (posted.grant) seat_.abandon(*posted.grant);
-    }
-    lane.clear();
-  }
-  seat_.withdraw();
-}
 
 }  // namespace echelon::plugin

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "nccl-plugin/core/connection.h"
-#include "nccl-plugin/core/gate_seat.h"
+#include "nccl-plugin/core/nics.h"
 #include "nccl-plugin/tagging/tagger.h"
 
 namespace echelon::plugin {
@@ -15,7 +15,7 @@ namespace echelon::plugin {
 /// is contested and whole otherwise.
 class Sender final : public Connection, private SendWire::Events {
  public:
-  Sender(std::unique_ptr<SendWire> wire, SharedGate& gate, Tagger& tagger, const Settings& settings);
+  Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const Settings& settings);
   ~Sender() override;
 
   /// Null until the receive is posted: only then may the gate count on these bytes.
@@ -32,7 +32,7 @@ class Sender final : public Connection, private SendWire::Events {
 
   struct Posted {
     Send* finishes;  // Null unless it is a message's last chunk.
-    std::optional<Gate::Grant> grant;
+    Gate::Grant grant;
   };
 
   struct Totals {
@@ -47,18 +47,20 @@ class Sender final : public Connection, private SendWire::Events {
   Wire& wire() override { return *wire_; }
   void progress() override;
   void release(Request& request) override;
-  void on_failure() override { leave_gate(); }
+  void on_failure() override { at_gate_.abandon(); }
   void on_credit(const Credit& credit) override;
   void on_chunk_done(int lane) override;
 
   Send* enqueue(const Buffer& buffer, void* step);
   std::optional<Chunk> claim_target(const Buffer& buffer);
+  bool is_gated(const Send& send);
   void post_queued();
+  void finish(Send& send);
   Gate::Demand demand() const;
-  void leave_gate();
 
   std::unique_ptr<SendWire> wire_;
-  GateSeat seat_;
+  Nic& nic_;
+  Gate::Connection at_gate_;
   Tagger& tagger_;
   const bool log_sends_;
 
@@ -69,6 +71,7 @@ class Sender final : public Connection, private SendWire::Events {
   boost::circular_buffer<Send*> queue_{kMostOpenSends};
   std::vector<boost::circular_buffer<Posted>> lanes_;
   std::optional<Nanoseconds> held_since_;
+  std::optional<Nanoseconds> time_;  // The latest reading of the clock in this call.
   Totals totals_;
 };
 

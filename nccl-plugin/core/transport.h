@@ -26,7 +26,8 @@ constexpr std::uint32_t kReceiveSlots = 64;
 struct Device {
   std::string name;
   std::string pci_path;
-  std::string summary;  ///< For the log.
+  std::string summary;   ///< For the log.
+  std::string identity;  ///< The same in every process of the host that uses it.
   std::uint64_t guid = 0;
   int port = 0;
   BitRate rate;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "nccl-plugin/abi/labels.h"
 #include "nccl-plugin/abi/profiler.h"
@@ -49,6 +50,14 @@ class VersionedProfiler final : public Profiler {
     return next_step({this, nullptr, start(event)}, is_send);
   }
 
+  Step relay(void* context, void* operation, int process) override {
+    void* const own = std::exchange(context_, context);
+    const Step relayed = step(operation, true, process);
+    context_ = own;
+    return relayed;
+  }
+
+  void* context() const override { return context_; }
   void finish(const Step& step) override { table_.stop_event(step.part); }
   void begin_group() override { table_.stop_event(start({.type = abi::kGroupEvent})); }
 

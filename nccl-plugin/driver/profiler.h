@@ -28,6 +28,9 @@ class Profiler {
   /// The proxy's events ahead of one message. `process` is the operation's owner; 0 for this one.
   virtual Step step(void* operation, bool is_send, int process) = 0;
 
+  /// As under PXN, where the events come with the owner's context.
+  virtual Step relay(void* context, void* operation, int process) = 0;
+  virtual void* context() const = 0;
   /// Another message's, in the same proxy operation.
   virtual Step next_step(const Step& earlier, bool is_send) = 0;
   /// The step's proxy operation is over.

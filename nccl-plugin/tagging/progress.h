@@ -11,7 +11,9 @@ namespace echelon::plugin {
 struct Progress {
   static constexpr auto kRelaxed = std::memory_order_relaxed;
 
-  void reset() { ready = end = held = sent = open = peers_lap = 0; }
+  void reset() {
+    for (auto* word : {&ready, &end, &held, &sent, &open, &peers_lap}) word->store(0, kRelaxed);
+  }
   void on_ready() {
     if (ready.load(kRelaxed) == 0) ready.store(now().count(), kRelaxed);
   }

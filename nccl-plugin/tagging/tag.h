@@ -12,7 +12,7 @@ constexpr CommunicatorId kUnknownCommunicator = 0;
 constexpr CommunicatorId kForeignCommunicator = ~CommunicatorId{0};
 
 /// Where a send's place in the order comes from.
-enum class Source : std::uint16_t { inferred, hint, plan, learned, off };
+enum class Source : std::uint8_t { inferred, hint, plan, learned, off };
 
 constexpr std::string_view name_of(Source source) {
   return std::array{"inferred", "hint", "plan", "learned", "off"}.at(static_cast<std::size_t>(source));
@@ -20,8 +20,6 @@ constexpr std::string_view name_of(Source source) {
 
 /// What a send belongs to, and how it is treated.
 struct Tag {
-  static constexpr std::uint32_t kNoSlot = UINT32_MAX;
-
   CommunicatorId communicator = kUnknownCommunicator;
   std::int32_t position = -1;  ///< In the plan's iteration; -1 when the plan does not cover it.
   Urgency urgency;
@@ -32,10 +30,13 @@ struct Tag {
   std::uint8_t turn =
       0;  ///< Above 0, the operation waits for its job's turn. It counts iterations, from 1 to 255 and round.
 
-  std::uint32_t slot = kNoSlot;  ///< Its operation's, in the ring.
+  std::uint32_t scale = 0;  ///< This and the level are as in Precedence.
   Source source = Source::inferred;
-  std::uint16_t lap = 0;  ///< A short_lap(), where the learner has one.
+  std::uint8_t lap = 0;  ///< A short_lap(), where the learner has one.
+  std::uint8_t level = 0;
+  std::uint8_t is_throttled = 0;  ///< The cluster's plan paces it, or makes it take turns.
 
+  Precedence precedence() const { return {urgency, scale, level}; }
   bool attributed() const {
     return communicator != kUnknownCommunicator && communicator != kForeignCommunicator;
   }
@@ -45,7 +46,8 @@ struct Tag {
 /// keeps it in a process that cannot look up the rest.
 class EventHandle {
  public:
-  static constexpr std::uint64_t kSerialMask = (std::uint64_t{1} << 48) - 1;
+  static constexpr std::uint64_t kSerialMask = (std::uint64_t{1} << 42) - 1;
+  static constexpr std::uint32_t kUnknownOrigin = 63;
 
   EventHandle() = default;
   EventHandle(std::uint64_t serial, Role role)
@@ -62,18 +64,19 @@ class EventHandle {
   explicit operator bool() const { return bits_ != 0; }
   std::uint64_t serial() const { return bits_ & kSerialMask; }
   Role role() const { return static_cast<Role>(bits_ >> 48 & 3); }
-  bool foreign() const { return (bits_ & kForeign) != 0; }
+  /// The process that announced it, as Origins numbers them; 0 for this one.
+  std::uint32_t origin() const { return bits_ >> kOriginShift & kUnknownOrigin; }
   bool receiving() const { return (bits_ & kReceiving) != 0; }
   /// A part's end is reported, unlike that of the steps inside it.
   bool is_part() const { return (bits_ & kPart) != 0; }
   EventHandle as_part(bool is_part) const { return EventHandle(is_part ? bits_ | kPart : bits_ & ~kPart); }
-  EventHandle with(bool foreign, bool receiving) const {
-    return EventHandle(bits_ | (foreign ? kForeign : 0) | (receiving ? kReceiving : 0));
+  EventHandle with(std::uint32_t origin, bool receiving) const {
+    return EventHandle(bits_ | std::uint64_t{origin} << kOriginShift | (receiving ? kReceiving : 0));
   }
 
  private:
   static constexpr std::uint64_t kMark = 0xec;
-  static constexpr std::uint64_t kForeign = std::uint64_t{1} << 55;
+  static constexpr int kOriginShift = 42;
   static constexpr std::uint64_t kReceiving = std::uint64_t{1} << 54;
   static constexpr std::uint64_t kPart = std::uint64_t{1} << 53;
 

@@ -8,12 +8,16 @@
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/process.h"
 #include "nccl-plugin/hints/hints.h"
+#include "scheduler/base/hash.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 #include "scheduler/plan/plan_file.h"
 
 namespace echelon::plugin {
 namespace {
+
+/// Keeps the numbers of other processes' communicators apart from ours, and legible in the log.
+constexpr CommunicatorId kCommunicatorsPerOrigin = 1'000'000;
 
 // NCCL reports a step on the thread that then sends or receives it.
 thread_local EventHandle next_send;
@@ -43,7 +47,7 @@ Tagger::Tagger(const Settings& settings)
       traffic_classes_(settings.traffic_classes()),
       order_source_(ordering_ ? "no plan, so order by inferred roles" : "ordering off"),
       learning_(takes_deadlines_ && settings.plan.empty()),
-      watcher_(settings, ring_) {
+      watcher_(settings, origins_.own(), throttle_) {
   if (learning_) order_source_ += " until the job is learned";
   if (settings.policy != Policy::echelon || settings.plan.empty()) return;
   try {
@@ -64,19 +68,22 @@ void Tagger::load_plan_for(const Settings& settings) {
   }
   matcher_.emplace(job, *rank);
   planned_classes_ = plan.traffic_classes;
+  plan_sets_levels_ = plan.traffic_classes > 1 || plan.jobs.size() > 1;
+  scale_ = mix(hash_of(job.name), hash_of(settings.plan));
   order_source_ = fmt::format("plan {} (job {}, rank {})", printable(settings.plan), quote(job.name), *rank);
   if (job.period <= Seconds{0}) return;
   turnstile_.emplace(Cycle{job.period, job.phase});
   order_source_ += ", taking turns every " + to_string(job.period);
 }
 
-CommunicatorId Tagger::open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events) {
+Tagger::Context Tagger::open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events) {
   const std::lock_guard lock(mutex_);
   trust_net_events_ = trust_net_events;
   profiler_status_known_ = true;
+  if (communicators_.empty()) ticket_ = origins_.own().memory().publish();
   communicators_[++last_communicator_] = {hosts, ranks, hash};
   watcher_.open_communicator();
-  return last_communicator_;
+  return {last_communicator_, ticket_};
 }
 
 void Tagger::close_communicator(CommunicatorId communicator) {
@@ -86,6 +93,10 @@ void Tagger::close_communicator(CommunicatorId communicator) {
     if (matcher_) matcher_->forget(communicator);
   }
   watcher_.close_communicator(communicator);
+  const std::lock_guard lock(mutex_);
+  if (!communicators_.empty()) return;
+  origins_.own().memory().clear();
+  origins_.forget_others();
 }
 
 Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
@@ -95,7 +106,9 @@ Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
           .urgency = Urgency::of(treated_as),
           .role = role,
           .traffic_class = static_cast<std::uint8_t>(traffic_class_of(treated_as, traffic_classes_)),
-          .source = ordering_ ? Source::inferred : Source::off};
+          .scale = scale_,
+          .source = ordering_ ? Source::inferred : Source::off,
+          .level = static_cast<std::uint8_t>(traffic_class_of(treated_as, Precedence::kLevels))};
 }
 
 EventHandle Tagger::announce(const Announcement& announcement) {
@@ -114,7 +127,7 @@ EventHandle Tagger::announce(const Announcement& announcement) {
   tag.operation = announcement.operation;
   tag.number = communicator.operations++;
   // A communicator within one host never uses the network, and must not take another's place in the plan.
-  if (communicator.hosts == 1) return {ring_.add(tag), tag.role};
+  if (communicator.hosts == 1) return {origins_.own().add(tag), tag.role};
 
   const auto& [id, rank, operation, peer, size, hash] = announcement;
   Watched watched{.call = {.communicator = id,
@@ -134,10 +147,11 @@ EventHandle Tagger::announce(const Announcement& announcement) {
     tag.source = Source::hint;
   }
   if (learning_) follow(advice, tag);
+  throttle_.apply(tag, watched.enqueued);
   tag.lap = advice.lap;
   watched.source = tag.source;
   watched.mode = learning_ ? advice.mode : Mode::roles;
-  watched.serial = ring_.add(tag);
+  watched.serial = origins_.own().add(tag);
   watcher_.watch(watched);
   return {watched.serial, tag.role};
 }
@@ -164,6 +178,7 @@ void Tagger::follow(const Follower::Advice& advice, Tag& tag) const {
   if (advice.mode == Mode::roles) return;
   if (advice.mode == Mode::fair) {
     tag.traffic_class = traffic_class_of(Role::bulk, traffic_classes_);
+    tag.urgency = Urgency::of(Role::bulk);
     tag.source = Source::off;
     return;
   }
@@ -182,6 +197,8 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
     tag.urgency = Urgency::of(step->deadline);
     tag.source = Source::plan;
     tag.traffic_class = spread_over_classes(step->traffic_class, planned_classes_, traffic_classes_);
+    if (plan_sets_levels_)
+      tag.level = spread_over_classes(step->traffic_class, planned_classes_, Precedence::kLevels);
     if (step->opens_cycle && turnstile_) tag.turn = Turnstile::turn_of(step->laps);
   } else if (!ambiguity.empty()) {
     communicator.reported_unplanned = true;
@@ -198,15 +215,21 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
   }
 }
 
-EventHandle Tagger::proxy_operation(EventHandle parent, int process, bool is_send) {
-  last_proxy_operation = parent.with(process != process_id(), !is_send);
-  Progress* progress = last_proxy_operation.foreign() ? nullptr : ring_.progress_of(parent.serial());
+Progress* Tagger::progress_of(EventHandle handle) const {
+  const OperationRing* ring = origins_.ring_of(handle);
+  return ring != nullptr ? ring->progress_of(handle.serial()) : nullptr;
+}
+
+EventHandle Tagger::proxy_operation(Context context, EventHandle parent, int process, bool is_send) {
+  last_proxy_operation =
+      parent.with(process == process_id() ? 0 : origins_.number_of(process, context.ticket), !is_send);
+  Progress* progress = progress_of(last_proxy_operation);
   if (progress != nullptr) progress->on_part_begun();
   return last_proxy_operation.as_part(progress != nullptr);
 }
 
 EventHandle Tagger::kernel(EventHandle parent) {
-  Progress* progress = ring_.progress_of(parent.serial());
+  Progress* progress = progress_of(parent);
   if (progress == nullptr) return {};
   progress->on_ready();
   progress->on_part_begun();
@@ -214,7 +237,7 @@ EventHandle Tagger::kernel(EventHandle parent) {
 }
 
 void Tagger::end_part(EventHandle part) {
-  if (Progress* progress = ring_.progress_of(part.serial())) progress->on_part_ended();
+  if (Progress* progress = progress_of(part)) progress->on_part_ended();
 }
 
 EventHandle Tagger::proxy_step(EventHandle parent) {
@@ -228,7 +251,7 @@ void Tagger::net_event(EventHandle step, std::int64_t plugin_id, void* data) {
   if (plugin_id == kNetEventId) *static_cast<EventHandle*>(data) = step;
 }
 
-Tag Tagger::resolve(void* step, EventHandle announced) const {
+Tagger::Found Tagger::resolve(void* step, EventHandle announced) const {
   EventHandle handle;
   if (const auto callback = callback_.load(); callback != nullptr && step != nullptr && trust_net_events_) {
     void* event = nullptr;
@@ -236,21 +259,32 @@ Tag Tagger::resolve(void* step, EventHandle announced) const {
   }
   if (handle.serial() == 0) handle = announced;
   if (handle) return look_up(handle);
-  if (!last_proxy_operation || trust_net_events_) return tag_for(Role::unknown, kUnknownCommunicator);
+  if (!last_proxy_operation || trust_net_events_) return {tag_for(Role::unknown, kUnknownCommunicator)};
 
   // NCCL 2.27.3 reports only the first proxy operation of a batch. Only sends and receives are
   // batched, and a proxy thread serves one communicator, so that much is still known.
-  Tag batched = tag_for(Role::blocking, look_up(last_proxy_operation).communicator);
+  Tag batched = tag_for(Role::blocking, look_up(last_proxy_operation).tag.communicator);
   batched.operation = Operation::send;
-  return batched;
+  return {batched};
 }
 
-Tag Tagger::look_up(EventHandle handle) const {
-  if (handle.foreign()) return tag_for(handle.role(), kForeignCommunicator);
-  return ring_.find(handle.serial()).value_or(tag_for(handle.role(), kUnknownCommunicator));
+Tagger::Found Tagger::look_up(EventHandle handle) const {
+  Found found;
+  Tag& tag = found.tag;
+  const OperationRing* ring = origins_.ring_of(handle);
+  // Other processes can write in a ring, and these fields become indexes.
+  if (ring == nullptr || !ring->find(handle.serial(), tag) || tag.operation > Operation::reduce ||
+      tag.role > Role::bulk || tag.source > Source::off || tag.level >= Precedence::kLevels ||
+      tag.traffic_class >= traffic_classes_) {
+    tag = tag_for(handle.role(), handle.origin() != 0 ? kForeignCommunicator : kUnknownCommunicator);
+    return found;
+  }
+  found.progress = ring->progress_of(handle.serial());
+  if (handle.origin() != 0) tag.communicator += handle.origin() * kCommunicatorsPerOrigin;
+  return found;
 }
 
-Tag Tagger::tag_of_send(void* step) {
+Tagger::Found Tagger::find_send(void* step) {
   if (!profiler_status_known_ && !profiler_status_known_.exchange(true) && ordering_) {
     log_warning(
         "sends cannot be tagged, so they are carried in the order they come. NCCL did not load Echelon's "
@@ -259,6 +293,6 @@ Tag Tagger::tag_of_send(void* step) {
   return resolve(step, std::exchange(next_send, {}));
 }
 
-Tag Tagger::tag_of_receive(void* step) { return resolve(step, std::exchange(next_receive, {})); }
+Tagger::Found Tagger::find_receive(void* step) { return resolve(step, std::exchange(next_receive, {})); }
 
 }  // namespace echelon::plugin

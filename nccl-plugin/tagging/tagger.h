@@ -4,11 +4,13 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <random>
 #include <string>
 
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/base/settings.h"
-#include "nccl-plugin/tagging/operation_ring.h"
+#include "nccl-plugin/tagging/origins.h"
+#include "nccl-plugin/tagging/throttle.h"
 #include "nccl-plugin/tagging/turnstile.h"
 #include "nccl-plugin/watch/watcher.h"
 #include "scheduler/plan/plan_matcher.h"
@@ -31,17 +33,29 @@ class Tagger {
     std::uint64_t hash = 0;  ///< The communicator's, where NCCL gives it here.
   };
 
+  /// What NCCL keeps for a communicator. Under PXN it hands that to another process with each operation.
+  struct Context {
+    CommunicatorId communicator = kUnknownCommunicator;
+    PublicMemory::Ticket ticket = 0;  ///< For the ring.
+  };
+
+  /// A send's or a receive's operation.
+  struct Found {
+    Tag tag;
+    Progress* progress = nullptr;
+  };
+
   /// A plan that cannot be used costs a warning, never the job.
   explicit Tagger(const Settings& settings);
   /// What the order comes from, for the log.
   const std::string& order_source() const { return order_source_; }
 
   // The profiler half. `hosts` and `ranks` are 0 where NCCL does not say.
-  CommunicatorId open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events);
+  Context open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events);
   void close_communicator(CommunicatorId communicator);
   static void begin_group();
   EventHandle announce(const Announcement& announcement);
-  EventHandle proxy_operation(EventHandle parent, int process, bool is_send);
+  EventHandle proxy_operation(Context context, EventHandle parent, int process, bool is_send);
   EventHandle kernel(EventHandle parent);
   void end_part(EventHandle part);
   static EventHandle proxy_step(EventHandle parent);
@@ -50,13 +64,12 @@ class Tagger {
 
   // The net half. `step` is NCCL's own pointer, or null before net version 10.
   void set_callback(abi::ProfilerCallback callback) { callback_ = callback; }
-  Tag tag_of_send(void* step);
-  Tag tag_of_receive(void* step);
-  /// Null unless the send is this process's own.
-  Progress* progress_of(const Tag& tag) { return ring_.progress_of(tag); }
+  Found find_send(void* step);
+  Found find_receive(void* step);
+  Throttle& throttle() { return throttle_; }
   Ballot& ballot() { return watcher_.ballot(); }
   /// Whether a send must wait for its job's turn. Takes a lock only for an iteration's first operation.
-  bool is_early(const Tag& tag) { return tag.turn != 0 && !turnstile_->admits(tag.turn); }
+  bool is_early(const Tag& tag) { return tag.turn != 0 && turnstile_ && !turnstile_->admits(tag.turn); }
 
  private:
   struct Communicator {
@@ -80,14 +93,17 @@ class Tagger {
   void apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag);
   Follower::Advice advice_for(Watched& watched);
   void follow(const Follower::Advice& advice, Tag& tag) const;
-  Tag resolve(void* step, EventHandle announced) const;
-  Tag look_up(EventHandle handle) const;
+  Found resolve(void* step, EventHandle announced) const;
+  Found look_up(EventHandle handle) const;
+  Progress* progress_of(EventHandle handle) const;
 
   const bool ordering_;
   const bool takes_deadlines_;
   const int traffic_classes_;
   std::string order_source_;
   int planned_classes_ = 1;
+  bool plan_sets_levels_ = false;
+  std::uint32_t scale_ = std::random_device()();
 
   std::mutex mutex_;
   std::map<CommunicatorId, Communicator> communicators_;
@@ -96,7 +112,9 @@ class Tagger {
   std::optional<Turnstile> turnstile_;
   bool learning_;
   Group group_;
-  OperationRing ring_;
+  PublicMemory::Ticket ticket_ = 0;
+  Origins origins_;
+  Throttle throttle_{traffic_classes_};
   Watcher watcher_;
 
   std::atomic<abi::ProfilerCallback> callback_{nullptr};

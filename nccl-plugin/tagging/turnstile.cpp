@@ -13,7 +13,7 @@ bool Turnstile::admits(std::uint8_t turn) {
   const int ahead = (turn - turn_ + kTurns) % kTurns;
   if (turn_ == 0 || (ahead > 0 && ahead < kTurns / 2)) {
     turn_ = turn;
-    opens_ = now() + to_nanoseconds(cadence_.hold(std::chrono::system_clock::now().time_since_epoch()));
+    opens_ = now() + to_nanoseconds(cadence_.hold(time_of_day()));
     if (cadence_.resting() && !std::exchange(warned_, true))
       log_warning(
           "this job's iterations do not fit its plan's period, so it stops waiting for its turns. Plan it "

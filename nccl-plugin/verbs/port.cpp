@@ -55,6 +55,7 @@ std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits
   port.device = {.name = name,
                  .pci_path = fs::canonical(folder / "../../device", software_device),
                  .summary = fmt::format("{}:{} ({})", name, number, addressing),
+                 .identity = fmt::format("{}:{}/{:x}", name, number, limits.node_guid),
                  .guid = limits.sys_image_guid,
                  .port = number,
                  .rate = {(gigabits > 0 ? gigabits : kAssumedGigabits) * 1e9},

@@ -34,8 +34,11 @@ std::thread start_deaf(Body body) {
 
 }  // namespace
 
-Watcher::Watcher(const Settings& settings, OperationRing& ring)
-    : harvest_(ring, origin_), recorder_(settings, origin_), metrics_(settings) {}
+Watcher::Watcher(const Settings& settings, OperationRing& ring, Throttle& throttle)
+    : harvest_(ring, origin_),
+      recorder_(settings, origin_),
+      metrics_(settings),
+      liaison_(settings, origin_, throttle) {}
 
 void Watcher::open_communicator() {
   const std::lock_guard lock(mutex_);
@@ -92,6 +95,7 @@ void Watcher::run() {
     try {
       digest(enqueued, closed);
       is_last ? metrics_.withdraw() : metrics_.publish(learner_, now());
+      is_last ? liaison_.withdraw() : liaison_.keep_in_touch(now());
     } catch (const std::exception& error) {
       log_warning(error.what());
     }
@@ -109,6 +113,7 @@ void Watcher::digest(const std::vector<Watched>& enqueued, const std::vector<Com
     recorder_.add(*operation);
     metrics_.add(*operation);
     teach(*operation);
+    liaison_.add(*operation, learner_.lap(), learner_.period());
     report(*operation);
   }
   for (const CommunicatorId communicator : harvest_.drop_closed()) metrics_.forget(communicator);

@@ -4,18 +4,19 @@
 #include <mutex>
 #include <thread>
 
+#include "nccl-plugin/host/liaison.h"
 #include "nccl-plugin/watch/harvest.h"
 #include "nccl-plugin/watch/metrics.h"
 #include "nccl-plugin/watch/recorder.h"
 
 namespace echelon::plugin {
 
-/// Feeds finished operations to the learner, the recording and the metrics, on a thread of its own that runs
-/// while any communicator is open. Proxy threads never meet it, and callers never wait for its work or its
-/// files. Thread-safe.
+/// Feeds finished operations to the learner, the recording, the metrics and the agent, on a thread of its own
+/// that runs while any communicator is open. Proxy threads never meet it, and callers never wait for its work
+/// or its files. Thread-safe.
 class Watcher {
  public:
-  Watcher(const Settings& settings, OperationRing& ring);
+  Watcher(const Settings& settings, OperationRing& ring, Throttle& throttle);
 
   Ballot& ballot() { return ballot_; }
   void open_communicator();
@@ -51,6 +52,7 @@ class Watcher {
   std::vector<Watched> group_;
   Recorder recorder_;
   Metrics metrics_;
+  Liaison liaison_;
   Mode reported_ = Mode::learned;
   std::size_t reported_period_ = 0;
   bool has_warned_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace echelon {
 
@@ -11,6 +12,12 @@ constexpr std::uint64_t mix(std::uint64_t seed, std::uint64_t value) {
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
   return bits ^ (bits >> 31);
+}
+
+constexpr std::uint64_t hash_of(std::string_view text) {
+  std::uint64_t hash = 0;
+  for (const char letter : text) hash = mix(hash, static_cast<unsigned char>(letter));
+  return hash;
 }
 
 /// In [0, 1).

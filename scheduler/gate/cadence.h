@@ -29,6 +29,7 @@ class Cadence {
 
   /// Call once an iteration, when its first transfer is ready. Returns how long to hold it.
   Seconds hold(Seconds now);
+  void set_phase(Seconds phase) { cycle_.phase = phase; }
   bool resting() const { return rest_until_.has_value(); }
 
  private:

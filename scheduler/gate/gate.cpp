@@ -5,195 +5,244 @@
 namespace echelon {
 namespace {
 
-constexpr std::uint64_t kChunksPerBudget = 4;
-constexpr std::uint64_t kSmallestChunk = 8192;
-/// An acknowledgement waits for up to a chunk of the traffic coming the other way, so on slow
-/// links chunks are kept short in time as well.
-constexpr Seconds kLongestChunk{1.5e-3};
-constexpr double kBudgetRoundTrips = 2;
 /// While the NIC has room, a communicator may have this many budgets outstanding.
 constexpr std::uint64_t kMostBudgets = 2;
-/// Below this share of its measured rate, a NIC counts as having room. The margin covers the
-/// estimate's error: above the true rate, lesser traffic would build a queue.
-constexpr double kBusyShare = 0.85;
+constexpr std::uint32_t kGrantsPerSample = 16;
+
+std::uint32_t for_the_board(std::uint64_t bytes) { return std::min<std::uint64_t>(bytes, UINT32_MAX); }
+
+/// What the connections that come first are waiting to post.
+struct Claims {
+  std::uint64_t bytes = 0;
+  bool can_be_taken_up = false;
+
+  void add(std::uint64_t more, bool is_free_to_post) {
+    bytes += more;
+    can_be_taken_up = can_be_taken_up || is_free_to_post;
+  }
+};
 
 }  // namespace
 
+Gate::Gate(const GateConfig& config)
+    : config_(config),
+      own_board_(std::make_unique<Board>()),
+      board_(*own_board_),
+      part_(board_.parts[0]),
+      roster_(board_, 0),
+      budget_(config, board_, 0) {}
+
+Gate::Gate(const GateConfig& config, Board& board, std::size_t part)
+    : config_(config),
+      board_(board),
+      part_(board.parts.at(part)),
+      roster_(board, part),
+      budget_(config, board, part) {}
+
 double Gate::lasting_share(double taken, bool budget_is_held) {
-  return std::max(GateConfig{}.floor_share, (budget_is_held ? kBusyShare : 1) - taken);
+  return std::max(GateConfig{}.floor_share, (budget_is_held ? Budget::kBusyShare : 1) - taken);
 }
 
-Gate::Connection Gate::open() { return connections_.emplace(connections_.end()); }
+Gate::Connection::~Connection() {
+  abandon();
+  for (const Carried& carried : carried_) gate_.roster_.leave(carried.communicator);
+}
 
-void Gate::close(Connection connection) {
-  withdraw(connection);
-  for (const CommunicatorId communicator : connection->carried) {
-    if (--members_.at(communicator).connections == 0) members_.erase(communicator);
+Gate::Connection::Carried* Gate::Connection::find(CommunicatorId communicator) {
+  for (Carried& carried : carried_) {
+    if (carried.communicator == communicator) return &carried;
   }
-  connections_.erase(connection);
-  update_contested();
+  return nullptr;
 }
 
-void Gate::introduce(Connection connection, CommunicatorId communicator, Urgency urgency) {
-  const auto [entry, is_new] = members_.try_emplace(communicator, Member{urgency, urgency});
-  Member& member = entry->second;
-  auto& carried = connection->carried;
-  if (std::find(carried.begin(), carried.end(), communicator) == carried.end()) {
-    carried.push_back(communicator);
-    ++member.connections;
+void Gate::Connection::introduce(CommunicatorId communicator, Precedence precedence) {
+  const std::uint32_t level = 1U << precedence.level;
+  Carried* carried = find(communicator);
+  if (carried == nullptr) {
+    carried_.reserve(carried_.size() + 1);
+    carried_.push_back(
+        {communicator, &gate_.roster_.introduce(communicator, precedence, true), precedence.urgency, level});
+    return;
   }
-  if (!is_new && urgency >= member.most_urgent && urgency <= member.least_urgent) return;
-  member.most_urgent = std::min(member.most_urgent, urgency);
-  member.least_urgent = std::max(member.least_urgent, urgency);
-  update_contested();
+  // A third urgency cannot make a gate more contested than the second did.
+  const bool is_the_second = carried->only_urgency.value_or(precedence.urgency) != precedence.urgency;
+  if (!is_the_second && (carried->levels & level) != 0) return;
+  if (is_the_second) carried->only_urgency.reset();
+  carried->levels |= level;
+  gate_.roster_.introduce(communicator, precedence, false);
 }
 
-void Gate::update_contested() {
-  // With two or more communicators, any difference in urgency lets one of them overtake another.
-  contested_ = members_.size() > 1 && std::any_of(members_.begin(), members_.end(), [&](const auto& entry) {
-                 const Urgency first = members_.begin()->second.most_urgent;
-                 return entry.second.most_urgent != first || entry.second.least_urgent != first;
-               });
+struct Gate::Connection::Survey {
+  std::uint64_t taken;  // In flight on the NIC.
+  std::uint64_t own;    // Its communicator's share of that.
+  Claims claims;
+};
+
+/// A scale is as pressing as its most pressing connection, and equal scales claim one chunk in all. So there
+/// is no circle of claims: on an empty NIC, some connection may always go.
+Gate::Connection::Survey Gate::Connection::survey(const Demand& demand, const Budget::Limits& limits,
+                                                  bool is_starved, std::int64_t now) const {
+  const Board& board = gate_.board_;
+  const auto [urgency, scale, level] = demand.precedence;
+  Survey found{in_flight_, in_flight_};
+  std::uint32_t own_level = level;
+  std::uint32_t other_levels = 0;
+  std::uint32_t overdue_levels = 0;  // Of processes that were served before this one.
+  std::array<std::uint64_t, Precedence::kLevels> ready_by_level;  // Valid where `other_levels` says.
+  std::uint32_t free_levels = 0;
+
+  board.for_each_part([&](const Board::Part& part) {
+    part.for_each_seat([&](const Board::Seat& other) {
+      if (&other == seat_) return;
+      // A stuck peer, a stopped thread or a dead process must not keep the NIC from everyone else.
+      const std::uint64_t in_flight = *other.in_flight;
+      if (in_flight > 0 && !is_recent(*other.last_progress, now, limits.patience)) return;
+      found.taken += in_flight;
+      if (&part == &gate_.part_ && *other.communicator == demand.communicator) found.own += in_flight;
+
+      const std::uint64_t ready = *other.ready;
+      if (ready == 0 || is_starved || !is_recent(*other.last_asked, now, limits.patience)) return;
+      const bool is_free = *other.is_at_its_limit == 0;
+      const std::uint32_t its_level = *other.level % Precedence::kLevels;
+      bool has_the_turn = *board.acknowledged - *other.passed_over_since >= limits.floor_interval;
+      if (*other.scale == scale) {
+        own_level = std::min(own_level, its_level);
+        if (*other.urgency < urgency.value) return found.claims.add(ready, is_free);
+        has_the_turn |= *other.urgency == urgency.value && *other.waiting_since < waiting_since_;
+      } else {
+        const std::uint32_t bit = 1U << its_level;
+        ready_by_level[its_level] = ready + ((other_levels & bit) != 0 ? ready_by_level[its_level] : 0);
+        other_levels |= bit;
+        free_levels |= is_free ? bit : 0;
+        overdue_levels |= is_free && *part.served_at < *gate_.part_.served_at ? bit : 0;
+      }
+      if (has_the_turn) found.claims.add(std::min(ready, limits.chunk), is_free);
+    });
+  });
+
+  for (std::uint32_t bits = other_levels & ((1U << own_level) - 1); bits != 0; bits &= bits - 1)
+    found.claims.add(ready_by_level[std::countr_zero(bits)], (free_levels & bits & -bits) != 0);
+  if ((overdue_levels >> own_level & 1) != 0)
+    found.claims.add(std::min(limits.chunk, limits.budget - 1), true);
+  return found;
 }
 
-// What a NIC claims says little about a shaped or shared link, so the budget starts at its least
-// and doubles for as long as that raises the measured rate.
-double Gate::rate() const { return rate_.value().value_or(0); }
-
-std::uint64_t Gate::budget() const {
-  Nanoseconds round_trip = round_trip_.value().value_or(Nanoseconds{0});
-  for (const ConnectionState* connection : active_) {
-    // A distant peer needs more in flight than the nearest one does.
-    if (connection->round_trip.settled()) round_trip = std::max(round_trip, *connection->round_trip.value());
-  }
-  const double wanted =
-      std::min(std::max(kBudgetRoundTrips * rate() * Seconds(round_trip).count(), probe_.floor(rate())),
-               static_cast<double>(config_.most_budget.count));
-  return std::max(static_cast<std::uint64_t>(wanted), config_.least_budget.count);
-}
-
-Gate::Limits Gate::limits() const {
-  // A gate starts with a few chunks sent one at a time, to learn a round trip that no queue of
-  // its own has lengthened.
-  if (!round_trip_.settled()) return {kSmallestChunk, kSmallestChunk, config_.longest_hold};
-  const std::uint64_t bytes = budget();
-  const auto short_chunk = static_cast<std::uint64_t>(rate() * kLongestChunk.count());
-  const std::uint64_t chunk =
-      std::min(bytes / kChunksPerBudget, short_chunk) / kChunkAlignment * kChunkAlignment;
-  return {.budget = bytes,
-          .chunk = std::max(chunk, kSmallestChunk),
-          .patience = std::max(config_.longest_hold, 2 * spare_time_for(bytes))};
-}
-
-Nanoseconds Gate::spare_time_for(std::uint64_t bytes) const {
-  const auto rate = rate_.value();
-  if (!rate) return {};
-  return std::chrono::duration_cast<Nanoseconds>(Seconds{static_cast<double>(bytes) / (*rate * kBusyShare)});
-}
-
-bool Gate::starved(const ConnectionState& connection, const Limits& limits) const {
-  const std::uint64_t passed_over = granted_ - std::max(connection.member->served_at, connection.queued_at);
-  return static_cast<double>(passed_over + limits.chunk) * config_.floor_share >=
-         static_cast<double>(limits.chunk);
-}
-
-bool Gate::admits(const ConnectionState& asking, const Limits& limits, Nanoseconds now) const {
-  if (asking.in_flight == 0 && now - asking.waiting_since >= config_.longest_hold) return true;
-
-  const bool asking_starved = starved(asking, limits);
-  std::uint64_t own = asking.in_flight;  // Its communicator's share of `taken`.
-  std::uint64_t taken = asking.in_flight;
-  std::uint64_t promised = 0;  // To connections that come first.
-  bool outranked = false;      // By one that is free to post.
-  for (const ConnectionState* other : active_) {
-    // A stuck peer or a stopped thread must not keep the NIC from everyone else.
-    const bool stalled = other->in_flight > 0 && now - other->last_progress > limits.patience;
-    if (other == &asking || stalled) continue;
-    taken += other->in_flight;
-    if (other->member == asking.member) own += other->in_flight;
-    if (other->ready == 0 || asking_starved || now - other->last_asked > limits.patience) continue;
-
-    std::uint64_t claim = 0;
-    if (other->urgency < asking.urgency) {
-      claim = other->ready;
-    } else if (starved(*other, limits) ||
-               (other->urgency == asking.urgency && other->queued_at < asking.queued_at)) {
-      claim = std::min(other->ready, limits.chunk);
-    }
-    promised += claim;
-    outranked = outranked || (claim > 0 && other->member->in_flight < kMostBudgets * limits.budget);
-  }
-  if (taken + promised < limits.budget) return true;
-
+bool Gate::Connection::admits(const Survey& found, const Budget::Limits& limits, std::int64_t now) const {
+  if (found.taken + found.claims.bytes < limits.budget) return true;
+  if (in_flight_ == 0 && now - waiting_since_ >= gate_.config_.longest_hold.count()) return true;
   // The budget is spoken for, but what holds it may be slow elsewhere and leave the NIC idle.
-  if (own >= kMostBudgets * limits.budget || !rate_.value()) return false;
-  return now >= drained_at_ + (outranked ? spare_time_for(limits.budget) : Nanoseconds{0});
+  if (found.own >= kMostBudgets * limits.budget || limits.nanoseconds_per_byte == 0) return false;
+  return now - (found.claims.can_be_taken_up ? limits.time_for(limits.budget) : 0) >=
+         *gate_.board_.drained_at;
 }
 
-std::optional<Gate::Grant> Gate::request(Connection connection, const Demand& demand, Nanoseconds now) {
-  ConnectionState& asking = *connection;
-  if (asking.ready == 0) {
-    asking.queued_at = granted_;
-    asking.waiting_since = now;
+Gate::Grant Gate::Connection::request(const Demand& demand, Nanoseconds time) {
+  Board& board = gate_.board_;
+  const std::int64_t now = time.count();
+  gate_.budget_.refresh(time);
+  const Budget::Limits limits = gate_.budget_.limits();
+  Roster::Member& member = *find(demand.communicator)->member;
+  const std::uint64_t acknowledged = *board.acknowledged;
+  if (ready_ == 0) {
+    queued_at_ = acknowledged;
+    waiting_since_ = now;
   }
-  asking.member = &members_.at(demand.communicator);
-  asking.urgency = demand.urgency;
-  asking.last_asked = now;
-  set_load(asking, demand.ready_bytes, asking.in_flight);
+  const std::uint64_t passed_over = std::min(acknowledged - queued_at_, acknowledged - *member.served_at);
+  const Survey found = survey(demand, limits, passed_over >= limits.floor_interval, now);
+  const bool is_admitted = admits(found, limits, now);
+  const auto bytes =
+      static_cast<std::uint32_t>(is_admitted ? std::min(demand.message_bytes, limits.chunk) : 0);
 
-  const Limits current = limits();
-  if (!admits(asking, current, now)) return std::nullopt;
-
-  const Grant grant{std::min(demand.message_bytes, current.chunk), demand.communicator, now, in_flight_ == 0};
-  if (asking.in_flight == 0) asking.last_progress = now;
-  set_load(asking, demand.ready_bytes - grant.bytes, asking.in_flight + grant.bytes);
-  asking.member->in_flight += grant.bytes;
-  in_flight_ += grant.bytes;
-  granted_ += grant.bytes;
-  asking.member->served_at = asking.queued_at = granted_;
-  asking.waiting_since = now;
-  drained_at_ = std::min(std::max(drained_at_, now) + spare_time_for(grant.bytes),
-                         now + spare_time_for(current.budget + current.chunk));
-  return grant;
+  if (seat_ == nullptr) sit();
+  if (is_admitted) {
+    member.served_at.set(queued_at_ = acknowledged);
+    gate_.part_.served_at.set(waiting_since_ = now);
+    const std::int64_t latest = now + limits.time_for(limits.budget + limits.chunk - bytes);
+    board.drained_at.set(std::clamp(*board.drained_at, now, latest) + limits.time_for(bytes));
+    if (in_flight_ == 0) seat_->last_progress.set(now);
+  }
+  seat_->communicator.set(demand.communicator);
+  if (demand.ready_bytes > bytes) {
+    seat_->urgency.set(demand.precedence.urgency.value);
+    seat_->scale.set(demand.precedence.scale);
+    seat_->level.set(demand.precedence.level);
+    seat_->is_at_its_limit.set(found.own + bytes >= kMostBudgets * limits.budget ? 1 : 0);
+    seat_->passed_over_since.set(is_admitted ? acknowledged : acknowledged - passed_over);
+    seat_->waiting_since.set(waiting_since_);
+    // A write at every poll would take the seat out of every other core's cache.
+    if (!is_recent(*seat_->last_asked, now, limits.patience / 16)) seat_->last_asked.set(now);
+  }
+  set_load(demand.ready_bytes - bytes, in_flight_ + bytes);
+  if (!is_admitted) return {};
+  const bool nic_was_empty = found.taken == 0;
+  return Grant{time, bytes, nic_was_empty,
+               ++grants_ % kGrantsPerSample == 0 || (nic_was_empty && !round_trip_.settled())};
 }
 
-void Gate::acknowledge(Connection connection, const Grant& grant, Nanoseconds now) {
-  connection->last_progress = now;
-  connection->round_trip.record(grant.time, now, grant.nic_was_empty);
+bool Gate::Connection::needs_the_time(const Demand& demand) const {
+  if (seat_ != nullptr || (grants_ + 1) % kGrantsPerSample == 0 || !round_trip_.settled() ||
+      demand.ready_bytes > gate_.budget_.limits().chunk)
+    return true;
+  std::uint64_t taken = 0;
+  gate_.board_.for_each_part([&](const Board::Part& part) {
+    for (const Relaxed<std::uint64_t>& word : part.taken) taken |= *word;
+  });
+  return taken != 0;
+}
+
+void Gate::Connection::acknowledge(const Grant& grant) {
+  gate_.board_.acknowledged->fetch_add(grant.bytes, std::memory_order_relaxed);
+  set_load(ready_, in_flight_ - grant.bytes);
+}
+
+void Gate::Connection::acknowledge(const Grant& grant, Nanoseconds now) {
+  seat_->last_progress.set(now.count());
+  acknowledge(grant);
   round_trip_.record(grant.time, now, grant.nic_was_empty);
-  if (backlogged_since_ && round_trip_.settled()) {
-    // A sample spans many budgets, so that when exactly acknowledgements are reaped matters little.
-    const std::uint64_t current = budget();
-    if (rate_.record(grant.bytes, now - *backlogged_since_, 8 * current, 32 * *round_trip_.value())) {
-      probe_.on_sample(rate(), static_cast<double>(current));
+  gate_.budget_.record({grant.time, now, grant.nic_was_empty, ready_ > 0 || is_backlogged(),
+                        round_trip_.settled() ? round_trip_.value() : std::nullopt});
+}
+
+bool Gate::Connection::is_backlogged() const {
+  std::uint64_t in_flight = 0;
+  bool is_waited_for = false;
+  gate_.part_.for_each_seat([&](const Board::Seat& seat) {
+    in_flight += *seat.in_flight;
+    is_waited_for = is_waited_for || *seat.ready > 0;
+  });
+  return is_waited_for || in_flight >= gate_.config_.least_budget.count;
+}
+
+void Gate::Connection::sit() {
+  Board::Part& part = gate_.part_;
+  for (std::size_t word = 0; word < part.taken.size(); ++word) {
+    for (std::uint64_t bits = *part.taken[word]; bits != UINT64_MAX;) {
+      const int place = std::countr_one(bits);
+      if (!part.taken[word]->compare_exchange_weak(bits, bits | std::uint64_t{1} << place,
+                                                   std::memory_order_acquire, std::memory_order_relaxed))
+        continue;
+      seat_ = &part.seats[64 * word + place];
+      return;
     }
   }
-  abandon(connection, grant);
-  const bool backlogged =
-      in_flight_ >= config_.least_budget.count ||
-      std::any_of(active_.begin(), active_.end(), [](const auto* c) { return c->ready > 0; });
-  backlogged_since_ = backlogged ? std::optional(now) : std::nullopt;
+  seat_ = &unseen_seat_;
 }
 
-void Gate::abandon(Connection connection, const Grant& grant) {
-  members_.at(grant.communicator).in_flight -= grant.bytes;
-  in_flight_ -= grant.bytes;
-  set_load(*connection, connection->ready, connection->in_flight - grant.bytes);
-  backlogged_since_.reset();
-}
-
-void Gate::withdraw(Connection connection) { set_load(*connection, 0, connection->in_flight); }
-
-void Gate::set_load(ConnectionState& connection, std::uint64_t ready, std::uint64_t in_flight) {
-  const bool was_active = connection.ready + connection.in_flight > 0;
-  connection.ready = ready;
-  connection.in_flight = in_flight;
-  if (was_active == (ready + in_flight > 0)) return;
-  if (was_active) {
-    std::erase(active_, &connection);
-  } else {
-    active_.push_back(&connection);
+void Gate::Connection::set_load(std::uint64_t ready, std::uint64_t in_flight) {
+  ready_ = ready;
+  in_flight_ = in_flight;
+  if (seat_ == nullptr) return;
+  seat_->ready.set(for_the_board(ready));
+  seat_->in_flight.set(for_the_board(in_flight));
+  if (ready + in_flight > 0) return;
+  if (seat_ != &unseen_seat_) {
+    const auto index = static_cast<std::size_t>(seat_ - gate_.part_.seats.data());
+    const std::uint64_t bit = std::uint64_t{1} << index % 64;
+    Relaxed<std::uint64_t>& word = gate_.part_.taken[index / 64];
+    word->fetch_and(~bit, std::memory_order_release);
+    if (*word == 0) gate_.budget_.end_backlog();
   }
+  seat_ = nullptr;
 }
 
 }  // namespace echelon

@@ -1,128 +1,121 @@
 #pragma once
 
-#include <cstdint>
-#include <list>
-#include <map>
-#include <optional>
+#include <memory>
 #include <vector>
 
-#include "scheduler/gate/link_estimate.h"
-#include "scheduler/gate/urgency.h"
+#include "scheduler/gate/budget.h"
+#include "scheduler/gate/roster.h"
 
 namespace echelon {
 
-struct GateConfig {
-  Bytes least_budget{128 * 1024};
-  Bytes most_budget{64 << 20};
-  double floor_share = 0.02;  ///< Of the NIC, for each communicator that is waiting.
-  Nanoseconds longest_hold = std::chrono::milliseconds(100);
-};
-
-/// Decides whose chunk a NIC takes next.
+/// One process's share in deciding whose chunk a NIC takes next.
 ///
-/// Posted bytes cannot be recalled, so the gate keeps the unacknowledged ones near a budget of
-/// twice rate x round trip, and gives each opening to the most urgent connection that asked.
-/// Callers ask only for bytes that are ready and whose receive is posted, so a held send waits for
-/// nothing but the network; a timer ends even that wait. No communicator has more than two budgets
-/// plus one chunk per connection outstanding, stalled connections aside.
+/// Posted bytes cannot be recalled, so the gate keeps the unacknowledged ones near a Budget, and gives each
+/// opening to the most urgent connection that asked. Callers ask only for bytes that are ready and whose
+/// receive is posted, so a held send waits for nothing but the network; a timer ends even that wait. No
+/// communicator has more than two budgets plus one chunk per connection outstanding, stalled connections
+/// aside.
 ///
-/// Reads no clock and takes no lock.
+/// Each connection decides for itself from the Board, so nobody waits for a lock, and two that decide at once
+/// may both take an opening. Reads no clock.
 class Gate {
-  struct Member {
-    Urgency most_urgent;
-    Urgency least_urgent;
-    std::size_t connections = 0;
-    std::uint64_t in_flight = 0;
-    std::uint64_t served_at = 0;  // The gate's byte count at its last grant.
-  };
-
-  struct ConnectionState {
-    std::vector<CommunicatorId> carried;
-    Member* member = nullptr;  // Whose bytes are at its head.
-    Urgency urgency;
-    std::uint64_t ready = 0;
-    std::uint64_t in_flight = 0;
-    std::uint64_t queued_at = 0;  // The gate's byte count when it began to wait.
-    Nanoseconds waiting_since{0};
-    Nanoseconds last_asked{0};
-    Nanoseconds last_progress{0};
-    RoundTripEstimate round_trip;
-  };
-
  public:
-  /// Chunks other than a message's last are multiples of this, which LL128's flags rely on.
-  static constexpr std::uint64_t kChunkAlignment = 4096;
-
-  using Connection = std::list<ConnectionState>::iterator;
-
   struct Demand {
     CommunicatorId communicator = 0;
-    Urgency urgency;
+    Precedence precedence;
     std::uint64_t ready_bytes = 0;    ///< All that the connection could post now.
     std::uint64_t message_bytes = 0;  ///< What is left of its first message; above zero.
   };
 
   struct Grant {
-    std::uint64_t bytes = 0;
-    CommunicatorId communicator = 0;
     Nanoseconds time{0};
+    std::uint32_t bytes = 0;
     bool nic_was_empty = false;
+    bool is_a_sample = false;
+
+    explicit operator bool() const { return bytes > 0; }
   };
 
-  explicit Gate(const GateConfig& config) : config_(config) {}
+  class Connection;
 
-  Connection open();
-  /// Whatever the connection had outstanding must have been acknowledged or abandoned.
-  void close(Connection connection);
+  /// For a process that shares the NIC with no other.
+  explicit Gate(const GateConfig& config);
+  /// No other process may have that part.
+  Gate(const GateConfig& config, Board& board, std::size_t part);
 
-  /// Notes that a communicator sends or receives at this urgency through the connection.
-  void introduce(Connection connection, CommunicatorId communicator, Urgency urgency);
   /// Whether one known communicator may need to overtake another. If not, sends need not ask.
-  bool contested() const { return contested_; }
-
-  /// The communicator must have been introduced on this connection. A refused caller asks again.
-  std::optional<Grant> request(Connection connection, const Demand& demand, Nanoseconds now);
-  void acknowledge(Connection connection, const Grant& grant, Nanoseconds now);
-  /// Returns a grant's bytes without learning anything from them.
-  void abandon(Connection connection, const Grant& grant);
-  /// The connection stops asking, for now.
-  void withdraw(Connection connection);
+  bool contested() { return roster_.contested(); }
+  bool shared() { return roster_.shared(); }
+  std::uint64_t budget() const { return budget_.limits().budget; }
 
   /// The share of a NIC that waiting traffic gets in the long run, with the default floor, when more
   /// urgent traffic takes `taken` of it. That traffic holds the budget unless it has nothing to post.
   static double lasting_share(double taken, bool budget_is_held);
 
-  std::uint64_t budget() const;
-  std::uint64_t in_flight() const { return in_flight_; }
+ private:
+  const GateConfig config_;
+  std::unique_ptr<Board> own_board_;
+  Board& board_;
+  Board::Part& part_;
+  Roster roster_;
+  Budget budget_;
+};
+
+/// Used by one thread at a time. Once its communicators are known, no call allocates or takes a lock.
+class Gate::Connection {
+ public:
+  explicit Connection(Gate& gate) : gate_(gate) {}
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection();
+
+  /// Notes that a communicator sends or receives through the connection.
+  void introduce(CommunicatorId communicator, Precedence precedence);
+
+  /// The communicator must have been introduced. A caller that is granted nothing asks again.
+  Grant request(const Demand& demand, Nanoseconds now);
+  /// Reading an exact clock is most of a lone chunk's cost. These say when it is needed: otherwise a request
+  /// may be given a time that is a few milliseconds old, and an acknowledgement none.
+  bool needs_the_time(const Demand& demand) const;
+  bool needs_the_time(const Grant& grant) const {
+    return grant.is_a_sample || ready_ > 0 || in_flight_ > grant.bytes;
+  }
+  void acknowledge(const Grant& grant, Nanoseconds now);
+  void acknowledge(const Grant& grant);
+  /// The connection stops asking, for now.
+  void withdraw() {
+    if (ready_ > 0) set_load(0, in_flight_);
+  }
+  /// Gives back all that it was granted, and learns nothing from it.
+  void abandon() { set_load(0, 0); }
 
  private:
-  struct Limits {
-    std::uint64_t budget;
-    std::uint64_t chunk;
-    Nanoseconds patience;
+  struct Carried {
+    CommunicatorId communicator;
+    Roster::Member* member;
+    std::optional<Urgency> only_urgency;
+    std::uint32_t levels;
   };
 
-  double rate() const;
-  Limits limits() const;
-  bool admits(const ConnectionState& asking, const Limits& limits, Nanoseconds now) const;
-  bool starved(const ConnectionState& connection, const Limits& limits) const;
-  Nanoseconds spare_time_for(std::uint64_t bytes) const;
-  void set_load(ConnectionState& connection, std::uint64_t ready, std::uint64_t in_flight);
-  void update_contested();
+  struct Survey;
 
-  GateConfig config_;
-  std::list<ConnectionState> connections_;
-  std::vector<ConnectionState*> active_;  // Those with bytes ready or in flight.
-  std::map<CommunicatorId, Member> members_;
-  bool contested_ = false;
+  Carried* find(CommunicatorId communicator);
+  Survey survey(const Demand& demand, const Budget::Limits& limits, bool is_starved, std::int64_t now) const;
+  bool admits(const Survey& found, const Budget::Limits& limits, std::int64_t now) const;
+  bool is_backlogged() const;
+  void sit();
+  void set_load(std::uint64_t ready, std::uint64_t in_flight);
 
+  Gate& gate_;
+  std::vector<Carried> carried_;
+  Board::Seat* seat_ = nullptr;
+  std::uint64_t ready_ = 0;
   std::uint64_t in_flight_ = 0;
-  std::uint64_t granted_ = 0;
-  Nanoseconds drained_at_{0};  // When the NIC should have sent all that it was given.
-  std::optional<Nanoseconds> backlogged_since_;
+  std::uint64_t queued_at_ = 0;  // The board's `acknowledged` when it began to wait.
+  std::int64_t waiting_since_ = 0;
+  std::uint32_t grants_ = 0;
   RoundTripEstimate round_trip_;
-  RateEstimate rate_;
-  BudgetProbe probe_;
+  Board::Seat unseen_seat_;  // For when the board is full. It then yields to others, but they do not to it.
 };
 
 }  // namespace echelon

@@ -47,6 +47,16 @@ struct Urgency {
   friend auto operator<=>(Urgency, Urgency) = default;
 };
 
+/// A send's place among all of a NIC's. Deadlines mean something only within a process, or within a job that
+/// has a plan. So urgencies are compared where the scales are equal, and levels elsewhere.
+struct Precedence {
+  static constexpr int kLevels = 8;
+
+  Urgency urgency;
+  std::uint32_t scale = 0;
+  std::uint8_t level = 0;  ///< Its traffic class, if there were kLevels.
+};
+
 /// Spreads `levels` levels evenly over `classes` traffic classes, keeping the first and the last apart.
 int spread_over_classes(int level, int levels, int classes);
 int traffic_class_of(Role role, int classes);

@@ -8,8 +8,8 @@
 
 namespace echelon {
 
-/// How one transfer is served. The plugin enforces the deadline and the class; only the fluid model
-/// can enforce a weight.
+/// How one transfer is served. The plugin enforces the deadline and the class. Only the fluid model can
+/// share by weight; to the plugin, a weight below 1 is a pace, as a share of the NIC's rate.
 struct Service {
   Seconds deadline{0};  ///< From the iteration's start.
   float weight = 1;

@@ -56,16 +56,16 @@ int ranks_of(const Workload& workload) {
   return std::visit([](const auto& either) { return either.rank_count(); }, workload);
 }
 
-JobGraph graph_of(Training job, const YamlField& field, const Scenario& scenario,
+JobGraph graph_of(Training job, const YamlField& field, const Topology& topology, bool is_assumed,
                   const std::vector<GpuIndex>& placement) {
   // Nobody spreads shards over the network on purpose, so an assumed one does not carry their traffic.
-  if (scenario.topology_assumed) job.tensor_exchange = {};
-  if (!scenario.topology_assumed && job.shards > 1 && !field.find("model") && !field.find("activation"))
+  if (is_assumed) job.tensor_exchange = {};
+  if (!is_assumed && job.shards > 1 && !field.find("model") && !field.find("activation"))
     field.fail(
         "with 'tp', the job needs either 'activation' or a 'model' to work its shards' traffic out from");
   for (int rank = 0; rank < job.rank_count() && job.tensor_exchange.count > 0; ++rank) {
-    job.shards_share_a_host &= scenario.topology.host_index_of(placement[rank]) ==
-                               scenario.topology.host_index_of(placement[rank - rank % job.shards]);
+    job.shards_share_a_host &= topology.host_index_of(placement[rank]) ==
+                               topology.host_index_of(placement[rank - rank % job.shards]);
   }
   if (job.task_bound() > JobGraph::kMostTasks) {
     field.fail(
@@ -144,7 +144,8 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     std::vector<GpuIndex> placement = placer.place(jobs[i], ranks_of(workloads[i]));
     const auto* described = std::get_if<Training>(&workloads[i]);
-    JobGraph graph = described != nullptr ? graph_of(*described, jobs[i], scenario, placement)
+    JobGraph graph = described != nullptr ? graph_of(*described, jobs[i], scenario.topology,
+                                                     scenario.topology_assumed, placement)
                                           : std::get<JobGraph>(workloads[i]);
     if ((tasks += graph.tasks().size()) > JobGraph::kMostTasks) jobs[i].fail(too_large);
     read_running(jobs[i], scenario.jobs.emplace_back(
@@ -174,6 +175,25 @@ Scenario scenario_of(const std::string& name, JobGraph graph, const ScenarioOpti
   std::iota(placement.begin(), placement.end(), 0);
   scenario.jobs.push_back({name, std::move(graph), std::move(placement)});
   return scenario;
+}
+
+JobGraph parse_job(const std::string& text, const std::string& file, const std::string& name,
+                   const Topology& topology, const std::vector<GpuIndex>& placement) {
+  const YamlField root = YamlField::parse(text, file);
+  check_format_version(root);
+  const std::vector<YamlField> jobs = root["jobs"].items();
+  const auto job = std::find_if(jobs.begin(), jobs.end(), [&](const YamlField& field) {
+    return jobs.size() == 1 || field["name"].text() == name;
+  });
+  if (job == jobs.end()) root.fail(fmt::format("no job is named {}; set ECHELON_JOB", quote(name)));
+  if (job->find("trace")) job->fail("a trace cannot be declared; describe the job, or let it be learned");
+  const Workload workload = read_workload(*job, {});
+  if (ranks_of(workload) != std::ssize(placement))
+    job->fail(
+        fmt::format("the job has {}, and {} running", counted(ranks_of(workload), "rank"), placement.size()));
+  const auto* described = std::get_if<Training>(&workload);
+  return described != nullptr ? graph_of(*described, *job, topology, false, placement)
+                              : std::get<JobGraph>(workload);
 }
 
 Scenario parse_scenario(const std::string& text, const std::string& file, const ScenarioOptions& options) {

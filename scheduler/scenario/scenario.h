@@ -23,6 +23,8 @@ struct Job {
   Seconds start{0};
   std::optional<int> iterations;  ///< Absent: until the scenario's horizon.
   std::vector<Straggler> stragglers;
+  /// What ECMP hashes it by, if its paths must not depend on its place among the jobs.
+  std::optional<std::uint32_t> route_seed;
 };
 
 /// The ways in which real hardware departs from the graph.
@@ -63,6 +65,11 @@ Scenario parse_scenario(const std::string& text, const std::string& file,
 /// One job, on the first GPUs of `options.topology`, or else with a link of its own for each rank.
 /// Throws InputError.
 Scenario scenario_of(const std::string& name, JobGraph graph, const ScenarioOptions& options);
+
+/// One job of a scenario's text, on GPUs that are known already: the one with that name, or else the only
+/// one. The rest of the text is not used, so no file is read. Throws InputError.
+JobGraph parse_job(const std::string& text, const std::string& file, const std::string& name,
+                   const Topology& topology, const std::vector<GpuIndex>& placement);
 
 /// How large a generated cluster has to be. One that was given by name, or has no `hosts`, grows to it.
 struct ClusterDemand {

@@ -19,7 +19,7 @@ TrafficBuilder::TrafficBuilder(const Topology& topology, bool steer)
       link_position_(topology.links().size(), kNone),
       pattern_load_(topology.links().size()),
       steered_load_(steer ? topology.links().size() : 0),
-      latest_gate_(topology.gpu_count(), kNone) {}
+      latest_gate_(topology.names().size(), kNone) {}
 
 void TrafficBuilder::begin_pattern(double bytes) {
   pattern_ = {.first_flow = static_cast<std::uint32_t>(traffic_.flows.size()),
@@ -66,15 +66,15 @@ void TrafficBuilder::begin_job(std::uint32_t job) {
   first_gate_of_job_ = traffic_.gates.size();
 }
 
-std::uint32_t TrafficBuilder::gate_of(GpuIndex gpu, LinkIndex uplink) {
-  for (std::uint32_t gate = latest_gate_[gpu]; gate != kNone && gate >= first_gate_of_job_;
+std::uint32_t TrafficBuilder::gate_of(NodeIndex nic, LinkIndex uplink) {
+  for (std::uint32_t gate = latest_gate_[nic]; gate != kNone && gate >= first_gate_of_job_;
        gate = earlier_gate_[gate]) {
     if (traffic_.gates[gate].link == uplink) return gate;
   }
-  earlier_gate_.push_back(std::exchange(latest_gate_[gpu], traffic_.gates.size()));
+  earlier_gate_.push_back(std::exchange(latest_gate_[nic], traffic_.gates.size()));
   gate_position_.push_back(kNone);
   traffic_.gates.push_back({uplink, topology_.links()[uplink].rate.bytes_per_second()});
-  return latest_gate_[gpu];
+  return latest_gate_[nic];
 }
 
 double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int channel) {
@@ -92,7 +92,7 @@ double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int channel) 
     add_network(topology_.nic_of(crossing->exit), topology_.nic_of(crossing->entry),
                 mix(mix(job_, from), channel));
     add_nvlink(crossing->entry, to);
-    const std::uint32_t gate = gate_of(crossing->exit, path_[uplink]);
+    const std::uint32_t gate = gate_of(topology_.nic_of(crossing->exit), path_[uplink]);
     add_use(traffic_.gate_uses, flow_.first_gate, gate_position_[gate], {gate, load});
     pattern_.leaves_hosts = true;
   }
@@ -144,12 +144,12 @@ std::uint32_t TrafficBuilder::end_pattern() {
   return static_cast<std::uint32_t>(traffic_.patterns.size() - 1);
 }
 
-/// Merges the links that carry the same flows, which a hash of those flows shows.
-Traffic TrafficBuilder::finish() && {
+/// A hash of each link's flows shows which carry the same.
+Traffic TrafficBuilder::finish(bool merge) && {
   std::vector<std::uint64_t> signatures(topology_.links().size());
   for (std::size_t flow = 0; flow < traffic_.flows.size(); ++flow) {
     for (const auto [link, load] : traffic_.links_of(traffic_.flows[flow]))
-      signatures[link] += mix(flow, std::bit_cast<std::uint32_t>(load));
+      signatures[link] += mix(merge ? flow : mix(flow, link), std::bit_cast<std::uint32_t>(load));
   }
 
   std::vector<std::uint32_t> merged(signatures.size(), kNone);

@@ -16,7 +16,7 @@ class TrafficBuilder {
 
   const Topology& topology() const { return topology_; }
 
-  /// Jobs have their own gates and hash differently.
+  /// Jobs hash differently, and have their own gates: between jobs, a NIC goes by class as any link does.
   void begin_job(std::uint32_t job);
   /// `bytes`: what the pattern carries in an iteration, which steering weighs it by.
   void begin_pattern(double bytes);
@@ -29,12 +29,13 @@ class TrafficBuilder {
   std::uint32_t end_pattern();
   const Pattern& pattern(std::uint32_t index) const { return traffic_.patterns[index]; }
 
-  Traffic finish() &&;
+  /// With `merge`, links that carry the same flows become one.
+  Traffic finish(bool merge = true) &&;
 
  private:
   void add_nvlink(GpuIndex from, GpuIndex to);
   void add_network(NodeIndex from, NodeIndex to, std::uint64_t connection);
-  std::uint32_t gate_of(GpuIndex gpu, LinkIndex uplink);
+  std::uint32_t gate_of(NodeIndex nic, LinkIndex uplink);
   static void add_use(std::vector<LinkUse>& uses, std::size_t first, std::uint32_t& position, LinkUse use);
 
   const Topology& topology_;
@@ -50,7 +51,7 @@ class TrafficBuilder {
   std::vector<std::uint32_t> gate_position_;
   std::vector<double> pattern_load_;
   std::vector<double> steered_load_;
-  std::vector<std::uint32_t> latest_gate_;  // By GPU. Each one's gates form a chain.
+  std::vector<std::uint32_t> latest_gate_;  // By NIC. Each one's gates form a chain.
   std::vector<std::uint32_t> earlier_gate_;
   std::uint32_t first_gate_of_job_ = 0;
 };

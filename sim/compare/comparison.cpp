@@ -48,12 +48,12 @@ class Comparer {
     return [this, stage](double share) { options_.on_progress(stage, share); };
   }
 
-  Regime search(std::optional<int> classes) const {
+  Regime search(const Model& model, std::optional<int> classes) const {
     SearchOptions search = options_.search;
     if (classes != search.classes) search.effort *= kEffortOfTheAside;
     search.classes = classes;
     search.on_progress = progress_of(classes ? "planning for the plugin" : "planning for ideal enforcement");
-    return search_plan(*model_, search);
+    return search_plan(model, search);
   }
 
   PolicyRun run(Policy policy) const {
@@ -61,10 +61,12 @@ class Comparer {
     PolicyRun run{policy, model_};
     run.regime = timed(run.planning, [&] {
       // The plugin cannot choose a connection's path, so Crux does only in the fluid model.
-      if (policy == Policy::crux && !classes && model_->scenario().topology.rules.routing == Routing::ecmp)
+      const bool steers = policy == Policy::crux ? !classes : policy == Policy::echelon && options_.steers;
+      if (steers && model_->scenario().topology.rules.routing == Routing::ecmp)
         run.model = std::make_shared<Model>(model_->scenario(), by_intensity(*model_));
       if (policy == Policy::learned) return learned_order(*model_, classes.value_or(1));
-      return policy == Policy::echelon ? search(classes) : fixed_rule(policy, *run.model, classes);
+      return policy == Policy::echelon ? search(*run.model, classes)
+                                       : fixed_rule(policy, *run.model, classes);
     });
     Trial shown = trial_;
     shown.on_progress = progress_of("simulating " + name_of(policy));
@@ -72,7 +74,7 @@ class Comparer {
     run.outcome = timed(run.simulating, [&] { return simulate(*run.model, run.regime, shown); });
     if (policy == Policy::echelon && classes) {
       shown.detailed = false;
-      run.ideal = simulate(*model_, search(std::nullopt), shown);
+      run.ideal = simulate(*run.model, search(*run.model, std::nullopt), shown);
       // Whatever the plugin can do, ideal enforcement could.
       if (run.ideal->gpu_busy < run.outcome.gpu_busy) run.ideal = run.outcome;
     }

@@ -136,16 +136,16 @@ JobModel model_of(const Job& job, TrafficBuilder& builder) {
 
 }  // namespace
 
-Model::Model(const Scenario& scenario, const std::vector<int>& steering_order)
+Model::Model(const Scenario& scenario, const std::vector<int>& steering_order, bool merges_links)
     : scenario_(scenario), jobs_(scenario.jobs.size()) {
   TrafficBuilder builder(scenario.topology, !steering_order.empty());
   for (std::size_t turn = 0; turn < jobs_.size(); ++turn) {
     const std::size_t job = steering_order.empty() ? turn : steering_order[turn];
-    builder.begin_job(job);
+    builder.begin_job(scenario.jobs[job].route_seed.value_or(job));
     jobs_[job] = model_of(scenario.jobs[job], builder);
     rank_count_ += scenario.jobs[job].graph.rank_count();
   }
-  traffic_ = std::move(builder).finish();
+  traffic_ = std::move(builder).finish(merges_links);
   std::vector<double> seconds(traffic_.capacities.size());
   for (JobModel& job : jobs_) add_loads(job, seconds);
 }

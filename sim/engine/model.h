@@ -52,7 +52,8 @@ class Model {
  public:
   /// The scenario must outlive the model. With `steering_order`, the jobs in that order steer their
   /// connections to the least loaded paths. Throws InputError.
-  explicit Model(const Scenario& scenario, const std::vector<int>& steering_order = {});
+  explicit Model(const Scenario& scenario, const std::vector<int>& steering_order = {},
+                 bool merges_links = true);
 
   const Scenario& scenario() const { return scenario_; }
   const Traffic& traffic() const { return traffic_; }

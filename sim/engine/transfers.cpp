@@ -16,7 +16,7 @@ Treatment Transfers::treatment_of(const Request& request, double now) const {
   if (regime_.classes && !traffic_.patterns[request.step.pattern].leaves_hosts) return {};
   const bool by_arrival = regime_.priority == Regime::Priority::arrival;
   const double urgency = by_arrival ? now : request.iteration_start + service.deadline.count();
-  if (regime_.classes) return {{1.0 * service.traffic_class}, urgency};
+  if (regime_.classes) return {{1.0 * service.traffic_class}, urgency, service.weight};
   return {{by_arrival || request.by_deadline ? urgency : service.traffic_class, service.weight}};
 }
 

@@ -11,7 +11,8 @@ class FluidGates {
  public:
   FluidGates(const Traffic& traffic, FlowSolver& solver);
 
-  void add(FlowId flow, std::span<const LinkUse> gates, double urgency);
+  /// The flow takes at most `pace` of each of its NICs.
+  void add(FlowId flow, std::span<const LinkUse> gates, double urgency, double pace);
   void remove(FlowId flow);
   void set_urgency(FlowId flow, double urgency);
   void on_rate_changed(FlowId flow);
@@ -36,6 +37,7 @@ class FluidGates {
   struct Flow {
     std::span<const LinkUse> gates;
     double urgency = 0;
+    double paced_rate = kInfinity;
     bool has_rate = false;
     bool recap = false;
   };

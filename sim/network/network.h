@@ -11,6 +11,7 @@ namespace echelon::sim {
 struct Treatment {
   Share share;
   double urgency = 0;  ///< Lower goes first.
+  double pace = 1;     ///< The share of its NIC that its sender allows it.
 };
 
 /// Moves flows' bytes through time, in seconds. Changes take effect at the next settle().

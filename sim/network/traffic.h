@@ -9,7 +9,7 @@
 
 namespace echelon::sim {
 
-/// One process's gate on one NIC.
+/// One job's gate on one NIC.
 struct GateSite {
   std::uint32_t link;
   double capacity;

@@ -6,6 +6,7 @@
 #include "scheduler/base/text.h"
 #include "sim/trace/readers.h"
 #include "sim/trace/recording_laps.h"
+#include "sim/trace/recording_marks.h"
 #include "sim/trace/recording_program.h"
 #include "sim/trace/stitch.h"
 
@@ -117,6 +118,7 @@ Trace read_recordings(std::vector<RecordedFile> files, const std::string& name, 
     summary.records += file.recording.calls.size();
     recordings.push_back(std::move(file.recording));
   }
+  mark_iterations_by_their_pauses(recordings);
   RecordedLap lap = typical_lap(recordings, notes);
   notes.say(
       fmt::format("It took {}. Computation, and what it waits for, are inferred from when data was ready.",

@@ -29,7 +29,8 @@ Host::Host(Variables variables, int net_version, int index, int traffic_class) {
   variables.insert({{"ECHELON_TRANSPORT", on_rdma() ? "verbs" : "tcp"},
                     {"NCCL_IB_HCA", "=rxe" + std::to_string(index)},
                     {"NCCL_SOCKET_IFNAME", "=lo"},
-                    {"NCCL_PROFILER_PLUGIN", ""}});
+                    {"NCCL_PROFILER_PLUGIN", ""},
+                    {"ECHELON_SHARED", "off"}});
   const ScopedEnvironment environment(variables);
   const TemporaryFolder folder;
   std::filesystem::copy_file(ECHELON_PLUGIN, folder / "plugin.so");
@@ -87,7 +88,10 @@ void Link::close_receiver() {
 
 void* Link::try_send(const Message& message, const Announced* operation) {
   if (operation == nullptr) return from.send(sender, message, nullptr);
-  Profiler::Step step = operation->profiler.step(operation->event, true, operation->process);
+  Profiler::Step step =
+      operation->process == 0
+          ? operation->profiler.step(operation->event, true, 0)
+          : operation->profiler.relay(operation->context, operation->event, operation->process);
   return from.send(sender, message, &step);
 }
 

@@ -40,7 +40,8 @@ class Log {
   std::vector<std::string> lines_;
 };
 
-/// A private copy of the built library. It has its own settings and gates, as another process would.
+/// A private copy of the built library. It has its own settings, as another process would, and unless it is
+/// given ECHELON_SHARED its own gates.
 class Host {
  public:
   explicit Host(Variables variables = {}, int net_version = driver::kNewestNetVersion, int index = 0,
@@ -63,7 +64,8 @@ struct Announced {
       : profiler(communicator), event(communicator.announce(operation, {size}, 1)) {}
   Profiler& profiler;
   void* event;
-  int process = 0;
+  int process = 0;  ///< These two are for another process's operation.
+  void* context = nullptr;
 };
 
 /// A connection, with a registered buffer at each end. The source holds a pattern.

@@ -1,12 +1,13 @@
 // The gate as the built library applies it. These count bytes; they measure no time.
 
+#include "tests/plugin/order.h"
+
 #include <gmock/gmock.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "scheduler/plan/plan_file.h"
-#include "tests/plugin/host.h"
 #include "tests/support/plans.h"
 
 namespace echelon::testing {
@@ -14,80 +15,6 @@ namespace {
 
 using ::testing::Each;
 using ::testing::HasSubstr;
-
-constexpr std::size_t kSize = 4 << 20;
-constexpr std::size_t kBudget = 128 << 10;
-
-/// Two communicators on one sending host, each with a connection that the gate has seen in use.
-class Order : public ::testing::Test {
- protected:
-  void start(Variables variables = {}) {
-    variables.insert({{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "30s"}});
-    a_.emplace(variables);
-    first_ = a_->communicator();
-    second_ = a_->communicator();
-    one_.emplace(*a_, b_, kSize);
-    two_.emplace(*a_, b_, kSize);
-  }
-
-  static std::size_t bytes_arrived(const Link& link) {
-    return kSize - std::count(link.sink.begin(), link.sink.end(), 0);
-  }
-
-  /// Sends `earlier` on the first link, then `later` on the second. Returns how much of the
-  /// earlier had arrived when the later one finished.
-  std::size_t race(const Announced& earlier, const Announced& later) {
-    one_->transfer(0, &earlier);
-    two_->transfer(0, &later);
-    std::array<void*, 2> receives{one_->receive({one_->incoming(0, kSize)}),
-                                  two_->receive({two_->incoming(0, kSize)})};
-    std::array<void*, 2> sends{one_->send(one_->outgoing(0, kSize), &earlier),
-                               two_->send(two_->outgoing(0, kSize), &later)};
-    await([&] {
-      for (int i = 0; i < 2; ++i) {
-        if (sends[i] != nullptr && a_->net().test(sends[i], nullptr)) sends[i] = nullptr;
-        if (receives[i] != nullptr && b_.net().test(receives[i], nullptr)) receives[i] = nullptr;
-      }
-      return sends[1] == nullptr && receives[1] == nullptr;
-    });
-    const std::size_t arrived = bytes_arrived(*one_);
-    one_->finish(sends[0] != nullptr ? std::vector{sends[0]} : std::vector<void*>{}, receives[0]);
-    EXPECT_TRUE(one_->arrived(0, kSize) && two_->arrived(0, kSize));
-    return arrived;
-  }
-
-  /// How much of a bulk send gets out while its sender learns of no acknowledgement.
-  std::size_t bytes_posted_unacknowledged() {
-    const Announced bulk(*first_, Operation::allreduce);
-    one_->transfer(kSize / 4, &bulk);
-    std::fill(one_->sink.begin(), one_->sink.end(), 0);
-    void* receive = one_->receive({one_->incoming(0, kSize)});
-    void* send = one_->send(one_->outgoing(0, kSize), &bulk);
-    bool done = false;
-    await([&] {
-      std::this_thread::sleep_for(std::chrono::milliseconds(200));
-      for (int poll = 0; poll < 100 && !done; ++poll) done = b_.net().test(receive, nullptr);
-      return one_->sink[0] != 0;
-    });
-    const std::size_t arrived = bytes_arrived(*one_);
-    one_->finish({send}, done ? nullptr : receive);
-    return arrived;
-  }
-
-  std::vector<std::string> totals() {
-    one_.reset();
-    two_.reset();
-    std::vector<std::string> lines = log_.lines_with("closed connection");
-    EXPECT_FALSE(lines.empty());
-    return lines;
-  }
-
-  Log log_;
-  std::optional<Host> a_;
-  Host b_{{}, driver::kNewestNetVersion, 1};
-  std::unique_ptr<Profiler> first_, second_;
-  std::optional<Link> one_, two_;
-};
 
 TEST_F(Order, ASendOvertakesAnAllReduce) {
   start();
@@ -123,8 +50,6 @@ class Turns : public Order {
     save_plan(plan, folder_ / "plan");
     start({{"ECHELON_PLAN", folder_ / "plan"}, {"RANK", "0"}});
   }
-
-  TemporaryFolder folder_;
 };
 
 TEST_F(Turns, OnlyTheOpeningTransferWaits) {

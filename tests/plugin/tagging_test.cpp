@@ -78,7 +78,7 @@ TEST(Tagging, WithAnotherProfilerSendsGetTheDefaultAndOneWarning) {
   EXPECT_EQ(tagged.log.lines_with("profiler 'inspector'").size(), 1U);
 }
 
-TEST(Tagging, AnotherProcesssSendKeepsItsRole) {
+TEST(Tagging, ASendFromAProcessThatCannotBeReadKeepsItsRole) {
   Tagged tagged;
   const auto local = tagged.host.communicator();
   const Host elsewhere;

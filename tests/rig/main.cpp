@@ -22,6 +22,8 @@ int main(int count, char** arguments) {
   app.add_option("--ranks", options.ranks)->check(CLI::Range(2, 64));
   app.add_option("--sizes", options.sizes, "In bytes")->delimiter(',');
   app.add_option("--iterations", options.iterations);
+  app.add_option("--until", options.stop_file, "Stop playing soon after this file appears");
+  app.add_flag("--check-all", options.check_all, "Check the data of every iteration played");
   app.add_option("--scale", options.scale, "Multiplies a scenario's sizes and times");
   app.add_option("--seed", options.seed);
   app.add_option("--timeout", options.timeout_s, "Seconds until every rank is ended");

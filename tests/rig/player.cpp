@@ -21,7 +21,8 @@ struct Stage {
   int iterations;
   std::span<Meeting> meetings = shared_array<Meeting>(job.graph.communicators().size());
   std::span<Counter> finishes =
-      shared_array<Counter>(job.graph.tasks().size());  // By each of a task's ranks.
+      shared_array<Counter>(job.graph.tasks().size());            // By each of a task's ranks.
+  std::atomic<int>& last = shared_array<std::atomic<int>>(1)[0];  // 0 until rank 0 has seen the stop file.
   std::span<double> times = shared_array<double>(iterations);
 };
 
@@ -139,16 +140,19 @@ int run_scenario(const Options& options) {
     warmed_up.raise();
     warmed_up.await(hosts.size());
     std::this_thread::sleep_for(stage->job.start * options.scale);
-    for (double& time : stage->times) {
-      const Seconds taken = player.play_iteration(false);
-      if (rank == 0) time = taken.count();
+    for (int played = 0; played < stage->iterations && (stage->last == 0 || played < stage->last); ++played) {
+      if (rank == 0 && stage->last == 0 && std::filesystem::exists(options.stop_file))
+        stage->last = played + 2;
+      const Seconds taken = player.play_iteration(options.check_all);
+      if (rank == 0) stage->times[played] = taken.count();
     }
   });
   if (status != 0) return status;
   nlohmann::json jobs;
   for (const Stage& stage : stages) {
-    jobs.push_back(
-        {{"name", stage.job.name}, {"iteration_s", std::vector(stage.times.begin(), stage.times.end())}});
+    jobs.push_back({{"name", stage.job.name},
+                    {"iteration_s", std::vector(stage.times.begin(),
+                                                std::find(stage.times.begin(), stage.times.end(), 0))}});
   }
   fmt::print("{}\n", nlohmann::json{{"jobs", jobs}}.dump());
   return 0;

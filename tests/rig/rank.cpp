@@ -18,6 +18,7 @@ void become_host(const Options& options, int process, int host) {
     if (setns(open(path.c_str(), O_RDONLY | O_CLOEXEC), CLONE_NEWNET) != 0)
       throw std::runtime_error("cannot enter " + path);
   }
+  setenv("NCCL_HOSTID", fmt::format("standin-{}", process).c_str(), 1);
   for (std::string assignment : options.host_variables) {
     if (const std::size_t place = assignment.find("{}"); place != std::string::npos) {
       assignment.replace(place, 2, std::to_string(host));
@@ -25,7 +26,6 @@ void become_host(const Options& options, int process, int host) {
     const std::size_t equals = assignment.find('=');
     setenv(assignment.substr(0, equals).c_str(), assignment.substr(equals + 1).c_str(), 1);
   }
-  setenv("NCCL_HOSTID", fmt::format("standin-{}", process).c_str(), 1);
   setenv("RANK", std::to_string(process).c_str(), 1);
   // What the stand-in GPU needs. NCCL 2.28's IB transport crashes on Soft-RoCE unless GIN is off.
   for (const auto& [name, value] : {std::pair{"NCCL_ALGO", "Ring"},

@@ -23,6 +23,8 @@ struct Options {
   std::string scenario;
   std::vector<std::size_t> sizes;
   int iterations = 0;
+  std::string stop_file;  ///< Once it exists, each job plays at most two more iterations.
+  bool check_all = false;
   double scale = 1;
   unsigned seed = 1;
 };

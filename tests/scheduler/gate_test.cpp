@@ -97,6 +97,41 @@ TEST_P(GateOnLink, DelayedAcknowledgementsCostLittle) {
   EXPECT_GT(share(bulk_), 0.8);
 }
 
+TEST_P(GateOnLink, BetweenProcessesLevelsDecideAndDeadlinesDoNot) {
+  bulk_.precedence = {Urgency::of(Seconds{1}), 0, 7};
+  VirtualNic::Flow& neighbour = nic_.add(1, Urgency::of(Seconds{9}), kEndless, 1, 0);
+  nic_.run_for(span_);
+  EXPECT_GT(share(neighbour), 0.9);
+  EXPECT_GT(share(bulk_), 0.018);
+
+  neighbour.precedence.level = 7;
+  nic_.run_for(span_);
+  EXPECT_NEAR(share(neighbour), 0.5, 0.05);
+  EXPECT_NEAR(share(bulk_), 0.5, 0.05);
+}
+
+TEST_P(GateOnLink, DeadlinesThatContradictTheLevelsDoNotIdleTheLink) {
+  bulk_.precedence = {Urgency::of(Seconds{1}), 0, 7};
+  urgent_.precedence = {Urgency::of(Seconds{2}), 0, 0};
+  urgent_.backlog = kEndless;
+  const VirtualNic::Flow& between = nic_.add(1, kBulk, kEndless, 1, 3);
+  nic_.run_for(span_);
+  EXPECT_GT(share(bulk_) + share(urgent_) + share(between), 0.97);
+}
+
+TEST_P(GateOnLink, AFrozenProcessHoldsNobodyForLongAndCarriesOnAfterwards) {
+  bulk_.precedence.level = 7;
+  VirtualNic::Flow& neighbour = nic_.add(1, kUrgent, kEndless, 1, 0);
+  nic_.run_for(span_ / 4);
+  neighbour.polled = false;
+  nic_.run_for(span_ / 4);
+  nic_.run_for(span_);
+  EXPECT_GT(share(bulk_), 0.97);
+  neighbour.polled = true;
+  nic_.run_for(span_);
+  EXPECT_GT(share(neighbour), 0.9);
+}
+
 INSTANTIATE_TEST_SUITE_P(Links, GateOnLink,
                          ::testing::Values(LinkKind{{200e6}, 200us}, LinkKind{{25e9}, 60us},
                                            LinkKind{{400e9}, 10us}, LinkKind{{400e9}, 100us}),
@@ -104,15 +139,29 @@ INSTANTIATE_TEST_SUITE_P(Links, GateOnLink,
 
 TEST(Gate, IsContestedOnlyWhileOneCommunicatorCouldOvertakeAnother) {
   Gate gate({});
-  const Gate::Connection first = gate.open();
-  const Gate::Connection second = gate.open();
-  gate.introduce(first, 1, kBulk);
-  gate.introduce(second, 2, kBulk);
+  Gate::Connection first(gate);
+  std::optional<Gate::Connection> second(gate);
+  first.introduce(1, {kBulk});
+  second->introduce(2, {kBulk});
   EXPECT_FALSE(gate.contested());
-  gate.introduce(first, 1, kUrgent);
+  first.introduce(1, {kUrgent});
   EXPECT_TRUE(gate.contested());
-  gate.close(second);
+  second.reset();
   EXPECT_FALSE(gate.contested());
+}
+
+TEST(Gate, IsContestedByAnotherProcessUntilItsPartIsVacated) {
+  const auto board = std::make_unique<Board>();
+  Gate ours({}, *board, 0), theirs({}, *board, 5);
+  Gate::Connection own(ours), other(theirs);
+  own.introduce(1, {kBulk, 1, 7});
+  other.introduce(1, {kBulk, 2, 7});
+  EXPECT_TRUE(ours.shared());
+  EXPECT_FALSE(ours.contested());
+  other.introduce(1, {kBulk, 2, 3});
+  EXPECT_TRUE(ours.contested());
+  board->vacate(5);
+  EXPECT_FALSE(ours.contested() || ours.shared());
 }
 
 TEST(Gate, FillsAFastLinkWhoseUsualRoundTripIsFarAboveItsShortest) {
@@ -161,6 +210,31 @@ TEST(Gate, EverythingIsDeliveredWhoeverPauses) {
     for (std::size_t i = 1; i < flows.size(); ++i)
       EXPECT_EQ(flows[i]->backlog + flows[i]->in_flight.size(), 0U);
   }
+}
+
+TEST(Gate, EverythingIsDeliveredWhateverIsWrittenOnTheBoard) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    std::mt19937 random(seed);
+    VirtualNic nic({1e9}, 100us);
+    const std::array flows{&nic.add(1, kBulk, 3'000'000, 0, 7), &nic.add(2, kUrgent, 3'000'000, 1, 0)};
+    auto* bytes = reinterpret_cast<unsigned char*>(nic.board.get());
+    for (int turn = 0; turn < 4; ++turn) {
+      nic.run_for(random() % 1'000'000);
+      const int byte = std::array{-1, 0, 0x7f, 0x80, 0xff, -1}[(seed + turn) % 6];
+      std::generate_n(bytes, sizeof(Board), [&] { return byte < 0 ? random() : byte; });
+    }
+    for (int turn = 0; turn < 300 && flows[0]->backlog + flows[1]->backlog > 0; ++turn) nic.run_for(100'000);
+    EXPECT_EQ(flows[0]->backlog + flows[1]->backlog, 0U);
+  }
+}
+
+TEST(Gate, MoreConnectionsThanSeatsAreAllServed) {
+  VirtualNic nic({10e9}, 20us);
+  std::vector<const VirtualNic::Flow*> flows(Board::kSeats + 4);
+  for (auto*& flow : flows) flow = &nic.add(1, kBulk, 8192);
+  nic.run_for(3 * flows.size() * 8192 + 1'000'000);
+  for (const auto* flow : flows) EXPECT_EQ(flow->delivered, 8192U);
 }
 
 TEST(Roles, FollowKindAndSize) {

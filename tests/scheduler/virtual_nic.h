@@ -15,8 +15,8 @@ class VirtualNic {
 
   struct Flow {
     CommunicatorId communicator;
-    Urgency urgency;
-    Gate::Connection connection;
+    Precedence precedence;
+    std::unique_ptr<Gate::Connection> connection;
     Nanoseconds round_trip;
     std::uint64_t backlog = 0;
     std::uint64_t delivered = 0;
@@ -28,11 +28,18 @@ class VirtualNic {
   };
 
   VirtualNic(BitRate rate, Nanoseconds round_trip, const GateConfig& config = {})
-      : gate(config), rate_(rate), round_trip_(round_trip), tick_(time_of(2048, rate)) {}
+      : config_(config), rate_(rate), round_trip_(round_trip), tick_(time_of(2048, rate)) {}
 
-  Flow& add(CommunicatorId communicator, Urgency urgency, std::uint64_t backlog) {
-    Flow& flow = flows_.emplace_back(Flow{communicator, urgency, gate.open(), round_trip_, backlog});
-    gate.introduce(flow.connection, communicator, urgency);
+  /// Each process has a scale of its own.
+  Flow& add(CommunicatorId communicator, Urgency urgency, std::uint64_t backlog, std::uint32_t process = 0,
+            std::uint8_t level = 0) {
+    while (gates_.size() <= process) gates_.emplace_back(config_, *board, gates_.size());
+    Flow& flow = flows_.emplace_back(Flow{communicator,
+                                          {urgency, process, level},
+                                          std::make_unique<Gate::Connection>(gates_[process]),
+                                          round_trip_,
+                                          backlog});
+    flow.connection->introduce(communicator, flow.precedence);
     return flow;
   }
 
@@ -44,13 +51,13 @@ class VirtualNic {
     least_budget = kEndless;
     for (const Nanoseconds end = now_ + time_of(bytes, rate_); now_ < end; now_ += tick_) {
       for (Flow& flow : flows_) poll(flow);
-      peak_in_flight = std::max(peak_in_flight, gate.in_flight());
-      least_budget = std::min(least_budget, gate.budget());
-      peak_budget_ever = std::max(peak_budget_ever, gate.budget());
+      peak_in_flight = std::max(peak_in_flight, in_flight_);
+      least_budget = std::min(least_budget, gates_[0].budget());
+      peak_budget_ever = std::max(peak_budget_ever, gates_[0].budget());
     }
   }
 
-  Gate gate;
+  std::unique_ptr<Board> board = std::make_unique<Board>();
   std::uint64_t peak_in_flight = 0;
   std::uint64_t least_budget = 0;
   std::uint64_t peak_budget_ever = 0;
@@ -64,26 +71,33 @@ class VirtualNic {
     if (!flow.polled) return;
     for (; flow.answered && !flow.in_flight.empty() && flow.in_flight[0].first <= now_;
          flow.in_flight.pop_front()) {
-      gate.acknowledge(flow.connection, flow.in_flight[0].second, now_);
-      flow.delivered += flow.in_flight[0].second.bytes;
+      const Gate::Grant& grant = flow.in_flight[0].second;
+      Gate::Connection& connection = *flow.connection;
+      connection.needs_the_time(grant) ? connection.acknowledge(grant, now_) : connection.acknowledge(grant);
+      flow.delivered += grant.bytes;
+      in_flight_ -= grant.bytes;
     }
     while (flow.backlog > 0) {
       const std::uint64_t ready = std::min<std::uint64_t>(flow.backlog, 16 << 20);
-      const auto grant = gate.request(flow.connection, {flow.communicator, flow.urgency, ready, ready}, now_);
+      const auto grant = flow.connection->request({flow.communicator, flow.precedence, ready, ready}, now_);
       if (!grant) return;
-      flow.backlog -= grant->bytes;
-      free_at_ = std::max(free_at_, now_) + time_of(grant->bytes, rate_);
+      flow.backlog -= grant.bytes;
+      in_flight_ += grant.bytes;
+      free_at_ = std::max(free_at_, now_) + time_of(grant.bytes, rate_);
       flow.far_free_at = std::max(flow.far_free_at, free_at_);
-      if (flow.far_bottleneck) flow.far_free_at += time_of(grant->bytes, *flow.far_bottleneck);
-      flow.in_flight.emplace_back(flow.far_free_at + flow.round_trip, *grant);
+      if (flow.far_bottleneck) flow.far_free_at += time_of(grant.bytes, *flow.far_bottleneck);
+      flow.in_flight.emplace_back(flow.far_free_at + flow.round_trip, grant);
     }
   }
 
+  GateConfig config_;
   BitRate rate_;
   Nanoseconds round_trip_;
   Nanoseconds tick_;
   Nanoseconds now_{0};
   Nanoseconds free_at_{0};
+  std::uint64_t in_flight_ = 0;
+  std::deque<Gate> gates_;
   std::deque<Flow> flows_;
 };
 

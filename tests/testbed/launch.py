@@ -33,9 +33,12 @@ def rig(release: str, variables: Mapping[str, object], *arguments: object) -> Co
     return with_variables({**libraries, **variables}, program)
 
 
-def on_tcp_bed(command: Command, hosts: int, rate: str = "none", congestion: str = "cubic") -> Command:
+def on_tcp_bed(
+    command: Command, hosts: int, rate: str = "none", congestion: str = "cubic", trunk: str = ""
+) -> Command:
     return with_variables(
-        {"TCP_BED_CONGESTION": congestion}, [str(_HERE / "tcp-bed"), rate, str(hosts), *command]
+        {"TCP_BED_CONGESTION": congestion, "TCP_BED_TRUNK": trunk},
+        [str(_HERE / "tcp-bed"), rate, str(hosts), *command],
     )
 
 

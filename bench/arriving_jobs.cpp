@@ -1,0 +1,190 @@
+// arriving-jobs ETCD TOPOLOGY CLASSES ARRIVALS
+// Plays the agents of a full cluster to a running coordinator. For each of the last jobs, it times the plan
+// and simulates it beside the offline planner's. Prints one JSON object.
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "cli/cluster/service.h"
+#include "nccl-plugin/base/clock.h"
+#include "scheduler/base/hash.h"
+#include "sim/cluster/cluster_planner.h"
+#include "sim/cluster/reported_job.h"
+
+namespace echelon::cli {
+namespace {
+
+constexpr std::size_t kJobs = 200;
+constexpr int kGpusOfAHost = 8;
+constexpr double kOfflineEffort = 6;
+constexpr int kShakenTrials = 8;
+
+struct Tenant {
+  std::string name;
+  std::vector<int> hosts;
+  std::string description;
+
+  std::string key() const { return "0/" + name; }
+};
+
+/// Tensor-parallel within a host. Its gradients take 20% to 70% of its computation's time on a free NIC.
+std::string described(int hosts, std::mt19937& random) {
+  const auto between = [&](double least, double most) {
+    return least + (most - least) * (random() % 1000) / 1000;
+  };
+  const int stages = hosts < 8 ? 1 : 1 << random() % 3;
+  const int batches = stages == 1 ? 1 : 4;
+  const double forward = between(0.1, 0.3) / batches;
+  const double gradients = 3 * forward * batches * between(0.2, 0.7) * 25e9 / 2;
+  return fmt::format(
+      "jobs: [{{name: j, parallel: {{tp: {}, pp: {}, dp: {}}}, batch: {{global: {}}}, compute: {{forward: "
+      "{}s}}, "
+      "activation: {:.0f}, gradients: {{size: {:.0f}, bucket: {:.0f}}}}}]",
+      kGpusOfAHost, stages, hosts / stages, batches * hosts / stages, forward,
+      forward * between(0.05, 0.3) * 25e9, gradients, gradients / 3.9);
+}
+
+/// Jobs of 16 to 256 GPUs take the first free hosts, and others have come and gone, so many are in pieces.
+std::vector<Tenant> tenants_of(std::size_t host_count) {
+  std::mt19937 random(1);
+  std::set<int> free;
+  while (free.size() < host_count) free.insert(static_cast<int>(free.size()));
+  std::vector<Tenant> tenants;
+  for (int number = 0; number < 320 || tenants.size() < kJobs; ++number) {
+    const std::size_t wanted = std::array{2, 4, 4, 8, 8, 8, 16, 32}[random() % 8];
+    while (tenants.size() == kJobs || free.size() < wanted) {
+      const auto leaving = tenants.begin() + static_cast<std::ptrdiff_t>(random() % tenants.size());
+      free.insert(leaving->hosts.begin(), leaving->hosts.end());
+      tenants.erase(leaving);
+    }
+    Tenant& tenant =
+        tenants.emplace_back(Tenant{fmt::format("job{}", number), {}, described(wanted, random)});
+    while (tenant.hosts.size() < wanted) tenant.hosts.push_back(free.extract(free.begin()).value());
+  }
+  return tenants;
+}
+
+sim::JobReports reports_of(const Tenant& tenant, int classes) {
+  sim::JobReports reports;
+  int rank = 0;
+  for (const int host : tenant.hosts) {
+    for (int gpu = 0; gpu < kGpusOfAHost; ++gpu, ++rank) {
+      reports[fmt::format("h{}", host)].push_back({.recording = {{.rank = rank, .job = tenant.name}},
+                                                   .gpu = gpu,
+                                                   .traffic_classes = classes,
+                                                   .description = rank == 0 ? tenant.description : ""});
+    }
+  }
+  return reports;
+}
+
+class Arrivals {
+ public:
+  Arrivals(const std::string& etcd, const std::string& topology, int classes)
+      : access_{{etcd}}, classes_(classes), map_(load_topology(topology, {}), {.classes = classes}) {}
+
+  nlohmann::json run(std::size_t count) {
+    const std::vector<Tenant> tenants = tenants_of(map_.topology().hosts().size());
+    // The last to come are those that have a neighbour, since the others need no planning.
+    for (const Tenant& tenant : tenants) map_.put(job_of(tenant), true);
+    std::vector<const Tenant*> late;
+    for (auto tenant = tenants.rbegin(); tenant != tenants.rend(); ++tenant) {
+      if (late.size() < count && !map_.neighbours_of(tenant->key()).empty()) {
+        late.push_back(&*tenant);
+      } else {
+        arrive(*tenant);
+      }
+    }
+    await_plans(tenants.size() - late.size());
+    nlohmann::json arrivals;
+    for (const Tenant* tenant : late) {
+      const Nanoseconds began = plugin::now();
+      arrive(*tenant);
+      await_plans(jobs_.size());
+      nlohmann::json figures = {{"wait_s", Seconds(plugin::now() - began).count()}};
+      judge(*tenant, figures);
+      fmt::print(stderr, "{}\n", figures.dump());
+      arrivals.push_back(figures);
+    }
+    return {{"arrivals", arrivals}};
+  }
+
+ private:
+  Job job_of(const Tenant& tenant) const {
+    Job job = sim::job_from(tenant.key(), reports_of(tenant, classes_), map_.topology());
+    job.route_seed = hash_of(job.name);
+    return job;
+  }
+
+  void arrive(const Tenant& tenant) {
+    std::vector<Etcd::Change> changes;
+    for (const auto& [host, reports] : reports_of(tenant, classes_))
+      changes.push_back({keys_.reports + tenant.key() + "/" + host, serialize(reports)});
+    etcd_.write(changes);
+    jobs_.emplace(tenant.key(), job_of(tenant));
+  }
+
+  void await_plans(std::size_t count) {
+    do {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      plans_ = etcd_.list(keys_.plans).values;
+      plans_.erase(keys_.beat);
+    } while (plans_.size() < count);
+  }
+
+  /// Over the job, its neighbours and theirs: all whom its plan can have touched.
+  void judge(const Tenant& tenant, nlohmann::json& figures) const {
+    std::set<std::string> names = {tenant.key()};
+    for (int hop = 0; hop < 2; ++hop) {
+      for (const std::string& name : std::set(names)) {
+        for (const std::string& neighbour : map_.neighbours_of(name)) {
+          if (jobs_.contains(neighbour)) names.insert(neighbour);
+        }
+      }
+    }
+    Scenario scenario{map_.topology()};
+    for (const std::string& name : names) scenario.jobs.push_back(jobs_.at(name));
+    const sim::Model model(scenario);
+    sim::Regime ours{.classes = classes_};
+    for (const std::string& name : names) {
+      ours.orders.push_back(sim::DirectedJob(model, static_cast<int>(ours.orders.size()))
+                                .order_under(parse_directive(plans_.at(keys_.plans + name))));
+    }
+    const Nanoseconds began = plugin::now();
+    const sim::Regime offline = sim::search_plan(model, {.classes = classes_, .effort = kOfflineEffort});
+    figures.update({{"jobs", names.size()}, {"offline_s", Seconds(plugin::now() - began).count()}});
+
+    const sim::Trial plain = sim::Trial::of(model);
+    for (int number = 0; number <= kShakenTrials; ++number) {
+      const sim::Trial trial = number == 0 ? plain : plain.shaken(model, 0.05, number);
+      const sim::Outcome fair = sim::simulate(model, {}, trial);
+      for (const sim::Regime* regime : {&std::as_const(ours), &offline}) {
+        const std::string key =
+            std::string(regime == &offline ? "offline_" : "") + (number == 0 ? "plain" : "shaken");
+        figures[key] = figures.value(key, 0.0) + sim::gain_of(sim::simulate(model, *regime, trial), fair) /
+                                                     (number == 0 ? 1 : kShakenTrials);
+      }
+    }
+  }
+
+  EtcdAccess access_;
+  Etcd etcd_{access_};
+  Keys keys_{EtcdFlags().prefix};
+  int classes_;
+  sim::ClusterPlanner map_;  // Only says who is whose neighbour.
+  std::map<std::string, Job> jobs_;
+  std::map<std::string, std::string> plans_;
+};
+
+}  // namespace
+}  // namespace echelon::cli
+
+int main(int count, char** arguments) {
+  if (count != 5) return 2;
+  echelon::cli::Arrivals arrivals(arguments[1], arguments[2], std::stoi(arguments[3]));
+  fmt::print("{}\n", arrivals.run(std::stoul(arguments[4])).dump());
+}

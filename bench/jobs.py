@@ -1,0 +1,61 @@
+"""Two jobs across one shaped trunk, through real NCCL, etcd, agents and a coordinator."""
+
+import sys
+from collections import defaultdict
+
+from bench.jobs_in_bed import HOSTS, SCENARIO
+from bench.options import Options
+from bench.results import Result, compare, progress
+from tests.testbed import launch
+
+TRUNKS = {"priorities": 3, "fifo": 1}  # With their traffic classes.
+PATTERNS = ["learned", "declared"]
+JOBS = ["a", "b"]
+PEER = "NCCL Socket"
+SPEED = "iterations/s"
+TAKEOVER_TARGET_S = 10
+
+Runs = list[dict[str, float]]
+
+
+def _speeds(runs: Runs) -> list[float]:
+    return [sum(1 / run[job] for job in JOBS) for run in runs]
+
+
+def _rows(trunk: str, runs: dict[str, Runs]) -> list[Result]:
+    command = [launch.ECHELON, "sim", SCENARIO, "--enforce", "plugin", "--classes", TRUNKS[trunk], "--json"]
+    predicted = launch.result_of(command)["runs"][1]
+    predicted_speed = _speeds([{job["name"]: job["iteration_s"] for job in predicted["jobs"]}])
+    peer = runs["built-in"]
+    rows = []
+    for pattern in PATTERNS:
+        case, own = f"{trunk}, {pattern}", _speeds(runs[pattern])
+        rows.append(compare(f"{case}: both jobs", own, _speeds(peer), PEER, SPEED, higher_is_better=True))
+        for job in JOBS:
+            ours, theirs = ([run[job] for run in side] for side in (runs[pattern], peer))
+            rows.append(compare(f"{case}: job {job}", ours, theirs, PEER, "s an iteration"))
+        gains = [mine / base for mine, base in zip(own, _speeds(peer), strict=True)]
+        for what, measured, simulated, unit in [
+            ("speed", own, predicted_speed, SPEED),
+            ("gain", gains, [predicted["gain"]], "x"),
+        ]:
+            rows.append(
+                compare(f"{case}: {what}", measured, simulated, "the simulator", unit, higher_is_better=True)
+            )
+    return rows
+
+
+def run(options: Options) -> list[Result]:
+    results, takeovers = [], []
+    for trunk, classes in TRUNKS.items():
+        runs: dict[str, Runs] = defaultdict(list)
+        for number in range(options.runs or 3):
+            for case in ["built-in", *PATTERNS]:
+                progress(f"{trunk}, {case}, NCCL {options.release}: run {number + 1}")
+                command = [sys.executable, "-m", "bench.jobs_in_bed", options.release, case, str(classes)]
+                runs[case].append(
+                    launch.result_of(launch.on_tcp_bed(command, HOSTS, "200mbit", options.congestion, trunk))
+                )
+        results += _rows(trunk, runs)
+        takeovers += [run["takeover"] for pattern in PATTERNS for run in runs[pattern]]
+    return [*results, compare("a standby's takeover", takeovers, [TAKEOVER_TARGET_S], "the target", "s")]

@@ -1,0 +1,115 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "cli/cluster/mirror.h"
+#include "cli/cluster/publisher.h"
+#include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/base/process.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/cluster/coordinator_clock.h"
+
+namespace echelon::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kScanInterval{250};
+/// A directive outlives its agent by this much. It must cover a call to etcd that times out.
+constexpr Seconds kDirectiveLife{8};
+/// Of a period: how well a host must know the coordinator's clock to take turns by it.
+constexpr double kClockPrecision = 0.02;
+
+class Agent {
+ public:
+  explicit Agent(const AgentOptions& options)
+      : access_(access_from(options.etcd)),
+        keys_(options.etcd.prefix),
+        host_(plain_name(options.host.empty() ? plugin::host_name() : options.host)),
+        folders_(options.folders) {}
+
+  void run() {
+    say(fmt::format("agent for host {}", host_));
+    while (!is_stopping()) {
+      for (auto& [key, update] : mirror_.take(kScanInterval)) hear(key, std::move(update));
+      JobFolders::LocalJobs jobs = folders_.scan();
+      for (const auto& [key, job] : jobs_) {
+        if (!jobs.contains(key)) withdraw(key, job);
+      }
+      jobs_ = std::move(jobs);
+      for (const auto& [key, job] : jobs_) direct(key, job);
+      publisher_.publish(jobs_, clock_offset());
+    }
+    for (const auto& [key, job] : jobs_) withdraw(key, job);
+  }
+
+ private:
+  void hear(const std::string& key, Mirror::Update update) {
+    if (key == keys_.beat) return clock_.hear(update.value.value_or(""), update.heard_at);
+    const std::string job = key.substr(keys_.plans.size());
+    plans_.erase(job);
+    if (update.value) plans_[job] = std::move(*update.value);
+  }
+
+  /// The coordinator's clock minus this host's time of day.
+  Seconds clock_offset() const {
+    if (!clock_.offset()) return {};
+    return *clock_.offset() + plugin::now() - plugin::time_of_day();
+  }
+
+  void withdraw(const std::string& key, const JobFolders::LocalJob& job) {
+    folders_.withdraw(job);
+    remarks_.end(key, fmt::format("job {} has no plan", key));
+  }
+
+  /// Puts the phase on this host's clock, or drops the turns and says why.
+  std::string localise(Cycle& cycle) const {
+    const Seconds needed = kClockPrecision * cycle.period;
+    if (!clock_.scatter() || *clock_.scatter() + publisher_.round_trip() > needed) {
+      cycle = {};
+      return fmt::format("; no turns, as the coordinator's clock is not known here to within {}",
+                         to_string(needed));
+    }
+    const double turns = (cycle.phase - clock_offset()) / cycle.period;
+    cycle.phase = (turns - std::floor(turns)) * cycle.period;
+    return "";
+  }
+
+  void direct(const std::string& key, const JobFolders::LocalJob& job) {
+    const auto plan = plans_.find(key);
+    if (plan == plans_.end()) return withdraw(key, job);
+    try {
+      Directive directive = parse_directive(plan->second);
+      if (directive.job != job.name) throw InputError("it is another job's");
+      const Seconds left = clock_.plans_expire_at() - plugin::now();
+      if (left <= Seconds{0}) throw InputError("it is stale, as no coordinator has been heard lately");
+      const std::string reservation = directive.takes_turns() ? localise(directive.cycle) : "";
+      if (!directive.takes_turns()) directive.silence = {};
+      directive.expires = plugin::time_of_day() + std::min(left, kDirectiveLife);
+      folders_.hand_down(job, directive);
+      remarks_.say(key, fmt::format("job {}: {}{}", key, describe(directive), reservation));
+    } catch (const InputError& error) {
+      folders_.withdraw(job);
+      remarks_.say(key, fmt::format("job {}: its plan is refused: {}", key, error.what()));
+    }
+  }
+
+  const EtcdAccess access_;
+  const Keys keys_;
+  const std::string host_;
+  JobFolders folders_;
+  Mirror mirror_{access_, keys_.plans};
+  Publisher publisher_{access_, keys_, host_};
+  CoordinatorClock clock_;
+  std::map<std::string, std::string> plans_;
+  JobFolders::LocalJobs jobs_;
+  Remarks remarks_;
+};
+
+}  // namespace
+
+int run_agent(const AgentOptions& options) {
+  stop_on_signals();
+  Agent(options).run();
+  return 0;
+}
+
+}  // namespace echelon::cli

@@ -1,0 +1,183 @@
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "cli/cluster/candidacy.h"
+#include "cli/cluster/mirror.h"
+#include "cli/scenario_input.h"
+#include "nccl-plugin/base/clock.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
+#include "sim/cluster/cluster_planner.h"
+#include "sim/cluster/reported_job.h"
+
+namespace echelon::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kIdleWait{100};
+
+using ReportsByJob = std::map<std::string, sim::JobReports>;
+
+std::string without_its_user(const std::string& job) { return job.substr(job.find('/') + 1); }
+
+/// The work of one spell in office. It starts from the plans that stand, so a takeover disturbs no job.
+class Term {
+ public:
+  Term(Etcd& etcd, const Keys& keys, Etcd::Office office, const Topology& topology,
+       const sim::SearchOptions& options)
+      : etcd_(etcd), keys_(keys), office_(std::move(office)), planner_(topology, options) {
+    for (auto& [key, value] : etcd.list(keys.plans).values) {
+      if (key == keys.beat) continue;
+      const std::string job = key.substr(keys.plans.size());
+      stale_.insert(job);
+      published_[job] = std::move(value);
+    }
+  }
+
+  std::int64_t revision() const { return office_.revision; }
+  bool has_work() const { return !stale_.empty() || planner_.has_work(); }
+  void on_change(const std::string& job) { stale_.insert(job); }
+
+  /// Takes in what has changed, and replans around one job. Throws EtcdError, and may then be called again.
+  void step(const ReportsByJob& reports) {
+    for (const std::string& job : std::exchange(stale_, {})) {
+      const auto found = reports.find(job);
+      found != reports.end() ? take_in(job, found->second) : drop(job, "has left");
+    }
+    flush();
+    if (planner_.has_work()) replan();
+    flush();
+  }
+
+ private:
+  void drop(const std::string& job, const std::string& why) {
+    planner_.remove(job);
+    ranks_.erase(job);
+    if (published_.erase(job) > 0) unwritten_[job] = std::nullopt;
+    remarks_.say(job, fmt::format("job {} {}", job, why));
+  }
+
+  std::optional<Directive> standing_plan_of(const std::string& job) const {
+    try {
+      if (!ranks_.contains(job) && published_.contains(job)) return parse_directive(published_.at(job));
+    } catch (const InputError& error) {
+      say(fmt::format("job {}: its stored plan is refused: {}", job, error.what()));
+    }
+    return std::nullopt;
+  }
+
+  void take_in(const std::string& job, const sim::JobReports& reports) {
+    std::size_t ranks = 0;
+    bool has_classes = true;
+    for (const auto& [host, own] : reports) {
+      ranks += own.size();
+      for (const Report& report : own) has_classes = has_classes && report.traffic_classes > 1;
+    }
+    try {
+      planner_.put(sim::job_from(job, reports, planner_.topology()), has_classes, standing_plan_of(job));
+      ranks_[job] = ranks;
+      remarks_.say(job, fmt::format("job {} has {} on {}", job, counted(ranks, "rank"),
+                                    counted(reports.size(), "host")));
+    } catch (const std::exception& error) {
+      // While its ranks renew their reports one by one, a job keeps its plan.
+      if (!ranks_.contains(job) || ranks_[job] != ranks)
+        drop(job, fmt::format("is not planned: {}", error.what()));
+    }
+  }
+
+  void replan() {
+    const Nanoseconds began = plugin::now();
+    sim::ClusterPlanner::Replan replan = planner_.replan();
+    say(fmt::format("planned {} around {} in {}, for {:.3f}x the speed of fair sharing",
+                    counted(replan.directives.size(), "job"), replan.around,
+                    to_string(Seconds{plugin::now() - began}), replan.gain));
+    for (Directive& directive : replan.directives) {
+      const std::string job = std::exchange(directive.job, without_its_user(directive.job));
+      const std::string value = serialize(directive);
+      if (std::exchange(published_[job], value) == value) continue;
+      unwritten_[job] = value;
+      say(fmt::format("job {}: {}", job, describe(directive)));
+    }
+  }
+
+  void flush() {
+    constexpr std::size_t kMostInOneWrite = 100;
+    while (!unwritten_.empty()) {
+      std::vector<Etcd::Change> changes;
+      auto next = unwritten_.begin();
+      for (; next != unwritten_.end() && changes.size() < kMostInOneWrite; ++next)
+        changes.push_back({keys_.plans + next->first, next->second});
+      if (!etcd_.write(changes, office_)) throw EtcdError("another coordinator has been elected");
+      unwritten_.erase(unwritten_.begin(), next);
+    }
+  }
+
+  Etcd& etcd_;
+  const Keys& keys_;
+  Etcd::Office office_;
+  sim::ClusterPlanner planner_;
+  std::set<std::string> stale_;
+  std::map<std::string, std::size_t> ranks_;  // Of the jobs that the planner has.
+  std::map<std::string, std::string> published_;
+  std::map<std::string, std::optional<std::string>> unwritten_;
+  Remarks remarks_;
+};
+
+/// Returns the job, or nothing for a key that is not a report's.
+std::string apply(const std::string& key, const Mirror::Update& update, ReportsByJob& reports) {
+  const std::size_t slash = key.rfind('/');
+  if (slash == std::string::npos) return "";
+  std::string job = key.substr(0, slash);
+  const std::string host = key.substr(slash + 1);
+  reports[job].erase(host);
+  try {
+    if (update.value) reports[job].emplace(host, parse_reports(*update.value, "the report " + key));
+  } catch (const InputError& error) {
+    say(error.what());
+  }
+  if (reports[job].empty()) reports.erase(job);
+  return job;
+}
+
+}  // namespace
+
+int run_coordinator(const CoordinatorOptions& options) {
+  const ScenarioFlags& flags = options.planning;
+  const Topology topology = read_topology(flags.topology.value(), flags.assumed, options.gpus);
+  const sim::SearchOptions search = search_options(flags);
+  const EtcdAccess access = access_from(options.etcd);
+  const Keys keys(options.etcd.prefix);
+  stop_on_signals();
+  Etcd etcd(access);
+  Mirror mirror(access, keys.reports);
+  const Candidacy candidacy(access, keys);
+  ReportsByJob reports;
+  std::optional<Term> term;
+  Remarks remarks;
+  while (!is_stopping()) {
+    const bool has_all = mirror.has_listed();
+    for (const auto& [key, update] : mirror.take(term && term->has_work() ? 0 * kIdleWait : kIdleWait)) {
+      const std::string job = apply(key.substr(keys.reports.size()), update, reports);
+      if (term && !job.empty()) term->on_change(job);
+    }
+    const std::optional<Etcd::Office> office = candidacy.office();
+    if (term && (!office || office->revision != term->revision())) term.reset();
+    remarks.say("office", office ? "elected" : "standing by");
+    try {
+      if (office && has_all && !term) {
+        term.emplace(etcd, keys, *office, topology, search);
+        for (const auto& [job, own] : reports) term->on_change(job);
+      }
+      if (term) term->step(reports);
+      remarks.end("etcd");
+    } catch (const EtcdError& error) {
+      remarks.say("etcd", fmt::format("plans are not published: {}", error.what()));
+      std::this_thread::sleep_for(5 * kIdleWait);
+    } catch (const InputError& error) {
+      say(fmt::format("a group of jobs cannot be planned: {}", error.what()));
+    }
+  }
+  return 0;
+}
+
+}  // namespace echelon::cli

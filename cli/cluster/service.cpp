@@ -1,0 +1,67 @@
+#include "cli/cluster/service.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <csignal>
+#include <utility>
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/input_file.h"
+#include "scheduler/base/text.h"
+
+namespace echelon::cli {
+namespace {
+
+std::atomic<bool> was_told_to_stop;
+
+std::string url_of(std::string endpoint, bool has_tls) {
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  if (endpoint.find("://") == std::string::npos) return (has_tls ? "https://" : "http://") + endpoint;
+  if (endpoint.starts_with("https://") || (endpoint.starts_with("http://") && !has_tls)) return endpoint;
+  throw InputError(
+      fmt::format("--etcd: {} must begin with {}https://", quote(endpoint), has_tls ? "" : "http:// or "));
+}
+
+}  // namespace
+
+EtcdAccess access_from(const EtcdFlags& flags) {
+  EtcdAccess access{{}, {flags.authority, flags.certificate, flags.key}, flags.user};
+  for (const std::string& endpoint : split(flags.endpoints, ','))
+    access.endpoints.push_back(url_of(endpoint, !flags.authority.empty() || !flags.certificate.empty()));
+  if (access.endpoints.empty()) throw InputError("--etcd needs an address, such as https://etcd1:2379");
+  if (!flags.password_file.empty()) {
+    access.password = read_input_file(flags.password_file, {4096});
+    access.password.erase(access.password.find_last_not_of("\r\n") + 1);
+  }
+  return access;
+}
+
+Keys::Keys(const std::string& prefix) {
+  const std::string root = prefix + (prefix.ends_with('/') ? "v1/" : "/v1/");
+  reports = root + "reports/";
+  plans = root + "plans/";
+  beat = plans + "beat";
+  election = root + "election";
+}
+
+void stop_on_signals() {
+  for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { was_told_to_stop = true; });
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+bool is_stopping() { return was_told_to_stop; }
+
+void say(const std::string& message) { std::fputs((printable(message) + "\n").c_str(), stderr); }
+
+void Remarks::say(const std::string& subject, const std::string& message) {
+  constexpr std::size_t kMostSubjects = 100'000;
+  if (latest_.size() > kMostSubjects) latest_.clear();
+  if (std::exchange(latest_[subject], message) != message) cli::say(message);
+}
+
+void Remarks::end(const std::string& subject, const std::string& message) {
+  if (latest_.erase(subject) > 0 && !message.empty()) cli::say(message);
+}
+
+}  // namespace echelon::cli

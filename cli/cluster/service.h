@@ -1,0 +1,42 @@
+// What the agent and the coordinator have in common.
+#pragma once
+
+#include <string>
+
+#include "cli/cluster/etcd.h"
+#include "cli/commands.h"
+
+namespace echelon::cli {
+
+/// Throws InputError.
+EtcdAccess access_from(const EtcdFlags& flags);
+
+/// Where things are in etcd. A job is known there as UID/NAME, so that no user can speak for another's.
+struct Keys {
+  explicit Keys(const std::string& prefix);
+
+  std::string reports;  ///< Then JOB/HOST.
+  std::string plans;    ///< Then JOB.
+  std::string beat;     ///< Among the plans.
+  std::string election;
+};
+
+/// From then on, SIGTERM and SIGINT only make is_stopping() true.
+void stop_on_signals();
+bool is_stopping();
+
+/// A line on standard error, where systemd adds the time.
+void say(const std::string& message);
+
+/// Says each thing once, until there is something else to say of its subject. Used by one thread.
+class Remarks {
+ public:
+  void say(const std::string& subject, const std::string& message);
+  /// Speaks only if something was said of the subject.
+  void end(const std::string& subject, const std::string& message = "");
+
+ private:
+  std::map<std::string, std::string> latest_;
+};
+
+}  // namespace echelon::cli

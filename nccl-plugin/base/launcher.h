@@ -1,0 +1,14 @@
+// What Slurm, torchrun and MPI say of this process.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace echelon::plugin {
+
+/// A name that all of the job's ranks have, and no other running job. Empty if the launcher gives none.
+std::string launcher_job();
+/// The GPU's number on its host, as far as the variables tell.
+std::optional<int> launcher_gpu();
+
+}  // namespace echelon::plugin

@@ -1,0 +1,159 @@
+#include "nccl-plugin/host/liaison.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <random>
+
+#include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/process.h"
+#include "nccl-plugin/host/shared_board.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/input_file.h"
+#include "scheduler/base/output_file.h"
+#include "scheduler/base/text.h"
+
+namespace echelon::plugin {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::chrono::milliseconds kContactInterval{250};
+constexpr Seconds kLongestValidity{60};
+constexpr Bytes kLargestDescription{500'000};
+constexpr std::uint64_t kLeastLaps = 3;
+/// An iteration whose operations are all alike is several laps, and only its timing shows how many.
+constexpr std::size_t kLeastCalls = 24;
+constexpr std::size_t kMostCalls = 30'000;
+
+/// All ranks report the same laps: once the job has warmed up; again under its first plan, since a queue hides
+/// when data was ready; and then now and again, to follow its drift.
+bool opens_an_excerpt(std::uint64_t lap) { return lap == 12 || lap == 48 || lap % 1024 == 170; }
+
+void remove_abandoned_reports(const fs::path& folder) {
+  for (const fs::path& file : files_in(folder)) {
+    std::error_code gone;
+    if (file.extension() == Report::kExtension &&
+        fs::last_write_time(file, gone) < fs::file_time_type::clock::now() - std::chrono::minutes(10))
+      fs::remove(file, gone);
+  }
+}
+
+}  // namespace
+
+Liaison::Liaison(const Settings& settings, Nanoseconds origin, Throttle& throttle)
+    : settings_(settings), origin_(origin), throttle_(throttle) {}
+
+void Liaison::begin() {
+  has_begun_ = true;
+  if (settings_.policy != Policy::echelon || !settings_.rank || settings_.cluster_job.empty()) return;
+  try {
+    folder_.emplace(settings_);
+    remove_abandoned_reports(folder_->path());
+  } catch (const InputError&) {  // The net half has said why.
+    folder_.reset();
+    return;
+  }
+  // Processes in different containers can share an id.
+  file_ =
+      folder_->path() / fmt::format("{}.{:08x}{}", process_id(), std::random_device()(), Report::kExtension);
+  report_ = {.recording = {{.rank = settings_.rank, .job = settings_.cluster_job}},
+             .gpu = settings_.gpu,
+             .traffic_classes = settings_.traffic_classes()};
+  try {
+    is_described_ = false;
+    if (settings_.description.empty()) return;
+    std::string description = read_input_file(settings_.description, kLargestDescription);
+    is_described_ = true;
+    if (settings_.rank == 0) report_.description = std::move(description);
+  } catch (const InputError& error) {
+    log_warning(
+        fmt::format("ECHELON_DESCRIPTION: {}. The cluster's plan will use what is learned.", error.what()));
+  }
+}
+
+void Liaison::add(const Watched& operation, std::uint64_t lap, std::size_t period) {
+  if (!has_begun_) begin();
+  const std::uint64_t before = std::exchange(lap_, lap);
+  if (!folder_ || is_described_) return;
+  if (excerpt_ && (excerpt_->period != period || lap < before || excerpt_->calls.size() > kMostCalls))
+    excerpt_.reset();
+  if (excerpt_ && lap != before && lap >= excerpt_->first_lap + kLeastLaps &&
+      (lap - excerpt_->first_lap) * period >= kLeastCalls)
+    publish(*std::exchange(excerpt_, std::nullopt));
+  if (lap == before + 1 && opens_an_excerpt(lap)) excerpt_ = {lap, period};
+  if (!excerpt_) return;
+  excerpt_->calls.push_back(operation.call);
+  excerpt_->communicators[operation.communicator.id] = operation.communicator;
+}
+
+void Liaison::publish(Excerpt excerpt) {
+  Recording& recording = report_.recording;
+  recording.process.origin_us = static_cast<std::uint64_t>(1e6 * (time_of_day() - (now() - origin_)).count());
+  recording.calls = std::move(excerpt.calls);
+  recording.communicators.clear();
+  for (const auto& [id, communicator] : excerpt.communicators)
+    recording.communicators.push_back(communicator);
+  report_.edition = excerpt.first_lap;
+  is_written_ = false;
+}
+
+void Liaison::keep_in_touch(Nanoseconds time) {
+  if (time < next_contact_) return;
+  next_contact_ = time + kContactInterval;
+  SharedBoard::clear_the_dead();
+  if (!folder_) return;
+  read_directive();
+  // The agent takes a report that is not touched for a dead process's.
+  if (is_written_ && utimensat(AT_FDCWD, file_.c_str(), nullptr, AT_SYMLINK_NOFOLLOW) == 0) return;
+  try {
+    folder_.emplace(SharedFolder(settings_));  // It may have been removed.
+    write_output_file(file_, serialize(std::span(&report_, 1)));
+    is_written_ = true;
+  } catch (const InputError& error) {
+    log_info(fmt::format("{}. This process takes no part in the cluster's plan.", error.what()));
+    folder_.reset();
+    throttle_.release();
+  }
+}
+
+void Liaison::read_directive() {
+  const fs::path file = folder_->path() / directive_file_name(settings_.cluster_job);
+  std::error_code absent;
+  if (!fs::is_regular_file(file, absent)) {
+    throttle_.release();
+    if (!last_said_.empty()) say_once("the cluster's plan is withdrawn. Scheduling locally.", false);
+    return;
+  }
+  try {
+    const Directive directive = parse_directive(read_input_file(file, {1 << 16}));
+    const Seconds left = directive.expires - time_of_day();
+    if (directive.job != settings_.cluster_job) throw InputError("it is for job " + quote(directive.job));
+    if (left <= Seconds{0}) throw InputError("it is stale; the agent, etcd or the coordinator has stopped");
+    if (left > kLongestValidity) throw InputError("it is stale, or this host's clock was set back");
+    throttle_.follow(directive);
+    say_once("following the cluster's plan: " + describe(directive), false);
+  } catch (const InputError& error) {
+    throttle_.release();
+    say_once(fmt::format("the cluster's plan in {} is refused: {}. Scheduling locally.",
+                         printable(file.string()), error.what()),
+             true);
+  }
+}
+
+void Liaison::say_once(const std::string& message, bool is_a_warning) {
+  if (std::exchange(last_said_, message) != message) is_a_warning ? log_warning(message) : log_info(message);
+}
+
+void Liaison::withdraw() {
+  std::error_code ignored;
+  if (folder_) fs::remove(file_, ignored);
+  throttle_.release();
+  folder_.reset();
+  excerpt_.reset();
+  has_begun_ = is_written_ = false;
+}
+
+}  // namespace echelon::plugin

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+
+#include "nccl-plugin/host/shared_folder.h"
+#include "nccl-plugin/tagging/throttle.h"
+#include "nccl-plugin/watch/watched.h"
+#include "scheduler/cluster/report.h"
+
+namespace echelon::plugin {
+
+/// The process's dealings with the host's agent, through files in the shared folder: a report goes out, and a
+/// directive may come back. It works alike with no agent there. Used by the watcher's thread.
+class Liaison {
+ public:
+  /// Calls' times count from `origin`, a reading of now().
+  Liaison(const Settings& settings, Nanoseconds origin, Throttle& throttle);
+
+  /// Takes every operation, with the learner's count of laps and their period.
+  void add(const Watched& operation, std::uint64_t lap, std::size_t period);
+  void keep_in_touch(Nanoseconds time);
+  void withdraw();
+
+ private:
+  /// The laps that are being gathered for the next report.
+  struct Excerpt {
+    std::uint64_t first_lap;
+    std::size_t period;
+    std::vector<Recording::Call> calls;
+    std::map<CommunicatorId, Recording::Communicator> communicators;
+  };
+
+  void begin();
+  void publish(Excerpt excerpt);
+  void read_directive();
+  void say_once(const std::string& message, bool is_a_warning);
+
+  const Settings& settings_;
+  Nanoseconds origin_;
+  Throttle& throttle_;
+  bool has_begun_ = false;
+  std::optional<SharedFolder> folder_;  // Absent if the process cannot take part.
+  std::filesystem::path file_;
+  Report report_;
+  bool is_described_ = false;
+  bool is_written_ = false;
+  std::uint64_t lap_ = 0;
+  std::optional<Excerpt> excerpt_;
+  Nanoseconds next_contact_{0};
+  std::string last_said_;
+};
+
+}  // namespace echelon::plugin

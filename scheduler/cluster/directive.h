@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "scheduler/gate/cadence.h"
+#include "scheduler/gate/urgency.h"
+
+namespace echelon {
+
+/// One job's part in the cluster's plan. It says how the job stands to others; the order within the job stays
+/// with its own processes.
+struct Directive {
+  static constexpr int kVersion = 1;
+
+  std::string job;
+  int traffic_classes = 1;       ///< With one, the job keeps its own.
+  std::array<int, 4> classes{};  ///< By Role.
+  /// Below 1, each process sends what is not blocking at this share of a NIC's rate, which is `pace`.
+  double weight = 1;
+  BitRate pace;
+  /// With a period, the job takes turns. An iteration opens with the first send that is not blocking after
+  /// `silence` without one.
+  Cycle cycle;
+  Seconds silence{0};
+  Seconds expires{0};  ///< A time of day, which the agent sets.
+
+  int class_of(Role role) const { return classes.at(static_cast<std::size_t>(role)); }
+  bool takes_turns() const { return cycle.period > Seconds{0}; }
+  bool is_paced() const { return weight < 1; }
+};
+
+/// A line of JSON, and a line with its checksum.
+std::string serialize(const Directive& directive);
+/// Throws InputError with no place. Every value in the result is within its range.
+Directive parse_directive(std::string_view text);
+/// For logs.
+std::string describe(const Directive& directive);
+/// Where the agent puts it, in the folder that the job's processes share.
+std::string directive_file_name(const std::string& job);
+
+}  // namespace echelon

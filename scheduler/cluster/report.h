@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+
+#include "scheduler/learn/recording.h"
+
+namespace echelon {
+
+/// What a rank tells the agent, and the agent the coordinator.
+struct Report {
+  static constexpr std::string_view kSignature = "echelon-report ";
+  static constexpr int kVersion = 1;
+  static constexpr std::string_view kExtension = ".report";
+  /// For one host's part of a job; etcd takes no more in a request.
+  static constexpr Bytes kLargest{1'000'000};
+
+  /// Its process has the job and the rank. Its calls are a few iterations, or none until those have been
+  /// seen.
+  Recording recording;
+  std::uint64_t edition = 0;  ///< The first of those iterations, which is the same on all ranks.
+  std::optional<int> like;    ///< In place of calls: a rank of the same host whose calls are alike.
+  std::optional<int> gpu;     ///< On its host.
+  int traffic_classes = 1;
+  std::string description;  ///< From rank 0: a scenario that has the job.
+};
+
+/// A name that is safe in keys, JSON and logs: other bytes become %XX, and a long one ends in its hash.
+std::string plain_name(std::string_view name);
+
+/// A line with the version, and then a protobuf field for each.
+std::string serialize(std::span<const Report> reports);
+/// Throws InputError. Every report has a job and a rank.
+std::vector<Report> parse_reports(std::string_view content, const std::string& file);
+
+}  // namespace echelon

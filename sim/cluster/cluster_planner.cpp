@@ -1,0 +1,151 @@
+#include "sim/cluster/cluster_planner.h"
+
+#include "scheduler/base/hash.h"
+#include "scheduler/base/input_error.h"
+
+namespace echelon::sim {
+namespace {
+
+/// The engine's work for a group's slowest iteration. Above the first, only the job itself and its worst
+/// neighbour are simulated; above the second, a job is left to itself.
+constexpr double kWorkOfAGroup = 1.5e6;
+constexpr double kMostWork = 5e7;
+constexpr std::size_t kMostFreeJobs = 8;
+
+}  // namespace
+
+ClusterPlanner::ClusterPlanner(Topology topology, SearchOptions options)
+    : scenario_{std::move(topology)}, options_(std::move(options)) {}
+
+void ClusterPlanner::put(Job job, bool has_classes, const std::optional<Directive>& standing) {
+  job.route_seed = hash_of(job.name);
+  scenario_.jobs = {job};
+  const Model model(scenario_, {}, false);
+  const JobModel& own = model.jobs()[0];
+  if (own.timeline.end <= Seconds{0}) throw InputError("its iteration takes no time");
+  const auto work = static_cast<double>(simulate(model, {.classes = 1}, {{{0, {}, 1}}}).work);
+
+  const std::string name = job.name;
+  const int classes = options_.classes.value();
+  const bool keeps_it = standing && standing->traffic_classes == classes;
+  Directive directive = keeps_it ? *standing : local_directive(name, classes);
+  if (const auto old = entries_.find(name); old != entries_.end()) directive = old->second.party.directive;
+  directive.job = name;
+  if (!has_classes) directive.classes.fill(classes - 1);
+  remove(name);
+  Entry& entry =
+      entries_.emplace(name, Entry{std::move(job), {directive, false, has_classes}, own.timeline.end, work})
+          .first->second;
+  for (const auto [merged, seconds] : own.loads) {
+    const LinkIndex link = model.traffic().origins[merged].slowest;
+    if (topology().links()[link].inside_host) continue;
+    entry.links.push_back(link);
+    users_[link][name] = seconds / entry.iteration.count();
+  }
+  if (!keeps_it) mark_pending(name);
+}
+
+void ClusterPlanner::remove(const std::string& name) {
+  const auto entry = entries_.find(name);
+  if (entry == entries_.end()) return;
+  for (const std::string& neighbour : neighbours_of(name)) mark_pending(neighbour);
+  for (const LinkIndex link : entry->second.links) users_[link].erase(name);
+  std::erase(pending_, name);
+  entries_.erase(entry);
+}
+
+void ClusterPlanner::mark_pending(const std::string& name) {
+  std::erase(pending_, name);
+  pending_.push_back(name);
+}
+
+std::vector<std::string> ClusterPlanner::neighbours_of(const std::string& name) const {
+  std::map<std::string, double> contention;
+  for (const LinkIndex link : entries_.at(name).links) {
+    const std::map<std::string, double>& users = users_.at(link);
+    for (const auto& [other, share] : users) {
+      if (other != name) contention[other] = std::max(contention[other], share * users.at(name));
+    }
+  }
+  std::vector<std::string> neighbours;
+  neighbours.reserve(contention.size());
+  for (const auto& [other, worst] : contention) neighbours.push_back(other);
+  std::stable_sort(neighbours.begin(), neighbours.end(),
+                   [&](const std::string& a, const std::string& b) { return contention[a] > contention[b]; });
+  return neighbours;
+}
+
+/// The job, then its neighbours, which are free, and then theirs, which are not. A job that is left out would
+/// not be seen to lose, so a free job's neighbours come before any others.
+std::vector<std::string> ClusterPlanner::group_around(const std::string& name,
+                                                      std::size_t& free_count) const {
+  std::vector<std::string> group;
+  Seconds slowest{0};
+  double work_per_second = 0;
+  const auto add = [&](const std::string& job) {
+    const Entry& entry = entries_.at(job);
+    const double more = work_per_second + entry.work / entry.iteration.count();
+    const double work = more * std::max(slowest, entry.iteration).count();
+    const double limit = group.size() < 2 ? kMostWork : kWorkOfAGroup * std::max(options_.effort, 1.0);
+    if (std::find(group.begin(), group.end(), job) != group.end() || (!group.empty() && work > limit)) return;
+    group.push_back(job);
+    work_per_second = more;
+    slowest = std::max(slowest, entry.iteration);
+  };
+  add(name);
+  for (const std::string& neighbour : neighbours_of(name)) add(neighbour);
+  free_count = std::min(group.size(), kMostFreeJobs);
+  for (std::size_t member = 1; member < free_count; ++member) {
+    for (const std::string& neighbour : neighbours_of(group[member])) add(neighbour);
+  }
+  return group;
+}
+
+/// Turns are of use only while all who share the links keep them.
+void ClusterPlanner::end_turns_around(const std::string& name, std::set<std::string>& changed) {
+  std::vector<std::string> affected = neighbours_of(name);
+  affected.push_back(name);
+  for (const std::string& job : affected) {
+    Directive& directive = entries_.at(job).party.directive;
+    if (!directive.takes_turns()) continue;
+    directive.cycle = {};
+    directive.silence = {};
+    changed.insert(job);
+    end_turns_around(job, changed);
+  }
+}
+
+ClusterPlanner::Replan ClusterPlanner::replan() {
+  Replan replan{pending_.back()};
+  std::set<std::string> changed;
+  end_turns_around(replan.around, changed);
+  std::size_t free_count = 0;
+  const std::vector<std::string> group = group_around(replan.around, free_count);
+
+  SearchOptions options = options_;
+  std::vector<Party> parties;
+  scenario_.jobs.clear();
+  for (const std::string& name : group) {
+    const bool is_free = parties.size() < free_count;
+    parties.emplace_back(entries_.at(name).party).is_free = is_free;
+    scenario_.jobs.push_back(entries_.at(name).job);
+    if (is_free) std::erase(pending_, name);
+    for (const std::string& neighbour : neighbours_of(name))
+      options.phases = options.phases && std::find(group.begin(), group.end(), neighbour) != group.end();
+  }
+  if (group.size() > 1) {
+    replan.gain = search_directives(Model(scenario_), parties, options);
+  } else if (parties[0].has_classes) {
+    parties[0].directive = local_directive(replan.around, options.classes.value());
+  } else {
+    parties[0].directive = {replan.around, options.classes.value(), parties[0].directive.classes};
+  }
+  for (std::size_t member = 0; member < free_count; ++member) {
+    entries_.at(group[member]).party.directive = parties[member].directive;
+    changed.insert(group[member]);
+  }
+  for (const std::string& name : changed) replan.directives.push_back(entries_.at(name).party.directive);
+  return replan;
+}
+
+}  // namespace echelon::sim

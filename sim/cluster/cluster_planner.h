@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "sim/cluster/directive_search.h"
+
+namespace echelon::sim {
+
+/// Keeps a directive for each of a cluster's jobs as they come, go and change. A change replans only the jobs
+/// that share links with it, so its cost does not grow with the cluster.
+class ClusterPlanner {
+ public:
+  struct Replan {
+    std::string around;
+    std::vector<Directive> directives;  ///< All that it may have changed.
+    double gain = 1;                    ///< Predicted, over fair sharing, for the jobs that were simulated.
+  };
+
+  /// The options must have classes.
+  ClusterPlanner(Topology topology, SearchOptions options);
+
+  const Topology& topology() const { return scenario_.topology; }
+
+  /// Adds or replaces a job. With `standing`, a directive from an earlier coordinator, it is not replanned.
+  /// Throws InputError, and then changes nothing.
+  void put(Job job, bool has_classes, const std::optional<Directive>& standing = {});
+  void remove(const std::string& name);
+
+  bool has_work() const { return !pending_.empty(); }
+  /// For the latest change, so that a new job never waits behind a backlog.
+  Replan replan();
+  /// Those that share a link with it, the most contention first.
+  std::vector<std::string> neighbours_of(const std::string& name) const;
+
+ private:
+  struct Entry {
+    Job job;
+    Party party;
+    Seconds iteration;
+    double work;  // Of simulating an iteration.
+    std::vector<LinkIndex> links;
+  };
+
+  void mark_pending(const std::string& name);
+  std::vector<std::string> group_around(const std::string& name, std::size_t& free_count) const;
+  void end_turns_around(const std::string& name, std::set<std::string>& changed);
+
+  Scenario scenario_;  // Its jobs are those being simulated.
+  SearchOptions options_;
+  std::map<std::string, Entry> entries_;
+  /// The share of each link's time that each job would take alone.
+  std::unordered_map<LinkIndex, std::map<std::string, double>> users_;
+  std::vector<std::string> pending_;
+};
+
+}  // namespace echelon::sim

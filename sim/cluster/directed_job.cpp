@@ -1,0 +1,89 @@
+#include "sim/cluster/directed_job.h"
+
+#include <map>
+#include <set>
+
+namespace echelon::sim {
+
+DirectedJob::DirectedJob(const Model& model, int job) : job_(model.jobs()[job]) {
+  const Traffic& traffic = model.traffic();
+  std::set<std::uint32_t> patterns;
+  std::set<Role> roles;
+  for (const TaskIndex task : job_.graph().order()) {
+    const Step& step = job_.steps[task];
+    if (!step.is_transfer() || !traffic.patterns[step.pattern].leaves_hosts) continue;
+    const Transfer& transfer = *job_.graph()[task].transfer;
+    crossings_.push_back({task, infer_role(operation_of(transfer.kind), transfer.size)});
+    roles.insert(crossings_.back().role);
+    patterns.insert(step.pattern);
+  }
+  roles_.assign(roles.begin(), roles.end());
+  for (const std::uint32_t pattern : patterns) {
+    for (const FlowShape& flow : traffic.flows_of(traffic.patterns[pattern])) {
+      for (const LinkUse& use : traffic.gates_of(flow))
+        nic_rate_.bits_per_second = std::min(nic_rate_.bits_per_second, 8 * traffic.gates[use.link].capacity);
+    }
+  }
+  find_opening();
+}
+
+/// Each rank must have one silence that stands out, and all those must end together.
+void DirectedJob::find_opening() {
+  constexpr double kStandsOut = 1.5;
+  constexpr double kTogether = 0.05;  // These two are in iterations.
+  constexpr double kLeastSilence = 0.05;
+  const Timeline& timeline = job_.timeline;
+  std::map<int, std::vector<Crossing*>> by_rank;
+  for (Crossing& crossing : crossings_) {
+    if (crossing.role == Role::blocking) continue;
+    for (const int rank : job_.graph()[crossing.task].ranks) by_rank[rank].push_back(&crossing);
+  }
+  Seconds shortest_opening = Seconds::max();
+  Seconds longest_other{0};
+  Seconds first = Seconds::max();
+  Seconds last{0};
+  for (auto& [rank, own] : by_rank) {
+    std::stable_sort(own.begin(), own.end(), [&](const Crossing* a, const Crossing* b) {
+      return timeline.start[a->task] < timeline.start[b->task];
+    });
+    Seconds busy_until = Seconds::min();
+    for (const Crossing* crossing : own)
+      busy_until = std::max(busy_until, timeline.finish(crossing->task) - timeline.end);
+    Seconds longest{0};
+    Crossing* opening = own[0];
+    for (Crossing* crossing : own) {
+      const Seconds silence = timeline.start[crossing->task] - busy_until;
+      longest_other = std::max(longest_other, std::min(silence, longest));
+      if (silence > longest) std::tie(longest, opening) = std::pair(silence, crossing);
+      busy_until = std::max(busy_until, timeline.finish(crossing->task));
+    }
+    opening->opens = true;
+    shortest_opening = std::min(shortest_opening, longest);
+    first = std::min(first, timeline.start[opening->task]);
+    last = std::max(last, timeline.start[opening->task]);
+  }
+  if (!by_rank.empty() &&
+      shortest_opening > std::max(kStandsOut * longest_other, kLeastSilence * timeline.end) &&
+      last - first <= kTogether * timeline.end)
+    silence_ = (shortest_opening + longest_other) / 2;
+}
+
+JobOrder DirectedJob::order_under(const Directive& directive) const {
+  JobOrder order = JobOrder::fair(job_.timeline);
+  for (const auto [task, role, opens] : crossings_) {
+    order.services[task] = {Seconds{static_cast<int>(role)},
+                            role == Role::blocking ? 1 : static_cast<float>(directive.weight),
+                            static_cast<std::uint16_t>(directive.class_of(role)), opens};
+  }
+  if (directive.takes_turns()) order.cycle = directive.cycle;
+  return order;
+}
+
+Directive local_directive(const std::string& job, int traffic_classes) {
+  Directive directive{job, traffic_classes};
+  for (std::size_t role = 0; role < directive.classes.size(); ++role)
+    directive.classes[role] = traffic_class_of(static_cast<Role>(role), traffic_classes);
+  return directive;
+}
+
+}  // namespace echelon::sim

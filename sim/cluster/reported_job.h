@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+
+#include "scheduler/cluster/report.h"
+#include "scheduler/scenario/scenario.h"
+
+namespace echelon::sim {
+
+/// A job's reports, by the names of their hosts.
+using JobReports = std::map<std::string, std::vector<Report>>;
+
+/// The job as it was declared, or else as its ranks saw it. Throws InputError, as while some have yet to
+/// report.
+Job job_from(const std::string& name, const JobReports& reports, const Topology& topology);
+
+}  // namespace echelon::sim

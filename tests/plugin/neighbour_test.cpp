@@ -1,0 +1,333 @@
+// Processes that share a host: their gates, PXN, and the files that the agent reads and writes.
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <random>
+
+#include "nccl-plugin/base/clock.h"
+#include "scheduler/base/input_file.h"
+#include "scheduler/base/output_file.h"
+#include "scheduler/cluster/directive.h"
+#include "scheduler/cluster/report.h"
+#include "scheduler/gate/board.h"
+#include "scheduler/plan/plan_file.h"
+#include "tests/plugin/order.h"
+#include "tests/support/plans.h"
+
+namespace echelon::testing {
+namespace {
+
+using ::testing::Each;
+using ::testing::HasSubstr;
+using ::testing::SizeIs;
+
+/// A real process, which runs `body` and then waits to be killed. Make it before any thread.
+class Child {
+ public:
+  struct Message {
+    std::atomic<bool> is_ready;
+    void* context;
+    void* event;
+  };
+
+  template <typename Body>
+  explicit Child(Body body) : id_(fork()) {
+    if (id_ == 0) body(*message_);
+    await([&] { return message_->is_ready.load(); });
+  }
+  Child(const Child&) = delete;
+  ~Child() {
+    kill(id_, SIGKILL);
+    waitpid(id_, nullptr, 0);
+    munmap(message_, sizeof(Message));
+  }
+
+  [[noreturn]] static void rest(Message& message) {
+    message.is_ready = true;
+    while (true) pause();
+  }
+
+  int id() const { return id_; }
+  const Message& message() const { return *message_; }
+
+ private:
+  Message* message_ = static_cast<Message*>(
+      mmap(nullptr, sizeof(Message), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  int id_;
+};
+
+class Neighbours : public Order {
+ protected:
+  Variables sharing(Variables more = {}) const {
+    more["ECHELON_SHARED"] = folder_ / "shared";
+    return more;
+  }
+
+  std::vector<std::filesystem::path> shared_files(const std::string& extension) const {
+    std::vector<std::filesystem::path> files = files_in(folder_ / "shared");
+    std::erase_if(files, [&](const auto& file) { return file.extension() != extension; });
+    return files;
+  }
+
+  /// It has an urgent send under way, with chunks in flight and more that are ready.
+  std::unique_ptr<Child> busy_neighbour() const {
+    return std::make_unique<Child>([&](Child::Message& message) {
+      Host sender(sharing()), receiver({}, driver::kNewestNetVersion, 1);
+      const auto other = sender.communicator(), own = sender.communicator();
+      Link idle(sender, receiver), busy(sender, receiver, kSize);
+      const Announced bulk(*other, Operation::allreduce), urgent(*own, Operation::send);
+      idle.transfer(1, &bulk);
+      busy.receive({busy.incoming(0, kSize)});
+      busy.send(busy.outgoing(0, kSize), &urgent);
+      Child::rest(message);
+    });
+  }
+
+  /// The chunks of one all-reduce, on a connection of its own, that went through the gate.
+  int gated_chunks() {
+    {
+      Link link(*a_, b_, kSize / 8);
+      const Announced bulk(*first_, Operation::allreduce);
+      EXPECT_EQ(link.transfer(kSize / 8, &bulk), kSize / 8);
+      EXPECT_TRUE(link.arrived(0, kSize / 8));
+    }
+    const std::string line = log_.lines_with("closed connection").back();
+    return std::stoi(line.substr(line.find("gated_chunks=") + 13));
+  }
+};
+
+TEST_F(Neighbours, ASendOvertakesAnotherProcesssAllReduce) {
+  start(sharing(), Variables{});
+  EXPECT_LT(race({*first_, Operation::allreduce}, {*second_, Operation::send}), kSize / 2);
+  EXPECT_THAT(log_.lines_with("gates shared through"), SizeIs(2));
+}
+
+TEST_F(Neighbours, APlanForTwoJobsOrdersThemByClass) {
+  Plan plan = make_plan(parse_scenario("jobs: [{name: j, tasks: [{id: s, send: 4MiB, ranks: [0, 1]}]},"
+                                       "{name: k, tasks: [{id: r, allreduce: 4MiB, ranks: [0, 1]}]}]",
+                                       "s.yaml"),
+                        2);
+  plan.jobs[0].transfers[0].traffic_class = 1;
+  save_plan(plan, folder_ / "plan");
+  start(sharing({{"ECHELON_PLAN", folder_ / "plan"}, {"RANK", "0"}, {"ECHELON_JOB", "j"}}),
+        Variables{{"ECHELON_JOB", "k"}});
+  EXPECT_LT(race({*first_, Operation::send, kSize}, {*second_, Operation::allreduce, kSize}), kSize / 2);
+}
+
+TEST_F(Neighbours, AlikeJobsAndThoseWithOrderingOffAreNotGated) {
+  start(sharing(), Variables{});
+  race({*first_, Operation::allreduce}, {*second_, Operation::allreduce});
+  Host unordered(sharing({{"ECHELON_POLICY", "fair"}}));
+  const auto communicator = unordered.communicator();
+  const Announced urgent(*communicator, Operation::send);
+  Link link(unordered, b_);
+  link.transfer(1, &urgent);
+  EXPECT_EQ(gated_chunks(), 0);
+}
+
+TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheBoard) {
+  const auto mode_of = [](const std::filesystem::path& path) {
+    return static_cast<int>(std::filesystem::status(path).permissions()) & 0777;
+  };
+  start(sharing());
+  EXPECT_EQ(mode_of(folder_ / "shared"), 0700);
+  EXPECT_EQ(mode_of(shared_files(".gate").at(0)), 0600);
+
+  Host member({{"ECHELON_SHARED", folder_ / "group"}, {"ECHELON_GROUP", std::to_string(getegid())}});
+  const Link link(member, b_);
+  EXPECT_EQ(mode_of(folder_ / "group"), 0770);
+  EXPECT_EQ(mode_of(files_in(folder_ / "group").at(0)), 0660);
+}
+
+TEST_F(Neighbours, WithNoSafeFolderEachProcessHasItsOwnGateAndSaysSo) {
+  std::filesystem::create_directory(folder_ / "shared");
+  chmod((folder_ / "shared").c_str(), 0777);
+  start(sharing(), Variables{{"ECHELON_SHARED", folder_ / "absent/shared"}});
+  race({*first_, Operation::allreduce}, {*second_, Operation::send});
+  EXPECT_THAT(totals(), Each(HasSubstr("gated_chunks=0")));
+  EXPECT_THAT(
+      log_.lines_with("has a gate of its own"),
+      ::testing::ElementsAre(HasSubstr("can be written by other users"), HasSubstr("cannot be made")));
+}
+
+TEST_F(Neighbours, OneThatIsFrozenHoldsNobodyAndOneThatIsKilledIsForgotten) {
+  auto neighbour = busy_neighbour();
+  kill(neighbour->id(), SIGSTOP);
+  start(sharing({{"ECHELON_HOLD_MAX", "20ms"}}));
+  EXPECT_GT(gated_chunks(), 0);
+  neighbour.reset();
+  await([&] { return gated_chunks() == 0; });
+}
+
+TEST_F(Neighbours, NothingWrittenOnTheBoardSpoilsAByte) {
+  start(sharing({{"ECHELON_HOLD_MAX", "1ms"}}), Variables{});
+  const Announced bulk(*first_, Operation::allreduce), urgent(*second_, Operation::send);
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    void* receive = one_->receive({one_->incoming(0, kSize / 8)});
+    two_->transfer(1, &urgent);
+    void* send = one_->send(one_->outgoing(0, kSize / 8), &bulk);
+    std::string noise(sizeof(Board), seed == 0 ? '\0' : '\xff');
+    if (seed > 1) std::generate(noise.begin(), noise.end(), std::mt19937(seed));
+    std::fstream(shared_files(".gate").at(0)) << noise;
+    one_->finish({send}, receive);
+    EXPECT_EQ(two_->transfer(kSize / 8, &urgent), kSize / 8);
+    EXPECT_TRUE(one_->arrived(0, kSize / 8) && two_->arrived(0, kSize / 8));
+  }
+}
+
+/// Whether the owner has a profiler of the user's chained behind ours.
+class Pxn : public Neighbours, public ::testing::WithParamInterface<bool> {};
+
+TEST_P(Pxn, ARelayedSendKeepsItsTagBesideALocalOneInAMultiReceive) {
+  save_plan(make_plan(parse_scenario(R"(jobs: [{name: j, tasks: [{id: x, send: 1MB, ranks: [1, 2], comm: ep},
+      {id: work, compute: 1s, rank: 2, after: x}, {id: y, send: 2MB, ranks: [1, 2], comm: ep}]}])",
+                                     "s.yaml"),
+                      3),
+            folder_ / "plan");
+  const Variables job{{"ECHELON_PLAN", folder_ / "plan"},
+                      {"ECHELON_DSCP", "46,26,0"},
+                      {"ECHELON_LOG_SENDS", "1"},
+                      {"ECHELON_PROFILER", GetParam() ? ECHELON_OTHER_PROFILER : ""},
+                      {"OTHER_PROFILER_EVENTS", "2"}};
+  const ScopedEnvironment for_the_other_profiler(job);
+  const Child owner([&](Child::Message& message) {
+    const Host host(Variables{{"RANK", "1"}});
+    const auto communicator = host.communicator(5);
+    communicator->announce(Operation::send, {1'000'000}, 1);
+    message.event = communicator->announce(Operation::send, {2'000'000}, 1);
+    message.context = communicator->context();
+    Child::rest(message);
+  });
+  Host relay(Variables{{"RANK", "0"}});
+  const auto communicator = relay.communicator(5);
+  Link link(relay, b_);
+  const Announced local(*communicator, Operation::allgather);
+  Announced relayed = local;
+  relayed.event = owner.message().event;
+  relayed.context = owner.message().context;
+  relayed.process = owner.id();
+
+  void* receive = link.receive({link.incoming(0, 100, 0), link.incoming(100, 200, 1)});
+  link.finish({link.send(link.outgoing(100, 200, 1), &relayed), link.send(link.outgoing(0, 100, 0), &local)},
+              receive, 2);
+  EXPECT_TRUE(link.arrived(0, 300));
+  EXPECT_THAT(
+      log_.lines_with("send bytes=200").at(0),
+      HasSubstr("communicator=1000001 operation=send number=1 position=1 role=blocking class=2 source=plan"));
+  EXPECT_THAT(log_.lines_with("send bytes=100").at(0), HasSubstr("communicator=1 operation=allgather"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Chained, Pxn, ::testing::Bool());
+
+/// Plays the agent.
+class Directed : public Neighbours {
+ protected:
+  void start_job(Variables more = {}) {
+    more.insert(
+        {{"ECHELON_JOB", "j"}, {"RANK", "3"}, {"ECHELON_DSCP", "46,26,0"}, {"ECHELON_LOG_SENDS", "1"}});
+    start(sharing(more));
+    const Announced first(*first_, Operation::allreduce);
+    await([&] { return !shared_files(".report").empty(); });
+  }
+
+  static Directive valid(Directive directive) {
+    directive.expires = plugin::time_of_day() + Seconds{50};
+    return directive;
+  }
+
+  void hand_down(const std::string& content, const std::string& reaction) {
+    const std::size_t before = log_.lines_with(reaction).size();
+    write_output_file(folder_ / "shared" / directive_file_name("j"), content);
+    await([&] { return log_.lines_with(reaction).size() > before; });
+  }
+
+  std::string tag_of_a_reduction() {
+    const Announced bulk(*first_, Operation::allreduce);
+    one_->transfer(100, &bulk);
+    return log_.lines_with("send bytes=100 ").back();
+  }
+};
+
+TEST_F(Directed, TheLauncherNamesTheJobAndTheGpu) {
+  const std::vector<std::tuple<Variables, std::string, int>> cases = {
+      {{{"ECHELON_JOB", "my job/1"}, {"SLURM_JOB_ID", "7"}, {"LOCAL_RANK", "2"}}, "my%20job%2F1", 2},
+      {{{"SLURM_JOB_ID", "7"},
+        {"SLURM_STEP_ID", "2"},
+        {"SLURM_LOCALID", "1"},
+        {"SLURM_STEP_GPUS", "4,6"},
+        {"CUDA_VISIBLE_DEVICES", "0,1"}},
+       "slurm-7.2",
+       6},
+      {{{"TORCHELASTIC_RUN_ID", "none"},
+        {"MASTER_ADDR", "n1"},
+        {"MASTER_PORT", "29500"},
+        {"CUDA_VISIBLE_DEVICES", "5"}},
+       "torchrun-n1:29500",
+       5}};
+  for (auto [variables, job, gpu] : cases) {
+    variables["RANK"] = "3";
+    const Host host(sharing(variables));
+    const auto communicator = host.communicator();
+    const Announced first(*communicator, Operation::allreduce);
+    await([&] { return !shared_files(".report").empty(); });
+    const Report report = parse_reports(read_input_file(shared_files(".report").at(0), {1 << 20}), "").at(0);
+    EXPECT_EQ(report.recording.process.job, job);
+    EXPECT_EQ(report.recording.process.rank, 3);
+    EXPECT_EQ(report.gpu, gpu);
+  }
+  EXPECT_THAT(shared_files(".report"), SizeIs(0));
+}
+
+TEST_F(Directed, ItsClassesHoldUntilItIsCorruptStaleOrGone) {
+  start_job();
+  const Directive first = valid({"j", 3, {0, 0, 0, 1}});
+  Directive stale = first, strangers = first;
+  stale.expires -= Seconds{51};
+  strangers.job = "k";
+  std::string corrupt = serialize(first);
+  corrupt[corrupt.find("\"bulk_class\":1") + 13] = '0';
+  for (const auto& [content, reason] : {std::pair{corrupt, "checksum does not match"},
+                                        {serialize(stale), "it is stale"},
+                                        {serialize(strangers), "it is for job 'k'"}}) {
+    hand_down(serialize(first), "following the cluster's plan");
+    EXPECT_THAT(tag_of_a_reduction(), HasSubstr("class=1"));
+    hand_down(content, reason);
+    EXPECT_THAT(tag_of_a_reduction(), HasSubstr("class=2"));
+  }
+  std::filesystem::remove(shared_files(".directive").at(0));
+  await([&] { return !log_.lines_with("is withdrawn").empty(); });
+}
+
+TEST_F(Directed, TurnsHoldOnlyBulkTrafficAndEndWithTheDirective) {
+  start_job();
+  const Seconds phase{std::fmod(plugin::time_of_day().count() + 50, 60)};
+  hand_down(serialize(valid({.job = "j", .cycle = {Seconds{60}, phase}, .silence = Seconds{1e-6}})),
+            "taking turns");
+  const Announced bulk(*first_, Operation::allreduce), urgent(*second_, Operation::send);
+  void* receive = one_->receive({one_->incoming(0, 100)});
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_EQ(two_->transfer(kSize / 4, &urgent), kSize / 4);
+    EXPECT_EQ(one_->try_send(one_->outgoing(0, 100), &bulk), nullptr);
+  }
+  hand_down("", "is refused");
+  void* send = one_->try_send(one_->outgoing(0, 100), &bulk);
+  ASSERT_NE(send, nullptr);
+  one_->finish({send}, receive);
+}
+
+TEST_F(Directed, APaceSpacesBulkSendsOut) {
+  start_job();
+  hand_down(serialize(valid({.job = "j", .weight = 0.5, .pace = {8e6}})), "paced at");
+  const Announced bulk(*first_, Operation::allreduce);
+  const Nanoseconds began = plugin::now();
+  for (int send = 0; send < 4; ++send) EXPECT_EQ(one_->transfer(100'000, &bulk), 100'000);
+  // A lower bound, which no slow machine can break.
+  EXPECT_GT(plugin::now() - began, std::chrono::milliseconds(290));
+}
+
+}  // namespace
+}  // namespace echelon::testing
