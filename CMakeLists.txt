@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(echelon VERSION 0.1.0 LANGUAGES CXX)
 
 option(ECHELON_TESTS "Build the tests and the rigs that benchmarks use" ON)
+option(ECHELON_UNITY "Compile each folder as one file: quicker from nothing, slower after a change" OFF)
 set(ECHELON_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as thread or address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -19,6 +20,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # Designated initialisers may leave members to their defaults.
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+if(ECHELON_UNITY)
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)  # It takes the joined files for headers.
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 if(ECHELON_SANITIZE)
   add_compile_options(-fsanitize=${ECHELON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -44,4 +48,24 @@ add_subdirectory(cli)
 if(ECHELON_TESTS)
   add_subdirectory(tests)
   add_subdirectory(bench)
+endif()
+
+# Parsing the standard library is most of a file's cost, to the compiler and even more to clang-tidy. So that
+# this works, names in unnamed namespaces must differ among a folder's files.
+function(join_files_by_folder directory)
+  get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    get_target_property(sources ${target} SOURCES)
+    foreach(source IN LISTS sources)
+      cmake_path(GET source PARENT_PATH folder)
+      set_source_files_properties(${directory}/${source} DIRECTORY ${directory} PROPERTIES UNITY_GROUP all_${folder})
+    endforeach()
+  endforeach()
+endfunction()
+if(ECHELON_UNITY)
+  get_directory_property(directories SUBDIRECTORIES)
+  foreach(directory IN LISTS directories)
+    join_files_by_folder(${directory})
+  endforeach()
 endif()

@@ -14,6 +14,7 @@
 #include "scheduler/base/hash.h"
 #include "sim/cluster/cluster_planner.h"
 #include "sim/cluster/reported_job.h"
+#include "sim/compare/learned_order.h"
 
 namespace echelon::cli {
 namespace {
@@ -149,10 +150,14 @@ class Arrivals {
     Scenario scenario{map_.topology()};
     for (const std::string& name : names) scenario.jobs.push_back(jobs_.at(name));
     const sim::Model model(scenario);
-    sim::Regime ours{.classes = classes_};
-    for (const std::string& name : names) {
-      ours.orders.push_back(sim::DirectedJob(model, static_cast<int>(ours.orders.size()))
-                                .order_under(parse_directive(plans_.at(keys_.plans + name))));
+    // Within a job, the order is what its processes learn.
+    sim::Regime ours = sim::learned_order(model, classes_);
+    for (int job = 0; job < std::ssize(names); ++job) {
+      const Directive directive = parse_directive(plans_.at(keys_.plans + scenario.jobs[job].name));
+      JobOrder order = sim::DirectedJob(model, job).order_under(directive);
+      for (std::size_t task = 0; task < order.services.size(); ++task)
+        order.services[task].deadline = ours.orders[job].services[task].deadline;
+      ours.orders[job] = std::move(order);
     }
     const Nanoseconds began = plugin::now();
     const sim::Regime offline = sim::search_plan(model, {.classes = classes_, .effort = kOfflineEffort});

@@ -41,7 +41,8 @@ add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
   scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/topology_test.cpp
   scheduler/training_test.cpp scheduler/units_test.cpp)
 add_gtest(sim_tests LIBRARIES echelon_sim SOURCES
-  sim/collectives_test.cpp sim/engine_test.cpp sim/flow_solver_test.cpp sim/policy_test.cpp sim/search_test.cpp)
+  sim/cluster_test.cpp sim/collectives_test.cpp sim/engine_test.cpp sim/flow_solver_test.cpp sim/policy_test.cpp
+  sim/search_test.cpp)
 add_gtest(plugin_tests LIBRARIES echelon_driver SOURCES
   plugin/connection_test.cpp plugin/contract_test.cpp plugin/host.cpp plugin/loading_test.cpp
   plugin/neighbour_test.cpp plugin/order_test.cpp plugin/selection_test.cpp plugin/tagging_test.cpp

@@ -29,7 +29,7 @@ class Agent {
   void run() {
     say(fmt::format("agent for host {}", host_));
     while (!is_stopping()) {
-      for (auto& [key, update] : mirror_.take(kScanInterval)) hear(key, std::move(update));
+      for (const auto& [key, update] : beats_.take(kScanInterval)) clock_.hear(update.value.value_or(""), update.heard_at);
       JobFolders::LocalJobs jobs = folders_.scan();
       for (const auto& [key, job] : jobs_) {
         if (!jobs.contains(key)) withdraw(key, job);
@@ -37,16 +37,30 @@ class Agent {
       jobs_ = std::move(jobs);
       for (const auto& [key, job] : jobs_) direct(key, job);
       publisher_.publish(jobs_, clock_offset());
+      // Ending a watch can take a second or two, and the directives must be kept fresh meanwhile.
+      const auto idle = std::find_if(plans_.begin(), plans_.end(), [&](const auto& plan) { return !jobs_.contains(plan.first); });
+      if (idle != plans_.end()) plans_.erase(idle);
     }
     for (const auto& [key, job] : jobs_) withdraw(key, job);
   }
 
  private:
-  void hear(const std::string& key, Mirror::Update update) {
-    if (key == keys_.beat) return clock_.hear(update.value.value_or(""), update.heard_at);
-    const std::string job = key.substr(keys_.plans.size());
-    plans_.erase(job);
-    if (update.value) plans_[job] = std::move(*update.value);
+  struct WatchedPlan {
+    WatchedPlan(const EtcdAccess& access, const std::string& key) : mirror(access, key) {}
+
+    Mirror mirror;
+    std::optional<std::string> text;
+  };
+
+  /// Each job has a watch of its own, so that a plan goes only to the hosts that it is for.
+  const std::optional<std::string>& plan_of(const std::string& job) {
+    constexpr std::size_t kMostWatches = 64;
+    static const std::optional<std::string> none;
+    if (plans_.size() == kMostWatches && !plans_.contains(job)) return none;
+    const std::string key = keys_.plans + job;
+    WatchedPlan& plan = plans_.try_emplace(job, access_, key).first->second;
+    if (Mirror::Updates updates = plan.mirror.take({}); updates.contains(key)) plan.text = updates[key].value;
+    return plan.text;
   }
 
   /// The coordinator's clock minus this host's time of day.
@@ -74,10 +88,10 @@ class Agent {
   }
 
   void direct(const std::string& key, const JobFolders::LocalJob& job) {
-    const auto plan = plans_.find(key);
-    if (plan == plans_.end()) return withdraw(key, job);
+    const std::optional<std::string>& plan = plan_of(key);
+    if (!plan) return withdraw(key, job);
     try {
-      Directive directive = parse_directive(plan->second);
+      Directive directive = parse_directive(*plan);
       if (directive.job != job.name) throw InputError("it is another job's");
       const Seconds left = clock_.plans_expire_at() - plugin::now();
       if (left <= Seconds{0}) throw InputError("it is stale, as no coordinator has been heard lately");
@@ -96,10 +110,10 @@ class Agent {
   const Keys keys_;
   const std::string host_;
   JobFolders folders_;
-  Mirror mirror_{access_, keys_.plans};
+  Mirror beats_{access_, keys_.beat};
   Publisher publisher_{access_, keys_, host_};
   CoordinatorClock clock_;
-  std::map<std::string, std::string> plans_;
+  std::map<std::string, WatchedPlan> plans_;
   JobFolders::LocalJobs jobs_;
   Remarks remarks_;
 };

@@ -28,8 +28,8 @@ constexpr std::uint64_t kLeastLaps = 3;
 constexpr std::size_t kLeastCalls = 24;
 constexpr std::size_t kMostCalls = 30'000;
 
-/// All ranks report the same laps: once the job has warmed up; again under its first plan, since a queue hides
-/// when data was ready; and then now and again, to follow its drift.
+/// All ranks report the same laps: once the job has warmed up; again under its first plan, since a queue
+/// hides when data was ready; and then now and again, to follow its drift.
 bool opens_an_excerpt(std::uint64_t lap) { return lap == 12 || lap == 48 || lap % 1024 == 170; }
 
 void remove_abandoned_reports(const fs::path& folder) {

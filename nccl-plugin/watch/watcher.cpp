@@ -9,6 +9,7 @@
 
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/process.h"
+#include "scheduler/base/text.h"
 
 namespace echelon::plugin {
 namespace {
@@ -153,15 +154,19 @@ void Watcher::report(const Watched& operation) {
   }
   const std::optional<Mode> chosen = ballot_.outcome_at(learner_.lap());
   if (reported_period_ == 0 || !chosen || std::exchange(reported_, *chosen) == *chosen) return;
-  const auto [learned, roles, fair] = learner_.scores();
-  const std::string times =
-      fmt::format("iterations here took {} with the learned order, {} by roles and {} with no order",
-                  to_string(learned), to_string(roles), to_string(fair));
+  const Laps::Scores& scores = learner_.scores();
+  const auto [learned, roles, fair] = scores;
+  constexpr std::array kModeNames{" with the learned order", " by roles", " with no order"};
+  std::vector<std::string> timed;
+  for (std::size_t mode = 0; mode < kModes; ++mode) {
+    if (scores.at(mode) > Seconds{0}) timed.push_back(to_string(scores.at(mode)) + kModeNames.at(mode));
+  }
+  const std::string times = timed.empty() ? "the ranks have voted" : "iterations here took " + join(timed);
   constexpr std::array kOutcomes{"the learned order is in force", "roles are in force",
                                  "ordering is off until the next trial"};
   constexpr double kRealHarm = 1.02;
   const std::string message = times + ", so " + kOutcomes.at(static_cast<std::size_t>(*chosen));
-  const bool warns = chosen == Mode::fair && learned > kRealHarm * fair && !std::exchange(has_warned_, true);
+  const bool warns = chosen == Mode::fair && fair > Seconds{0} && learned > kRealHarm * fair && !std::exchange(has_warned_, true);
   warns ? log_warning(message) : log_info(message);
 }
 

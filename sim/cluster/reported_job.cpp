@@ -39,6 +39,23 @@ std::vector<PlacedRank> placed_ranks(const JobReports& reports, const Topology& 
   return ranks;
 }
 
+/// A bucket that queued behind another was ready at some time since that one was. A replay takes the latest.
+/// A plan built on that would keep the queue and so confirm itself, while one built on the earliest is put
+/// right by the next report.
+void assume_queued_buckets_were_ready(std::vector<Recording::Call>& calls) {
+  constexpr double kQueued = 0.05;                               // Of the time that the one before took.
+  std::map<CommunicatorId, std::pair<Timing, double>> previous;  // As seen, and when it is taken as ready.
+  for (Recording::Call& call : calls) {
+    if (infer_role(call.operation, call.size) != Role::bulk || call.timing.end == Timing::kNever) continue;
+    const Timing seen = call.timing;
+    const auto [entry, is_first] = previous.try_emplace(call.communicator);
+    const auto [before, ready] = entry->second;
+    if (!is_first && seen.ready - before.end < kQueued * (before.end - before.ready))
+      call.timing.ready = ready;
+    entry->second = {seen, call.timing.ready};
+  }
+}
+
 JobGraph learned_graph(const std::vector<PlacedRank>& ranks) {
   std::vector<RecordedFile> files;
   std::size_t calls = 0;
@@ -53,6 +70,7 @@ JobGraph learned_graph(const std::vector<PlacedRank>& ranks) {
         files.emplace_back(RecordedFile{fmt::format("rank {}", files.size()), 0, report->recording})
             .recording;
     recording.calls = model.recording.calls;
+    assume_queued_buckets_were_ready(recording.calls);
     recording.process.origin_us = model.recording.process.origin_us;
   }
   Notes notes;

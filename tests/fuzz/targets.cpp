@@ -1,10 +1,15 @@
 // A libFuzzer target for each parser, chosen by FUZZ_PARSER. Refusing an input is fine; nothing else may go
 // wrong.
 
+#include <fmt/core.h>
+
+#include <boost/crc.hpp>
 #include <cstdlib>
 #include <map>
 
 #include "scheduler/base/input_error.h"
+#include "scheduler/cluster/directive.h"
+#include "scheduler/cluster/report.h"
 #include "scheduler/formats/foreign_topologies.h"
 #include "scheduler/plan/plan_file.h"
 #include "scheduler/scenario/scenario.h"
@@ -50,6 +55,13 @@ void read_recording(Text input) {
   read_recordings(std::move(files), kFile, notes);
 }
 
+/// The fuzzer could never guess the checksum.
+void read_directive(Text input) {
+  boost::crc_32_type sum;
+  sum.process_bytes(input.data(), input.size());
+  describe(parse_directive(fmt::format("{}\n{:08x}", input, sum.checksum())));
+}
+
 void read_groups(Text input) {
   read_group_list(input);
   read_group_file(input, kFile);
@@ -89,11 +101,13 @@ Target chosen_target() {
       {"aicb-calls", [](Text input) { read_aicb_calls(input, kFile, {.ranks = 8}); }},
       {"chakra", [](Text input) { read_ranks(input, read_chakra); }},
       {"coflow", [](Text input) { read_coflow_benchmark(input, kFile, {}); }},
+      {"directive", read_directive},
       {"groups", read_groups},
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},
       {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
       {"plan", [](Text input) { parse_plan(input, kFile); }},
       {"recording", read_recording},
+      {"report", [](Text input) { serialize(parse_reports(input, kFile)); }},
       {"scenario", read_scenario},
       {"simai",
        [](Text input) {

@@ -138,7 +138,7 @@ class Cluster(contextlib.ExitStack):
             own += ["--set", assignment]
         own += ["--namespaces"] if self._in_bed else []
         logged = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "NET", **variables}
-        return self.start(scenario.stem, launch.rig(release, logged, "play", scenario, *own, *flags))
+        return self.start(scenario.stem, ["stdbuf", "-oL", *launch.rig(release, logged, "play", scenario, *own, *flags)])
 
     def stop_playing(self) -> None:
         (self.folder / "stop").touch()

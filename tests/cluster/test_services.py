@@ -1,0 +1,166 @@
+"""The agent and the coordinator on a real etcd, with stored reports in place of running jobs."""
+
+import json
+import os
+import shutil
+import signal
+import ssl
+import sys
+import threading
+
+import pytest
+
+from bench.policies import file_of
+from tests.cli.test_commands import echelon
+from tests.testbed import launch, nccl
+from tests.testbed.cluster import Cluster, wait_until
+
+TOPOLOGY = file_of("testbed-two-jobs")
+REPORTS = nccl.ROOT / "tests/formats/report-v1"  # Of that scenario's jobs, as they were learned under NCCL.
+JOB_A = f"{os.geteuid()}/a"
+
+
+class Hosts:
+    """Keeps reports alive as their processes would."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        stop = threading.Event()
+        thread = threading.Thread(target=self._touch, args=[stop])
+        thread.start()
+        cluster.callback(thread.join)
+        cluster.callback(stop.set)
+
+    def _touch(self, stop):
+        while not stop.wait(0.2):
+            for report in self.cluster.folder.glob("h*/*.report"):
+                os.utime(report, follow_symlinks=False)
+
+    def run(self, *hosts):
+        for host in hosts:
+            self.cluster.shared(host).mkdir()
+            shutil.copy(REPORTS / f"h{host}.report", self.cluster.shared(host))
+
+    def directive(self, host):
+        files = list(self.cluster.shared(host).glob("*.directive"))
+        try:
+            return json.loads(files[0].read_text().splitlines()[0]) if files else {}
+        except FileNotFoundError:
+            return {}
+
+
+def test_jobs_take_turns_while_they_share_a_trunk(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        hosts = Hosts(cluster)
+        cluster.etcd()
+        coordinator = cluster.coordinator(TOPOLOGY, "--effort", 0.1)
+        agents = [cluster.agent(host) for host in range(4)]
+        hosts.run(0, 1, 3)
+        coordinator.says(f"job {JOB_A} is not planned: .*2 ranks")
+        hosts.run(2)
+        wait_until(
+            lambda: all(hosts.directive(host).get("period_s") for host in range(4)), coordinator.output
+        )
+        a, b = hosts.directive(0), hosts.directive(1)
+        assert (a["job"], b["job"]) == ("a", "b") and a["period_s"] == b["period_s"]
+        assert 0.3 < (a["phase_s"] - b["phase_s"]) / a["period_s"] % 1 < 0.7
+
+        agents[1].signal(signal.SIGTERM)
+        assert agents[1].wait() == 0 and not hosts.directive(1)
+        wait_until(
+            lambda: hosts.directive(0).get("period_s") == 0 and not hosts.directive(3), coordinator.output
+        )
+        coordinator.signal(signal.SIGTERM)
+        assert coordinator.wait() == 0
+
+
+def test_bad_reports_and_unknown_hosts_are_named_and_stop_nothing(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        hosts = Hosts(cluster)
+        cluster.etcd()
+        hosts.run(0, 1, 2, 3)
+        (cluster.shared(0) / "cut.report").write_bytes((REPORTS / "h0.report").read_bytes()[:99])
+        (cluster.shared(0) / "link.report").symlink_to(REPORTS / "h2.report")
+        os.mkfifo(cluster.shared(0) / "pipe.report")
+        cluster.call("kv/put", {"key": b"/echelon/v1/reports/0/x/h0", "value": b"echelon-report 9\n"})
+        coordinator = cluster.coordinator(TOPOLOGY)
+        agent = cluster.agent(0)
+        cluster.agent(2)
+        stranger = ["--etcd", cluster.url, "--host", "n7", "--shared", cluster.shared(1)]
+        cluster.start("stranger", [launch.ECHELON, "agent", *stranger])
+        agent.says("cut.report: is damaged")
+        coordinator.says("0/x/h0: has a format version that this release does not read")
+        coordinator.says("the topology has no host 'n7'")
+        coordinator.says(f"job {JOB_A} has 2 ranks on 2 hosts")
+        wait_until(lambda: hosts.directive(0))
+
+
+def certificate(folder, name, *more):
+    files = folder / f"{name}.pem", folder / f"{name}.key"
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", files[1]]
+    # etcd's gateway refuses a client certificate that has a common name.
+    launch.run(["openssl", "req", "-x509", *key, "-out", files[0], "-subj", f"/O={name}", *more])
+    return files
+
+
+def test_tls_and_authentication(tmp_path):
+    authority, signer = certificate(tmp_path, "authority")
+    signed = ["-CA", authority, "-CAkey", signer, "-addext", "subjectAltName=IP:127.0.0.1"]
+    server, client = certificate(tmp_path, "server", *signed), certificate(tmp_path, "client", *signed)
+    trust = ssl.create_default_context(cafile=authority)
+    trust.load_cert_chain(*client)
+    (tmp_path / "password").write_text('s3cret "quoted"\r\n')
+    (tmp_path / "wrong").write_text("guess")
+    with Cluster(tmp_path, scheme="https") as cluster:
+        files = ["--cert-file", server[0], "--key-file", server[1], "--trusted-ca-file", authority]
+        cluster.etcd(*files, "--client-cert-auth", "--bcrypt-cost", 4)
+        keys = {"permType": "READWRITE", "key": b"/echelon/", "range_end": b"/echelon0"}
+        for path, request in [
+            ("user/add", {"name": "root", "password": "root"}),
+            ("user/grant", {"user": "root", "role": "root"}),
+            ("role/add", {"name": "echelon"}),
+            ("role/grant", {"name": "echelon", "perm": keys}),
+            ("user/add", {"name": "echelon", "password": 's3cret "quoted"'}),
+            ("user/grant", {"user": "echelon", "role": "echelon"}),
+            ("enable", {}),
+        ]:
+            cluster.call(f"auth/{path}", request, context=trust)
+
+        tls = ["--cacert", authority, "--cert", client[0], "--key", client[1]]
+        user = ["--user", "echelon", "--password-file"]
+        for flags, refusal in [
+            ([*tls[2:], *user, tmp_path / "password"], "certificate"),
+            ([*tls[:2], *user, tmp_path / "password"], "certificate"),
+            ([*tls, *user, tmp_path / "wrong"], "invalid user ID or password"),
+            (tls, "user name is empty|permission denied"),
+        ]:
+            refused = cluster.agent(9, *flags)
+            refused.says(refusal)
+            refused.kill()
+
+        hosts = Hosts(cluster)
+        hosts.run(0, 2)
+        flags = [*tls, *user, tmp_path / "password"]
+        coordinator = cluster.coordinator(TOPOLOGY, *flags)
+        for host in (0, 2):
+            cluster.agent(host, *flags)
+        wait_until(lambda: hosts.directive(0) and hosts.directive(2), coordinator.output)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["agent", "--etcd", "ftp://a"], "must begin with http:// or https://"),
+        (["agent", "--etcd", "http://a", "--cacert", TOPOLOGY], "must begin with https://"),
+        (["agent", "--etcd", ","], "needs an address"),
+        (["agent", "--user", "me"], "--password-file"),
+        (["coordinator", "--topology", "dgx-h10"], "dgx-h100"),
+    ],
+)
+def test_bad_flags_are_refused(flags, cause):
+    assert cause in echelon(*flags, status=2).stderr
+
+
+def test_jobs_outlive_every_fault(release, namespaces, tmp_path):
+    command = launch.with_variables({"PYTHONPATH": nccl.ROOT}, [sys.executable, "-m", "tests.cluster.faults"])
+    launch.run(launch.on_tcp_bed([*command, release, str(tmp_path)], 4, "200mbit", trunk="priorities"))
