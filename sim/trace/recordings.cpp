@@ -38,6 +38,34 @@ void put_in_order(std::vector<RecordedFile>& files, const std::string& name, Not
   }
 }
 
+/// A send is over for its sender once its bytes are in a buffer, but the next one waits until they arrive.
+void end_sends_on_arrival(std::span<const Recording> recordings, RecordedLap& lap) {
+  struct Channel {
+    std::vector<Timing*> sends;
+    std::vector<Timing*> receives;
+  };
+  std::map<std::tuple<std::uint64_t, int, int>, Channel> channels;  // By hash, sender and receiver.
+  for (std::size_t rank = 0; rank < recordings.size(); ++rank) {
+    std::map<CommunicatorId, Recording::Communicator> communicators;
+    for (const Recording::Communicator& communicator : recordings[rank].communicators)
+      communicators[communicator.id] = communicator;
+    for (Recording::Call& call : lap.calls[rank]) {
+      const Recording::Communicator& own = communicators[call.communicator];
+      if (call.operation == Operation::send)
+        channels[{own.hash, own.rank, call.peer}].sends.push_back(&call.timing);
+      if (call.operation == Operation::receive)
+        channels[{own.hash, call.peer, own.rank}].receives.push_back(&call.timing);
+    }
+  }
+  for (const auto& [name, channel] : channels) {
+    const auto& [sends, receives] = channel;
+    if (sends.size() != receives.size()) continue;
+    for (std::size_t at = 0; at < sends.size(); ++at) {
+      if (receives[at]->end < Timing::kNever) sends[at]->end = std::max(sends[at]->end, receives[at]->end);
+    }
+  }
+}
+
 RankProgram program_of(const Recording& recording, std::vector<Recording::Call>& calls,
                        const Memberships& memberships, RankProgram program) {
   std::map<CommunicatorId, std::uint32_t> groups;
@@ -123,6 +151,7 @@ Trace read_recordings(std::vector<RecordedFile> files, const std::string& name, 
   notes.say(
       fmt::format("It took {}. Computation, and what it waits for, are inferred from when data was ready.",
                   to_string(lap.length)));
+  end_sends_on_arrival(recordings, lap);
   std::vector<RankProgram> programs;
   programs.reserve(files.size());
   for (int rank = 0; rank < std::ssize(files); ++rank)
