@@ -21,11 +21,10 @@ void Follower::adopt(LearnedOrder order) {
 void Follower::begin_lap(std::uint64_t lap) {
   // In laps: more than any lead and nudge together.
   constexpr double kRoom = 4;
-  const LapTask task = task_of(lap);
+  task_ = task_of(lap);
   standing_ = lap < Ballot::kLapsToSpread ? Mode::learned : ballot_.outcome_at(lap).value_or(standing_);
-  mode_ = order_->pattern->has_rivals ? task.trial.value_or(standing_) : Mode::roles;
+  mode_ = order_->pattern->has_rivals ? task_.trial.value_or(standing_) : Mode::roles;
   if (mode_ == Mode::learned && order_->leads.empty()) mode_ = Mode::roles;
-  nudge_ = task.nudge;
   lap_end_ += kRoom * order_->length;
 }
 
@@ -54,7 +53,11 @@ Follower::Advice Follower::advise(const Sighting& sighting, Role role) {
   if (position == 0) begin_lap(lap);
   if (mode_ != Mode::learned) return {mode_, short_lap(lap)};
   const double patience = static_cast<double>(role) / static_cast<double>(Role::bulk);
-  return {mode_, short_lap(lap), lap_end_, nudge_ * patience * order_->length - order_->leads[position]};
+  // Replicas draw the same number, so they try the same order.
+  const double draw = 2 * uniform_from(mix(mix(lap, 1), position)) - 1;
+  const double laps_later =
+      task_.nudge * patience + task_.shake * draw / static_cast<double>(order_->leads.size());
+  return {mode_, short_lap(lap), lap_end_, laps_later * order_->length - order_->leads[position]};
 }
 
 }  // namespace echelon

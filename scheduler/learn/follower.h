@@ -73,7 +73,7 @@ class Follower {
   std::uint64_t first_trusted_ = 0;  // An order from before a stray operation is out of step.
   Mode standing_ = Mode::learned;
   Mode mode_ = Mode::roles;
-  double nudge_ = 0;
+  LapTask task_;
   Seconds lap_end_{0};
 };
 

@@ -11,29 +11,47 @@ double start_of(const std::vector<Timing>& timings) {
   return start;
 }
 
-void Laps::add(const std::vector<Timing>& timings, double next_start, Mode mode, bool is_timed,
-               bool teaches) {
-  // Fewer forget how late an operation can be, and more follow a drift slowly.
-  constexpr std::size_t kRemembered = 6;
+void Laps::add(const std::vector<Timing>& timings, double next_start, Mode mode, bool is_timed) {
+  constexpr std::size_t kLatestLengths = 6;
   const double start = start_of(timings);
   if (next_start <= start || next_start == Timing::kNever) return;
-  if (lengths_.size() == kRemembered) lengths_.pop_front();
+  if (lengths_.size() == kLatestLengths) lengths_.pop_front();
   const Seconds length = lengths_.emplace_back(next_start - start);
   if (is_timed) timed_.at(static_cast<std::size_t>(mode)).push_back(length);
-  if (!teaches) return;
-  if (leads_.size() == kRemembered) leads_.pop_front();
-  std::vector<Seconds>& leads = leads_.emplace_back();
+  std::vector<Seconds> leads;
   leads.reserve(timings.size());
   for (const Timing& timing : timings)
     leads.push_back(timing.end < Timing::kNever ? Seconds{next_start - timing.end} : length);
+  keep_if_fast({length, std::move(leads)});
+}
+
+Seconds Laps::Example::rated_length() const {
+  constexpr double kGrowthInALap = 0.001;
+  return length * (1 + kGrowthInALap * age);
+}
+
+void Laps::keep_if_fast(Example example) {
+  // Fewer forget how late an operation can be, and more take up a better order slowly.
+  constexpr std::size_t kMostExamples = 6;
+  // A job that has slowed down for good never beats its old laps. They do outlast a trial.
+  constexpr int kOldest = 40;
+  for (Example& older : examples_) ++older.age;
+  std::erase_if(examples_, [](const Example& older) { return older.age > kOldest; });
+  examples_.push_back(std::move(example));
+  std::stable_sort(examples_.begin(), examples_.end(),
+                   [](const Example& a, const Example& b) { return a.rated_length() < b.rated_length(); });
+  if (examples_.size() > kMostExamples) examples_.pop_back();
 }
 
 std::vector<Seconds> Laps::leads() const {
-  if (leads_.empty()) return {};
-  std::vector<Seconds> least = leads_.front();
-  for (const std::vector<Seconds>& leads : leads_) {
+  // Early on, even the best six include laps in a bad order.
+  constexpr double kMostOverTheBest = 1.03;
+  if (examples_.empty()) return {};
+  std::vector<Seconds> least = examples_.front().leads;
+  for (const Example& example : examples_) {
+    if (example.rated_length() > kMostOverTheBest * examples_.front().rated_length()) break;
     for (std::size_t position = 0; position < least.size(); ++position)
-      least[position] = std::min(least[position], leads[position]);
+      least[position] = std::min(least[position], example.leads[position]);
   }
   return least;
 }
@@ -57,10 +75,12 @@ Laps::Scores Laps::take_scores() {
   return scores;
 }
 
-Mode best_of(const Laps::Scores& scores, double margin) {
+Mode best_of(const Laps::Scores& scores, double margin, Mode standing) {
+  if (scores.at(static_cast<std::size_t>(standing)) == Seconds{0}) return standing;
   std::size_t best = 0;
   for (std::size_t mode = 1; mode < kModes; ++mode) {
-    if (scores.at(mode) > Seconds{0} && scores.at(mode) * (1 + margin) < scores.at(best)) best = mode;
+    if (scores.at(mode) == Seconds{0}) continue;
+    if (scores.at(best) == Seconds{0} || scores.at(mode) * (1 + margin) < scores.at(best)) best = mode;
   }
   return static_cast<Mode>(best);
 }

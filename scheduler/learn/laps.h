@@ -24,14 +24,13 @@ double start_of(const std::vector<Timing>& timings);
 
 /// What the latest laps of one pattern show.
 ///
-/// An operation's lead is the least time seen between its end and the next lap's start. Whatever waits for it
-/// fitted in that time, so the lead bounds its longest path to the lap's end. Serving the longest lead first
-/// holds back what seems able to wait; if it can, its lead shrinks further, and if not, the lap grows
-/// instead.
+/// An operation's lead is the least time between its end and the next lap's start, in the fastest laps.
+/// Whatever waits for it fitted in that time, and serving the longest lead first repeats those laps' order.
+/// So any order can be tried for a lap: it is kept if the lap was fast, and otherwise leaves no trace.
 class Laps {
  public:
-  /// `next_start` is the first time of the lap after it. Laps that do not `teach` are only measured.
-  void add(const std::vector<Timing>& timings, double next_start, Mode mode, bool is_timed, bool teaches);
+  /// `next_start` is the first time of the lap after it.
+  void add(const std::vector<Timing>& timings, double next_start, Mode mode, bool is_timed);
 
   std::vector<Seconds> leads() const;
   /// The median of the latest laps'.
@@ -42,12 +41,24 @@ class Laps {
   Scores take_scores();
 
  private:
-  std::deque<std::vector<Seconds>> leads_;
+  struct Example {
+    Seconds length;
+    std::vector<Seconds> leads;
+    int age = 0;  // In laps.
+
+    /// It grows with age, so that a lucky lap gives way.
+    Seconds rated_length() const;
+  };
+
+  void keep_if_fast(Example example);
+
+  std::vector<Example> examples_;  // The best first.
   std::deque<Seconds> lengths_;
   std::array<std::vector<Seconds>, kModes> timed_;
 };
 
-/// The boldest mode that no safer one beats by more than the margin.
-Mode best_of(const Laps::Scores& scores, double margin);
+/// The boldest mode that no safer one beats by more than the margin. A mode with no score cannot win, and
+/// nothing can beat the standing one if that has none.
+Mode best_of(const Laps::Scores& scores, double margin, Mode standing);
 
 }  // namespace echelon

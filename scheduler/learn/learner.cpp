@@ -13,7 +13,6 @@ constexpr std::size_t kLapsToDisplace = 4;
 constexpr std::size_t kSettledLaps = 64;
 /// The follower may be in the lap after the next by the time that a lap's end is known.
 constexpr std::uint64_t kLapsAhead = 2;
-constexpr std::uint64_t kFirstLaps = 8;
 /// A lap starts with the first sign of any of these. The very first may be a receive that ends late.
 constexpr std::size_t kOpeningOperations = 16;
 
@@ -77,12 +76,10 @@ bool Learner::has_just_seen_a_lap() const {
 void Learner::finish_lap() {
   from_lap_ = lap_ + kLapsAhead;
   const LapTask task = task_of(lap_ - 1);
-  // A trial's other modes would crowd out what the learned order has shown.
-  const bool teaches = unfinished_mode_ == Mode::learned || lap_ <= kFirstLaps || laps_.leads().empty();
-  laps_.add(std::exchange(unfinished_, {}), start_of(timings_), unfinished_mode_, task.is_timed, teaches);
+  laps_.add(std::exchange(unfinished_, {}), start_of(timings_), unfinished_mode_, task.is_timed);
   if (!task.margin) return;
   scores_ = laps_.take_scores();
-  ballot_.cast(lap_ - 1, best_of(scores_, *task.margin));
+  ballot_.cast(lap_ - 1, best_of(scores_, *task.margin, ballot_.mode()));
 }
 
 bool Learner::look_for_a_pattern() {
@@ -95,13 +92,13 @@ bool Learner::look_for_a_pattern() {
     return find_repetition(signatures, kLongestPeriod);
   };
   const Repetition with_sizes = find(&Sighting::whole);
-  const Repetition without = find(&Sighting::shape);
-  const bool sizes_repeat = is_convincing(with_sizes) && 2 * with_sizes.run >= without.run;
-  const Repetition found = sizes_repeat ? with_sizes : without;
+  const RepeatedLaps found =
+      choose_laps(is_convincing(with_sizes) ? with_sizes : Repetition{}, find(&Sighting::shape),
+                  [&](std::size_t index) { return history_[index].sighting.is_marked; });
   const bool displaces =
-      is_lost_ ? found.run > std::min(longest_run_, kLapsToDisplace * period()) : sizes_repeat;
-  if (!is_convincing(found) || !displaces) return false;
-  adopt(found, sizes_repeat);
+      is_lost_ ? found.repetition.run > std::min(longest_run_, kLapsToDisplace * period()) : found.has_sizes;
+  if (!is_convincing(found.repetition) || !displaces) return false;
+  adopt(found.first, found.repetition.period, found.has_sizes);
   return true;
 }
 
@@ -115,22 +112,18 @@ bool Learner::lengthen_like_a_peer(const Observation& observation) {
       std::exchange(ours, before != 0 && theirs == short_lap(before) ? std::optional(lap_) : std::nullopt);
   const std::size_t longer = began && ours ? (*ours - *began) * period() : 0;
   if (longer <= period() || longer > kLongestPeriod || run_ > history_.size()) return false;
-  adopt({longer, run_}, pattern_->has_sizes);
+  adopt(history_.size() - run_, longer, pattern_->has_sizes);
   return true;
 }
 
-/// Laps count from where the repetition began, which is the same iteration on every rank.
-void Learner::adopt(Repetition found, bool has_sizes) {
-  auto first = history_.end() - static_cast<std::ptrdiff_t>(found.run);
-  const auto period = static_cast<std::ptrdiff_t>(found.period);
-  const auto mark =
-      std::find_if(first, first + period, [](const Observation& seen) { return seen.sighting.is_marked; });
-  if (mark != first + period) first = mark;
+void Learner::adopt(std::size_t opening, std::size_t period, bool has_sizes) {
+  auto first = history_.begin() + static_cast<std::ptrdiff_t>(opening);
+  const auto last = first + static_cast<std::ptrdiff_t>(period);
   LapPattern pattern{{}, has_sizes};
-  pattern.signatures.reserve(found.period);
-  for (auto seen = first; seen != first + period; ++seen)
+  pattern.signatures.reserve(period);
+  for (auto seen = first; seen != last; ++seen)
     pattern.signatures.push_back(has_sizes ? seen->sighting.whole : seen->sighting.shape);
-  pattern.has_rivals = std::any_of(first, first + period, [&](const Observation& seen) {
+  pattern.has_rivals = std::any_of(first, last, [&](const Observation& seen) {
     return seen.sighting.communicator != first->sighting.communicator;
   });
   pattern_ = std::make_shared<LapPattern>(std::move(pattern));

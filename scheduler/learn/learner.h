@@ -39,7 +39,8 @@ class Learner {
   void finish_lap();
   bool look_for_a_pattern();
   bool lengthen_like_a_peer(const Observation& observation);
-  void adopt(Repetition found, bool has_sizes);
+  /// Follows the history again, from its item `opening`.
+  void adopt(std::size_t opening, std::size_t period, bool has_sizes);
 
   Ballot& ballot_;
   std::deque<Observation> history_;

@@ -18,9 +18,20 @@ Repetition find_repetition(std::span<const Signature> sequence, std::size_t long
     while (shift + length < count && back(length) == back(shift + length)) ++length;
     matched[shift] = length;
     if (shift + length > reach) furthest = shift;
-    if (length >= shift && shift + length > best.run) best = {shift, shift + length};
+    if (length >= shift && shift + length > best.run) best = {shift, shift + length, count};
   }
   return best;
+}
+
+RepeatedLaps choose_laps(Repetition with_sizes, Repetition without,
+                         const std::function<bool(std::size_t)>& is_marked) {
+  const bool has_sizes = 2 * with_sizes.run >= without.run;
+  const Repetition chosen = has_sizes ? with_sizes : without;
+  const std::size_t began = chosen.end - chosen.run;
+  for (std::size_t item = began; item < began + chosen.period; ++item) {
+    if (is_marked(item)) return {chosen, has_sizes, item};
+  }
+  return {chosen, has_sizes, began};
 }
 
 }  // namespace echelon

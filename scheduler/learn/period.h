@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 namespace echelon {
@@ -8,14 +9,27 @@ namespace echelon {
 /// What tells one operation of an iteration from another.
 using Signature = std::uint64_t;
 
-/// The end of a sequence repeats every `period` items, for its last `run` items.
+/// A sequence repeats every `period` items, for the `run` items before its item `end`.
 struct Repetition {
   std::size_t period = 0;
   std::size_t run = 0;
+  std::size_t end = 0;
 };
 
-/// The one that reaches furthest back with at least two whole periods, at its shortest period. A pipeline
-/// repeats itself within an iteration too, but not for as long. Zeros if there is none. Takes linear time.
+/// The one that reaches furthest back from the end with at least two whole periods, at its shortest period. A
+/// pipeline repeats itself within an iteration too, but not for as long. Zeros if there is none. Takes linear
+/// time.
 Repetition find_repetition(std::span<const Signature> sequence, std::size_t longest_period);
+
+struct RepeatedLaps {
+  Repetition repetition;
+  bool has_sizes = false;
+  std::size_t first = 0;  ///< The item that opens the first lap.
+};
+
+/// Takes sizes into account if they repeat for at least half as long as the rest. Laps open at a marked item,
+/// or else where the repetition began, which is the same iteration on every rank.
+RepeatedLaps choose_laps(Repetition with_sizes, Repetition without,
+                         const std::function<bool(std::size_t)>& is_marked);
 
 }  // namespace echelon

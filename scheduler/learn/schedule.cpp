@@ -17,9 +17,10 @@ constexpr std::uint64_t kBlock = 3;  // Its first lap is not timed, since ranks 
 constexpr std::uint64_t kTrialLaps = 4 * kModes * kBlock;
 constexpr double kTrialMargin = 0.002;
 
-constexpr std::uint64_t kFirstNudge = 64;
-constexpr std::uint64_t kNudgedLaps = 100;
+constexpr std::uint64_t kFirstSearch = 64;
+constexpr std::uint64_t kSearchLaps = 100;
 constexpr double kLargestNudge = 0.25;
+constexpr double kShake = 1.5;
 
 }  // namespace
 
@@ -39,10 +40,12 @@ LapTask task_of(std::uint64_t lap) {
             .is_timed = place % kBlock > 0,
             .margin = place + 1 == kTrialLaps ? std::optional(kTrialMargin) : std::nullopt};
   }
-  const std::uint64_t place = lap - kFirstNudge;
-  if (lap < kFirstNudge || place >= kNudgedLaps || place % 2 == 1) return {};
+  const std::uint64_t place = lap - kFirstSearch;
+  if (lap < kFirstSearch || place >= kSearchLaps) return {};
+  if (place % 2 == 1) return {.shake = kShake};
   const std::uint64_t round = place / 4;
-  return {.nudge = (place % 4 == 0 ? kLargestNudge : -kLargestNudge) / static_cast<double>(1 + round)};
+  return {.nudge = (place % 4 == 0 ? kLargestNudge : -kLargestNudge) / static_cast<double>(1 + round),
+          .shake = kShake};
 }
 
 void Ballot::hear(std::uint32_t theirs) {

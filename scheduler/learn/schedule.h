@@ -20,6 +20,8 @@ struct LapTask {
   std::optional<double> margin;
   /// In laps: how much later a learned order makes gradients due, to find out whether they can wait.
   double nudge = 0;
+  /// In mean gaps between operations: how far each one's deadline may move at random, to try other orders.
+  double shake = 0;
 };
 
 LapTask task_of(std::uint64_t lap);
@@ -38,6 +40,8 @@ class Ballot {
   /// What to tell a peer, and what one has told.
   std::uint32_t word() const { return word_.load(std::memory_order_relaxed); }
   void hear(std::uint32_t theirs);
+  /// The safest vote so far, whether or not it has taken effect.
+  Mode mode() const { return static_cast<Mode>(word() & 3); }
   /// Absent while it is still spreading.
   std::optional<Mode> outcome_at(std::uint64_t lap) const;
 

@@ -11,7 +11,7 @@ namespace echelon::sim {
 namespace {
 
 /// Just after the first trial's vote has taken effect, and the second's.
-constexpr int kShortSchooling = 64;
+constexpr int kShortSchooling = 62;
 constexpr int kLongSchooling = 236;
 constexpr std::size_t kMostTasksForTheLong = 20'000;
 
@@ -54,7 +54,7 @@ class School {
 
   JobOrder run() {
     const int laps = job_.steps.size() <= kMostTasksForTheLong ? kLongSchooling : kShortSchooling;
-    // The lap that is kept must not be a nudged one.
+    // The lap that is kept must not be one that tries another order.
     for (int lap = 0; lap <= laps; ++lap) play(advised(), lap);
     return advised();
   }

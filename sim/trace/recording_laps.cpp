@@ -29,32 +29,30 @@ double end_of(Calls calls) {
 }
 
 /// A recording may end in anything, so repetitions are sought back from several places.
-Run longest_run(Calls calls, Signature Sighting::*which) {
+Repetition longest_repetition(Calls calls, Signature Sighting::*which) {
   constexpr std::size_t kPlaces = 8;
   std::vector<Signature> signatures;
   signatures.reserve(calls.size());
   for (const Recording::Call& call : calls)
     signatures.push_back(
         Sighting::of(call.communicator, call.operation, call.peer, call.size, call.is_marked).*which);
-  Run best;
+  Repetition best;
   for (std::size_t place = kPlaces; place > 0; --place) {
     std::size_t end = calls.size() * place / kPlaces;
-    const auto [period, run] = find_repetition(std::span(signatures).first(end), end);
-    const std::size_t first = end - run;
+    const Repetition found = find_repetition(std::span(signatures).first(end), end);
+    const std::size_t period = found.period;
+    const std::size_t first = end - found.run;
     while (period > 0 && end < calls.size() && signatures[end] == signatures[end - period]) ++end;
-    if (end - first > best.calls.size()) best = {calls.subspan(first, end - first), period};
+    if (end - first > best.run) best = {period, end - first, end};
   }
   return best;
 }
 
 Run run_in(Calls calls) {
-  const Run with_sizes = longest_run(calls, &Sighting::whole);
-  const Run without = longest_run(calls, &Sighting::shape);
-  Run run = 2 * with_sizes.calls.size() >= without.calls.size() ? with_sizes : without;
-  const Calls first = run.calls.first(run.period);
-  const auto mark =
-      std::find_if(first.begin(), first.end(), [](const Recording::Call& call) { return call.is_marked; });
-  if (mark != first.end()) run.calls = run.calls.subspan(mark - first.begin());
+  const auto [repetition, has_sizes, first] =
+      choose_laps(longest_repetition(calls, &Sighting::whole), longest_repetition(calls, &Sighting::shape),
+                  [&](std::size_t index) { return calls[index].is_marked; });
+  const Run run{calls.subspan(first, repetition.end - first), repetition.period};
   return 4 * run.calls.size() >= calls.size() && run.laps() >= 2 ? run : Run{};
 }
 

@@ -18,6 +18,11 @@ def test_it_finds_what_roles_get_wrong():
     assert gains["learned"] - 1 > 0.9 * (gains["echelon"] - 1) > 0
 
 
+def test_it_improves_on_roles_in_a_pipeline():
+    gains = gains_in(EXAMPLES / "testbed-pipeline.yaml", "static,learned")
+    assert gains["learned"] > 1.01 * gains["static"]
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_does_no_harm(kind, seed, tmp_path):

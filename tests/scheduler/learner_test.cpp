@@ -7,6 +7,7 @@
 
 #include "scheduler/base/input_error.h"
 #include "scheduler/learn/recording.h"
+#include "sim/trace/recording_program.h"
 
 namespace echelon {
 namespace {
@@ -69,6 +70,41 @@ TEST(Period, IsTheShortestOfThoseThatReachFurthest) {
   }
 }
 
+TEST(Period, HasSizesIfTheyRepeatLongEnoughAndOpensAtAMark) {
+  const RepeatedLaps sized = choose_laps({6, 20, 50}, {3, 40, 50}, [](std::size_t) { return false; });
+  EXPECT_EQ(std::tuple(sized.has_sizes, sized.repetition.period, sized.first), std::tuple(true, 6UL, 30UL));
+  const RepeatedLaps plain =
+      choose_laps({6, 19, 50}, {3, 40, 50}, [](std::size_t at) { return at % 3 == 0; });
+  EXPECT_EQ(std::tuple(plain.has_sizes, plain.repetition.period, plain.first), std::tuple(false, 3UL, 12UL));
+}
+
+TEST(Laps, LeadsComeFromTheFastestUntilThoseAreOld) {
+  Laps laps;
+  laps.add({{0, 2}, {0, 10}}, 10, Mode::roles, false);
+  const auto add_slow_laps = [&](int count) {
+    for (int lap = 0; lap < count; ++lap) laps.add({{0, 12}, {0, 3}}, 12, Mode::learned, false);
+  };
+  add_slow_laps(36);
+  EXPECT_EQ(laps.leads(), (std::vector{Seconds{8}, Seconds{0}}));
+  add_slow_laps(6);
+  EXPECT_EQ(laps.leads(), (std::vector{Seconds{0}, Seconds{9}}));
+}
+
+TEST(Laps, AVoteChangesNothingWithoutTimesOnBothSides) {
+  const auto vote = [](double learned, double roles, double fair, Mode standing) {
+    return best_of({Seconds{learned}, Seconds{roles}, Seconds{fair}}, 0.04, standing);
+  };
+  for (const Mode standing : {Mode::learned, Mode::roles, Mode::fair}) {
+    EXPECT_EQ(vote(0, 0, 0, standing), standing);
+    EXPECT_EQ(vote(1, 0, 0, standing), standing);
+    EXPECT_EQ(vote(0, 1, 0, standing), standing);
+    EXPECT_EQ(vote(0, 0, 1, standing), standing);
+  }
+  EXPECT_EQ(vote(0, 1, 2, Mode::fair), Mode::roles);
+  EXPECT_EQ(vote(0, 2, 1, Mode::roles), Mode::fair);
+  EXPECT_EQ(vote(2, 1, 0, Mode::learned), Mode::roles);
+}
+
 TEST(Learner, FindsTheIterationAndNotItsSteadyState) {
   Rank rank;
   rank.play({on(7), on(8), on(7)});
@@ -88,6 +124,16 @@ TEST(Learner, DeadlinesFollowTheTimeLeftAndItsDrift) {
   const auto later = rank.play(pipeline_lap());
   EXPECT_NEAR(later.front().due.count(), -62, 1e-6);
   EXPECT_GT(later.front().lap_end + later.front().due, advice.back().lap_end);
+}
+
+TEST(Learner, ReplicasTryTheSameOtherOrders) {
+  std::array<Rank, 2> ranks;
+  for (Rank& rank : ranks) rank.mode_after(64);
+  const auto advice = ranks[0].play(pipeline_lap());
+  const auto replicas = ranks[1].play(pipeline_lap());
+  for (std::size_t at = 0; at < advice.size(); ++at) EXPECT_EQ(advice[at].due, replicas[at].due);
+  EXPECT_FALSE(std::is_sorted(advice.begin(), advice.end(),
+                              [](const auto& a, const auto& b) { return a.due < b.due; }));
 }
 
 TEST(Learner, CopesWithSizesThatVary) {
@@ -183,6 +229,56 @@ TEST(Recording, CanBeReadWhereverItIsCut) {
                        whole.calls[2].timing.ready, whole.calls[2].timing.end),
             std::tuple(std::optional(0), UINT64_MAX, 0, Timing::kNever, 1.0));
   EXPECT_THROW(decode_recording("echelon-recording 2\n", "f"), InputError);
+}
+
+using Calls = std::vector<Recording::Call>;
+
+Recording::Call received(double end) { return {1, Operation::receive, {1 << 22}, 0, {.end = end}}; }
+Recording::Call sent(Timing timing) { return {2, Operation::send, {1 << 22}, 0, timing}; }
+Recording::Call reduced(Timing timing) { return {3, Operation::reducescatter, {1 << 22}, -1, timing}; }
+Recording::Call gathered(Timing timing) { return {4, Operation::allgather, {1 << 22}, -1, timing}; }
+
+/// When each call's data would be ready if receives ended at these times and the other calls took none.
+std::vector<double> ready_times(const Calls& calls, const std::vector<double>& arrivals = {}) {
+  sim::RankProgram program;
+  sim::add_recorded_nodes(calls, program);
+  std::vector<double> ends;
+  std::vector<double> ready(calls.size());
+  auto arrival = arrivals.begin();
+  for (const auto& node : program.nodes) {
+    double start = 0;
+    for (const auto& [from, lag] : program.edges_of(node))
+      start = std::max(start, lag + (from == sim::RankProgram::kStart ? 0 : ends[from]));
+    const bool is_call = node.kind == sim::RankProgram::Kind::call;
+    if (is_call) ready[node.detail] = start;
+    const bool receives = is_call && calls[node.detail].operation == Operation::receive;
+    ends.push_back(receives ? *arrival++ : start + node.duration);
+  }
+  return ready;
+}
+
+TEST(Replay, AnEarlyReceiveIsNotNeededUntilItsTurn) {
+  const Calls calls = {received(10), received(12), sent({20, 21}), sent({30, 31})};
+  EXPECT_EQ(ready_times(calls, {10, 12}), (std::vector<double>{0, 0, 20, 30}));
+  EXPECT_EQ(ready_times(calls, {5, 15}), (std::vector<double>{0, 0, 15, 25}));
+  EXPECT_EQ(ready_times(calls, {5, 25}), (std::vector<double>{0, 0, 15, 35}));
+}
+
+TEST(Replay, GradientsAfterTheLastReceiveWaitForThemAll) {
+  const Calls calls = {received(10), received(20), reduced({30, 31}), reduced({32, 33})};
+  EXPECT_EQ(ready_times(calls, {10, 25})[2], 35);
+}
+
+TEST(Replay, AQueuedCallWasReadyAsSoonAsItsLike) {
+  const Calls calls = {sent({10, 11}), sent({20, 45}), sent({45, 46})};
+  EXPECT_EQ(ready_times(calls), (std::vector<double>{10, 20, 30}));
+}
+
+TEST(Replay, FasterGathersHelpOnlyIfComputationWaitedForThem) {
+  const Calls ahead = {gathered({0, 3}), gathered({10, 17}), gathered({20, 25}), gathered({30, 31})};
+  EXPECT_EQ(ready_times(ahead).back(), 30);
+  const Calls awaited = {gathered({0, 3}), gathered({8, 15}), gathered({20, 25}), gathered({30, 31})};
+  EXPECT_EQ(ready_times(awaited).back(), 15);
 }
 
 }  // namespace
