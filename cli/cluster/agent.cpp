@@ -29,7 +29,8 @@ class Agent {
   void run() {
     say(fmt::format("agent for host {}", host_));
     while (!is_stopping()) {
-      for (const auto& [key, update] : beats_.take(kScanInterval)) clock_.hear(update.value.value_or(""), update.heard_at);
+      for (const auto& [key, update] : beats_.take(kScanInterval))
+        clock_.hear(update.value.value_or(""), update.heard_at);
       JobFolders::LocalJobs jobs = folders_.scan();
       for (const auto& [key, job] : jobs_) {
         if (!jobs.contains(key)) withdraw(key, job);
@@ -38,7 +39,8 @@ class Agent {
       for (const auto& [key, job] : jobs_) direct(key, job);
       publisher_.publish(jobs_, clock_offset());
       // Ending a watch can take a second or two, and the directives must be kept fresh meanwhile.
-      const auto idle = std::find_if(plans_.begin(), plans_.end(), [&](const auto& plan) { return !jobs_.contains(plan.first); });
+      const auto idle = std::find_if(plans_.begin(), plans_.end(),
+                                     [&](const auto& plan) { return !jobs_.contains(plan.first); });
       if (idle != plans_.end()) plans_.erase(idle);
     }
     for (const auto& [key, job] : jobs_) withdraw(key, job);

@@ -73,7 +73,7 @@ EventHandle handle_for(void* context, const Event<V>& event) {
 }
 
 template <int V>
-constexpr ProfilerTable<V> make_table() {
+constexpr ProfilerTable<V> make_profiler_table() {
   ProfilerTable<V> table{};
   table.name = kPluginName;
   if constexpr (V <= 3) {
@@ -105,7 +105,7 @@ constexpr ProfilerTable<V> make_table() {
 }
 
 template <int V>
-constexpr ProfilerTable<V> kOwnTable = make_table<V>();
+constexpr ProfilerTable<V> kOwnTable = make_profiler_table<V>();
 
 using Symbol = void (*)();
 

@@ -166,7 +166,8 @@ void Watcher::report(const Watched& operation) {
                                  "ordering is off until the next trial"};
   constexpr double kRealHarm = 1.02;
   const std::string message = times + ", so " + kOutcomes.at(static_cast<std::size_t>(*chosen));
-  const bool warns = chosen == Mode::fair && fair > Seconds{0} && learned > kRealHarm * fair && !std::exchange(has_warned_, true);
+  const bool warns = chosen == Mode::fair && fair > Seconds{0} && learned > kRealHarm * fair &&
+                     !std::exchange(has_warned_, true);
   warns ? log_warning(message) : log_info(message);
 }
 

@@ -12,6 +12,7 @@ namespace echelon {
 
 using TaskIndex = std::uint32_t;
 
+constexpr TaskIndex kNoTask = UINT32_MAX;
 constexpr int kMostRanks = 1 << 20;
 
 struct Transfer {

@@ -11,8 +11,6 @@
 namespace echelon::sim {
 namespace {
 
-constexpr auto kLeft = Table::Align::left;
-
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 std::string times(double gain) { return fmt::format("{:.3f}x", gain); }
 

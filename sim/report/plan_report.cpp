@@ -12,7 +12,6 @@ namespace echelon::sim {
 namespace {
 
 constexpr std::size_t kRowsShown = 24;
-constexpr auto kLeft = Table::Align::left;
 
 std::vector<int> ranks_of(const JobPlan& job, const PlannedTransfer& transfer) {
   if (transfer.kind == TransferKind::send) return {transfer.from, transfer.to};

@@ -23,4 +23,6 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
+constexpr Table::Align kLeft = Table::Align::left;
+
 }  // namespace echelon::sim

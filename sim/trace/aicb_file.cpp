@@ -11,8 +11,6 @@
 namespace echelon::sim {
 namespace {
 
-using Group = AicbPhase::Group;
-
 constexpr int kMostRows = 1'000'000;
 constexpr std::size_t kFields = 12;
 constexpr double kLargest = 1e15;  // Bytes, or nanoseconds.
@@ -61,7 +59,7 @@ void read_header(TextLines header, AicbWorkload& workload) {
   }
 }
 
-AicbPhase read_phase(const TextLines& lines, std::size_t first, Group group) {
+AicbPhase read_phase(const TextLines& lines, std::size_t first, AicbPhase::Group group) {
   AicbPhase phase{Seconds{1e-9 * lines.number(first, "a time in ns", kLargest)},
                   {},
                   group,
@@ -71,8 +69,8 @@ AicbPhase read_phase(const TextLines& lines, std::size_t first, Group group) {
   const std::string name = word.substr(0, word.find('_'));
   const std::string suffix = word.substr(name.size());
   phase.kind = name == "send" ? std::nullopt : transfer_kind_named(name);
-  if (suffix == "_ep") phase.group = Group::experts;
-  if (suffix == "_dp_ep") phase.group = Group::expert_replicas;
+  if (suffix == "_ep") phase.group = AicbPhase::Group::experts;
+  if (suffix == "_dp_ep") phase.group = AicbPhase::Group::expert_replicas;
   if (!phase.kind || (!suffix.empty() && phase.group == group)) {
     lines.fail("unknown collective " + quote(lines.words()[first + 1]) + "; " +
                suggest(word, {"NONE", "ALLREDUCE", "ALLGATHER", "REDUCESCATTER", "ALLTOALL", "BROADCAST",
@@ -105,8 +103,9 @@ AicbWorkload parse_aicb(std::string_view text, const std::string& file) {
     if (lines.words().size() != kFields)
       lines.fail(fmt::format("a row has {} fields, and this one has {}", kFields, lines.words().size()));
     AicbRow& row = workload.rows.emplace_back(
-        AicbRow{std::string(lines.words()[0]), read_phase(lines, 2, Group::tensor),
-                read_phase(lines, 5, Group::tensor), read_phase(lines, 8, Group::data), lines.where().line});
+        AicbRow{std::string(lines.words()[0]), read_phase(lines, 2, AicbPhase::Group::tensor),
+                read_phase(lines, 5, AicbPhase::Group::tensor), read_phase(lines, 8, AicbPhase::Group::data),
+                lines.where().line});
     row.weight_gradient.compute += Seconds{1e-9 * lines.number(11, "a time in ns", kLargest)};
   }
   if (std::ssize(workload.rows) < declared) {

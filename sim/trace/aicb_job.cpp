@@ -12,11 +12,8 @@
 namespace echelon::sim {
 namespace {
 
-using Group = AicbPhase::Group;
-
 /// A job with more is replayed a pass at a time, and not a row at a time.
 constexpr double kMostExactTasks = 500'000;
-constexpr TaskIndex kNoTask = UINT32_MAX;
 
 /// Ranks are numbered as in Megatron-LM: shards first, then replicas with neighbours sharing experts, then
 /// stages.
@@ -25,18 +22,18 @@ class JobWriter {
   JobWriter(const AicbWorkload& workload, int ranks)
       : workload_(workload), replicas_(ranks / workload.tensor / workload.stages) {}
 
-  int size_of(Group group) const {
-    return group == Group::tensor    ? workload_.tensor
-           : group == Group::data    ? replicas_
-           : group == Group::experts ? workload_.experts
-                                     : replicas_ / workload_.experts;
+  int size_of(AicbPhase::Group group) const {
+    return group == AicbPhase::Group::tensor    ? workload_.tensor
+           : group == AicbPhase::Group::data    ? replicas_
+           : group == AicbPhase::Group::experts ? workload_.experts
+                                                : replicas_ / workload_.experts;
   }
 
   double tasks_for(AicbPasses& passes) const {
     double each = 2.0 * static_cast<double>(passes.forward.size());
     passes.for_each([&](const AicbPass& pass) {
       for (const auto& [row, phase, blocks, merged] : pass)
-        each += !phase.kind || phase.group == Group::tensor ? 1 : 1.0 / size_of(phase.group);
+        each += !phase.kind || phase.group == AicbPhase::Group::tensor ? 1 : 1.0 / size_of(phase.group);
     });
     return each * replicas_ * workload_.stages;
   }
@@ -99,8 +96,8 @@ class JobWriter {
   void add_pass(const AicbPass& pass, const std::string& prefix) {
     for (const AicbAction& action : pass) {
       const AicbPhase& phase = action.phase;
-      const int size = !phase.kind || phase.group == Group::tensor ? 1 : size_of(phase.group);
-      const int stride = phase.group == Group::expert_replicas ? workload_.experts : 1;
+      const int size = !phase.kind || phase.group == AicbPhase::Group::tensor ? 1 : size_of(phase.group);
+      const int stride = phase.group == AicbPhase::Group::expert_replicas ? workload_.experts : 1;
       for (int first = 0; first < replicas_; ++first) {
         if (first / stride % size == 0) add_task(action, prefix, first, size, stride);
       }
@@ -122,7 +119,7 @@ class JobWriter {
                        .size = phase.size,
                        .communicator = fmt::format("{}{}{}", merged > 0 ? "merged " : "",
                                                    kGroupNames[static_cast<int>(phase.group)], task.ranks[0]),
-                       .among_lanes = phase.group == Group::tensor,
+                       .among_lanes = phase.group == AicbPhase::Group::tensor,
                        .merged = merged};
     }
     tasks_.push_back(std::move(task));

@@ -9,7 +9,6 @@ namespace echelon::sim {
 namespace {
 
 constexpr BitRate kNominalRate{200e9};
-constexpr TaskIndex kNoTask = UINT32_MAX;
 
 class Rehearsal {
  public:

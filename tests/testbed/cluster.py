@@ -137,8 +137,10 @@ class Cluster(contextlib.ExitStack):
         for assignment in (f"ECHELON_SHARED={self.shared('{}')}", "NCCL_HOSTID=h{}"):
             own += ["--set", assignment]
         own += ["--namespaces"] if self._in_bed else []
-        logged = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "NET", **variables}
-        return self.start(scenario.stem, ["stdbuf", "-oL", *launch.rig(release, logged, "play", scenario, *own, *flags)])
+        logged: dict[str, object] = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "NET", **variables}
+        return self.start(
+            scenario.stem, ["stdbuf", "-oL", *launch.rig(release, logged, "play", scenario, *own, *flags)]
+        )
 
     def stop_playing(self) -> None:
         (self.folder / "stop").touch()
