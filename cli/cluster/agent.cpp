@@ -38,10 +38,10 @@ class Agent {
       jobs_ = std::move(jobs);
       for (const auto& [key, job] : jobs_) direct(key, job);
       publisher_.publish(jobs_, clock_offset());
-      // Ending a watch can take a second or two, and the directives must be kept fresh meanwhile.
-      const auto idle = std::find_if(plans_.begin(), plans_.end(),
-                                     [&](const auto& plan) { return !jobs_.contains(plan.first); });
-      if (idle != plans_.end()) plans_.erase(idle);
+      for (auto& [key, plan] : plans_) {
+        if (!jobs_.contains(key)) plan.mirror.stop();
+      }
+      std::erase_if(plans_, [](const auto& entry) { return entry.second.mirror.has_stopped(); });
     }
     for (const auto& [key, job] : jobs_) withdraw(key, job);
   }
@@ -56,9 +56,6 @@ class Agent {
 
   /// Each job has a watch of its own, so that a plan goes only to the hosts that it is for.
   const std::optional<std::string>& plan_of(const std::string& job) {
-    constexpr std::size_t kMostWatches = 64;
-    static const std::optional<std::string> none;
-    if (plans_.size() == kMostWatches && !plans_.contains(job)) return none;
     const std::string key = keys_.plans + job;
     WatchedPlan& plan = plans_.try_emplace(job, access_, key).first->second;
     if (Mirror::Updates updates = plan.mirror.take({}); updates.contains(key)) plan.text = updates[key].value;
@@ -72,7 +69,7 @@ class Agent {
   }
 
   void withdraw(const std::string& key, const JobFolders::LocalJob& job) {
-    folders_.withdraw(job);
+    JobFolders::withdraw(job);
     remarks_.end(key, fmt::format("job {} has no plan", key));
   }
 
@@ -103,7 +100,7 @@ class Agent {
       folders_.hand_down(job, directive);
       remarks_.say(key, fmt::format("job {}: {}{}", key, describe(directive), reservation));
     } catch (const InputError& error) {
-      folders_.withdraw(job);
+      JobFolders::withdraw(job);
       remarks_.say(key, fmt::format("job {}: its plan is refused: {}", key, error.what()));
     }
   }

@@ -15,6 +15,7 @@ namespace echelon::cli {
 namespace {
 
 constexpr std::chrono::milliseconds kIdleWait{100};
+constexpr std::size_t kMostTasksOfAUser = 2 * JobGraph::kMostTasks;
 
 using ReportsByJob = std::map<std::string, sim::JobReports>;
 
@@ -50,16 +51,29 @@ class Term {
   }
 
  private:
+  struct Size {
+    std::size_t ranks;
+    std::size_t tasks;
+  };
+
+  std::size_t tasks_of_its_users_others(const std::string& job) const {
+    const std::string user = job.substr(0, job.find('/') + 1);
+    std::size_t tasks = 0;
+    for (const auto& [other, size] : sizes_)
+      tasks += other != job && other.starts_with(user) ? size.tasks : 0;
+    return tasks;
+  }
+
   void drop(const std::string& job, const std::string& why) {
     planner_.remove(job);
-    ranks_.erase(job);
+    sizes_.erase(job);
     if (published_.erase(job) > 0) unwritten_[job] = std::nullopt;
     remarks_.say(job, fmt::format("job {} {}", job, why));
   }
 
   std::optional<Directive> standing_plan_of(const std::string& job) const {
     try {
-      if (!ranks_.contains(job) && published_.contains(job)) return parse_directive(published_.at(job));
+      if (!sizes_.contains(job) && published_.contains(job)) return parse_directive(published_.at(job));
     } catch (const InputError& error) {
       say(fmt::format("job {}: its stored plan is refused: {}", job, error.what()));
     }
@@ -74,13 +88,17 @@ class Term {
       for (const Report& report : own) has_classes = has_classes && report.traffic_classes > 1;
     }
     try {
-      planner_.put(sim::job_from(job, reports, planner_.topology()), has_classes, standing_plan_of(job));
-      ranks_[job] = ranks;
+      Job whole = sim::job_from(job, reports, planner_.topology());
+      const std::size_t tasks = whole.graph.tasks().size();
+      if (tasks + tasks_of_its_users_others(job) > kMostTasksOfAUser)
+        throw InputError(fmt::format("its user's jobs have more than {} tasks in all", kMostTasksOfAUser));
+      planner_.put(std::move(whole), has_classes, standing_plan_of(job));
+      sizes_[job] = {ranks, tasks};
       remarks_.say(job, fmt::format("job {} has {} on {}", job, counted(ranks, "rank"),
                                     counted(reports.size(), "host")));
     } catch (const std::exception& error) {
       // While its ranks renew their reports one by one, a job keeps its plan.
-      if (!ranks_.contains(job) || ranks_[job] != ranks)
+      if (!sizes_.contains(job) || sizes_[job].ranks != ranks)
         drop(job, fmt::format("is not planned: {}", error.what()));
     }
   }
@@ -117,7 +135,7 @@ class Term {
   Etcd::Office office_;
   sim::ClusterPlanner planner_;
   std::set<std::string> stale_;
-  std::map<std::string, std::size_t> ranks_;  // Of the jobs that the planner has.
+  std::map<std::string, Size> sizes_;  // Of the jobs that the planner has.
   std::map<std::string, std::string> published_;
   std::map<std::string, std::optional<std::string>> unwritten_;
   Remarks remarks_;

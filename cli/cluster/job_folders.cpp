@@ -1,11 +1,9 @@
 #include "cli/cluster/job_folders.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include "nccl-plugin/base/clock.h"
-#include "nccl-plugin/base/failure.h"
+#include "nccl-plugin/host/open_folder.h"
 #include "nccl-plugin/host/shared_folder.h"
 #include "scheduler/base/hash.h"
 #include "scheduler/base/input_error.h"
@@ -14,86 +12,94 @@ namespace echelon::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using plugin::Descriptor;
+using plugin::OpenFolder;
 
 /// A process touches its report four times a second.
 constexpr Seconds kSilentForGood{5};
-constexpr std::size_t kMostEntries = 10'000;
-constexpr std::size_t kMostReports = 128;
-
-Descriptor open_folder(const fs::path& folder) {
-  return Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-}
+/// For each user of a host.
+constexpr std::size_t kMostReports = 64;
+constexpr std::size_t kMostJobs = 16;
+constexpr std::size_t kMostBytes = 8'000'000;
 
 template <typename Test>
 std::vector<std::string> names_in(const fs::path& folder, Test is_wanted) {
+  constexpr std::size_t kMostNames = 1000;
   std::vector<std::string> names;
   std::error_code error;
-  std::size_t entries = 0;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end && ++entries < kMostEntries;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end && names.size() < kMostNames;
        entry.increment(error)) {
     if (std::string name = entry->path().filename(); is_wanted(name)) names.push_back(std::move(name));
   }
+  std::sort(names.begin(), names.end());
   return names;
 }
 
-std::shared_ptr<const Report> read_report(const Descriptor& folder, const fs::path& path,
-                                          const struct stat& seen) {
-  if (static_cast<std::uint64_t>(seen.st_size) > Report::kLargest.count)
-    throw InputError({path}, "is larger than 1 MB");
-  const Descriptor file(
-      openat(*folder, path.filename().c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  struct stat status {};
-  std::string content(seen.st_size, 0);
-  if (!file || fstat(*file, &status) != 0 || status.st_ino != seen.st_ino ||
-      read(*file, content.data(), content.size()) != seen.st_size)
-    throw InputError({path}, "cannot be read");
-  std::vector<Report> reports = parse_reports(content, path);
-  if (reports.size() != 1 || reports[0].like) throw InputError({path}, "is not one process's report");
+std::shared_ptr<const Report> report_in(const std::string& content, const fs::path& file) {
+  std::vector<Report> reports = parse_reports(content, file);
+  if (reports.size() != 1 || reports[0].like) throw InputError({file}, "is not one process's report");
   return std::make_shared<Report>(std::move(reports[0]));
 }
 
 }  // namespace
 
-void JobFolders::scan(const fs::path& path, std::map<fs::path, Seen>& seen, LocalJobs& jobs) {
-  const Descriptor folder = open_folder(path);
-  if (!folder) return;
-  std::size_t count = 0;
-  for (const std::string& name :
-       names_in(path, [](const std::string& name) { return name.ends_with(Report::kExtension); })) {
-    struct stat status {};
-    if (fstatat(*folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status.st_mode) ||
-        plugin::time_of_day() - Seconds{status.st_mtim.tv_sec} > kSilentForGood || ++count > kMostReports)
+void JobFolders::scan(const fs::path& path, Scan& found) {
+  const OpenFolder folder(path);
+  const auto is_a_report = [](const std::string& name) { return name.ends_with(Report::kExtension); };
+  for (const std::string& name : names_in(path, is_a_report)) {
+    const auto status = folder.status_of(name);
+    if (!status || std::chrono::abs(plugin::time_of_day() - Seconds{status->st_mtim.tv_sec}) > kSilentForGood)
       continue;
-    const fs::path file = path / name;
+    const unsigned user = status->st_uid;
+    const auto refuse = [&] {
+      remarks_.say(std::to_string(user),
+                   fmt::format("user {} is above the limit of {} jobs, {} processes or {} of reports", user,
+                               kMostJobs, kMostReports, to_string(Bytes{kMostBytes})));
+    };
+    Usage& usage = found.users[user];
+    if (++usage.reports > kMostReports ||
+        (usage.bytes += std::min<std::size_t>(status->st_size, Report::kLargest.count)) > kMostBytes) {
+      refuse();
+      continue;
+    }
+    fs::path file = path / name;
     const auto known = seen_.find(file);
-    Seen& own = seen[file] = {mix(status.st_ino, status.st_size)};
+    Seen own = known != seen_.end() ? known->second : Seen{};
     try {
-      const bool is_known = known != seen_.end() && known->second.identity == own.identity;
-      own.report = is_known ? known->second.report : read_report(folder, file, status);
+      const std::uint64_t identity = mix(status->st_ino, status->st_size);
+      if (own.identity != identity) {
+        own.identity = identity;
+        const std::optional<std::string> content = folder.read(name, *status, Report::kLargest);
+        if (content) own.report = report_in(*content, file);
+      }
     } catch (const InputError& error) {
+      own.report.reset();
       remarks_.say(path, error.what());
     }
+    found.seen[file] = own;
     if (!own.report) continue;
     const std::string& job_name = own.report->recording.process.job;
-    LocalJob& job = jobs[fmt::format("{}/{}", status.st_uid, job_name)];
-    job.name = job_name;
+    const std::string key = fmt::format("{}/{}", user, job_name);
+    if (!found.jobs.contains(key) && ++usage.jobs > kMostJobs) {
+      refuse();
+      continue;
+    }
+    LocalJob& job = found.jobs.try_emplace(key, LocalJob{user, job_name}).first->second;
     job.reports.push_back(own.report);
-    job.folders.insert(path);
+    job.directive_files.push_back(file.replace_extension(Directive::kExtension));
   }
 }
 
 JobFolders::LocalJobs JobFolders::scan() {
   using plugin::SharedFolder;
-  std::map<fs::path, Seen> seen;
-  LocalJobs jobs;
-  for (const std::string& folder : given_) scan(folder, seen, jobs);
+  Scan found;
+  for (const std::string& folder : given_) scan(folder, found);
   if (given_.empty()) {
     const auto is_shared = [](const std::string& name) { return name.starts_with(SharedFolder::kPrefix); };
     for (const std::string& name : names_in(SharedFolder::kRoot, is_shared))
-      scan(fs::path(SharedFolder::kRoot) / name, seen, jobs);
+      scan(fs::path(SharedFolder::kRoot) / name, found);
   }
-  seen_ = std::move(seen);
+  seen_ = std::move(found.seen);
+  LocalJobs jobs = std::move(found.jobs);
   for (auto& [key, job] : jobs) {
     std::sort(job.reports.begin(), job.reports.end(), [](const auto& a, const auto& b) {
       return std::tie(a->recording.process.rank, a) < std::tie(b->recording.process.rank, b);
@@ -104,24 +110,17 @@ JobFolders::LocalJobs JobFolders::scan() {
 
 void JobFolders::hand_down(const LocalJob& job, const Directive& directive) {
   const std::string content = serialize(directive);
-  const std::string name = directive_file_name(job.name);
-  const std::string draft = name + ".tmp";
-  for (const fs::path& path : job.folders) {
-    const Descriptor folder = open_folder(path);
-    unlinkat(*folder, draft.c_str(), 0);
-    const Descriptor file(openat(*folder, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0));
-    // The folder decides who may read it.
-    if (!file || fchmod(*file, 0644) != 0 ||
-        write(*file, content.data(), content.size()) != std::ssize(content) ||
-        renameat(*folder, draft.c_str(), *folder, name.c_str()) != 0)
-      remarks_.say(path,
-                   fmt::format("{}: a plan cannot be written: {}", path.string(), plugin::error_text(errno)));
+  for (const fs::path& file : job.directive_files) {
+    try {
+      OpenFolder(file.parent_path()).replace(file.filename(), content);
+    } catch (const InputError& error) {
+      remarks_.say(file, error.what());
+    }
   }
 }
 
 void JobFolders::withdraw(const LocalJob& job) {
-  for (const fs::path& path : job.folders)
-    unlinkat(*open_folder(path), directive_file_name(job.name).c_str(), 0);
+  for (const fs::path& file : job.directive_files) OpenFolder(file.parent_path()).remove(file.filename());
 }
 
 }  // namespace echelon::cli

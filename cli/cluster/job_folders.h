@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <memory>
-#include <set>
 
 #include "cli/cluster/service.h"
 #include "scheduler/cluster/directive.h"
@@ -11,13 +10,14 @@
 namespace echelon::cli {
 
 /// The agent's side of the folders that a host's processes share. They belong to users, and the agent may be
-/// root: so it follows no link, bounds what it reads, and writes only new files.
+/// root: so it trusts nothing there, and bounds what it keeps for each user.
 class JobFolders {
  public:
   struct LocalJob {
+    unsigned user = 0;
     std::string name;
     std::vector<std::shared_ptr<const Report>> reports;  ///< By rank. The same pointer means the same report.
-    std::set<std::filesystem::path> folders;
+    std::vector<std::filesystem::path> directive_files;
   };
   using LocalJobs = std::map<std::string, LocalJob>;  ///< By UID/NAME.
 
@@ -27,7 +27,7 @@ class JobFolders {
   /// Those whose processes are alive.
   LocalJobs scan();
   void hand_down(const LocalJob& job, const Directive& directive);
-  void withdraw(const LocalJob& job);
+  static void withdraw(const LocalJob& job);
 
  private:
   struct Seen {
@@ -35,8 +35,19 @@ class JobFolders {
     std::shared_ptr<const Report> report;  // Null if it is unusable.
   };
 
-  void scan(const std::filesystem::path& folder, std::map<std::filesystem::path, Seen>& seen,
-            LocalJobs& jobs);
+  struct Usage {
+    std::size_t reports = 0;
+    std::size_t jobs = 0;
+    std::size_t bytes = 0;
+  };
+
+  struct Scan {
+    std::map<std::filesystem::path, Seen> seen;
+    std::map<unsigned, Usage> users;
+    LocalJobs jobs;
+  };
+
+  void scan(const std::filesystem::path& folder, Scan& found);
 
   std::vector<std::string> given_;
   std::map<std::filesystem::path, Seen> seen_;

@@ -54,6 +54,7 @@ void Mirror::follow(const std::stop_token& stop) {
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(stop.stop_requested() ? 0 : 500));
   }
+  has_stopped_ = true;
 }
 
 }  // namespace echelon::cli

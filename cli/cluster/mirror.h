@@ -24,6 +24,9 @@ class Mirror {
   Updates take(std::chrono::milliseconds patience);
   /// Whether the keys that were there at the start have been handed over, or are ready to be.
   bool has_listed() const { return has_listed_; }
+  /// Ending takes a second or two, which the destructor would wait for.
+  void stop() { thread_.request_stop(); }
+  bool has_stopped() const { return has_stopped_; }
 
  private:
   void follow(const std::stop_token& stop);
@@ -36,6 +39,7 @@ class Mirror {
   std::condition_variable changed_;
   Updates updates_;
   std::atomic<bool> has_listed_ = false;
+  std::atomic<bool> has_stopped_ = false;
   std::jthread thread_;
 };
 

@@ -73,6 +73,19 @@ void Publisher::keep_the_lease() {
   renews_at_ = began + kAgentLease / 3;
 }
 
+/// etcd keeps every version until it compacts, and stops taking any when it is full. So each user has an
+/// allowance, which a job that starts or renews its reports stays well within.
+bool Publisher::may_write(unsigned user, std::size_t bytes) {
+  constexpr double kBytesPerSecond = 10'000;
+  constexpr double kBytesOfAWrite = 2000;
+  constexpr Seconds kSaved{400};
+  Seconds& paid_up_at = paid_up_at_.try_emplace(user, Seconds::min()).first->second;
+  if (paid_up_at > plugin::now()) return false;
+  paid_up_at = std::max<Seconds>(paid_up_at, plugin::now() - kSaved) +
+               Seconds{(kBytesOfAWrite + static_cast<double>(bytes)) / kBytesPerSecond};
+  return true;
+}
+
 void Publisher::write(const std::string& job, std::optional<std::string> value) {
   const Etcd::Lease lease = value ? lease_ : "";
   etcd_.write({{keys_.reports + job + "/" + host_, std::move(value), lease}});
@@ -100,6 +113,8 @@ void Publisher::publish(const JobFolders::LocalJobs& jobs, Seconds clock_offset)
         continue;
       std::string value = serialize(condensed(job, clock_offset));
       const bool fits = value.size() <= Report::kLargest.count;
+      if (!may_write(job.user, fits ? value.size() : 0)) continue;
+      published_.try_emplace(key);  // A write that times out may still be done, and must then be undone.
       write(key, fits ? std::optional(std::move(value)) : std::nullopt);
       published_[key] = {job.reports, clock_offset};
       remarks_.say(key, fits

@@ -25,6 +25,7 @@ class Publisher {
   };
 
   void keep_the_lease();
+  bool may_write(unsigned user, std::size_t bytes);
   void write(const std::string& job, std::optional<std::string> value);
 
   Etcd etcd_;
@@ -35,6 +36,7 @@ class Publisher {
   Nanoseconds rests_until_{0};
   std::deque<Seconds> round_trips_;
   std::map<std::string, Published> published_;
+  std::map<unsigned, Seconds> paid_up_at_;  // By user.
   Remarks remarks_;
 };
 

@@ -1,18 +1,16 @@
 #include "nccl-plugin/host/liaison.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <random>
 
 #include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/process.h"
+#include "nccl-plugin/host/open_folder.h"
 #include "nccl-plugin/host/shared_board.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
-#include "scheduler/base/output_file.h"
 #include "scheduler/base/text.h"
 
 namespace echelon::plugin {
@@ -26,7 +24,6 @@ constexpr Bytes kLargestDescription{500'000};
 constexpr std::uint64_t kLeastLaps = 3;
 /// An iteration whose operations are all alike is several laps, and only its timing shows how many.
 constexpr std::size_t kLeastCalls = 24;
-constexpr std::size_t kMostCalls = 30'000;
 
 /// All ranks report the same laps: once the job has warmed up; again under its first plan, since a queue
 /// hides when data was ready; and then now and again, to follow its drift.
@@ -35,7 +32,7 @@ bool opens_an_excerpt(std::uint64_t lap) { return lap == 12 || lap == 48 || lap 
 void remove_abandoned_reports(const fs::path& folder) {
   for (const fs::path& file : files_in(folder)) {
     std::error_code gone;
-    if (file.extension() == Report::kExtension &&
+    if ((file.extension() == Report::kExtension || file.extension() == Directive::kExtension) &&
         fs::last_write_time(file, gone) < fs::file_time_type::clock::now() - std::chrono::minutes(10))
       fs::remove(file, gone);
   }
@@ -57,8 +54,9 @@ void Liaison::begin() {
     return;
   }
   // Processes in different containers can share an id.
-  file_ =
-      folder_->path() / fmt::format("{}.{:08x}{}", process_id(), std::random_device()(), Report::kExtension);
+  const std::string stem = fmt::format("{}.{:08x}", process_id(), std::random_device()());
+  report_name_ = stem + std::string(Report::kExtension);
+  directive_name_ = stem + std::string(Directive::kExtension);
   report_ = {.recording = {{.rank = settings_.rank, .job = settings_.cluster_job}},
              .gpu = settings_.gpu,
              .traffic_classes = settings_.traffic_classes()};
@@ -78,8 +76,11 @@ void Liaison::add(const Watched& operation, std::uint64_t lap, std::size_t perio
   if (!has_begun_) begin();
   const std::uint64_t before = std::exchange(lap_, lap);
   if (!folder_ || is_described_) return;
-  if (excerpt_ && (excerpt_->period != period || lap < before || excerpt_->calls.size() > kMostCalls))
+  if (excerpt_ && excerpt_->calls.size() >= Report::kMostCalls) {
+    complain("its iterations have too many operations; set ECHELON_DESCRIPTION");
     excerpt_.reset();
+  }
+  if (excerpt_ && (excerpt_->period != period || lap < before)) excerpt_.reset();
   if (excerpt_ && lap != before && lap >= excerpt_->first_lap + kLeastLaps &&
       (lap - excerpt_->first_lap) * period >= kLeastCalls)
     publish(*std::exchange(excerpt_, std::nullopt));
@@ -106,29 +107,40 @@ void Liaison::keep_in_touch(Nanoseconds time) {
   SharedBoard::clear_the_dead();
   if (!folder_) return;
   read_directive();
+  write_report();
+}
+
+void Liaison::write_report() {
   // The agent takes a report that is not touched for a dead process's.
-  if (is_written_ && utimensat(AT_FDCWD, file_.c_str(), nullptr, AT_SYMLINK_NOFOLLOW) == 0) return;
+  if (is_written_ && OpenFolder(folder_->path()).touch(report_name_)) return;
   try {
     folder_.emplace(SharedFolder(settings_));  // It may have been removed.
-    write_output_file(file_, serialize(std::span(&report_, 1)));
+    OpenFolder(folder_->path()).replace(report_name_, serialize(std::span(&report_, 1)));
     is_written_ = true;
   } catch (const InputError& error) {
-    log_info(fmt::format("{}. This process takes no part in the cluster's plan.", error.what()));
-    folder_.reset();
-    throttle_.release();
+    complain(error.what());
   }
 }
 
+void Liaison::complain(const std::string& cause) {
+  if (!std::exchange(has_complained_, true)) log_info("this process cannot report to an agent: " + cause);
+}
+
 void Liaison::read_directive() {
-  const fs::path file = folder_->path() / directive_file_name(settings_.cluster_job);
-  std::error_code absent;
-  if (!fs::is_regular_file(file, absent)) {
+  const std::filesystem::path file = folder_->path() / directive_name_;
+  const OpenFolder folder(folder_->path());
+  const auto status = folder.status_of(directive_name_);
+  if (!status) {
     throttle_.release();
     if (!last_said_.empty()) say_once("the cluster's plan is withdrawn. Scheduling locally.", false);
     return;
   }
   try {
-    const Directive directive = parse_directive(read_input_file(file, {1 << 16}));
+    if (!settings_.group.empty() && status->st_uid != 0 && status->st_uid != geteuid())
+      throw InputError("another member of the group wrote it");
+    const std::optional<std::string> text = folder.read(directive_name_, *status, {1 << 16});
+    if (!text) return;
+    const Directive directive = parse_directive(*text);
     const Seconds left = directive.expires - time_of_day();
     if (directive.job != settings_.cluster_job) throw InputError("it is for job " + quote(directive.job));
     if (left <= Seconds{0}) throw InputError("it is stale; the agent, etcd or the coordinator has stopped");
@@ -148,8 +160,9 @@ void Liaison::say_once(const std::string& message, bool is_a_warning) {
 }
 
 void Liaison::withdraw() {
-  std::error_code ignored;
-  if (folder_) fs::remove(file_, ignored);
+  if (folder_) {
+    for (const std::string& name : {report_name_, directive_name_}) OpenFolder(folder_->path()).remove(name);
+  }
   throttle_.release();
   folder_.reset();
   excerpt_.reset();

@@ -32,7 +32,9 @@ class Liaison {
 
   void begin();
   void publish(Excerpt excerpt);
+  void write_report();
   void read_directive();
+  void complain(const std::string& cause);
   void say_once(const std::string& message, bool is_a_warning);
 
   const Settings& settings_;
@@ -40,10 +42,12 @@ class Liaison {
   Throttle& throttle_;
   bool has_begun_ = false;
   std::optional<SharedFolder> folder_;  // Absent if the process cannot take part.
-  std::filesystem::path file_;
+  std::string report_name_;
+  std::string directive_name_;
   Report report_;
   bool is_described_ = false;
   bool is_written_ = false;
+  bool has_complained_ = false;
   std::uint64_t lap_ = 0;
   std::optional<Excerpt> excerpt_;
   Nanoseconds next_contact_{0};

@@ -51,12 +51,27 @@ void remove_unused_boards(const SharedFolder& folder) {
   }
 }
 
+/// A child, such as a data loader, may outlive the process, and must not keep its parts for it.
+void leave_boards_at_a_fork() {
+  pthread_atfork([] { joined_mutex.lock(); }, [] { joined_mutex.unlock(); },
+                 [] {
+                   for (const Joined& one : joined) {
+                     static_cast<void>(mmap(one.board, sizeof(Board), PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+                   }
+                   joined.clear();
+                   joined_mutex.unlock();
+                 });
+}
+
 }  // namespace
 
 SharedBoard SharedBoard::join(const SharedFolder& folder, const std::string& nic) {
   constexpr int kAttempts = 20;  // Another process may be removing the file as unused.
   const std::string name = fmt::format("{:016x}.v{}.gate", hash_of(nic), Board::kVersion);
   const std::filesystem::path path = folder.path() / name;
+  static std::once_flag registered;
+  std::call_once(registered, leave_boards_at_a_fork);
   remove_unused_boards(folder);
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     if (attempt > 0) usleep(500);

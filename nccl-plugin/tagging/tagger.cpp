@@ -108,7 +108,7 @@ Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
           .traffic_class = static_cast<std::uint8_t>(traffic_class_of(treated_as, traffic_classes_)),
           .scale = scale_,
           .source = ordering_ ? Source::inferred : Source::off,
-          .level = static_cast<std::uint8_t>(traffic_class_of(treated_as, Precedence::kLevels))};
+          .level = Precedence::level_of(treated_as)};
 }
 
 EventHandle Tagger::announce(const Announcement& announcement) {
@@ -179,6 +179,7 @@ void Tagger::follow(const Follower::Advice& advice, Tag& tag) const {
   if (advice.mode == Mode::fair) {
     tag.traffic_class = traffic_class_of(Role::bulk, traffic_classes_);
     tag.urgency = Urgency::of(Role::bulk);
+    tag.level = Precedence::level_of(Role::bulk);
     tag.source = Source::off;
     return;
   }
@@ -198,7 +199,7 @@ void Tagger::apply_plan(const Announcement& announcement, Communicator& communic
     tag.source = Source::plan;
     tag.traffic_class = spread_over_classes(step->traffic_class, planned_classes_, traffic_classes_);
     if (plan_sets_levels_)
-      tag.level = spread_over_classes(step->traffic_class, planned_classes_, Precedence::kLevels);
+      tag.level = Precedence::level_of(step->traffic_class, planned_classes_, Role::unknown);
     if (step->opens_cycle && turnstile_) tag.turn = Turnstile::turn_of(step->laps);
   } else if (!ambiguity.empty()) {
     communicator.reported_unplanned = true;

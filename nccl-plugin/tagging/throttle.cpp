@@ -43,7 +43,7 @@ void Throttle::apply(Tag& tag, Nanoseconds time) {
   if (directive_->traffic_classes == 1) return;
   const int planned = directive_->class_of(tag.role);
   tag.traffic_class = spread_over_classes(planned, directive_->traffic_classes, traffic_classes_);
-  tag.level = spread_over_classes(planned, directive_->traffic_classes, Precedence::kLevels);
+  tag.level = Precedence::level_of(planned, directive_->traffic_classes, tag.role);
 }
 
 void Throttle::open_an_iteration(std::int64_t time) {

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "scheduler/base/hash.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 #include "scheduler/plan/plan.h"
@@ -90,10 +89,6 @@ std::string describe(const Directive& directive) {
   if (directive.is_paced()) parts.push_back("paced at " + to_string(directive.pace));
   if (directive.takes_turns()) parts.push_back("taking turns every " + to_string(directive.cycle.period));
   return parts.empty() ? "no classes, pace or turns" : join(parts, "; ");
-}
-
-std::string directive_file_name(const std::string& job) {
-  return fmt::format("{:016x}.directive", hash_of(job));
 }
 
 }  // namespace echelon

@@ -12,6 +12,8 @@ namespace echelon {
 /// with its own processes.
 struct Directive {
   static constexpr int kVersion = 1;
+  /// The agent puts it beside each report of the job, with this in place of that one's extension.
+  static constexpr std::string_view kExtension = ".directive";
 
   std::string job;
   int traffic_classes = 1;       ///< With one, the job keeps its own.
@@ -36,7 +38,5 @@ std::string serialize(const Directive& directive);
 Directive parse_directive(std::string_view text);
 /// For logs.
 std::string describe(const Directive& directive);
-/// Where the agent puts it, in the folder that the job's processes share.
-std::string directive_file_name(const std::string& job);
 
 }  // namespace echelon

@@ -49,6 +49,8 @@ Report read_report(protozero::pbf_reader fields, const std::string& file) {
         fields.skip();
     }
   }
+  if (std::max(report.recording.calls.size(), report.recording.communicators.size()) > Report::kMostCalls)
+    throw InputError({file}, fmt::format("has a report of more than {} operations", Report::kMostCalls));
   const Recording::Process& process = report.recording.process;
   if (!process.rank || process.job.empty() || plain_name(process.job) != process.job)
     throw InputError({file}, "has a report with no job or no rank");

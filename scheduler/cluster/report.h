@@ -13,6 +13,7 @@ struct Report {
   static constexpr std::string_view kExtension = ".report";
   /// For one host's part of a job; etcd takes no more in a request.
   static constexpr Bytes kLargest{1'000'000};
+  static constexpr std::size_t kMostCalls = 30'000;
 
   /// Its process has the job and the rank. Its calls are a few iterations, or none until those have been
   /// seen.

@@ -83,9 +83,10 @@ struct Gate::Connection::Survey {
 Gate::Connection::Survey Gate::Connection::survey(const Demand& demand, const Budget::Limits& limits,
                                                   bool is_starved, std::int64_t now) const {
   const Board& board = gate_.board_;
-  const auto [urgency, scale, level] = demand.precedence;
+  const Urgency urgency = demand.precedence.urgency;
+  const std::uint32_t scale = demand.precedence.scale;
   Survey found{in_flight_, in_flight_};
-  std::uint32_t own_level = level;
+  std::uint32_t own_level = demand.precedence.level;
   std::uint32_t other_levels = 0;
   std::uint32_t overdue_levels = 0;  // Of processes that were served before this one.
   std::array<std::uint64_t, Precedence::kLevels> ready_by_level;  // Valid where `other_levels` says.

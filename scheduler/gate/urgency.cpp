@@ -49,6 +49,13 @@ int spread_over_classes(int level, int levels, int classes) {
   return (2 * level * (classes - 1) + levels - 1) / (2 * (levels - 1));
 }
 
+std::uint8_t Precedence::level_of(int traffic_class, int classes, Role role) {
+  constexpr int kRoles = 4;
+  return kRoles * spread_over_classes(traffic_class, classes, kLevels / kRoles) + static_cast<int>(role);
+}
+
+std::uint8_t Precedence::level_of(Role role) { return level_of(traffic_class_of(role, 3), 3, role); }
+
 int traffic_class_of(Role role, int classes) {
   return spread_over_classes(role == Role::blocking ? 0 : role == Role::bulk ? 2 : 1, 3, classes);
 }

@@ -50,11 +50,15 @@ struct Urgency {
 /// A send's place among all of a NIC's. Deadlines mean something only within a process, or within a job that
 /// has a plan. So urgencies are compared where the scales are equal, and levels elsewhere.
 struct Precedence {
-  static constexpr int kLevels = 8;
+  static constexpr int kLevels = 32;
+
+  /// By the class, and within one by the role.
+  static std::uint8_t level_of(int traffic_class, int classes, Role role);
+  static std::uint8_t level_of(Role role);
 
   Urgency urgency;
   std::uint32_t scale = 0;
-  std::uint8_t level = 0;  ///< Its traffic class, if there were kLevels.
+  std::uint8_t level = 0;
 };
 
 /// Spreads `levels` levels evenly over `classes` traffic classes, keeping the first and the last apart.

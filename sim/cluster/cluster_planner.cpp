@@ -29,10 +29,11 @@ void ClusterPlanner::put(Job job, bool has_classes, const std::optional<Directiv
   const int classes = options_.classes.value();
   const bool keeps_it = standing && standing->traffic_classes == classes;
   Directive directive = keeps_it ? *standing : local_directive(name, classes);
-  if (const auto old = entries_.find(name); old != entries_.end()) directive = old->second.party.directive;
+  const bool is_new = !entries_.contains(name);
+  if (!is_new) directive = entries_.at(name).party.directive;
   directive.job = name;
   if (!has_classes) directive.classes.fill(classes - 1);
-  remove(name);
+  forget(name, false);
   Entry& entry =
       entries_.emplace(name, Entry{std::move(job), {directive, false, has_classes}, own.timeline.end, work})
           .first->second;
@@ -42,21 +43,27 @@ void ClusterPlanner::put(Job job, bool has_classes, const std::optional<Directiv
     entry.links.push_back(link);
     users_[link][name] = seconds / entry.iteration.count();
   }
-  if (!keeps_it) mark_pending(name);
+  // A job may be yielding to a neighbour that left while there was no coordinator.
+  if (!keeps_it || directive.is_paced() || directive.takes_turns()) mark_pending(name, is_new && !keeps_it);
 }
 
 void ClusterPlanner::remove(const std::string& name) {
+  forget(name, true);
+  std::erase(pending_, name);
+}
+
+void ClusterPlanner::forget(const std::string& name, bool is_urgent) {
   const auto entry = entries_.find(name);
   if (entry == entries_.end()) return;
-  for (const std::string& neighbour : neighbours_of(name)) mark_pending(neighbour);
+  for (const std::string& neighbour : neighbours_of(name)) mark_pending(neighbour, is_urgent);
   for (const LinkIndex link : entry->second.links) users_[link].erase(name);
-  std::erase(pending_, name);
   entries_.erase(entry);
 }
 
-void ClusterPlanner::mark_pending(const std::string& name) {
-  std::erase(pending_, name);
-  pending_.push_back(name);
+void ClusterPlanner::mark_pending(const std::string& name, bool is_urgent) {
+  if (is_urgent) std::erase(pending_, name);
+  if (std::find(pending_.begin(), pending_.end(), name) == pending_.end())
+    pending_.insert(is_urgent ? pending_.end() : pending_.begin(), name);
 }
 
 std::vector<std::string> ClusterPlanner::neighbours_of(const std::string& name) const {
@@ -111,6 +118,7 @@ void ClusterPlanner::end_turns_around(const std::string& name, std::set<std::str
     directive.cycle = {};
     directive.silence = {};
     changed.insert(job);
+    mark_pending(job, false);
     end_turns_around(job, changed);
   }
 }

@@ -23,13 +23,14 @@ class ClusterPlanner {
 
   const Topology& topology() const { return scenario_.topology; }
 
-  /// Adds or replaces a job. With `standing`, a directive from an earlier coordinator, it is not replanned.
+  /// Adds or replaces a job. With `standing`, a directive from an earlier coordinator, it keeps that for now.
   /// Throws InputError, and then changes nothing.
   void put(Job job, bool has_classes, const std::optional<Directive>& standing = {});
   void remove(const std::string& name);
 
   bool has_work() const { return !pending_.empty(); }
-  /// For the latest change, so that a new job never waits behind a backlog.
+  /// For the latest arrival or departure, so that a new job never waits behind a backlog; then for the rest
+  /// in turn.
   Replan replan();
   /// Those that share a link with it, the most contention first.
   std::vector<std::string> neighbours_of(const std::string& name) const;
@@ -43,7 +44,8 @@ class ClusterPlanner {
     std::vector<LinkIndex> links;
   };
 
-  void mark_pending(const std::string& name);
+  void forget(const std::string& name, bool is_urgent);
+  void mark_pending(const std::string& name, bool is_urgent);
   std::vector<std::string> group_around(const std::string& name, std::size_t& free_count) const;
   void end_turns_around(const std::string& name, std::set<std::string>& changed);
 

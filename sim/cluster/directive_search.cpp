@@ -79,7 +79,7 @@ class DirectiveSearch {
 
   /// True if one of them took the lead.
   bool consider(const std::vector<Directives>& candidates, Standing& best, double margin) {
-    constexpr double kShortfallInScore = 2;
+    constexpr double kCostOfAShortfall = 10;  // More than any gain.
     const auto regime_of = [&](std::size_t index) {
       Regime regime{.classes = classes_};
       for (std::size_t job = 0; job < jobs_.size(); ++job)
@@ -89,7 +89,8 @@ class DirectiveSearch {
     const std::vector<Marks> marks = judge_.mark(candidates.size(), regime_of, exams_);
     const double before = best.score;
     for (std::size_t index = 0; index < marks.size(); ++index) {
-      const double score = marks[index].gain - kShortfallInScore * marks[index].shortfall(options_.floor);
+      const double shortfall = marks[index].shortfall(options_.floor);
+      const double score = marks[index].gain - (shortfall > 0 ? kCostOfAShortfall * (1 + shortfall) : 0);
       if (score > std::max(best.score, before + margin)) best = {candidates[index], score, marks[index].gain};
     }
     return best.score > before;

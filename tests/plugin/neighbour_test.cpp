@@ -241,7 +241,7 @@ class Directed : public Neighbours {
 
   void hand_down(const std::string& content, const std::string& reaction) {
     const std::size_t before = log_.lines_with(reaction).size();
-    write_output_file(folder_ / "shared" / directive_file_name("j"), content);
+    write_output_file(shared_files(".report").at(0).replace_extension(Directive::kExtension), content);
     await([&] { return log_.lines_with(reaction).size() > before; });
   }
 
@@ -317,6 +317,16 @@ TEST_F(Directed, TurnsHoldOnlyBulkTrafficAndEndWithTheDirective) {
   void* send = one_->try_send(one_->outgoing(0, 100), &bulk);
   ASSERT_NE(send, nullptr);
   one_->finish({send}, receive);
+}
+
+TEST_F(Directed, ALinkInPlaceOfTheReportIsReplacedAndNotFollowed) {
+  start_job();
+  const std::filesystem::path report = shared_files(".report").at(0),
+                              victim = folder_.write("victim", "mine");
+  std::filesystem::create_symlink(victim, folder_ / "link");
+  std::filesystem::rename(folder_ / "link", report);
+  await([&] { return !std::filesystem::is_symlink(report); });
+  EXPECT_EQ(read_input_file(victim, {100}), "mine");
 }
 
 TEST_F(Directed, APaceSpacesBulkSendsOut) {

@@ -100,6 +100,16 @@ TEST(ClusterPlanner, AStandingPlanIsKeptAndAJobWithNoClassesStaysInTheLast) {
   EXPECT_THAT(unmarked.classes, ::testing::Each(2));
 }
 
+TEST(ClusterPlanner, TurnsLeftByAnEarlierCoordinatorEndIfTheNeighbourIsGoneButNewJobsComeFirst) {
+  const Simulated four(kFourJobs);
+  sim::ClusterPlanner planner(four.scenario.topology, {.classes = 1, .effort = 0.05});
+  planner.put(four.scenario.jobs[2], true);
+  planner.put(four.scenario.jobs[0], true, Directive{.job = "a", .cycle = {Seconds{3}}});
+  EXPECT_EQ(planner.replan().around, "c");
+  EXPECT_FALSE(planner.replan().directives.at(0).takes_turns());
+  EXPECT_FALSE(planner.has_work());
+}
+
 TEST(DirectedJob, APaceStretchesAllButBlockingTraffic) {
   const Simulated job(
       job_of("{id: r, allreduce: 1GB, ranks: [0, 1]}, {id: s, send: 1GB, ranks: [0, 1], after: r}"));
