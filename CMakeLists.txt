@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(echelon VERSION 0.1.0 LANGUAGES CXX)
 
 option(ECHELON_TESTS "Build the tests and the rigs that benchmarks use" ON)
+option(ECHELON_DPDK "Build the module for ECHELON_TRANSPORT=dpdk" ON)
 option(ECHELON_UNITY "Compile each folder as one file: quicker from nothing, slower after a change" OFF)
 set(ECHELON_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as thread or address,undefined")
 
@@ -38,6 +39,7 @@ pkg_check_modules(CMINPACK REQUIRED IMPORTED_TARGET cminpack)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(ZLIB REQUIRED)
 

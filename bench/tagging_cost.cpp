@@ -8,6 +8,7 @@
 #include <fstream>
 #include <utility>
 
+#include "bench/null_wire.h"
 #include "nccl-plugin/base/process.h"
 #include "nccl-plugin/core/sender.h"
 
@@ -30,23 +31,6 @@ constexpr int kSendsInAnOperation = 8;      // One turn of NCCL's buffer.
 constexpr std::uint32_t kSendBytes = 8192;  // One chunk, whatever the gate's budget.
 constexpr int kOperations = 200'000;
 constexpr int kOperationsInABurst = 2000;
-
-class NullWire final : public SendWire {
- public:
-  void abort() noexcept override {}
-  const std::string& peer() const override { return peer_; }
-  bool has_room(int /*lane*/) const override { return true; }
-  void post(const Chunk& /*chunk*/) override { ++posted_; }
-  void poll(Events& events, bool credit_wanted) override {
-    if (credit_wanted) return events.on_credit(credit_);
-    for (; posted_ > 0; --posted_) events.on_chunk_done(0);
-  }
-
- private:
-  std::string peer_ = "nobody";
-  Credit credit_{0, 1, {Target{.size = kSendBytes}}};
-  int posted_ = 0;
-};
 
 double resident_megabytes() {
   double pages = 0;

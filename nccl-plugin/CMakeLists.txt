@@ -1,18 +1,23 @@
 add_library(echelon_plugin_parts STATIC
-  base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp
+  base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp base/threads.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
   host/liaison.cpp host/open_folder.cpp host/public_memory.cpp host/shared_board.cpp host/shared_folder.cpp
   hints/hints.cpp tagging/operation_ring.cpp tagging/origins.cpp tagging/tagger.cpp
   tagging/throttle.cpp tagging/turnstile.cpp
   watch/harvest.cpp watch/metrics.cpp watch/recorder.cpp watch/watcher.cpp
-  core/chained_profiler.cpp core/connection.cpp core/handshake.cpp core/network.cpp core/nics.cpp
-  core/receiver.cpp core/runtime.cpp core/sender.cpp
+  core/chained_profiler.cpp core/connection.cpp core/handshake.cpp core/kernel_device.cpp core/network.cpp
+  core/nics.cpp core/receiver.cpp core/relay.cpp core/runtime.cpp core/send_ledger.cpp core/sender.cpp
+  core/transport.cpp core/watchdog.cpp
+  packet/attachment.cpp packet/congestion.cpp packet/inflow.cpp packet/neighbours.cpp packet/outflow.cpp
+  packet/packet_transport.cpp packet/packet_wires.cpp packet/packets.cpp packet/station.cpp
   tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
-  verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp verbs/queue_pairs.cpp verbs/verbs_settings.cpp
-  verbs/verbs_transport.cpp verbs/verbs_wires.cpp)
+  vendor/net_client.cpp vendor/vendor_library.cpp vendor/vendor_transport.cpp vendor/vendor_wire.cpp
+  verbs/domain.cpp verbs/endpoint.cpp verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp
+  verbs/queue_pair.cpp verbs/verbs_receive_wire.cpp verbs/verbs_send_wire.cpp verbs/verbs_settings.cpp
+  verbs/verbs_transport.cpp)
 target_link_libraries(echelon_plugin_parts PUBLIC echelon_core Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 
-add_library(nccl-net-echelon SHARED abi/net_tables.cpp abi/profiler_tables.cpp)
+add_library(nccl-net-echelon SHARED abi/forwarded_tables.cpp abi/net_tables.cpp abi/profiler_tables.cpp)
 target_link_libraries(nccl-net-echelon PRIVATE echelon_plugin_parts)
 # nodelete: NCCL closes the library with its last communicator, while its state is made once per process.
 target_link_options(nccl-net-echelon PRIVATE
@@ -20,6 +25,16 @@ target_link_options(nccl-net-echelon PRIVATE
 set_property(TARGET nccl-net-echelon PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
 if(NOT ECHELON_SANITIZE)
   target_link_options(nccl-net-echelon PRIVATE LINKER:-z,defs)
+endif()
+
+# Loaded only for ECHELON_TRANSPORT=dpdk, so that the plugin needs no DPDK otherwise.
+if(ECHELON_DPDK)
+  pkg_check_modules(DPDK REQUIRED IMPORTED_TARGET libdpdk)
+  add_library(echelon-dpdk SHARED dpdk/af_packet.cpp dpdk/dpdk_port.cpp dpdk/eal.cpp)
+  target_link_libraries(echelon-dpdk PRIVATE echelon_plugin_parts PkgConfig::DPDK)
+  target_link_options(echelon-dpdk PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/dpdk/exports.map LINKER:-z,nodelete)
+  add_dependencies(nccl-net-echelon echelon-dpdk)
 endif()
 
 # Plays NCCL's part on host memory. It reaches the plugin only through the built library.

@@ -8,6 +8,8 @@ namespace echelon::abi {
 
 constexpr std::size_t kHandleBytes = 128;
 constexpr int kHostMemory = 0x1;
+constexpr int kCudaMemory = 0x2;
+constexpr int kDmaBuf = 0x4;
 
 constexpr int kStartNetEvent = 0;
 using ProfilerCallback = Result (*)(void** event, int action, void* step, std::int64_t plugin_id, void* data);
@@ -74,7 +76,8 @@ struct NetTable {
       connect;
   Result (*accept)(void* listener, void** receiver, void** offload);
   Result (*register_memory)(void* connection, void* data, std::size_t size, int kind, void** memory);
-  void* register_dma_buf;
+  Result (*register_dma_buf)(void* connection, void* data, std::size_t size, int kind, std::uint64_t offset,
+                             int descriptor, void** memory);
   Result (*deregister_memory)(void* connection, void* memory);
   Signature<V, Result(void* sender, void* data, Size size, int tag, void* memory, void** request), Send, Send>
       send;
@@ -90,9 +93,9 @@ struct NetTable {
   Result (*close_listener)(void* listener);
   void* get_offload_memory;
   void* receive_consumed;
-  [[no_unique_address]] Only<(V >= 9), void*, 0> fuse_devices;
+  [[no_unique_address]] Only<(V >= 9), Result (*)(int* device, FusedDevices<V>*), 0> fuse_devices;
   [[no_unique_address]] Only<(V >= 11), Result (*)(void* context), 1> finalize;
-  [[no_unique_address]] Only<(V >= 11), void*, 2> set_attributes;
+  [[no_unique_address]] Only<(V >= 11), Result (*)(void* context, void* attributes), 2> set_attributes;
 };
 
 }  // namespace echelon::abi

@@ -14,50 +14,88 @@ namespace {
 using plugin::Connection;
 using plugin::Memory;
 using plugin::Runtime;
+using NetContext = plugin::Network::Context;
 
-constexpr int kNoTrafficClass = -1;
+plugin::Transport& transport() { return Runtime::instance().network().transport(); }
 
-template <int V>
-Result start(Logger logger, ProfilerCallback callback) {
-  plugin::set_logger(logger);
-  return guarded([&] { Runtime::instance().start_network(V, callback); });
+template <typename End>
+End& end_of(void* connection) {
+  return static_cast<End&>(*static_cast<Connection*>(connection));
+}
+
+/// `context` is null before version 11.
+Result start(void** context, const Runtime::Start& given) {
+  plugin::set_logger(given.logger);
+  return guarded([&] {
+    NetContext opened = Runtime::instance().open_context(given);
+    if (context != nullptr) *context = new NetContext(std::move(opened));
+  });
+}
+
+NetContext context_of(void* context, const NetConfig* config = nullptr) {
+  NetContext found =
+      context != nullptr ? *static_cast<NetContext*>(context) : Runtime::instance().only_context();
+  if (config != nullptr) found.traffic_class = config->traffic_class;
+  return found;
 }
 
 Result devices(int* count) {
-  return guarded([&] { *count = Runtime::instance().network().device_count(); });
+  return guarded([&] { *count = transport().device_count(); });
 }
 
 template <int V>
 Result get_properties(int index, NetProperties<V>* properties) {
   return guarded([&] {
-    const plugin::Device& device = Runtime::instance().network().device(index);
+    const plugin::Device& device = transport().device(index);
     *properties = {};
     properties->name = device.name.c_str();
     properties->pci_path = device.pci_path.empty() ? nullptr : device.pci_path.c_str();
     properties->guid = device.guid;
-    properties->memory_kinds = kHostMemory;
+    properties->memory_kinds = device.memory_kinds;
+    properties->registration_is_global = device.registration_is_global;
     properties->megabits_per_second = static_cast<int>(device.rate.bits_per_second / 1e6);
     properties->port = device.port;
+    properties->latency_us = device.latency_us;
     properties->most_connections = device.most_connections;
-    properties->most_grouped_receives = plugin::kMostGroupedReceives;
+    properties->most_grouped_receives = device.most_grouped_receives;
     if constexpr (V >= 9) {
-      properties->fused = {1, {index}};
-      properties->largest_send = properties->largest_collective = plugin::kLargestMessage;
+      properties->force_flush = device.force_flush;
+      properties->fused = {std::max(static_cast<int>(device.members.size()), 1), {index}};
+      std::ranges::copy(device.members, properties->fused.devices);
+      properties->largest_send = device.largest_send;
+      properties->largest_collective = device.largest_collective;
     }
+    // The gate may hold any send, so none may wait for the next.
     if constexpr (V >= 11) properties->most_batched_requests = 1;
-    if constexpr (V >= 12) properties->rail = properties->plane = -1;
+    if constexpr (V >= 12) {
+      properties->rail = device.rail;
+      properties->plane = device.plane;
+    }
   });
 }
 
-Result listen(int device, void* handle, void** listener) {
-  return guarded([&] { *listener = Runtime::instance().network().listen(device, handle).release(); });
+/// A refusal is no cause for a warning: NCCL then uses the devices apart.
+template <int V>
+Result fuse_devices(int* index, FusedDevices<V>* wanted) {
+  std::optional<int> fused;
+  const Result result = guarded([&] {
+    if (wanted->count > 0 && wanted->count <= std::ssize(wanted->devices))
+      fused = transport().fuse({wanted->devices, wanted->devices + wanted->count});
+  });
+  if (fused) *index = *fused;
+  return fused || result != Result::success ? result : Result::invalid_usage;
 }
 
-Result connect(int device, NetConfig* config, void* handle, void** sender, void** /*offload*/) {
+Result listen(void* context, int device, void* handle, void** listener) {
+  return guarded(
+      [&] { *listener = Runtime::instance().network().listen(context_of(context), device, handle).release(); });
+}
+
+Result connect(void* context, int device, const NetConfig* config, void* handle, void** sender) {
   *sender = nullptr;
   return guarded([&] {
-    *sender =
-        static_cast<Connection*>(Runtime::instance().network().connect(device, handle, config).release());
+    *sender = static_cast<Connection*>(
+        Runtime::instance().network().connect(context_of(context, config), device, handle).release());
   });
 }
 
@@ -68,11 +106,10 @@ Result accept(void* listener, void** receiver, void** /*offload*/) {
   });
 }
 
-Result register_memory(void* connection, void* data, std::size_t size, int kind, void** memory) {
+Result register_dma_buf(void* connection, void* data, std::size_t size, int kind, std::uint64_t offset,
+                        int descriptor, void** memory) {
   return guarded([&] {
-    if (kind != kHostMemory)
-      throw plugin::Failure(Result::invalid_argument, "only host memory can be registered");
-    *memory = static_cast<Connection*>(connection)->register_memory(data, size).release();
+    *memory = end_of<Connection>(connection).register_memory({data, size, kind, descriptor, offset}).release();
   });
 }
 
@@ -88,33 +125,41 @@ Result send(void* connection, void* data, MessageSize<V> size, int tag, void* me
   return guarded([&] {
     const plugin::Buffer buffer{static_cast<std::byte*>(data), static_cast<std::size_t>(size), tag,
                                 static_cast<const Memory*>(memory)};
-    *request = static_cast<plugin::Sender*>(static_cast<Connection*>(connection))->send(buffer, step);
+    *request = end_of<plugin::SendingEnd>(connection).send(buffer, step);
+  });
+}
+
+/// Passes NCCL's parallel arrays to `begin` as buffers.
+template <typename Size, typename Begin>
+Result with_buffers(int count, void** data, Size* sizes, const int* tags, void** memories, void** request,
+                    Begin begin) {
+  *request = nullptr;
+  return guarded([&] {
+    if (count < 1 || count > plugin::kMostGroupedReceives)
+      throw plugin::Failure(Result::invalid_argument, "a receive must have 1 to 8 buffers");
+    std::array<plugin::Buffer, plugin::kMostGroupedReceives> buffers;
+    for (int i = 0; i < count; ++i) {
+      buffers[i] = {static_cast<std::byte*>(data[i]), static_cast<std::size_t>(sizes[i]),
+                    tags != nullptr ? tags[i] : 0,
+                    memories != nullptr ? static_cast<const Memory*>(memories[i]) : nullptr};
+    }
+    *request = begin(std::span(buffers).first(count));
   });
 }
 
 template <int V>
 Result receive(void* connection, int count, void** data, MessageSize<V>* sizes, int* tags, void** memories,
                void** steps, void** request) {
-  *request = nullptr;
-  return guarded([&] {
-    if (count < 1 || count > plugin::kMostGroupedReceives) {
-      throw plugin::Failure(Result::invalid_argument, "a receive must have 1 to 8 buffers");
-    }
-    std::array<plugin::Buffer, plugin::kMostGroupedReceives> buffers;
-    for (int i = 0; i < count; ++i) {
-      buffers[i] = {static_cast<std::byte*>(data[i]), static_cast<std::size_t>(sizes[i]), tags[i],
-                    memories != nullptr ? static_cast<const Memory*>(memories[i]) : nullptr};
-    }
-    *request = static_cast<plugin::Receiver*>(static_cast<Connection*>(connection))
-                   ->receive({buffers.data(), static_cast<std::size_t>(count)},
-                             steps != nullptr ? steps[0] : nullptr);
+  return with_buffers(count, data, sizes, tags, memories, request, [&](auto buffers) {
+    return end_of<plugin::ReceivingEnd>(connection).receive(buffers, steps);
   });
 }
 
-/// Host memory needs no flush.
-Result flush(void*, int, void**, int*, void**, void** request) {
+Result flush(void* connection, int count, void** data, int* sizes, void** memories, void** request) {
   *request = nullptr;
-  return Result::success;
+  if (count == 0) return Result::success;
+  return with_buffers(count, data, sizes, nullptr, memories, request,
+                      [&](auto buffers) { return end_of<plugin::ReceivingEnd>(connection).flush(buffers); });
 }
 
 Result test(void* opaque, int* done, int* sizes) {
@@ -125,38 +170,40 @@ Result test(void* opaque, int* done, int* sizes) {
   });
 }
 
-/// From version 11 the context is the communicator's configuration, and all else is shared.
 template <int V>
 constexpr void fill_set_up_calls(NetTable<V>& table) {
   if constexpr (V >= 11) {
-    table.init = [](void** context, std::uint64_t, NetConfig* config, Logger logger,
+    table.init = [](void** context, std::uint64_t communicator, NetConfig* config, Logger logger,
                     ProfilerCallback callback) {
-      const Result started = start<V>(logger, callback);
-      if (started != Result::success) return started;
-      return guarded(
-          [&] { *context = new NetConfig{config != nullptr ? config->traffic_class : kNoTrafficClass}; });
+      return start(context, {V, logger, callback, communicator, config != nullptr ? config->traffic_class : -1});
     };
-    table.listen = [](void*, int device, void* handle, void** listener) {
-      return listen(device, handle, listener);
-    };
-    table.connect = [](void* context, int device, void* handle, void** sender, void** offload) {
-      return connect(device, static_cast<NetConfig*>(context), handle, sender, offload);
+    table.listen = listen;
+    table.connect = [](void* context, int device, void* handle, void** sender, void**) {
+      return connect(context, device, nullptr, handle, sender);
     };
     table.finalize = [](void* context) {
-      const std::unique_ptr<NetConfig> config(static_cast<NetConfig*>(context));
+      const std::unique_ptr<NetContext> closing(static_cast<NetContext*>(context));
       return guarded([&] {
-        if (config) Runtime::instance().network().drop_abandoned(config.get());
+        if (closing) Runtime::instance().close_context(*closing);
       });
     };
-  } else if constexpr (V == 10) {
-    table.init = start<V>;
-    table.listen = listen;
-    table.connect = connect;
+    table.set_attributes = [](void* context, void* attributes) {
+      return guarded([&] { static_cast<NetContext*>(context)->session->set_attributes(attributes); });
+    };
   } else {
-    table.init = [](Logger logger) { return start<V>(logger, nullptr); };
-    table.listen = listen;
-    table.connect = [](int device, void* handle, void** sender, void** offload) {
-      return connect(device, nullptr, handle, sender, offload);
+    table.listen = [](int device, void* handle, void** listener) {
+      return listen(nullptr, device, handle, listener);
+    };
+  }
+  if constexpr (V == 10) {
+    table.init = [](Logger logger, ProfilerCallback callback) { return start(nullptr, {V, logger, callback}); };
+    table.connect = [](int device, NetConfig* config, void* handle, void** sender, void**) {
+      return connect(nullptr, device, config, handle, sender);
+    };
+  } else if constexpr (V < 10) {
+    table.init = [](Logger logger) { return start(nullptr, {V, logger}); };
+    table.connect = [](int device, void* handle, void** sender, void**) {
+      return connect(nullptr, device, nullptr, handle, sender);
     };
   }
 }
@@ -168,8 +215,12 @@ constexpr NetTable<V> make_table() {
   fill_set_up_calls(table);
   table.devices = devices;
   table.get_properties = get_properties<V>;
+  if constexpr (V >= 9) table.fuse_devices = fuse_devices<V>;
   table.accept = accept;
-  table.register_memory = register_memory;
+  table.register_memory = [](void* connection, void* data, std::size_t size, int kind, void** memory) {
+    return register_dma_buf(connection, data, size, kind, 0, -1, memory);
+  };
+  table.register_dma_buf = register_dma_buf;
   table.deregister_memory = [](void*, void* memory) { return destroy<Memory>(memory); };
   if constexpr (V >= 10) {
     table.send = send<V>;

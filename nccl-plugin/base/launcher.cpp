@@ -34,8 +34,12 @@ std::string launcher_job() {
   return "torchrun-" + (run != "none" ? run + "@" : "") + *master + ":" + first_set({"MASTER_PORT"});
 }
 
+std::optional<int> launcher_local_rank() {
+  return gpu_number(first_set({"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}));
+}
+
 std::optional<int> launcher_gpu() {
-  const auto local = gpu_number(first_set({"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}));
+  const auto local = launcher_local_rank();
   // Slurm's numbers come first, since it renumbers the visible devices from 0.
   const std::vector<std::string> gpus =
       split(first_set({"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"}), ',');

@@ -8,6 +8,8 @@ namespace echelon::plugin {
 
 /// A name that all of the job's ranks have, and no other running job. Empty if the launcher gives none.
 std::string launcher_job();
+/// Among the job's processes on this host.
+std::optional<int> launcher_local_rank();
 /// The GPU's number on its host, as far as the variables tell.
 std::optional<int> launcher_gpu();
 

@@ -57,10 +57,18 @@ Seconds at_least(const std::string& text, Seconds least) {
 using Text = const std::string&;
 
 constexpr auto kSettings = std::to_array<Setting>({
-    {"ECHELON_TRANSPORT", "auto, verbs, tcp", "auto",
-     "With auto: verbs if an RDMA port is up, else TCP with a warning.",
+    {"ECHELON_TRANSPORT", "auto, verbs, tcp, dpdk, plugin:NAME", "auto",
+     "With auto: verbs if an RDMA port is up, else TCP with a warning. NAME is as for NCCL_NET_PLUGIN.",
      [](Settings& s, Text text) {
-       s.transport = choice<TransportChoice>(text, {"auto", "verbs", "tcp"});
+       s.vendor = vendor_named_in(text);
+       s.transport = s.vendor.empty()
+                         ? choice<TransportChoice>(text, {"auto", "verbs", "tcp", "dpdk", "plugin:NAME"})
+                         : TransportChoice::vendor;
+     }},
+    {"ECHELON_GPUDIRECT", "auto, on, off", "auto",
+     "With on, verbs assumes a peer-memory module that it cannot see. With off, NCCL stages through the host.",
+     [](Settings& s, Text text) {
+       s.gpu_direct = choice<GpuDirect>(text, {"auto", "on", "off"});
      }},
     {"ECHELON_POLICY", "echelon, static, fair", "echelon",
      "Order by the plan or by what is learned, by roles alone, or not at all.",
@@ -109,7 +117,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_HOLD_MAX", "time", "100ms",
      "A connection with nothing in flight posts a chunk after this long.",
      [](Settings& s, Text text) { s.gate.longest_hold = to_nanoseconds(at_least(text, Seconds{1e-5})); }},
-    {"ECHELON_PEER_TIMEOUT", "time", "60s", "A peer whose host is silent for this long is reported lost.",
+    {"ECHELON_PEER_TIMEOUT", "time", "60s", "A peer that is frozen or cut off for this long is reported lost.",
      [](Settings& s, Text text) { s.peer_timeout = at_least(text, Seconds{2}); }},
     {"ECHELON_CONNECT_TIMEOUT", "time", "30min",
      "How long making a connection may take, late ranks included.",
@@ -120,6 +128,19 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_TCP_PACE", "rate", "",
      "Limits what this process sends on each interface, to imitate a slower link.",
      [](Settings& s, Text text) { s.tcp_pace = parse_rate(text); }},
+    {"ECHELON_DPDK_DEVICE", "devices, between spaces", "",
+     "A PCI address or virtual device for each local rank. Otherwise af_packet on NCCL_SOCKET_IFNAME.",
+     [](Settings& s, Text text) { s.dpdk.devices = split(text, ' '); }},
+    {"ECHELON_DPDK_ADDRESS", "addresses, between spaces", "",
+     "Each of those devices' IPv4 address and prefix, such as 10.1.0.5/24.",
+     [](Settings& s, Text text) { s.dpdk.addresses = split(text, ' '); }},
+    {"ECHELON_DPDK_GATEWAY", "addresses, between spaces", "",
+     "The router of each, or of all. On af_packet it is otherwise the kernel's.",
+     [](Settings& s, Text text) { s.dpdk.gateways = split(text, ' '); }},
+    {"ECHELON_DPDK_MTU", "576-9000", "", "The largest IP packet. Otherwise 1500, or af_packet's interface's.",
+     [](Settings& s, Text text) { s.dpdk.mtu = integer(text, 576, 9000); }},
+    {"ECHELON_DPDK_EAL", "arguments", "", "More arguments for DPDK's start, such as --huge-dir=/mnt/huge.",
+     [](Settings& s, Text text) { s.dpdk.eal = split(text, ' '); }},
     {"ECHELON_LOG_SENDS", "0, 1", "0", "Logs every send's tag with NCCL_DEBUG=INFO. Slow.",
      [](Settings& s, Text text) { s.log_sends = integer(text, 0, 1) == 1; }},
 });
@@ -161,6 +182,11 @@ Settings Settings::from_environment() {
   } catch (const InputError&) {  // Another program's RANK matters only to a plan, which reports it.
   }
   return settings;
+}
+
+std::string vendor_named_in(const std::string& transport) {
+  constexpr std::string_view kPrefix = "plugin:";
+  return lowercase(transport).starts_with(kPrefix) ? std::string(trim(transport.substr(kPrefix.size()))) : "";
 }
 
 std::optional<std::string> environment(const char* name) {

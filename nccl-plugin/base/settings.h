@@ -10,12 +10,23 @@
 
 namespace echelon::plugin {
 
-enum class TransportChoice { automatic, verbs, tcp };
+enum class TransportChoice { automatic, verbs, tcp, dpdk, vendor };
+enum class GpuDirect { automatic, on, off };
 enum class Policy { echelon, roles, fair };
+
+struct DpdkSettings {
+  std::vector<std::string> devices;  ///< This and the next two go by the local rank.
+  std::vector<std::string> addresses;
+  std::vector<std::string> gateways;
+  std::vector<std::string> eal;
+  std::optional<int> mtu;
+};
 
 /// The ECHELON_* variables. Their defaults and meanings are in setting_table().
 struct Settings {
   TransportChoice transport{};
+  std::string vendor;  ///< The net plugin that is the transport.
+  GpuDirect gpu_direct{};
   Policy policy{};
   std::string plan;
   std::string job;
@@ -37,6 +48,7 @@ struct Settings {
   Seconds connect_timeout{};
   std::string tcp_congestion;
   std::optional<BitRate> tcp_pace;
+  DpdkSettings dpdk;
   bool log_sends = false;
 
   int traffic_classes() const;
@@ -54,6 +66,9 @@ struct Setting {
 };
 
 std::span<const Setting> setting_table();
+
+/// What follows "plugin:" in a value of ECHELON_TRANSPORT; empty for any other.
+std::string vendor_named_in(const std::string& transport);
 
 /// A variable's trimmed value; absent when unset or empty.
 std::optional<std::string> environment(const char* name);

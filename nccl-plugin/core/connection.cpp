@@ -5,7 +5,7 @@
 namespace echelon::plugin {
 
 bool Connection::test(Request& request, int* sizes) {
-  if (!request.done || !may_report()) attempt([&] { progress(); });
+  if (!request.done || !may_report()) attempt([&] { advance(request); });
   if (!request.done) throw_if_failed();
   if (!request.done || (!may_report() && !failure_)) return false;
   if (sizes != nullptr) std::copy_n(request.sizes.begin(), request.count, sizes);
@@ -13,8 +13,17 @@ bool Connection::test(Request& request, int* sizes) {
   return true;
 }
 
-void Connection::throw_if_failed() const {
-  if (failure_) throw Failure(*failure_);
+/// What arrived before the peer was lost still counts, and a poll takes in only so much.
+void Connection::accept_verdict() {
+  for (std::uint32_t polls = 0; polls < kReceiveBuffers; ++polls) progress();
+  throw Failure(*vigil_->verdict());
+}
+
+void Connection::fail(const Failure& failure) {
+  failure_ = failure;
+  if (vigil_) vigil_->say_goodbye();
+  owned_wire_->abort();
+  on_failure();
 }
 
 }  // namespace echelon::plugin

@@ -4,35 +4,51 @@
 
 #include <cstring>
 
+#include "nccl-plugin/core/receiver.h"
+#include "nccl-plugin/core/relay.h"
+#include "nccl-plugin/core/sender.h"
 #include "scheduler/base/text.h"
 
 namespace echelon::plugin {
+namespace {
+
+Opening opening_of(const Network::Context& context, const Device& device, std::vector<Socket> sockets) {
+  Socket lifeline = std::move(sockets.back());
+  sockets.pop_back();
+  return {device, context.session, context.traffic_class, std::move(lifeline), std::move(sockets)};
+}
+
+/// Takes the wire only if it is of that kind.
+template <typename Kind>
+std::unique_ptr<Kind> take_as(std::unique_ptr<Wire>& wire) {
+  return std::unique_ptr<Kind>(dynamic_cast<Kind*>(wire.get()) ? static_cast<Kind*>(wire.release()) : nullptr);
+}
+
+}  // namespace
 
 Network::Network(std::unique_ptr<Transport> transport, const Settings& settings, Tagger& tagger)
     : transport_(std::move(transport)), settings_(settings), tagger_(tagger), nics_(settings) {}
 
-const Device& Network::device(int index) const {
-  if (index < 0 || index >= device_count()) {
-    throw Failure(abi::Result::invalid_argument, fmt::format("there is no device {}", index));
-  }
-  return transport_->devices()[index];
-}
-
 std::string Network::summary() const {
   std::vector<std::string> devices;
-  for (const Device& device : transport_->devices()) devices.push_back(device.summary);
-  return fmt::format("transport {} through host memory; devices {}; {}", name_of(transport_->id()),
-                     join(devices), nics_.summary());
+  bool reaches_gpus = false;
+  for (int index = 0; index < transport_->device_count(); ++index) {
+    devices.push_back(transport_->device(index).summary);
+    reaches_gpus = reaches_gpus || transport_->device(index).reaches_gpus();
+  }
+  return fmt::format("transport {} {}; devices {}; {}", name_of(transport_->id()),
+                     reaches_gpus ? "with GPUDirect" : "through host memory", join(devices), nics_.summary());
 }
 
-std::unique_ptr<Acceptor> Network::listen(int device, void* handle) {
+std::unique_ptr<Acceptor> Network::listen(const Context& context, int device, void* handle) {
   drop_abandoned(nullptr);
-  auto acceptor = std::make_unique<Acceptor>(*this, device);
+  auto acceptor = std::make_unique<Acceptor>(*this, context, transport_->device(device));
   std::memcpy(handle, &acceptor->handle(), sizeof(Handle));
   return acceptor;
 }
 
-std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, const abi::NetConfig* config) {
+std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, void* handle_buffer) {
+  const Device& device = transport_->device(index);
   Handle handle;  // Copied, as NCCL's buffer need not be aligned.
   std::memcpy(&handle, handle_buffer, sizeof handle);
 
@@ -42,19 +58,15 @@ std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, const a
   }
   if (!attempt) {
     attempt = std::make_unique<Attempt>(
-        Attempt{Dialer(handle, transport_->id(), transport_->sockets_per_connection(),
-                       device(index).listen_address.scope(), settings_.peer_timeout),
-                now(), config});
+        Attempt{Dialer(handle, transport_->id(), transport_->data_sockets() + 1, device.listen_address.scope(),
+                       settings_.peer_timeout),
+                now(), context.session.get()});
   }
   if (!attempt->wire) {
-    if (auto sockets = attempt->dialer.advance()) {
-      attempt->wire =
-          transport_->open_send(index, std::move(*sockets), config != nullptr ? config->traffic_class : -1);
-    }
+    if (auto sockets = attempt->dialer.advance())
+      attempt->wire = transport_->open_send(opening_of(context, device, std::move(*sockets)));
   }
-  if (attempt->wire && attempt->wire->establish()) {
-    return std::make_unique<Sender>(std::move(attempt->wire), nics_.of(device(index)), tagger_, settings_);
-  }
+  if (attempt->wire && attempt->wire->establish()) return make_sender(std::move(attempt->wire), device);
   check_deadline(attempt->began, "peer " + attempt->dialer.peer() + " did not answer");
 
   const std::lock_guard lock(mutex_);
@@ -64,11 +76,37 @@ std::unique_ptr<Sender> Network::connect(int index, void* handle_buffer, const a
   return nullptr;
 }
 
-void Network::drop_abandoned(const abi::NetConfig* config) {
+std::unique_ptr<SendingEnd> Network::make_sender(std::unique_ptr<Wire> wire, const Device& device) {
+  std::unique_ptr<SendingEnd> sender;
+  if (auto relayed = take_as<MessageWire>(wire)) {
+    sender = std::make_unique<RelaySender>(std::move(relayed), nics_.of(device), tagger_, settings_);
+  } else {
+    sender = std::make_unique<Sender>(take_as<SendWire>(wire), nics_.of(device), tagger_, settings_);
+  }
+  watch(*sender);
+  return sender;
+}
+
+std::unique_ptr<ReceivingEnd> Network::make_receiver(std::unique_ptr<Wire> wire, const Device& device) {
+  std::unique_ptr<ReceivingEnd> receiver;
+  if (auto relayed = take_as<MessageWire>(wire)) {
+    receiver = std::make_unique<RelayReceiver>(std::move(relayed), nics_.of(device).gate, tagger_);
+  } else {
+    receiver = std::make_unique<Receiver>(take_as<ReceiveWire>(wire), nics_.of(device).gate, tagger_);
+  }
+  watch(*receiver);
+  return receiver;
+}
+
+void Network::watch(Connection& connection) {
+  connection.be_watched(watchdog_.get([&] { return std::make_shared<Watchdog>(settings_); }));
+}
+
+void Network::drop_abandoned(const Session* session) {
   const std::lock_guard lock(mutex_);
   std::erase_if(attempts_, [&](const auto& entry) {
     const Attempt& attempt = *entry.second;
-    return (config != nullptr && attempt.config == config) ||
+    return (session != nullptr && attempt.session == session) ||
            now() - attempt.began > 2 * settings_.connect_timeout;
   });
 }
@@ -82,22 +120,21 @@ void Network::check_deadline(Nanoseconds began, const std::string& what) const {
                   what, to_string(settings_.connect_timeout)));
 }
 
-Acceptor::Acceptor(Network& network, int device)
+Acceptor::Acceptor(Network& network, Network::Context context, const Device& device)
     : network_(network),
+      context_(std::move(context)),
       device_(device),
-      listener_(network.device(device).listen_address, network.transport_->id(),
-                network.settings_.peer_timeout) {}
+      listener_(device.listen_address, network.transport_->id(), network.settings_.peer_timeout) {}
 
-std::unique_ptr<Receiver> Acceptor::accept() {
+std::unique_ptr<ReceivingEnd> Acceptor::accept() {
   if (!began_) began_ = now();
   if (!wire_) {
     if (auto sockets = listener_.advance())
-      wire_ = network_.transport_->open_receive(device_, std::move(*sockets));
+      wire_ = network_.transport_->open_receive(opening_of(context_, device_, std::move(*sockets)));
   }
   if (wire_ && wire_->establish()) {
     began_.reset();
-    return std::make_unique<Receiver>(std::move(wire_), network_.nics_.of(network_.device(device_)).gate,
-                                      network_.tagger_);
+    return network_.make_receiver(std::move(wire_), device_);
   }
   network_.check_deadline(*began_, "no peer connected");
   return nullptr;

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
 
+#include "nccl-plugin/core/connection.h"
 #include "nccl-plugin/core/handshake.h"
 #include "nccl-plugin/core/nics.h"
-#include "nccl-plugin/core/receiver.h"
-#include "nccl-plugin/core/sender.h"
+#include "nccl-plugin/tagging/tagger.h"
 
 namespace echelon::plugin {
 
@@ -17,18 +16,23 @@ class Acceptor;
 /// The chosen transport, a gate for each of its devices, and the making of connections. Thread-safe.
 class Network {
  public:
+  /// On whose behalf a connection is made.
+  struct Context {
+    std::shared_ptr<Session> session;
+    int traffic_class = -1;
+  };
+
   Network(std::unique_ptr<Transport> transport, const Settings& settings, Tagger& tagger);
 
-  int device_count() const { return static_cast<int>(transport_->devices().size()); }
-  const Device& device(int index) const;
+  Transport& transport() const { return *transport_; }
   std::string summary() const;
 
   /// Fills NCCL's handle.
-  std::unique_ptr<Acceptor> listen(int device, void* handle);
+  std::unique_ptr<Acceptor> listen(const Context& context, int device, void* handle);
   /// Null means "call again with the same handle buffer".
-  std::unique_ptr<Sender> connect(int device, void* handle, const abi::NetConfig* config);
-  /// NCCL has no call to cancel a connect. This drops those begun with `config`, if given, and the overdue.
-  void drop_abandoned(const abi::NetConfig* config);
+  std::unique_ptr<SendingEnd> connect(const Context& context, int device, void* handle);
+  /// NCCL has no call to cancel a connect. This drops those begun for `session`, if given, and the overdue.
+  void drop_abandoned(const Session* session);
 
  private:
   friend class Acceptor;
@@ -36,16 +40,20 @@ class Network {
   struct Attempt {
     Dialer dialer;
     Nanoseconds began;
-    const abi::NetConfig* config;
-    std::unique_ptr<SendWire> wire;
+    const Session* session;
+    std::unique_ptr<Wire> wire;
   };
 
   void check_deadline(Nanoseconds began, const std::string& what) const;
+  std::unique_ptr<SendingEnd> make_sender(std::unique_ptr<Wire> wire, const Device& device);
+  std::unique_ptr<ReceivingEnd> make_receiver(std::unique_ptr<Wire> wire, const Device& device);
+  void watch(Connection& connection);
 
   std::unique_ptr<Transport> transport_;
   const Settings& settings_;
   Tagger& tagger_;
   Nics nics_;
+  WhileHeld<Watchdog> watchdog_;
 
   std::mutex mutex_;
   std::map<std::uint64_t, std::unique_ptr<Attempt>> attempts_;  // Between calls to connect().
@@ -55,17 +63,18 @@ class Network {
 /// The listening end of one future connection.
 class Acceptor {
  public:
-  Acceptor(Network& network, int device);
+  Acceptor(Network& network, Network::Context context, const Device& device);
   const Handle& handle() const { return listener_.handle(); }
   /// Null means "call again".
-  std::unique_ptr<Receiver> accept();
+  std::unique_ptr<ReceivingEnd> accept();
 
  private:
   Network& network_;
-  int device_;
+  Network::Context context_;
+  const Device& device_;
   Listener listener_;
   std::optional<Nanoseconds> began_;
-  std::unique_ptr<ReceiveWire> wire_;
+  std::unique_ptr<Wire> wire_;
 };
 
 }  // namespace echelon::plugin

@@ -4,14 +4,17 @@
 
 namespace echelon::plugin {
 
-Receiver::Receiver(std::unique_ptr<ReceiveWire> wire, Gate& gate, Tagger& tagger)
-    : wire_(std::move(wire)), at_gate_(gate), tagger_(tagger) {}
+Tag note_receive(Tagger& tagger, Gate::Connection& at_gate, void** steps) {
+  const Tag tag = tagger.find_receive(steps != nullptr ? steps[0] : nullptr).tag;
+  if (tag.attributed()) at_gate.introduce(tag.communicator, tag.precedence());
+  return tag;
+}
 
-Request* Receiver::receive(std::span<const Buffer> buffers, void* step) {
-  // An urgent receive's credits and acknowledgements leave through this NIC, behind whatever the
-  // other communicators have posted. So it makes the NIC contested, as an urgent send does.
-  const Tag tag = tagger_.find_receive(step).tag;
-  if (tag.attributed()) at_gate_.introduce(tag.communicator, tag.precedence());
+Receiver::Receiver(std::unique_ptr<ReceiveWire> wire, Gate& gate, Tagger& tagger)
+    : ReceivingEnd(std::move(wire)), at_gate_(gate), tagger_(tagger) {}
+
+Request* Receiver::receive(std::span<const Buffer> buffers, void** steps) {
+  const Tag tag = note_receive(tagger_, at_gate_, steps);
   Receive* posted = nullptr;
   attempt([&] { posted = post(buffers, tag.lap); });
   throw_if_failed();
@@ -20,29 +23,51 @@ Request* Receiver::receive(std::span<const Buffer> buffers, void* step) {
 
 Receiver::Receive* Receiver::post(std::span<const Buffer> buffers, std::uint32_t lap) {
   Receive& receive = slots_[next_slot_];
-  if (receive.open || !wire_->has_room()) {
+  if (receive.open || !wire_.has_room()) {
     progress();
     return nullptr;
   }
-  Credit credit{next_slot_, static_cast<std::uint32_t>(buffers.size())};
-  receive = {{.owner = this, .count = static_cast<int>(credit.count)}, true, (1U << credit.count) - 1};
+  credit_.slot = next_slot_;
+  credit_.count = buffers.size();
+  static_cast<Slot&>(receive) = {{.owner = this, .count = static_cast<int>(credit_.count)}, true};
+  receive.awaited = (1U << credit_.count) - 1;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     const Buffer& buffer = buffers[i];
     const auto size = static_cast<std::uint32_t>(std::min(buffer.size, kLargestMessage));
     receive.buffers[i] = {buffer.data, size};
-    credit.targets[i] = {reinterpret_cast<std::uintptr_t>(buffer.data),
-                         buffer.memory != nullptr ? buffer.memory->remote_key : 0, size, buffer.tag,
-                         (i == 0 ? lap : 0) << Ballot::kBits | tagger_.ballot().word()};
+    credit_.targets[i] = {reinterpret_cast<std::uintptr_t>(buffer.data), size, buffer.tag,
+                          (i == 0 ? lap : 0) << Ballot::kBits | tagger_.ballot().word(),
+                          buffer.memory != nullptr ? buffer.memory->remote_keys : Keys{}};
   }
   next_slot_ = (next_slot_ + 1) % kReceiveSlots;
-  wire_->offer(credit);
+  wire_.offer(credit_);
   return &receive;
 }
+
+Request* Receiver::flush(std::span<const Buffer> buffers) {
+  // Reading any of the GPU's memory drives home all earlier writes to it.
+  const auto last = std::find_if(buffers.rbegin(), buffers.rend(), [](const Buffer& buffer) {
+    return buffer.size > 0 && buffer.memory != nullptr && buffer.memory->is_on_a_gpu;
+  });
+  if (last == buffers.rend()) return nullptr;
+  Slot* begun = nullptr;
+  attempt([&] {
+    Slot& slot = flushes_[flushes_begun_ % kReceiveSlots];
+    if (slot.open) throw Failure(abi::Result::invalid_usage, "a connection has more than 64 open flushes");
+    if (!wire_.flush(*last)) return;
+    ++flushes_begun_;
+    begun = &(slot = {{.owner = this}, true});
+  });
+  throw_if_failed();
+  return begun;
+}
+
+void Receiver::on_flushed() { flushes_[flushes_done_++ % kReceiveSlots].done = true; }
 
 std::byte* Receiver::destination(std::uint32_t slot, std::uint32_t index, std::uint32_t size) {
   if (slot >= kReceiveSlots || index >= kMostGroupedReceives || (slots_[slot].awaited >> index & 1) == 0 ||
       size > slots_[slot].buffers[index].size()) {
-    throw protocol_violation(wire_->peer(), "a message that fits no posted receive");
+    throw protocol_violation(wire_.peer(), "a message that fits no posted receive");
   }
   return slots_[slot].buffers[index].data();
 }

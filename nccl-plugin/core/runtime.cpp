@@ -6,14 +6,19 @@
 
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/core/chained_profiler.h"
+#include "nccl-plugin/packet/packet_transport.h"
 #include "nccl-plugin/tcp/tcp_transport.h"
+#include "nccl-plugin/vendor/vendor_transport.h"
 #include "nccl-plugin/verbs/verbs_transport.h"
 #include "scheduler/base/text.h"
 
 namespace echelon::plugin {
 namespace {
 
-std::unique_ptr<Transport> choose_transport(const Settings& settings) {
+std::unique_ptr<Transport> choose_transport(const Settings& settings, const Runtime::Start& start) {
+  if (settings.transport == TransportChoice::vendor)
+    return make_vendor_transport(settings, start.net_version, start.logger, start.callback);
+  if (settings.transport == TransportChoice::dpdk) return make_packet_transport(settings);
   if (settings.transport == TransportChoice::tcp) return make_tcp_transport(settings);
   try {
     return make_verbs_transport(settings);
@@ -57,11 +62,34 @@ Runtime& Runtime::instance() {
   return runtime;
 }
 
-void Runtime::start_network(int net_version, abi::ProfilerCallback callback) {
+Network::Context Runtime::open_context(const Start& start) {
+  constexpr int kFirstVersionWithContexts = 11;
   const std::lock_guard lock(start_mutex_);
-  tagger_.set_callback(callback);
-  if (network_ != nullptr) return;
-  network_ = new Network(choose_transport(settings_), settings_, tagger_);
+  tagger_.set_callback(start.callback);
+  if (network_ == nullptr) start_network(start);
+  Transport& transport = network().transport();
+  if (open_contexts_ == 0) transport.forget_fusions();
+  Network::Context context{transport.open_session(start.communicator, start.traffic_class),
+                           start.traffic_class};
+  if (start.net_version < kFirstVersionWithContexts) return only_context_ = context;
+  ++open_contexts_;
+  return context;
+}
+
+void Runtime::close_context(const Network::Context& context) {
+  network().drop_abandoned(context.session.get());
+  const std::lock_guard lock(start_mutex_);
+  --open_contexts_;
+}
+
+Network::Context Runtime::only_context() {
+  const std::lock_guard lock(start_mutex_);
+  return only_context_;
+}
+
+void Runtime::start_network(const Start& start) {
+  const int net_version = start.net_version;
+  network_ = new Network(choose_transport(settings_, start), settings_, tagger_);
   const int classes = settings_.traffic_classes();
   log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}", net_version, network().summary(), classes,
                        classes == 1 ? "" : "es", claim_profiler_slot(net_version, settings_),

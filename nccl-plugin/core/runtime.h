@@ -20,16 +20,31 @@ class Runtime {
   /// The profiler half works whether or not the network was started.
   Tagger& tagger() { return tagger_; }
 
-  /// Chooses the transport and says so in the log. Later calls change nothing.
-  void start_network(int net_version, abi::ProfilerCallback callback);
+  /// What one of NCCL's init calls gives.
+  struct Start {
+    int net_version;
+    abi::Logger logger;
+    abi::ProfilerCallback callback = nullptr;
+    std::uint64_t communicator = 0;
+    int traffic_class = -1;
+  };
+
+  /// The first call chooses the transport and says so in the log.
+  Network::Context open_context(const Start& start);
+  void close_context(const Network::Context& context);
+  /// For the versions of the interface that have no contexts: that of the latest init.
+  Network::Context only_context();
   Network& network();
 
  private:
   Runtime() = default;
+  void start_network(const Start& start);
 
   const Settings settings_ = Settings::from_environment();
   Tagger tagger_{settings_};
   std::mutex start_mutex_;
+  int open_contexts_ = 0;
+  Network::Context only_context_;
   std::atomic<Network*> network_{nullptr};
 };
 

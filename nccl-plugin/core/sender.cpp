@@ -4,27 +4,19 @@
 
 #include <algorithm>
 
-#include "nccl-plugin/base/log.h"
-
 namespace echelon::plugin {
 
 Sender::Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const Settings& settings)
-    : wire_(std::move(wire)),
-      nic_(nic),
+    : SendingEnd(std::move(wire)),
       at_gate_(nic.gate),
-      tagger_(tagger),
-      log_sends_(settings.log_sends),
+      ballot_(tagger.ballot()),
+      ledger_(nic, tagger, settings, wire_.peer()),
       lanes_(settings.traffic_classes()) {}
 
 Sender::~Sender() {
   for (Send& send : sends_) {
     if (!send.done) finish(send);
   }
-  if (totals_.sends == 0) return;
-  log_info(fmt::format(
-      "closed connection to {}: sends={} bytes={} attributed={} planned={} gated_chunks={} learned={}",
-      wire_->peer(), totals_.sends, totals_.bytes, totals_.attributed, totals_.planned, totals_.gated_chunks,
-      totals_.learned));
 }
 
 Request* Sender::send(const Buffer& buffer, void* step) {
@@ -39,16 +31,15 @@ Request* Sender::send(const Buffer& buffer, void* step) {
 }
 
 Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
-  // Asked first, so that a declined send leaves no announcement behind for the next one to find.
-  const auto [tag, progress] = tagger_.find_send(step);
-  if (progress != nullptr) progress->on_ready();
-  if (credits_.empty()) wire_->poll(*this, true);
-  if (tagger_.is_early(tag) || (tag.is_throttled && !tagger_.throttle().admits(nic_.paced_until)))
-    return nullptr;
+  const SendLedger::Found found = ledger_.identify(step);
+  const auto& [tag, progress] = found;
+  if (credits_.empty()) wire_.poll(*this, true);
+  if (!ledger_.is_due(tag)) return nullptr;
   if (free_sends_.empty() && sends_.size() == kMostOpenSends) return nullptr;
   std::optional<Chunk> whole = claim_target(buffer);
   if (!whole) return nullptr;
   whole->lane = tag.traffic_class;
+  whole->precedence = tag.precedence();
 
   if (free_sends_.empty())
     free_sends_.push_back(&sends_.emplace_back(Send{{.owner = this, .done = true, .count = 1}}));
@@ -59,26 +50,10 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   send->next = *whole;
   send->tag = tag;
   send->progress = progress;
-  if (tag.is_throttled) tagger_.throttle().on_accepted(nic_.paced_until, buffer.size);
-  if (progress != nullptr) {
-    progress->sent.fetch_add(static_cast<std::int64_t>(buffer.size), Progress::kRelaxed);
-    progress->peers_lap.store(whole->target.news >> Ballot::kBits, Progress::kRelaxed);
-  }
+  ledger_.on_accepted(found, buffer.size);
+  if (progress != nullptr) progress->peers_lap.store(whole->target.news >> Ballot::kBits, Progress::kRelaxed);
   at_gate_.introduce(tag.communicator, tag.precedence());
   queue_.push_back(send);
-
-  ++totals_.sends;
-  totals_.bytes += buffer.size;
-  totals_.attributed += tag.attributed() ? 1 : 0;
-  totals_.planned += tag.position >= 0 ? 1 : 0;
-  totals_.learned += tag.source == Source::learned ? 1 : 0;
-  if (log_sends_) {
-    log_info(
-        fmt::format("send bytes={} communicator={} operation={} number={} position={} role={} class={} "
-                    "source={} urgency={}",
-                    buffer.size, tag.communicator, name_of(tag.operation), tag.number, tag.position,
-                    name_of(tag.role), tag.traffic_class, name_of(tag.source), tag.urgency.value));
-  }
   return send;
 }
 
@@ -93,7 +68,7 @@ std::optional<Chunk> Sender::claim_target(const Buffer& buffer) {
           abi::Result::invalid_usage,
           fmt::format("oversized send: {} bytes for a receive of {} bytes at peer {}; check that all ranks "
                       "use the same sizes and NCCL settings",
-                      buffer.size, target.size, wire_->peer()));
+                      buffer.size, target.size, wire_.peer()));
     }
     const Chunk whole{buffer, target, credit.slot, index, 0, static_cast<std::uint32_t>(buffer.size)};
     claimed_ |= 1U << index;
@@ -120,31 +95,26 @@ Gate::Demand Sender::demand() const {
   return demand;
 }
 
-/// A job whose trials have turned its own order off may still not push its neighbours aside.
-bool Sender::is_gated(const Send& send) {
-  return send.next.length > 0 && nic_.gate.contested() &&
-         (send.tag.source != Source::off || nic_.gate.shared());
-}
-
 void Sender::post_queued() {
-  while (!queue_.empty() && wire_->has_room(queue_.front()->next.lane)) {
+  bool has_posted = false;
+  while (!queue_.empty() && wire_.has_room(queue_.front()->next.lane)) {
     Send& send = *queue_.front();
-    Chunk chunk = send.next;
     Gate::Grant grant;
-    if (is_gated(send)) {
+    if (send.next.length > 0 && ledger_.is_gated(send.tag)) {
       const Gate::Demand wanted = demand();
       if (!time_ && at_gate_.needs_the_time(wanted)) time_ = now();
       const Nanoseconds time = time_ ? *time_ : roughly_now();
       grant = at_gate_.request(wanted, time);
-      if (!grant && !held_since_) held_since_ = time;
-      if (!grant) return;
-      if (held_since_ && send.progress != nullptr)
-        send.progress->held.fetch_add((time - *held_since_).count(), Progress::kRelaxed);
-      held_since_.reset();
-      chunk.length = grant.bytes;
-      chunk.confirm = true;
-      ++totals_.gated_chunks;
+      if (!grant) {
+        ledger_.on_held(time);
+        if (has_posted) wire_.commit();
+        return;
+      }
+      ledger_.on_granted(send.progress, time);
     }
+    Chunk chunk = send.next;
+    if (grant) chunk.length = grant.bytes;
+    chunk.confirm = static_cast<bool>(grant);
     boost::circular_buffer<Posted>& lane = lanes_[chunk.lane];
     if (lane.full()) lane.set_capacity(2 * lane.size() + 1);
     lane.push_back();
@@ -153,14 +123,16 @@ void Sender::post_queued() {
     send.next.offset += chunk.length;
     send.next.length -= chunk.length;
     if (chunk.is_last()) queue_.pop_front();
-    wire_->post(chunk);
+    wire_.post(chunk);
+    has_posted = true;
   }
+  if (has_posted) wire_.commit();
   at_gate_.withdraw();
 }
 
 void Sender::progress() {
   time_.reset();
-  wire_->poll(*this, false);
+  wire_.poll(*this, false);
   post_queued();
 }
 
@@ -169,9 +141,9 @@ void Sender::on_credit(const Credit& credit) {
   if (credit.slot >= kReceiveSlots || credit.count < 1 || credit.count > kMostGroupedReceives ||
       credits_.size() == kReceiveSlots ||
       std::any_of(credit.targets.begin(), credit.targets.begin() + credit.count, too_large)) {
-    throw protocol_violation(wire_->peer(), "an impossible credit");
+    throw protocol_violation(wire_.peer(), "an impossible credit");
   }
-  tagger_.ballot().hear(credit.targets[0].news);
+  ballot_.hear(credit.targets[0].news);
   credits_.push_back(credit);
 }
 
@@ -188,7 +160,7 @@ void Sender::on_chunk_done(int lane) {
 
 void Sender::finish(Send& send) {
   send.done = true;
-  if (send.tag.is_throttled) tagger_.throttle().on_finished();
+  ledger_.on_finished(send.tag);
 }
 
 void Sender::release(Request& request) { free_sends_.push_back(static_cast<Send*>(&request)); }

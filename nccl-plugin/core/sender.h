@@ -6,20 +6,19 @@
 #include <vector>
 
 #include "nccl-plugin/core/connection.h"
-#include "nccl-plugin/core/nics.h"
-#include "nccl-plugin/tagging/tagger.h"
+#include "nccl-plugin/core/send_ledger.h"
 
 namespace echelon::plugin {
 
 /// Pairs sends with the receiver's credits and posts them in order, through the gate while the NIC
 /// is contested and whole otherwise.
-class Sender final : public Connection, private SendWire::Events {
+class Sender final : public SendingEnd, private SendWire::Events {
  public:
   Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const Settings& settings);
   ~Sender() override;
 
   /// Null until the receive is posted: only then may the gate count on these bytes.
-  Request* send(const Buffer& buffer, void* step);
+  Request* send(const Buffer& buffer, void* step) override;
 
  private:
   static constexpr std::size_t kMostOpenSends = 32 * kMostGroupedReceives;
@@ -35,16 +34,6 @@ class Sender final : public Connection, private SendWire::Events {
     Gate::Grant grant;
   };
 
-  struct Totals {
-    std::uint64_t sends = 0;
-    std::uint64_t bytes = 0;
-    std::uint64_t attributed = 0;
-    std::uint64_t planned = 0;
-    std::uint64_t gated_chunks = 0;
-    std::uint64_t learned = 0;
-  };
-
-  Wire& wire() override { return *wire_; }
   void progress() override;
   void release(Request& request) override;
   void on_failure() override { at_gate_.abandon(); }
@@ -53,16 +42,14 @@ class Sender final : public Connection, private SendWire::Events {
 
   Send* enqueue(const Buffer& buffer, void* step);
   std::optional<Chunk> claim_target(const Buffer& buffer);
-  bool is_gated(const Send& send);
   void post_queued();
   void finish(Send& send);
   Gate::Demand demand() const;
 
-  std::unique_ptr<SendWire> wire_;
-  Nic& nic_;
+  SendWire& wire_ = wire_as<SendWire>();
   Gate::Connection at_gate_;
-  Tagger& tagger_;
-  const bool log_sends_;
+  Ballot& ballot_;
+  SendLedger ledger_;
 
   std::deque<Send> sends_;  // Grows to the most that were ever open; addresses are stable.
   std::vector<Send*> free_sends_;
@@ -70,9 +57,7 @@ class Sender final : public Connection, private SendWire::Events {
   std::uint32_t claimed_ = 0;  // A bit for each taken target of the oldest credit.
   boost::circular_buffer<Send*> queue_{kMostOpenSends};
   std::vector<boost::circular_buffer<Posted>> lanes_;
-  std::optional<Nanoseconds> held_since_;
   std::optional<Nanoseconds> time_;  // The latest reading of the clock in this call.
-  Totals totals_;
 };
 
 }  // namespace echelon::plugin

@@ -92,8 +92,18 @@ std::size_t Socket::write(const void* data, std::size_t size) const {
 
 std::size_t Socket::read(void* data, std::size_t size) { return read(std::array{iovec{data, size}}); }
 
+void Socket::write_if_possible(std::uint8_t byte) const noexcept { send(descriptor_, &byte, 1, MSG_NOSIGNAL); }
+
 void Socket::throw_if_ended() const {
   if (ended_) throw peer_lost(peer_, "it closed the connection; its own log should say why");
+}
+
+void Socket::throw_if_abandoned() {
+  char next = 0;
+  const ssize_t result = recv(descriptor_, &next, 1, MSG_PEEK);
+  ended_ = result == 0;
+  moved(result);
+  throw_if_ended();
 }
 
 bool Socket::write_rest(std::span<const std::byte> record, std::size_t& done) const {

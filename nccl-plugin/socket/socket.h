@@ -16,6 +16,8 @@ namespace echelon::plugin {
 class Socket {
  public:
   Socket() = default;
+  /// Takes over a connected stream socket that does not block.
+  Socket(int descriptor, std::string peer);
   Socket(Socket&& other) noexcept;
   Socket& operator=(Socket&& other) noexcept;
   ~Socket();
@@ -31,8 +33,12 @@ class Socket {
   std::size_t read(std::span<const iovec> pieces);
   std::size_t write(const void* data, std::size_t size) const;
   std::size_t read(void* data, std::size_t size);
+  /// For a byte whose loss the reader will notice by itself.
+  void write_if_possible(std::uint8_t byte) const noexcept;
   bool ended() const { return ended_; }
   void throw_if_ended() const;
+  /// Reads nothing. Throws if the peer has closed and left nothing to read.
+  void throw_if_abandoned();
 
   /// Move the rest of a record, of which `done` bytes have moved. True once it is whole.
   bool write_rest(std::span<const std::byte> record, std::size_t& done) const;
@@ -50,7 +56,6 @@ class Socket {
   const std::string& peer() const { return peer_; }
 
  private:
-  Socket(int descriptor, std::string peer);
   static Socket open(int family, std::string peer);
   void set_option(int level, int name, int value) const;
   std::size_t moved(ssize_t result) const;

@@ -9,12 +9,10 @@ namespace {
 
 class TcpReceiveWire final : public ReceiveWire {
  public:
-  explicit TcpReceiveWire(std::vector<Socket> sockets) {
+  TcpReceiveWire(Socket lifeline, std::vector<Socket> sockets) : ReceiveWire(std::move(lifeline)) {
     for (Socket& socket : sockets) lanes_.emplace_back().socket = std::move(socket);
   }
 
-  const std::string& peer() const override { return lanes_[0].socket.peer(); }
-  bool has_room() const override { return true; }
   bool settled() const override { return replies_.empty(); }
 
   void abort() noexcept override {
@@ -116,8 +114,8 @@ class TcpReceiveWire final : public ReceiveWire {
 
 }  // namespace
 
-std::unique_ptr<ReceiveWire> make_tcp_receive_wire(std::vector<Socket> sockets) {
-  return std::make_unique<TcpReceiveWire>(std::move(sockets));
+std::unique_ptr<ReceiveWire> make_tcp_receive_wire(Socket lifeline, std::vector<Socket> sockets) {
+  return std::make_unique<TcpReceiveWire>(std::move(lifeline), std::move(sockets));
 }
 
 }  // namespace echelon::plugin

@@ -11,12 +11,9 @@ namespace {
 
 class TcpSendWire final : public SendWire {
  public:
-  TcpSendWire(std::vector<Socket> sockets, Pacer* pacer) : pacer_(pacer) {
+  TcpSendWire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer) : SendWire(std::move(lifeline)), pacer_(pacer) {
     for (Socket& socket : sockets) lanes_.emplace_back().socket = std::move(socket);
   }
-
-  const std::string& peer() const override { return lanes_[0].socket.peer(); }
-  bool has_room(int /*lane*/) const override { return true; }
 
   void abort() noexcept override {
     for (Lane& lane : lanes_) lane.socket.hang_up();
@@ -30,9 +27,11 @@ class TcpSendWire final : public SendWire {
                              static_cast<std::uint32_t>(chunk.message.size),
                              chunk.offset,
                              chunk.length};
-    Lane& lane = lanes_[chunk.lane];
-    lane.frames.push_back({header, chunk.message.data + chunk.offset});
-    write_frames(lane);
+    lanes_[chunk.lane].frames.push_back({header, chunk.message.data + chunk.offset});
+  }
+
+  void commit() override {
+    for (Lane& lane : lanes_) write_frames(lane);
   }
 
   void poll(Events& events, bool credit_wanted) override {
@@ -42,7 +41,7 @@ class TcpSendWire final : public SendWire {
       retire_frames(events);
       lanes_[0].socket.throw_if_ended();
     }
-    for (Lane& lane : lanes_) write_frames(lane);
+    commit();
     retire_frames(events);
   }
 
@@ -153,8 +152,8 @@ class TcpSendWire final : public SendWire {
 
 }  // namespace
 
-std::unique_ptr<SendWire> make_tcp_send_wire(std::vector<Socket> sockets, Pacer* pacer) {
-  return std::make_unique<TcpSendWire>(std::move(sockets), pacer);
+std::unique_ptr<SendWire> make_tcp_send_wire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer) {
+  return std::make_unique<TcpSendWire>(std::move(lifeline), std::move(sockets), pacer);
 }
 
 }  // namespace echelon::plugin

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nccl-plugin/core/transport.h"
+#include "nccl-plugin/core/wire.h"
 #include "nccl-plugin/tcp/pacer.h"
 
 namespace echelon::plugin {
@@ -8,7 +8,7 @@ namespace echelon::plugin {
 /// A chunk that asks to be confirmed stays outstanding until the receiver has read it. Bytes in
 /// socket buffers thus count against the gate's budget, and cannot undo its order.
 /// `pacer` may be null.
-std::unique_ptr<SendWire> make_tcp_send_wire(std::vector<Socket> sockets, Pacer* pacer);
-std::unique_ptr<ReceiveWire> make_tcp_receive_wire(std::vector<Socket> sockets);
+std::unique_ptr<SendWire> make_tcp_send_wire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer);
+std::unique_ptr<ReceiveWire> make_tcp_receive_wire(Socket lifeline, std::vector<Socket> sockets);
 
 }  // namespace echelon::plugin

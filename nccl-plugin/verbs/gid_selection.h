@@ -19,6 +19,9 @@ struct GidEntry {
 
   /// IPv4 for a mapped GID.
   Address address() const;
+  /// On InfiniBand: the subnet's number, and the LID by which routers reach the port, or 0.
+  std::uint16_t subnet() const { return gid[6] << 8 | gid[7]; }
+  std::uint16_t floating_lid() const { return gid[4] << 8 | gid[5]; }
 };
 
 struct GidWishes {

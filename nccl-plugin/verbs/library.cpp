@@ -8,8 +8,13 @@ namespace echelon::plugin {
 namespace {
 
 template <typename Function>
+void look_for(void* library, const char* name, const char* version, Function& function) {
+  function = reinterpret_cast<Function>(dlvsym(library, name, version));
+}
+
+template <typename Function>
 void find(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlvsym(library, name, "IBVERBS_1.1"));
+  look_for(library, name, "IBVERBS_1.1", function);
   if (function == nullptr) throw NoRdmaDevice(fmt::format("libibverbs.so.1 lacks {}", name));
 }
 
@@ -34,6 +39,10 @@ VerbsLibrary load() {
   find(library, "ibv_modify_qp", calls.modify_qp);
   find(library, "ibv_destroy_qp", calls.destroy_qp);
   find(library, "ibv_wc_status_str", calls.wc_status_str);
+  look_for(library, "ibv_reg_mr_iova2", "IBVERBS_1.8", calls.reg_mr_iova2);
+  look_for(library, "ibv_query_ece", "IBVERBS_1.10", calls.query_ece);
+  look_for(library, "ibv_set_ece", "IBVERBS_1.10", calls.set_ece);
+  look_for(library, "ibv_reg_dmabuf_mr", "IBVERBS_1.12", calls.reg_dmabuf_mr);
 
   // Kernels from 5.12 copy pinned pages at a fork. Older ones must keep them from the child, which
   // also takes away whatever else shares those pages; so ask only where it is needed.

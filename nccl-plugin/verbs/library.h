@@ -34,6 +34,12 @@ struct VerbsLibrary {
   decltype(&ibv_modify_qp) modify_qp;
   decltype(&ibv_destroy_qp) destroy_qp;
   decltype(&ibv_wc_status_str) wc_status_str;
+
+  // Null in older releases.
+  decltype(&ibv_reg_mr_iova2) reg_mr_iova2;
+  decltype(&ibv_reg_dmabuf_mr) reg_dmabuf_mr;
+  decltype(&ibv_query_ece) query_ece;
+  decltype(&ibv_set_ece) set_ece;
 };
 
 /// Throws NoRdmaDevice when the library cannot be loaded.

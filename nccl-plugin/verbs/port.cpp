@@ -33,15 +33,42 @@ std::vector<GidEntry> readable_gids(ibv_context* context, int port, int count, c
   return table;
 }
 
+GidWishes infiniband_wishes(const std::vector<GidEntry>& gids, const VerbsSettings& settings) {
+  const bool is_routable = std::ranges::any_of(gids, [&](const GidEntry& entry) {
+    return entry.index == settings.routable_gid_index && entry.floating_lid() != 0;
+  });
+  return {.index = is_routable ? settings.routable_gid_index : 0};
+}
+
+bool has_a_peer_memory_module() {
+  std::error_code unreadable;
+  return fs::exists("/sys/module/nvidia_peermem/version", unreadable) ||
+         fs::exists("/sys/kernel/mm/memory_peers/nv_mem/version", unreadable) ||
+         fs::exists("/sys/kernel/mm/memory_peers/nv_mem_nc/version", unreadable);
+}
+
+/// A driver that takes DMA-BUFs gets as far as refusing the descriptor.
+bool takes_dma_bufs(ibv_context* context) {
+  const ProtectionDomain protection(verbs().reg_dmabuf_mr != nullptr ? verbs().alloc_pd(context) : nullptr);
+  if (!protection) return false;
+  const MemoryRegion never(verbs().reg_dmabuf_mr(protection.get(), 0, 0, 0, -1, 0));
+  return errno != EOPNOTSUPP && errno != EPROTONOSUPPORT;
+}
+
+int memory_kinds_of(ibv_context* context, GpuDirect gpu_direct) {
+  if (gpu_direct == GpuDirect::off) return abi::kHostMemory;
+  return abi::kHostMemory | (gpu_direct == GpuDirect::on || has_a_peer_memory_module() ? abi::kCudaMemory : 0) |
+         (takes_dma_bufs(context) ? abi::kDmaBuf : 0);
+}
+
 /// Empty when the port has no GID that the settings allow.
 std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits, int number,
                              const ibv_port_attr& attributes, const VerbsSettings& settings) {
   const std::string name = context->device->name;
   const fs::path folder = fs::path("/sys/class/infiniband") / name / "ports" / std::to_string(number);
   Port port{.number = static_cast<std::uint8_t>(number), .attributes = attributes};
-  const std::vector<GidEntry> gids =
-      readable_gids(context, number, port.is_roce() ? attributes.gid_tbl_len : 1, folder);
-  const auto gid = select_gid(gids, port.is_roce() ? settings.gid : GidWishes{});
+  const std::vector<GidEntry> gids = readable_gids(context, number, attributes.gid_tbl_len, folder);
+  const auto gid = select_gid(gids, port.is_roce() ? settings.gid : infiniband_wishes(gids, settings));
   if (!gid) return std::nullopt;
   port.gid = *gid;
 
@@ -59,6 +86,7 @@ std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits
                  .guid = limits.sys_image_guid,
                  .port = number,
                  .rate = {(gigabits > 0 ? gigabits : kAssumedGigabits) * 1e9},
+                 .registration_is_global = true,
                  .most_connections = limits.max_qp};
   return port;
 }
@@ -72,14 +100,9 @@ void add_as_distinct_link(Port port, std::vector<Port>& ports) {
   ports.push_back(std::move(port));
 }
 
-struct Registration final : Memory {
-  std::shared_ptr<Domain> domain;
-  MemoryRegion region;
-};
-
 }  // namespace
 
-std::vector<Port> find_ports(const VerbsSettings& settings) {
+std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct) {
   if (settings.disabled) throw NoRdmaDevice("NCCL_IB_DISABLE is set");
   int count = 0;
   const DeviceList devices(verbs().get_device_list(&count));
@@ -110,6 +133,7 @@ std::vector<Port> find_ports(const VerbsSettings& settings) {
                  devices[i]->transport_type != IBV_TRANSPORT_IB) {
         refuse("is neither InfiniBand nor RoCE");
       } else if (auto port = describe(context.get(), limits, number, attributes, settings)) {
+        port->device.memory_kinds = memory_kinds_of(context.get(), gpu_direct);
         add_as_distinct_link(std::move(*port), ports);
       } else {
         refuse("has no GID that fits NCCL_IB_GID_INDEX and NCCL_IB_ADDR_RANGE");
@@ -120,29 +144,37 @@ std::vector<Port> find_ports(const VerbsSettings& settings) {
   return ports;
 }
 
-Domain::Domain(const std::string& device_name) {
-  int count = 0;
-  const DeviceList devices(verbs().get_device_list(&count));
-  errno = ENODEV;
-  for (int i = 0; devices && i < count; ++i) {
-    if (devices[i]->name == device_name) context_.reset(verbs().open_device(devices[i]));
-  }
-  if (context_) protection_.reset(verbs().alloc_pd(context_.get()));
-  if (const int error = errno; !protection_) throw system_failure("open " + device_name, error);
+PortAddress PortAddress::of(const Port& port) {
+  return {port.gid.gid, port.attributes.lid, static_cast<std::uint8_t>(port.attributes.active_mtu),
+          port.is_roce()};
 }
 
-std::unique_ptr<Memory> Domain::register_memory(void* data, std::size_t size, bool writable) {
-  auto registration = std::make_unique<Registration>();
-  if (size == 0) return registration;
-  const int access = writable ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0;
-  registration->region.reset(verbs().reg_mr(protection(), data, size, access));
-  if (const int error = errno; !registration->region) {
-    throw pinning_failure(fmt::format("register {} bytes with {}", size, context_->device->name), error);
+ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking, const std::string& peer) {
+  if (theirs.mtu < IBV_MTU_256 || theirs.mtu > IBV_MTU_4096)
+    throw protocol_violation(peer, "an impossible introduction");
+  if ((theirs.is_roce != 0) != port.is_roce()) {
+    throw Failure(abi::Result::invalid_usage,
+                  fmt::format("link layer mismatch: only one of {} and peer {} is RoCE; choose alike ports with "
+                              "NCCL_IB_HCA",
+                              port.device.summary, peer));
   }
-  registration->domain = shared_from_this();
-  registration->local_key = registration->region->lkey;
-  registration->remote_key = registration->region->rkey;
-  return registration;
+  const GidEntry far{.gid = theirs.gid};
+  const bool is_routed = !port.is_roce() && far.subnet() != port.gid.subnet();
+  if (is_routed && far.floating_lid() == 0) {
+    throw Failure(abi::Result::invalid_usage,
+                  "peer " + peer + " is on another InfiniBand subnet, and has no floating LID to route to; check "
+                  "NCCL_IB_ROUTABLE_FLID_GID_INDEX there");
+  }
+  ibv_ah_attr path{
+      .grh = {.sgid_index = static_cast<std::uint8_t>(port.gid.index),
+              .hop_limit = 255,
+              .traffic_class = marking.traffic_class},
+      .dlid = is_routed ? far.floating_lid() : theirs.lid,
+      .sl = marking.service_level,
+      .is_global = port.is_roce() || is_routed || (port.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
+      .port_num = port.number};
+  std::ranges::copy(theirs.gid, path.grh.dgid.raw);
+  return path;
 }
 
 }  // namespace echelon::plugin

@@ -20,22 +20,20 @@ struct Port {
   bool is_roce() const { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
 };
 
-/// The ports that the settings allow. Leaves no device open. Throws NoRdmaDevice if there is none.
-std::vector<Port> find_ports(const VerbsSettings& settings);
+/// What a peer needs in order to reach a port.
+struct PortAddress {
+  std::array<std::uint8_t, 16> gid{};
+  std::uint16_t lid = 0;
+  std::uint8_t mtu = 0;
+  std::uint8_t is_roce = 0;
 
-/// An open device and its protection domain, kept alive by the connections and registrations on it.
-class Domain : public std::enable_shared_from_this<Domain> {
- public:
-  explicit Domain(const std::string& device_name);
-
-  ibv_context* context() const { return context_.get(); }
-  ibv_pd* protection() const { return protection_.get(); }
-  /// `writable` lets peers write into the range.
-  std::unique_ptr<Memory> register_memory(void* data, std::size_t size, bool writable);
-
- private:
-  DeviceContext context_;
-  ProtectionDomain protection_;
+  static PortAddress of(const Port& port);
 };
+
+/// Throws if the two cannot talk. `peer` is for the message.
+ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking, const std::string& peer);
+
+/// The ports that the settings allow. Leaves no device open. Throws NoRdmaDevice if there is none.
+std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct);
 
 }  // namespace echelon::plugin

@@ -1,5 +1,7 @@
 #include "nccl-plugin/verbs/verbs_settings.h"
 
+#include <climits>
+
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 
@@ -46,6 +48,15 @@ VerbsSettings VerbsSettings::from_environment() {
   settings.retries =
       std::min(environment_integer("NCCL_IB_RETRY_CNT", 0, kAny).value_or(settings.retries), 7);
   settings.partition_key_index = environment_integer("NCCL_IB_PKEY", 0, 0xffff).value_or(0);
+  settings.largest_static_write =
+      environment_integer("NCCL_IB_AR_THRESHOLD", 0, INT_MAX).value_or(settings.largest_static_write);
+  settings.routable_gid_index = environment_integer("NCCL_IB_ROUTABLE_FLID_GID_INDEX", 0, 255).value_or(1);
+  settings.queue_pairs = environment_integer("NCCL_IB_QPS_PER_CONNECTION", 1, 128).value_or(1);
+  settings.splits_messages = environment("NCCL_IB_SPLIT_DATA_ON_QPS").value_or("0") != "0";
+  settings.fuses = environment("NCCL_IB_MERGE_NICS") != "0";
+  settings.relaxes_ordering = environment("NCCL_IB_PCI_RELAXED_ORDERING") != "0";
+  settings.flushes = environment("NCCL_GDR_FLUSH_DISABLE").value_or("0") == "0";
+  settings.negotiates_options = environment("NCCL_IB_ECE_ENABLE") != "0";
   return settings;
 }
 

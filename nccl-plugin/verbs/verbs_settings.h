@@ -24,6 +24,14 @@ struct VerbsSettings {
   std::optional<int> service_level;
   std::optional<int> credit_traffic_class;
   std::optional<bool> adaptive_routing;
+  std::uint32_t largest_static_write = 8192;  ///< Larger ones are shaped for adaptive routing.
+  int routable_gid_index = 1;
+  int queue_pairs = 1;  ///< For each lane and rail.
+  bool splits_messages = false;
+  bool fuses = true;
+  bool relaxes_ordering = true;
+  bool flushes = true;
+  bool negotiates_options = true;
   std::uint8_t timeout = 20;
   std::uint8_t retries = 7;
   std::uint16_t partition_key_index = 0;

@@ -1,10 +1,13 @@
 #include "nccl-plugin/verbs/verbs_transport.h"
 
+#include <algorithm>
 #include <map>
-#include <mutex>
 
+#include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/threads.h"
 #include "nccl-plugin/socket/interfaces.h"
 #include "nccl-plugin/verbs/verbs_wires.h"
+#include "scheduler/base/text.h"
 
 namespace echelon::plugin {
 namespace {
@@ -13,37 +16,65 @@ class VerbsTransport final : public Transport {
  public:
   explicit VerbsTransport(const Settings& settings) : settings_(settings) {
     const Address set_up_address = socket_interfaces()[0].address;
-    for (const Port& port : ports_) devices_.emplace_back(port.device).listen_address = set_up_address;
+    std::vector<std::string> staged;
+    for (const Port& port : ports_) {
+      Device device = port.device;
+      device.listen_address = set_up_address;
+      device.transport_index = device_count();
+      domains_.try_emplace(device.name);
+      if (!device.reaches_gpus()) staged.push_back(device.name);
+      add(std::move(device));
+    }
+    if (staged.empty() || settings.gpu_direct == GpuDirect::off) return;
+    log_warning("NCCL will stage through host memory on " + join(staged) +
+                ", as neither nvidia-peermem nor DMA-BUF is available; set ECHELON_GPUDIRECT=off to choose that "
+                "without this warning");
   }
 
   TransportId id() const override { return TransportId::verbs; }
-  const std::vector<Device>& devices() const override { return devices_; }
-  int sockets_per_connection() const override { return 1; }
 
-  std::unique_ptr<SendWire> open_send(int device, std::vector<Socket> sockets, int traffic_class) override {
-    return make_verbs_send_wire(open(device, std::move(sockets[0])),
-                                verbs_settings_.markings(settings_, traffic_class));
+  std::unique_ptr<Wire> open_send(Opening opening) override {
+    return make_verbs_send_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_,
+                                verbs_settings_.markings(settings_, opening.traffic_class));
   }
 
-  std::unique_ptr<ReceiveWire> open_receive(int device, std::vector<Socket> sockets) override {
-    return make_verbs_receive_wire(open(device, std::move(sockets[0])), verbs_settings_.credit_traffic_class);
+  std::unique_ptr<Wire> open_receive(Opening opening) override {
+    return make_verbs_receive_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_);
   }
 
  private:
-  QueuePairs open(int device, Socket socket) {
-    const Port& port = ports_[device];
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<Domain> domain = domains_[port.device.name].lock();
-    if (!domain) domains_[port.device.name] = domain = std::make_shared<Domain>(port.device.name);
-    return {std::move(socket), std::move(domain), port, verbs_settings_};
+  std::optional<Device> make_fused(const std::vector<int>& members) override {
+    if (members.size() > (verbs_settings_.fuses ? kMostRails : 1)) return std::nullopt;
+    Device fused = physical(members[0]);
+    for (const int member : std::span(members).subspan(1)) {
+      const Device& device = physical(member);
+      if (ports_[member].is_roce() != ports_[members[0]].is_roce() || device.memory_kinds != fused.memory_kinds)
+        return std::nullopt;
+      fused.name += "+" + device.name;
+      fused.summary += "+" + device.summary;
+      fused.identity += "+" + device.identity;
+      fused.rate.bits_per_second += device.rate.bits_per_second;
+      fused.most_connections = std::min(fused.most_connections, device.most_connections);
+    }
+    log_info("fused " + fused.summary);
+    return fused;
+  }
+
+  std::vector<Rail> rails_of(const Device& device) {
+    std::vector<Rail> rails;
+    rails.reserve(kMostRails);
+    for (const int member : device.members.empty() ? std::vector{device.transport_index} : device.members) {
+      const std::string& name = ports_[member].device.name;
+      const auto open = [&] { return std::make_shared<Domain>(name, verbs_settings_.relaxes_ordering); };
+      rails.push_back({&ports_[member], domains_.at(name).get(open)});
+    }
+    return rails;
   }
 
   const Settings& settings_;
   const VerbsSettings verbs_settings_ = VerbsSettings::from_environment();
-  const std::vector<Port> ports_ = find_ports(verbs_settings_);
-  std::vector<Device> devices_;
-  std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<Domain>> domains_;
+  const std::vector<Port> ports_ = find_ports(verbs_settings_, settings_.gpu_direct);
+  std::map<std::string, WhileHeld<Domain>> domains_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 namespace echelon::plugin {
 
-/// One RC queue pair per traffic class, on the ports that NCCL_IB_HCA selects. Throws NoRdmaDevice.
+/// RC queue pairs for each traffic class, on the ports that NCCL_IB_HCA selects. Throws NoRdmaDevice.
 std::unique_ptr<Transport> make_verbs_transport(const Settings& settings);
 
 }  // namespace echelon::plugin

@@ -4,11 +4,10 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "nccl-plugin/base/log.h"
-#include "nccl-plugin/base/process.h"
+#include "nccl-plugin/base/threads.h"
 #include "scheduler/base/text.h"
 
 namespace echelon::plugin {
@@ -17,21 +16,6 @@ namespace {
 constexpr std::chrono::milliseconds kTick{20};
 constexpr std::chrono::seconds kLongestGoodbye{2};
 constexpr std::size_t kMostEnqueued = 4 * OperationRing::kCapacity;
-
-/// The host's signals are for the host's threads.
-template <typename Body>
-std::thread start_deaf(Body body) {
-  struct Deafness {
-    Deafness() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~Deafness() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    sigset_t before{};
-  } const inherited;
-  return std::thread(body);
-}
 
 }  // namespace
 

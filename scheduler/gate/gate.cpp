@@ -151,14 +151,14 @@ Gate::Grant Gate::Connection::request(const Demand& demand, Nanoseconds time) {
   const std::uint64_t passed_over = std::min(acknowledged - queued_at_, acknowledged - *member.served_at);
   const Survey found = survey(demand, limits, passed_over >= limits.floor_interval, now);
   const bool is_admitted = admits(found, limits, now);
-  const auto bytes =
-      static_cast<std::uint32_t>(is_admitted ? std::min(demand.message_bytes, limits.chunk) : 0);
+  const std::uint64_t most = demand.is_indivisible ? demand.message_bytes : limits.chunk;
+  const auto bytes = static_cast<std::uint32_t>(is_admitted ? std::min(demand.message_bytes, most) : 0);
 
   if (seat_ == nullptr) sit();
   if (is_admitted) {
     member.served_at.set(queued_at_ = acknowledged);
     gate_.part_.served_at.set(waiting_since_ = now);
-    const std::int64_t latest = now + limits.time_for(limits.budget + limits.chunk - bytes);
+    const std::int64_t latest = now + limits.time_for(limits.budget + limits.chunk - std::min<std::uint64_t>(bytes, limits.chunk));
     board.drained_at.set(std::clamp(*board.drained_at, now, latest) + limits.time_for(bytes));
     if (in_flight_ == 0) seat_->last_progress.set(now);
   }
@@ -202,6 +202,12 @@ void Gate::Connection::acknowledge(const Grant& grant, Nanoseconds now) {
   round_trip_.record(grant.time, now, grant.nic_was_empty);
   gate_.budget_.record({grant.time, now, grant.nic_was_empty, ready_ > 0 || is_backlogged(),
                         round_trip_.settled() ? round_trip_.value() : std::nullopt});
+}
+
+void Gate::Connection::give_back(const Grant& grant) {
+  const auto unused = static_cast<std::uint64_t>(gate_.budget_.limits().time_for(grant.bytes));
+  gate_.board_.drained_at.set(static_cast<std::int64_t>(*gate_.board_.drained_at - unused));
+  set_load(ready_, in_flight_ - grant.bytes);
 }
 
 bool Gate::Connection::is_backlogged() const {

@@ -25,6 +25,7 @@ class Gate {
     Precedence precedence;
     std::uint64_t ready_bytes = 0;    ///< All that the connection could post now.
     std::uint64_t message_bytes = 0;  ///< What is left of its first message; above zero.
+    bool is_indivisible = false;
   };
 
   struct Grant {
@@ -86,6 +87,8 @@ class Gate::Connection {
   void withdraw() {
     if (ready_ > 0) set_load(0, in_flight_);
   }
+  /// For a grant that could not be used.
+  void give_back(const Grant& grant);
   /// Gives back all that it was granted, and learns nothing from it.
   void abandon() { set_load(0, 0); }
 

@@ -56,6 +56,10 @@ struct Precedence {
   static std::uint8_t level_of(int traffic_class, int classes, Role role);
   static std::uint8_t level_of(Role role);
 
+  bool is_before(const Precedence& other) const {
+    return scale == other.scale ? urgency < other.urgency : level < other.level;
+  }
+
   Urgency urgency;
   std::uint32_t scale = 0;
   std::uint8_t level = 0;

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "nccl-plugin/core/wire.h"
+
+namespace echelon::plugin {
+
+/// Always has a credit, and has sent a chunk by the next poll.
+class NullWire final : public SendWire {
+ public:
+  NullWire() : SendWire({}) {}
+
+  void abort() noexcept override {}
+  void post(const Chunk& /*chunk*/) override { ++posted_; }
+  void commit() override {}
+  void poll(Events& events, bool credit_wanted) override {
+    if (credit_wanted) return events.on_credit(credit_);
+    for (; posted_ > 0; --posted_, ++chunks) events.on_chunk_done(0);
+  }
+
+  std::uint64_t chunks = 0;
+
+ private:
+  Credit credit_{0, 1, {Target{.size = kLargestMessage}}};
+  int posted_ = 0;
+};
+
+}  // namespace echelon::plugin

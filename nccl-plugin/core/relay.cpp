@@ -1,0 +1,72 @@
+#include "nccl-plugin/core/relay.h"
+
+#include "nccl-plugin/core/receiver.h"
+
+namespace echelon::plugin {
+
+RelaySender::RelaySender(std::unique_ptr<MessageWire> wire, Nic& nic, Tagger& tagger,
+                         const Settings& settings)
+    : Relay(std::move(wire)), at_gate_(nic.gate), ledger_(nic, tagger, settings, wire_.peer()) {}
+
+RelaySender::~RelaySender() {
+  for (const Relayed& request : requests_) {
+    if (request.inner != nullptr) ledger_.on_finished(request.tag);
+  }
+}
+
+Request* RelaySender::send(const Buffer& buffer, void* step) {
+  Request* accepted = nullptr;
+  attempt([&] { accepted = pass_on(buffer, step); });
+  throw_if_failed();
+  return accepted;
+}
+
+RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
+  const SendLedger::Found found = ledger_.identify(step);
+  const Tag& tag = found.tag;
+  if (!ledger_.is_due(tag)) return nullptr;
+  at_gate_.introduce(tag.communicator, tag.precedence());
+  Gate::Grant grant;
+  if (buffer.size > 0 && ledger_.is_gated(tag)) {
+    const Nanoseconds time = now();
+    grant = at_gate_.request({tag.communicator, tag.precedence(), buffer.size, buffer.size, true}, time);
+    // Others must not wait for a send whose receive may not be posted.
+    if (!grant && was_declined_) at_gate_.withdraw();
+    if (!grant) ledger_.on_held(time);
+    if (!grant) return nullptr;
+  }
+  at_gate_.withdraw();
+  Relayed* request = wrap(wire_.send(buffer, step), 1);
+  was_declined_ = request == nullptr;
+  if (was_declined_) {
+    if (grant) at_gate_.give_back(grant);
+    return nullptr;
+  }
+  if (grant) ledger_.on_granted(found.progress, grant.time);
+  ledger_.on_accepted(found, buffer.size);
+  request->grant = grant;
+  request->tag = tag;
+  return request;
+}
+
+void RelaySender::on_done(const Relayed& request) {
+  if (request.grant) at_gate_.acknowledge(request.grant, now());
+  ledger_.on_finished(request.tag);
+}
+
+Request* RelayReceiver::receive(std::span<const Buffer> buffers, void** steps) {
+  note_receive(tagger_, at_gate_, steps);
+  Request* posted = nullptr;
+  attempt([&] { posted = wrap(wire_.receive(buffers, steps), buffers.size()); });
+  throw_if_failed();
+  return posted;
+}
+
+Request* RelayReceiver::flush(std::span<const Buffer> buffers) {
+  Request* begun = nullptr;
+  attempt([&] { begun = wrap(wire_.flush(buffers), 0); });
+  throw_if_failed();
+  return begun;
+}
+
+}  // namespace echelon::plugin

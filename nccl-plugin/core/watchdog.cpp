@@ -1,0 +1,139 @@
+#include "nccl-plugin/core/watchdog.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/base/log.h"
+
+namespace echelon::plugin {
+namespace {
+
+constexpr Nanoseconds kTick = std::chrono::milliseconds(125);
+/// A peer that has all its data may close before our completion for that data has surfaced. And the ranks of
+/// a job that ends without closing anything do not all end at once.
+constexpr Nanoseconds kGrace = std::chrono::seconds(1);
+/// Any other byte on a lifeline is a beat, and says how many ticks its sender wants between ours.
+constexpr std::uint8_t kGoodbye = 0;
+
+}  // namespace
+
+Watchdog::Vigil::Vigil(std::shared_ptr<Watchdog> watchdog, Wire& wire) : watchdog_(std::move(watchdog)) {
+  const std::lock_guard lock(watchdog_->mutex_);
+  watch_ = watchdog_->watches_.emplace(watchdog_->watches_.end(), wire, watchdog_->wished_interval());
+  watchdog_->beat(*watch_);
+}
+
+Watchdog::Vigil::~Vigil() {
+  say_goodbye();
+  const std::lock_guard lock(watchdog_->mutex_);
+  watchdog_->watches_.erase(watch_);
+}
+
+void Watchdog::Vigil::say_goodbye() noexcept {
+  const std::lock_guard lock(watchdog_->mutex_);
+  if (std::exchange(watch_->is_retired, true)) return;
+  watch_->wire.lifeline().write_if_possible(kGoodbye);
+  watch_->wire.lifeline().hang_up();
+}
+
+Nanoseconds Watchdog::wished_interval() const {
+  constexpr int kPulsesInATimeout = 8;
+  return kTick * static_cast<int>(std::clamp(settings_.peer_timeout / kPulsesInATimeout / kTick, 1.0, 255.0));
+}
+
+void Watchdog::beat(Watch& watch) const {
+  watch.wire.lifeline().write_if_possible(static_cast<std::uint8_t>(wished_interval() / kTick));
+}
+
+Nanoseconds Watchdog::tick() {
+  const std::lock_guard lock(mutex_);
+  const Nanoseconds time = now();
+  const Nanoseconds elapsed = std::min(time - std::exchange(ticked_at_, time), 2 * kTick);
+  std::vector<pollfd> lifelines;
+  lifelines.reserve(watches_.size());
+  for (Watch& watch : watches_) {
+    const bool is_open = !watch.is_retired && !watch.since_end && !watch.lifeline_is_broken;
+    lifelines.push_back({is_open ? watch.wire.lifeline().descriptor() : -1, POLLIN, 0});
+  }
+  const bool has_polled = ::poll(lifelines.data(), lifelines.size(), 0) >= 0;
+  auto lifeline = lifelines.begin();
+  for (Watch& watch : watches_) {
+    if (lifeline->fd >= 0 && (lifeline->revents != 0 || !has_polled)) read_lifeline(watch);
+    ++lifeline;
+    if (watch.is_retired) continue;
+    try {
+      check(watch, elapsed);
+    } catch (const Failure& failure) {
+      if (!watch.said_goodbye) warn(failure, watch.wire.peer());
+      watch.verdict = failure;
+      watch.has_verdict.store(true, std::memory_order_release);
+      watch.is_retired = true;
+      watch.wire.lifeline().hang_up();
+    }
+  }
+  return kTick;
+}
+
+void Watchdog::read_lifeline(Watch& watch) {
+  Socket& lifeline = watch.wire.lifeline();
+  std::array<std::uint8_t, 256> beats{};
+  try {
+    for (const std::uint8_t beat : std::span(beats).first(lifeline.read(beats.data(), beats.size()))) {
+      watch.silence = {};
+      watch.has_begun = true;
+      watch.said_goodbye = watch.said_goodbye || beat == kGoodbye;
+      if (beat != kGoodbye) watch.pulse_interval = std::min(watch.pulse_interval, beat * kTick);
+    }
+    if (lifeline.ended() || watch.said_goodbye) watch.since_end.emplace();
+  } catch (const Failure&) {
+    // The lifeline may be on another network than the data, and then the pulse has the last word.
+    watch.lifeline_is_broken = true;
+    if (!watch.wire.has_a_pulse()) watch.since_end.emplace();
+  }
+}
+
+void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
+  Wire& wire = watch.wire;
+  watch.silence += elapsed;
+  if (watch.since_end) {
+    const bool was_in_grace = *watch.since_end < kGrace;
+    if ((*watch.since_end += elapsed) < kGrace) return;
+    // Without a pulse, bytes that the peer handed to its kernel may still be on their way.
+    const bool is_final = wire.has_a_pulse() || watch.silence >= settings_.peer_timeout;
+    if (!is_final && (!was_in_grace || watch.said_goodbye)) return;
+    const Failure ended =
+        peer_lost(wire.peer(), watch.said_goodbye ? "it closed the connection; its own log should say why"
+                                                  : "its process ended, or it gave the connection up");
+    if (is_final) throw Failure(ended);
+    return warn(ended, wire.peer());
+  }
+  if (wire.heard_a_pulse()) {
+    watch.silence = {};
+    watch.has_begun = true;
+  }
+  const Seconds limit = watch.has_begun || wire.has_a_pulse()
+                            ? settings_.peer_timeout
+                            : std::max(settings_.peer_timeout, settings_.connect_timeout);
+  if (watch.silence >= limit) {
+    throw peer_lost(wire.peer(),
+                    fmt::format("it has been silent for {} (ECHELON_PEER_TIMEOUT), so it is frozen or cut off",
+                                to_string(limit)));
+  }
+  if ((watch.since_pulse += elapsed) < watch.pulse_interval) return;
+  watch.since_pulse = {};
+  wire.has_a_pulse() ? wire.send_pulse() : beat(watch);
+}
+
+/// A lost host takes many connections with it, and gets one line.
+void Watchdog::warn(const Failure& failure, const std::string& peer) {
+  std::erase_if(warned_at_, [&](const auto& entry) {
+    return ticked_at_ - entry.second > 2 * settings_.peer_timeout;
+  });
+  if (warned_at_.emplace(peer.substr(0, peer.rfind(':')), ticked_at_).second) log_warning(failure.what());
+}
+
+}  // namespace echelon::plugin

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <map>
+#include <optional>
+
+#include "nccl-plugin/base/settings.h"
+#include "nccl-plugin/base/threads.h"
+#include "nccl-plugin/core/wire.h"
+
+namespace echelon::plugin {
+
+/// Finds peers that have ended, frozen or been cut off. NCCL does not call a plugin whose connections are
+/// idle, so a thread of ours shows each peer that this process lives, and listens for the same.
+///
+/// Silence is counted only while that thread runs. So a job that is suspended as a whole carries on.
+class Watchdog {
+ public:
+  class Vigil;
+
+  explicit Watchdog(const Settings& settings) : settings_(settings) {}
+
+ private:
+  struct Watch {
+    Watch(Wire& watched, Nanoseconds interval) : wire(watched), pulse_interval(interval) {}
+
+    Wire& wire;
+    Nanoseconds pulse_interval;
+    Nanoseconds since_pulse{0};
+    Nanoseconds silence{0};
+    std::optional<Nanoseconds> since_end;
+    bool has_begun = false;  ///< The peer has its end of the connection too.
+    bool said_goodbye = false;
+    bool lifeline_is_broken = false;
+    bool is_retired = false;
+    std::optional<Failure> verdict;
+    std::atomic<bool> has_verdict{false};
+  };
+
+  Nanoseconds tick();
+  static void read_lifeline(Watch& watch);
+  void check(Watch& watch, Nanoseconds elapsed);
+  void beat(Watch& watch) const;
+  void warn(const Failure& failure, const std::string& peer);
+  Nanoseconds wished_interval() const;
+
+  const Settings& settings_;
+  std::mutex mutex_;
+  std::list<Watch> watches_;
+  std::map<std::string, Nanoseconds> warned_at_;  // By host.
+  Nanoseconds ticked_at_{0};
+  Ticker ticker_{[this] { return tick(); }};
+};
+
+/// The watch over one established wire, which must outlive it.
+class Watchdog::Vigil {
+ public:
+  Vigil(std::shared_ptr<Watchdog> watchdog, Wire& wire);
+  Vigil(const Vigil&) = delete;
+  ~Vigil();
+
+  /// Null while the peer counts as alive.
+  const Failure* verdict() const {
+    return watch_->has_verdict.load(std::memory_order_acquire) ? &*watch_->verdict : nullptr;
+  }
+  /// Tells the peer that this end is closing. The wire is then left alone.
+  void say_goodbye() noexcept;
+
+ private:
+  std::shared_ptr<Watchdog> watchdog_;
+  std::list<Watch>::iterator watch_;
+};
+
+}  // namespace echelon::plugin

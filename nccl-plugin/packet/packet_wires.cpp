@@ -1,0 +1,162 @@
+#include "nccl-plugin/packet/packet_wires.h"
+
+namespace echelon::plugin {
+namespace {
+
+template <typename Role>
+class PacketWire : public Role {
+ public:
+  PacketWire(Socket lifeline, std::shared_ptr<Station> station, std::size_t buffers)
+      : Role(std::move(lifeline)), station_(std::move(station)), association_{Inbox(buffers), this->peer()} {
+    const auto lock = locked();
+    station_->enter(association_);
+  }
+  ~PacketWire() override { leave(); }
+
+  void abort() noexcept override { leave(); }
+
+  bool has_a_pulse() const override { return true; }
+  void send_pulse() override {
+    const auto lock = locked();
+    station_->send_pulse(association_);
+  }
+  bool heard_a_pulse() override {
+    const auto lock = locked();
+    throw_if_failed();
+    return std::exchange(association_.was_heard, false);
+  }
+
+ protected:
+  std::unique_lock<std::mutex> locked() const { return std::unique_lock(station_->mutex()); }
+  bool tell_peer() { return this->lifeline().write_rest(bytes_of(association_.mine), told_); }
+  bool hear_peer() { return this->lifeline().read_rest(bytes_of(association_.theirs), heard_); }
+  void throw_if_failed() const {
+    if (association_.failure) throw Failure(*association_.failure);
+  }
+
+  std::shared_ptr<Station> station_;
+  Association association_;
+  std::array<Credit, kReceiveSlots> credits_;
+
+ private:
+  void leave() noexcept {
+    const auto lock = locked();
+    station_->leave(association_);
+  }
+
+  std::size_t told_ = 0;
+  std::size_t heard_ = 0;
+};
+
+class PacketSendWire final : public PacketWire<SendWire> {
+ public:
+  PacketSendWire(Socket lifeline, std::shared_ptr<Station> station, std::vector<int> dscps)
+      : PacketWire(std::move(lifeline), std::move(station), kReceiveSlots), dscps_(std::move(dscps)) {}
+
+  bool establish() override {
+    if (!hear_peer()) return false;
+    if (const auto lock = locked(); association_.out.empty()) {
+      association_.mine.lanes = dscps_.size();
+      association_.mine.top_dscp = dscps_[0];
+      for (std::uint32_t slot = 0; slot < kReceiveSlots; ++slot) await_credit(slot);
+      station_->connect(association_, dscps_, 1);
+    }
+    return tell_peer();
+  }
+
+  void post(const Chunk& chunk) override { posted_.push_back(chunk); }
+
+  void commit() override {
+    const auto lock = locked();
+    for (const Chunk& chunk : posted_) {
+      station_->push(association_.out[chunk.lane],
+                     {{chunk.message.data + chunk.offset, chunk.length},
+                      chunk.offset,
+                      static_cast<std::uint32_t>(chunk.message.size),
+                      static_cast<std::uint16_t>(chunk.buffer()),
+                      chunk.precedence});
+    }
+    posted_.clear();
+    station_->serve();
+  }
+
+  void poll(Events& events, bool /*credit_wanted*/) override {
+    const auto lock = locked();
+    station_->serve();
+    for (Association::Lane& lane : association_.out) {
+      for (std::uint32_t done = lane.flow.take_done(); done > 0; --done) events.on_chunk_done(lane.index);
+    }
+    for (const auto [slot, size] : association_.inbox.complete) {
+      if (size != credits_[slot].used_bytes()) throw protocol_violation(peer(), "an impossible credit");
+      has_arrived_[slot] = true;
+    }
+    association_.inbox.complete.clear();
+    for (; has_arrived_[next_slot_]; next_slot_ = (next_slot_ + 1) % kReceiveSlots) {
+      events.on_credit(credits_[next_slot_]);
+      await_credit(next_slot_);
+    }
+    throw_if_failed();
+  }
+
+ private:
+  void await_credit(std::uint32_t slot) {
+    has_arrived_[slot] = false;
+    association_.inbox.open(slot, bytes_of(credits_[slot]));
+  }
+
+  std::vector<int> dscps_;
+  std::vector<Chunk> posted_;
+  std::bitset<kReceiveSlots> has_arrived_;
+  std::uint32_t next_slot_ = 0;
+};
+
+class PacketReceiveWire final : public PacketWire<ReceiveWire> {
+ public:
+  PacketReceiveWire(Socket lifeline, std::shared_ptr<Station> station)
+      : PacketWire(std::move(lifeline), std::move(station), kReceiveBuffers) {}
+
+  bool establish() override {
+    if (!tell_peer() || !hear_peer()) return false;
+    const auto lock = locked();
+    association_.sends_credits = true;
+    station_->connect(association_, std::array<int, 1>{association_.theirs.top_dscp}, association_.theirs.lanes);
+    return true;
+  }
+
+  void offer(const Credit& credit) override {
+    const auto lock = locked();
+    // The slot's last credit was delivered. If it is repeated with these bytes, it is known by its number.
+    Credit& stored = credits_[credit.slot] = credit;
+    for (std::uint32_t index = 0; index < credit.count; ++index) {
+      Target& target = stored.targets[index];
+      association_.inbox.open(credit.slot * kMostGroupedReceives + index,
+                              {reinterpret_cast<std::byte*>(std::exchange(target.address, 0)), target.size});
+    }
+    const Frame record = bytes_of(stored).first(credit.used_bytes());
+    station_->push(association_.out[0], {record, 0, static_cast<std::uint32_t>(record.size()),
+                                         static_cast<std::uint16_t>(credit.slot)});
+    station_->serve();
+  }
+
+  void poll(Events& events) override {
+    const auto lock = locked();
+    station_->serve();
+    for (const auto [buffer, size] : association_.inbox.complete)
+      events.on_message(buffer / kMostGroupedReceives, buffer % kMostGroupedReceives, size);
+    association_.inbox.complete.clear();
+    throw_if_failed();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<SendWire> make_packet_send_wire(Socket lifeline, std::shared_ptr<Station> station,
+                                                std::vector<int> dscps) {
+  return std::make_unique<PacketSendWire>(std::move(lifeline), std::move(station), std::move(dscps));
+}
+
+std::unique_ptr<ReceiveWire> make_packet_receive_wire(Socket lifeline, std::shared_ptr<Station> station) {
+  return std::make_unique<PacketReceiveWire>(std::move(lifeline), std::move(station));
+}
+
+}  // namespace echelon::plugin

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "nccl-plugin/core/wire.h"
+#include "nccl-plugin/verbs/library.h"
+
+namespace echelon::plugin {
+
+/// An open device and its protection domain, kept alive by the connections and registrations on it.
+/// Thread-safe.
+class Domain : public std::enable_shared_from_this<Domain> {
+ public:
+  using Region = std::shared_ptr<const ibv_mr>;
+
+  Domain(const std::string& device_name, bool relaxes_ordering);
+
+  ibv_context* context() const { return context_.get(); }
+  ibv_pd* protection() const { return protection_.get(); }
+
+  /// A registration that covers the range, and which may be one that already does. None outlives its last
+  /// user, so none can come to stand for memory that was freed. Unless `must_be_writable`, read-only memory
+  /// will do.
+  Region cover(const Range& range, bool must_be_writable);
+  /// For the plugin's own records, whose writes must stay in order.
+  MemoryRegion register_records(void* data, std::size_t size) const;
+
+ private:
+  struct Entry {
+    std::uintptr_t end;
+    bool is_writable;
+    std::weak_ptr<const ibv_mr> region;
+  };
+
+  Region cached(std::uintptr_t begin, std::uintptr_t end, bool must_be_writable) const;
+  ibv_mr* pin(const Range& range, std::uintptr_t begin, std::uintptr_t end, bool writable) const;
+  Failure refusal(std::size_t size, int kind, int error) const;
+
+  DeviceContext context_;
+  ProtectionDomain protection_;
+  const bool relaxes_ordering_;
+  std::mutex mutex_;
+  std::multimap<std::uintptr_t, Entry> entries_;  // By where they begin.
+  std::size_t longest_ = 0;
+};
+
+}  // namespace echelon::plugin

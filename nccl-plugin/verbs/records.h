@@ -1,0 +1,56 @@
+#pragma once
+
+// What the two ends of a verbs connection tell each other.
+//
+// Set-up takes four messages on the lifeline: the receiver's number of rails, the sender's introduction, the
+// receiver's, and the sender's word that its queue pairs can take a credit.
+
+#include "nccl-plugin/verbs/queue_pair.h"
+#include "scheduler/plan/plan.h"
+
+namespace echelon::plugin {
+
+/// A lane has a queue pair for each path. Path p is on rail p modulo the number of rails, at either end.
+constexpr std::size_t kMostPaths = 16;
+
+struct Introduction {
+  std::uint64_t mailbox = 0;
+  Keys mailbox_keys{};
+  std::array<PortAddress, kMostRails> ports;
+  std::uint8_t rails = 0;
+  std::uint8_t lanes = 0;
+  std::uint8_t paths = 0;
+  Marking top_marking;  ///< The sender's, which the receiver's credits and acknowledgements take.
+  std::array<std::uint8_t, 3> reserved{};
+  std::array<PairAddress, kMostTrafficClasses * kMostPaths> pairs;
+
+  bool is_possible() const {
+    return rails >= 1 && rails <= kMostRails && lanes >= 1 && lanes <= kMostTrafficClasses && paths >= 1 &&
+           paths <= kMostPaths;
+  }
+};
+static_assert(std::has_unique_object_representations_v<Introduction>);
+
+/// The immediate of a message's last write on a path.
+struct Arrival {
+  static constexpr int kSizeBits = 22;
+  /// A size from here up is written to the receiver's mailbox first.
+  static constexpr std::uint32_t kSizeInMailbox = (1U << kSizeBits) - 1;
+
+  std::uint32_t size : kSizeBits;
+  std::uint32_t is_striped : 1;  ///< Then every path of the lane brings one.
+  std::uint32_t buffer : 9;
+};
+static_assert(sizeof(Arrival) == 4 && kReceiveBuffers == 1U << 9);
+
+/// An end's registered records. Whole pages, since on old kernels a forked child loses every page that a
+/// registration touches.
+struct alignas(4096) Mailbox {
+  std::array<Credit, kReceiveSlots> credits;
+  std::array<std::uint32_t, kReceiveBuffers> sizes;
+  std::uint64_t own_pulse;
+  std::uint64_t peers_pulse;
+  std::uint64_t flushed;
+};
+
+}  // namespace echelon::plugin
