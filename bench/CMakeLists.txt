@@ -9,3 +9,9 @@ target_link_libraries(tagging-cost PRIVATE echelon_plugin_parts)
 
 add_executable(arriving-jobs arriving_jobs.cpp)
 target_link_libraries(arriving-jobs PRIVATE echelon_etcd echelon_sim)
+
+add_executable(gate-load gate_load.cpp)
+target_link_libraries(gate-load PRIVATE echelon_plugin_parts nlohmann_json::nlohmann_json)
+
+add_executable(soak-load soak_load.cpp)
+target_link_libraries(soak-load PRIVATE plugin_harness)

@@ -5,8 +5,10 @@ import sys
 
 from bench import (
     accuracy,
+    allreduce,
     coordinator,
     engine,
+    gate,
     jobs,
     learned,
     learner,
@@ -14,13 +16,22 @@ from bench import (
     pipeline,
     policies,
     readers,
+    soak,
     tagging,
 )
 from bench.options import Options
 from bench.results import table
 from tests.testbed import nccl
 
-UNDER_NCCL = {"overtake": overtake.run, "pipeline": pipeline.run, "learned": learned.run, "jobs": jobs.run}
+TRANSPORTS = ["tcp", "verbs", "dpdk", "plugin"]
+UNDER_NCCL = {
+    "allreduce": allreduce.run,
+    "gate": gate.run,
+    "overtake": overtake.run,
+    "pipeline": pipeline.run,
+    "learned": learned.run,
+    "jobs": jobs.run,
+}
 BENCHMARKS = {
     **UNDER_NCCL,
     "policies": policies.run,
@@ -29,6 +40,7 @@ BENCHMARKS = {
     "readers": readers.run,
     "learner": learner.run,
     "tagging": tagging.run,
+    "soak": soak.run,
     "coordinator": coordinator.run,
 }
 
@@ -43,7 +55,7 @@ def main() -> int:
     parser.add_argument(
         "--nccl", choices=[*nccl.RELEASES, nccl.SYSTEM], help="by default the newest one installed"
     )
-    parser.add_argument("--transport", choices=["tcp", "verbs"], help="overtake on this transport only")
+    parser.add_argument("--transport", choices=TRANSPORTS, help="measure this transport only")
     parser.add_argument(
         "--congestion", default="cubic", help="TCP's congestion control on both sides (cubic)"
     )
@@ -56,7 +68,7 @@ def main() -> int:
             file=sys.stderr,
         )
         return 2
-    transports = [arguments.transport] if arguments.transport else ["tcp", "verbs"]
+    transports = [arguments.transport] if arguments.transport else TRANSPORTS
     try:
         results = BENCHMARKS[arguments.name](
             Options(release or "", arguments.runs, transports, arguments.congestion)

@@ -21,7 +21,7 @@ UNTIMED_AT_THE_END = 3  # The other job may have stopped.
 def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, float]:
     variables = launch.built_in("Socket")
     if case != "built-in":
-        variables = {**launch.PLUGIN, "NCCL_NET": "Echelon", "ECHELON_TRANSPORT": "tcp"}
+        variables = launch.through("tcp")
         variables |= {"ECHELON_DSCP": "46,26,0"} if classes > 1 else {}
         variables |= {"ECHELON_DESCRIPTION": str(SCENARIO)} if case == "declared" else {}
         cluster.etcd()

@@ -14,7 +14,7 @@ RATE = "200mbit"
 UNTIMED_WHILE_LEARNING = 9
 TIMED = 4
 UNIT = "s an iteration"
-PLUGIN = {**launch.PLUGIN, "NCCL_NET": "Echelon", "ECHELON_TRANSPORT": "tcp"}
+PLUGIN = launch.through("tcp")
 
 
 def _measure(scenario: Path, variables: dict[str, str], untimed: int, options: Options) -> float:

@@ -9,6 +9,7 @@ from bench.results import Result, compare, progress
 from tests.testbed import launch
 
 SENDS_PER_RUN = 10
+MINIMAL = "minimal11"  # The plugin in tests/vendor.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,19 @@ class Case:
 CASES = [
     Case("tcp", "Socket", "200mbit", 4_000_000, 32_000_000),
     Case("verbs", "IB", "50mbit", 1_000_000, 8_000_000),
+    Case("dpdk", "Socket", "200mbit", 4_000_000, 32_000_000),
+    Case("plugin", MINIMAL, "200mbit", 4_000_000, 32_000_000),
 ]
+
+
+def _sides(case: Case) -> tuple[dict[str, str], dict[str, str]]:
+    if case.built_in != MINIMAL:
+        return launch.through(case.transport), launch.built_in(case.built_in)
+    own = {"MINIMAL_INTERFACE": "eth0"}
+    return launch.through(f"plugin:{MINIMAL}") | own, {
+        "NCCL_NET_PLUGIN": MINIMAL,
+        "NCCL_NET": "Minimal",
+    } | own
 
 
 def _measure(case: Case, variables: dict[str, str], seed: int, options: Options) -> Any:
@@ -39,7 +52,7 @@ def _measure(case: Case, variables: dict[str, str], seed: int, options: Options)
         "--seed",
         seed,
     )
-    if case.transport == "tcp":
+    if case.transport != "verbs":
         return launch.result_of(
             launch.on_tcp_bed([*command, "--namespaces"], 2, case.rate, options.congestion)
         )
@@ -56,7 +69,7 @@ def _compare(case: Case, ours: list[Any], peer: list[Any]) -> list[Result]:
     def carried(runs: list[Any]) -> list[float]:
         return [run["link_bits_per_second"] / 1e6 for run in runs]
 
-    name = f"NCCL {case.built_in}"
+    name = "that plugin alone" if case.built_in == MINIMAL else f"NCCL {case.built_in}"
     label = case.transport
     return [
         compare(
@@ -93,8 +106,7 @@ def run(options: Options) -> list[Result]:
         ours, peer = [], []
         for seed in range(options.runs or 3):
             progress(f"overtake on {case.transport}, NCCL {options.release}: run {seed + 1}")
-            plugin = {**launch.PLUGIN, "NCCL_NET": "Echelon", "ECHELON_TRANSPORT": case.transport}
-            ours.append(_measure(case, plugin, seed, options))
-            peer.append(_measure(case, launch.built_in(case.built_in), seed, options))
+            ours.append(_measure(case, _sides(case)[0], seed, options))
+            peer.append(_measure(case, _sides(case)[1], seed, options))
         results += _compare(case, ours, peer)
     return results

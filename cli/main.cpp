@@ -169,7 +169,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   bench->add_option("-z,--blocking")->description("Accepted; every operation is waited for");
   bench->add_option("-J,--output_file", options.json_file, "Also write the JSON object to this file");
   bench->add_flag("--json", options.json, "Print one JSON object instead of the table");
-  bench->add_option("--transport", options.transport, "auto, tcp, verbs, dpdk or plugin:NAME; overrides ECHELON_TRANSPORT");
+  bench->add_option("--transport", options.transport,
+                    "auto, tcp, verbs, dpdk or plugin:NAME; overrides ECHELON_TRANSPORT");
   bench
       ->add_option("--device", options.device,
                    "The device's index; by default, ranks on a host take them in turn")

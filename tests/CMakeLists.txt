@@ -13,7 +13,8 @@ set_source_files_properties(standin/nccl.cpp PROPERTIES
   COMPILE_DEFINITIONS ECHELON_STANDIN_NVML="$<TARGET_FILE:standin_nvml>")
 add_dependencies(standin standin_nvml)
 
-add_executable(nccl-rig rig/checks.cpp rig/main.cpp rig/overtake.cpp rig/player.cpp rig/rank.cpp)
+add_executable(nccl-rig
+  rig/checks.cpp rig/instructions.cpp rig/main.cpp rig/overtake.cpp rig/player.cpp rig/rank.cpp rig/sweep.cpp)
 target_link_libraries(nccl-rig PRIVATE standin echelon_driver CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(rig/player.cpp PROPERTIES
   COMPILE_DEFINITIONS ECHELON_TOPOLOGIES="${PROJECT_SOURCE_DIR}/topologies")
@@ -22,6 +23,10 @@ foreach(version 3 5)
   add_library(nccl-profiler-other${version} MODULE nccl/other_profiler.cpp)
   target_compile_definitions(nccl-profiler-other${version} PRIVATE
     OTHER_PROFILER_VERSION=${version} OTHER_PROFILER_SYMBOL=ncclProfiler_v${version})
+endforeach()
+foreach(version 8 11)
+  add_library(nccl-net-minimal${version} MODULE vendor/minimal_plugin.cpp)
+  target_compile_definitions(nccl-net-minimal${version} PRIVATE MINIMAL_VERSION=${version})
 endforeach()
 add_library(corrupting-plugin MODULE cli/corrupting_plugin.cpp)
 target_compile_definitions(corrupting-plugin PRIVATE ECHELON_PLUGIN="$<TARGET_FILE:nccl-net-echelon>")
@@ -33,7 +38,7 @@ function(add_gtest name)
   target_compile_definitions(${name} PRIVATE
     ECHELON_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}" ECHELON_PLUGIN="$<TARGET_FILE:nccl-net-echelon>")
   # Optimising assertions costs more time than it saves.
-  target_compile_options(${name} PRIVATE -O0 -Wno-sign-compare)
+  target_compile_options(${name} PRIVATE -O0 -Wno-sign-compare -Wno-dangling-else)
 endfunction()
 
 add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
@@ -43,18 +48,27 @@ add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
 add_gtest(sim_tests LIBRARIES echelon_sim SOURCES
   sim/cluster_test.cpp sim/collectives_test.cpp sim/engine_test.cpp sim/flow_solver_test.cpp sim/policy_test.cpp
   sim/search_test.cpp)
-add_gtest(plugin_tests LIBRARIES echelon_driver SOURCES
-  plugin/connection_test.cpp plugin/contract_test.cpp plugin/host.cpp plugin/loading_test.cpp
-  plugin/neighbour_test.cpp plugin/order_test.cpp plugin/selection_test.cpp plugin/tagging_test.cpp
+
+add_library(plugin_harness STATIC plugin/host.cpp)
+target_link_libraries(plugin_harness PUBLIC echelon_driver)
+target_compile_definitions(plugin_harness PRIVATE ECHELON_PLUGIN="$<TARGET_FILE:nccl-net-echelon>")
+add_dependencies(plugin_harness nccl-net-minimal8 nccl-net-minimal11)
+add_gtest(plugin_tests LIBRARIES plugin_harness SOURCES
+  plugin/connection_test.cpp plugin/contract_test.cpp plugin/dpdk_test.cpp plugin/faults_test.cpp
+  plugin/loading_test.cpp plugin/lost_peer_test.cpp plugin/neighbour_test.cpp plugin/order_test.cpp
+  plugin/packet_test.cpp plugin/selection_test.cpp plugin/tagging_test.cpp plugin/vendor_test.cpp
   plugin/verbs_test.cpp plugin/watch_test.cpp)
+if(NOT ECHELON_SANITIZE)
+  target_sources(plugin_tests PRIVATE plugin/verbs_spy_test.cpp)
+endif()
 target_compile_definitions(plugin_tests PRIVATE ECHELON_OTHER_PROFILER="$<TARGET_FILE:nccl-profiler-other5>")
 add_dependencies(plugin_tests nccl-profiler-other5)
 add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)
 
 # `./dev fuzz` links these with libFuzzer. Every build compiles them, so that they keep up.
-add_library(fuzz_targets OBJECT fuzz/targets.cpp)
+add_library(fuzz_targets OBJECT fuzz/targets.cpp fuzz/wires.cpp)
 if(ECHELON_SANITIZE MATCHES fuzzer)
   add_executable(fuzz-parsers)
-  target_link_libraries(fuzz-parsers PRIVATE fuzz_targets echelon_sim)
+  target_link_libraries(fuzz-parsers PRIVATE fuzz_targets echelon_plugin_parts echelon_sim)
   target_link_options(fuzz-parsers PRIVATE -fsanitize=fuzzer)
 endif()

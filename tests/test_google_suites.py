@@ -1,17 +1,29 @@
 """Runs the GoogleTest programs, one test case at a time so that each has a process of its own."""
 
+import os
+import re
 import subprocess
 
 import pytest
 
 from tests.testbed import launch, nccl
 
-NEEDS_RDMA = "Verbs.*"
+NEEDS_A_TESTBED = "Verbs*:Dpdk.*:InAPrivateNetwork.*"
+EVERY_TRANSPORT = "*Contract.*:Traffic.*:Connection.*:LostPeer.*:InAPrivateNetwork.*"
+# The minimal plugin has no multi-receives, and delivers only while its receiver is polled.
+NOT_OF_THE_VENDOR = "*TagsChoose*:*BeforeAClose*"
+SUITES = {
+    "tcp": "InAPrivateNetwork.*",  # The rest runs on TCP case by case.
+    "verbs": f"{EVERY_TRANSPORT}:Verbs*:Order.*:Neighbours.*:Loading.*",
+    "dpdk": f"{EVERY_TRANSPORT}:Dpdk.*:Order.*",
+    "plugin:minimal8": f"{EVERY_TRANSPORT}-{NOT_OF_THE_VENDOR}",
+    "plugin:minimal11": f"*Contract.*/11:*Contract.*/12:Traffic.*-{NOT_OF_THE_VENDOR}",
+}
 
 
 def cases_of(program):
     listing = subprocess.run(
-        [nccl.BUILD / "bin" / program, "--gtest_list_tests", f"--gtest_filter=-{NEEDS_RDMA}"],
+        [nccl.BUILD / "bin" / program, "--gtest_list_tests", f"--gtest_filter=-{NEEDS_A_TESTBED}:*DISABLED*"],
         capture_output=True,
         text=True,
         check=True,
@@ -45,21 +57,43 @@ def test_plugin(case):
     run_case("plugin_tests", case)
 
 
-@pytest.mark.parametrize("sanitizer", ["address", "thread"])
-def test_plugin_under_sanitizer(sanitizer):
+def sanitized(sanitizer, cases):
     # The sanitizers' fixed address ranges clash with the wide randomisation of newer kernels.
     # GCC 12's leak checker misreads the thread-local storage of loaded libraries, and crashes.
-    command = [
+    program = str(nccl.BUILD / sanitizer / "bin/plugin_tests")
+    return [
         "env",
         "ASAN_OPTIONS=intercept_tls_get_addr=0",
         "setarch",
         "-R",
-        nccl.BUILD / sanitizer / "bin/plugin_tests",
-        f"--gtest_filter=-{NEEDS_RDMA}",
+        program,
+        f"--gtest_filter={cases}",
     ]
-    assert "[  PASSED  ]" in launch.run(command).stdout
 
 
-def test_plugin_on_soft_roce(guest):
-    command = launch.with_variables({"TEST_ON_RDMA": 1}, [str(nccl.BUILD / "bin/plugin_tests")])
-    assert "[       OK ] Verbs." in launch.run(launch.in_guest(command)).stdout
+def passes(command):
+    return re.search(r"PASSED  \] [1-9]", launch.run(command).stdout)
+
+
+@pytest.mark.parametrize("transport", SUITES)
+def test_each_transport_conforms(transport, request):
+    request.getfixturevalue("guest" if transport == "verbs" else "namespaces")
+    assert passes(
+        launch.over(transport, [str(nccl.BUILD / "bin/plugin_tests"), f"--gtest_filter={SUITES[transport]}"])
+    )
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_plugin_under_sanitizer(sanitizer):
+    one_thread = ":Packets.*:Faults.*" if sanitizer == "thread" else ""
+    assert passes(sanitized(sanitizer, f"-{NEEDS_A_TESTBED}{one_thread}"))
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+@pytest.mark.parametrize("transport", ["verbs", "dpdk", "plugin:minimal11"])
+def test_each_transport_under_sanitizer(transport, sanitizer, request):
+    request.getfixturevalue("guest" if transport == "verbs" else "namespaces")
+    own = ":Verbs.*OnEveryRail" if transport == "verbs" else ""
+    quick = f"*Contract.*/12:Traffic.*:*ItsReceiverIsGone:*AnIdleOne*{own}-{NOT_OF_THE_VENDOR}"
+    cases = SUITES[transport] if os.environ.get("TEST_THOROUGHLY") else quick
+    assert passes(launch.over(transport, sanitized(sanitizer, cases), nccl.BUILD / sanitizer / "lib"))

@@ -8,10 +8,10 @@
 
 using Forwarded = void();
 
-#define ECHELON_FORWARD(table)                                                      \
-  extern "C" Forwarded* find_##table() {                                            \
-    return reinterpret_cast<Forwarded*>(echelon::plugin::vendor_symbol(#table));    \
-  }                                                                                 \
+#define ECHELON_FORWARD(table)                                                   \
+  extern "C" Forwarded* find_##table() {                                         \
+    return reinterpret_cast<Forwarded*>(echelon::plugin::vendor_symbol(#table)); \
+  }                                                                              \
   extern "C" ECHELON_EXPORT __attribute__((ifunc("find_" #table))) void table();
 
 ECHELON_FORWARD(ncclCollNetPlugin_v5)

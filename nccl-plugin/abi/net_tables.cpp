@@ -87,8 +87,9 @@ Result fuse_devices(int* index, FusedDevices<V>* wanted) {
 }
 
 Result listen(void* context, int device, void* handle, void** listener) {
-  return guarded(
-      [&] { *listener = Runtime::instance().network().listen(context_of(context), device, handle).release(); });
+  return guarded([&] {
+    *listener = Runtime::instance().network().listen(context_of(context), device, handle).release();
+  });
 }
 
 Result connect(void* context, int device, const NetConfig* config, void* handle, void** sender) {
@@ -109,7 +110,8 @@ Result accept(void* listener, void** receiver, void** /*offload*/) {
 Result register_dma_buf(void* connection, void* data, std::size_t size, int kind, std::uint64_t offset,
                         int descriptor, void** memory) {
   return guarded([&] {
-    *memory = end_of<Connection>(connection).register_memory({data, size, kind, descriptor, offset}).release();
+    *memory =
+        end_of<Connection>(connection).register_memory({data, size, kind, descriptor, offset}).release();
   });
 }
 
@@ -175,7 +177,8 @@ constexpr void fill_set_up_calls(NetTable<V>& table) {
   if constexpr (V >= 11) {
     table.init = [](void** context, std::uint64_t communicator, NetConfig* config, Logger logger,
                     ProfilerCallback callback) {
-      return start(context, {V, logger, callback, communicator, config != nullptr ? config->traffic_class : -1});
+      return start(context,
+                   {V, logger, callback, communicator, config != nullptr ? config->traffic_class : -1});
     };
     table.listen = listen;
     table.connect = [](void* context, int device, void* handle, void** sender, void**) {
@@ -196,7 +199,9 @@ constexpr void fill_set_up_calls(NetTable<V>& table) {
     };
   }
   if constexpr (V == 10) {
-    table.init = [](Logger logger, ProfilerCallback callback) { return start(nullptr, {V, logger, callback}); };
+    table.init = [](Logger logger, ProfilerCallback callback) {
+      return start(nullptr, {V, logger, callback});
+    };
     table.connect = [](int device, NetConfig* config, void* handle, void** sender, void**) {
       return connect(nullptr, device, config, handle, sender);
     };

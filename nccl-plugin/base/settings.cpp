@@ -66,7 +66,8 @@ constexpr auto kSettings = std::to_array<Setting>({
                          : TransportChoice::vendor;
      }},
     {"ECHELON_GPUDIRECT", "auto, on, off", "auto",
-     "With on, verbs assumes a peer-memory module that it cannot see. With off, NCCL stages through the host.",
+     "With on, verbs assumes a peer-memory module that it cannot see. With off, NCCL stages through the "
+     "host.",
      [](Settings& s, Text text) {
        s.gpu_direct = choice<GpuDirect>(text, {"auto", "on", "off"});
      }},
@@ -117,7 +118,8 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_HOLD_MAX", "time", "100ms",
      "A connection with nothing in flight posts a chunk after this long.",
      [](Settings& s, Text text) { s.gate.longest_hold = to_nanoseconds(at_least(text, Seconds{1e-5})); }},
-    {"ECHELON_PEER_TIMEOUT", "time", "60s", "A peer that is frozen or cut off for this long is reported lost.",
+    {"ECHELON_PEER_TIMEOUT", "time", "60s",
+     "A peer that is frozen or cut off for this long is reported lost.",
      [](Settings& s, Text text) { s.peer_timeout = at_least(text, Seconds{2}); }},
     {"ECHELON_CONNECT_TIMEOUT", "time", "30min",
      "How long making a connection may take, late ranks included.",

@@ -21,7 +21,8 @@ Opening opening_of(const Network::Context& context, const Device& device, std::v
 /// Takes the wire only if it is of that kind.
 template <typename Kind>
 std::unique_ptr<Kind> take_as(std::unique_ptr<Wire>& wire) {
-  return std::unique_ptr<Kind>(dynamic_cast<Kind*>(wire.get()) ? static_cast<Kind*>(wire.release()) : nullptr);
+  return std::unique_ptr<Kind>(dynamic_cast<Kind*>(wire.get()) ? static_cast<Kind*>(wire.release())
+                                                               : nullptr);
 }
 
 }  // namespace
@@ -57,10 +58,10 @@ std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, 
     attempt = std::move(earlier.mapped());
   }
   if (!attempt) {
-    attempt = std::make_unique<Attempt>(
-        Attempt{Dialer(handle, transport_->id(), transport_->data_sockets() + 1, device.listen_address.scope(),
-                       settings_.peer_timeout),
-                now(), context.session.get()});
+    attempt =
+        std::make_unique<Attempt>(Attempt{Dialer(handle, transport_->id(), transport_->data_sockets() + 1,
+                                                 device.listen_address.scope(), settings_.peer_timeout),
+                                          now(), context.session.get()});
   }
   if (!attempt->wire) {
     if (auto sockets = attempt->dialer.advance())

@@ -133,7 +133,7 @@ void Sender::post_queued() {
 void Sender::progress() {
   time_.reset();
   wire_.poll(*this, false);
-  post_queued();
+  if (!at_gate_.is_still_held()) post_queued();
 }
 
 void Sender::on_credit(const Credit& credit) {
@@ -150,7 +150,7 @@ void Sender::on_credit(const Credit& credit) {
 void Sender::on_chunk_done(int lane) {
   const Posted& posted = lanes_[lane].front();
   if (posted.grant && at_gate_.needs_the_time(posted.grant)) {
-    at_gate_.acknowledge(posted.grant, time_.emplace(now()));
+    at_gate_.acknowledge(posted.grant, time_ ? *time_ : time_.emplace(now()));
   } else if (posted.grant) {
     at_gate_.acknowledge(posted.grant);
   }

@@ -22,7 +22,7 @@ struct Device {
   int port = 0;
   BitRate rate;
   Address listen_address;
-  int transport_index = 0;  ///< The transport's own number for it.
+  int transport_index = 0;   ///< The transport's own number for it.
   std::vector<int> members;  ///< The physical devices in a fused one; otherwise empty.
 
   // As in NCCL's properties.

@@ -119,9 +119,10 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
                             ? settings_.peer_timeout
                             : std::max(settings_.peer_timeout, settings_.connect_timeout);
   if (watch.silence >= limit) {
-    throw peer_lost(wire.peer(),
-                    fmt::format("it has been silent for {} (ECHELON_PEER_TIMEOUT), so it is frozen or cut off",
-                                to_string(limit)));
+    throw peer_lost(
+        wire.peer(),
+        fmt::format("it has been silent for {} (ECHELON_PEER_TIMEOUT), so it is frozen or cut off",
+                    to_string(limit)));
   }
   if ((watch.since_pulse += elapsed) < watch.pulse_interval) return;
   watch.since_pulse = {};
@@ -130,9 +131,8 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
 
 /// A lost host takes many connections with it, and gets one line.
 void Watchdog::warn(const Failure& failure, const std::string& peer) {
-  std::erase_if(warned_at_, [&](const auto& entry) {
-    return ticked_at_ - entry.second > 2 * settings_.peer_timeout;
-  });
+  std::erase_if(warned_at_,
+                [&](const auto& entry) { return ticked_at_ - entry.second > 2 * settings_.peer_timeout; });
   if (warned_at_.emplace(peer.substr(0, peer.rfind(':')), ticked_at_).second) log_warning(failure.what());
 }
 

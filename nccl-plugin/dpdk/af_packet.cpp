@@ -36,21 +36,21 @@ std::set<int> packet_sockets() {
   return sockets;
 }
 
-void tune_packet_socket(int socket, std::uint16_t udp_port) {
+bool tune_packet_socket(int socket, std::uint16_t udp_port) {
   constexpr int kQueued = 16 << 20;
   fcntl(socket, F_SETFD, FD_CLOEXEC);
-  if (setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &kQueued, sizeof kQueued) != 0)
-    setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &kQueued, sizeof kQueued);
-  if (udp_port == 0) return;
+  const bool is_ample = setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &kQueued, sizeof kQueued) == 0;
+  if (!is_ample) setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &kQueued, sizeof kQueued);
+  if (udp_port == 0) return is_ample;
   constexpr std::uint32_t kTypeAt = 12;
   constexpr std::uint32_t kPortAt = 36;
-  std::array<sock_filter, 6> program{{BPF_STMT(BPF_LD | BPF_H | BPF_ABS, kTypeAt),
-                                      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETHERTYPE_ARP, 2, 0),
-                                      BPF_STMT(BPF_LD | BPF_H | BPF_ABS, kPortAt),
-                                      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, udp_port, 0, 1),
-                                      BPF_STMT(BPF_RET | BPF_K, UINT32_MAX), BPF_STMT(BPF_RET | BPF_K, 0)}};
+  std::array<sock_filter, 6> program{
+      {BPF_STMT(BPF_LD | BPF_H | BPF_ABS, kTypeAt), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ETHERTYPE_ARP, 2, 0),
+       BPF_STMT(BPF_LD | BPF_H | BPF_ABS, kPortAt), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, udp_port, 0, 1),
+       BPF_STMT(BPF_RET | BPF_K, UINT32_MAX), BPF_STMT(BPF_RET | BPF_K, 0)}};
   const sock_fprog filter{program.size(), program.data()};
   setsockopt(socket, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
+  return is_ample;
 }
 
 void resume_sending(int socket) { send(socket, nullptr, 0, MSG_DONTWAIT); }

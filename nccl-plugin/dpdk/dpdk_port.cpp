@@ -36,15 +36,16 @@ class DpdkPort final : public FramePort {
     start_eal(request);
     const std::string number = std::to_string(opened++);
     receive_ring = request.device == nullptr && request.mtu > 2000 ? kReceiveRing / 4 : kReceiveRing;
-    const std::string device = request.device != nullptr
-                                   ? request.device
-                                   : "net_af_packet_echelon" + number + "," + af_packet_arguments(request, receive_ring);
+    const std::string device = request.device != nullptr ? request.device
+                                                         : "net_af_packet_echelon" + number + "," +
+                                                               af_packet_arguments(request, receive_ring);
     const std::set<int> earlier = packet_sockets();
-    probe(device, request.device == nullptr ? std::string(request.interface) + " by af_packet (which needs CAP_NET_RAW)"
-                                            : device + " (is it bound to vfio-pci, and used by no other rank?)");
+    probe(device, request.device == nullptr
+                      ? std::string(request.interface) + " by af_packet (which needs CAP_NET_RAW)"
+                      : device + " (is it bound to vfio-pci, and used by no other rank?)");
     for (const int socket : packet_sockets()) {
       if (!earlier.contains(socket) && device.starts_with("net_af_packet"))
-        tune_packet_socket(packet_socket_ = socket, request.udp_port);
+        may_fall_behind_ = !tune_packet_socket(packet_socket_ = socket, request.udp_port);
     }
     configure(request.mtu, "echelon" + number);
   }
@@ -83,7 +84,7 @@ class DpdkPort final : public FramePort {
   }
 
   void transmit() override {
-    if (std::exchange(has_heard_, false) && filled_ == 0 && packet_socket_ >= 0) resume_sending(packet_socket_);
+    if (std::exchange(has_heard_, false) && filled_ == 0 && may_fall_behind_) resume_sending(packet_socket_);
     if (filled_ == 0) return;
     const std::size_t sent = rte_eth_tx_burst(id_, 0, outgoing_.data(), filled_);
     std::shift_left(outgoing_.begin(), outgoing_.begin() + allocated_, static_cast<std::ptrdiff_t>(sent));
@@ -96,7 +97,8 @@ class DpdkPort final : public FramePort {
     const int code = rte_dev_probe(device.c_str());
     rte_dev_iterator matches{};
     if (code != -EEXIST) check_dpdk(code, "open " + description);
-    check_dpdk(rte_eth_iterator_init(&matches, device.substr(0, device.find(',')).c_str()), "open " + description);
+    check_dpdk(rte_eth_iterator_init(&matches, device.substr(0, device.find(',')).c_str()),
+               "open " + description);
     id_ = rte_eth_iterator_next(&matches);
     rte_eth_iterator_cleanup(&matches);
     check_dpdk(rte_eth_dev_info_get(id_, &info_), "open " + description);
@@ -117,8 +119,9 @@ class DpdkPort final : public FramePort {
     // No caches for cores: NCCL's threads are not DPDK's, and take turns at the port.
     constexpr int kLargestMtu = 9000;
     const int node = rte_eth_dev_socket_id(id_);
-    pool_ = rte_pktmbuf_pool_create(pool_name.c_str(), (is_af_packet ? 0 : receives + transmits) + 8 * kBurst - 1, 0, 0,
-                                    RTE_PKTMBUF_HEADROOM + af_packet_frame_bytes(is_af_packet ? kLargestMtu : mtu), node);
+    pool_ = rte_pktmbuf_pool_create(
+        pool_name.c_str(), (is_af_packet ? 0 : receives + transmits) + 8 * kBurst - 1, 0, 0,
+        RTE_PKTMBUF_HEADROOM + af_packet_frame_bytes(is_af_packet ? kLargestMtu : mtu), node);
     check_dpdk(pool_ != nullptr ? 0 : -rte_errno, "allocate packet buffers (are there enough huge pages?)");
     check_dpdk(rte_eth_rx_queue_setup(id_, 0, receives, node, nullptr, pool_), "set up the receive queue");
     check_dpdk(rte_eth_tx_queue_setup(id_, 0, transmits, node, nullptr), "set up the transmit queue");
@@ -127,7 +130,8 @@ class DpdkPort final : public FramePort {
     rte_ether_addr address{};
     check_dpdk(rte_eth_macaddr_get(id_, &address), "read the port's address");
     std::ranges::copy(address.addr_bytes, mac.begin());
-    if (rte_eth_link link{}; rte_eth_link_get(id_, &link) == 0 && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
+    if (rte_eth_link link{};
+        rte_eth_link_get(id_, &link) == 0 && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
       megabits = link.link_speed;
   }
 
@@ -136,6 +140,7 @@ class DpdkPort final : public FramePort {
   rte_device* device_ = nullptr;
   rte_mempool* pool_ = nullptr;
   int packet_socket_ = -1;
+  bool may_fall_behind_ = false;
   bool has_heard_ = false;
 
   std::array<rte_mbuf*, kBurst> received_{};

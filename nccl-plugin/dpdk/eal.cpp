@@ -73,9 +73,11 @@ void start_eal(const PortRequest& request) {
   if (started_in != 0 && started_in != getpid())
     throw std::runtime_error("DPDK cannot be used in a process that was forked after its parent started it");
   if (std::exchange(started_in, getpid()) == 0) {
-    static std::vector<std::string>& arguments = *new std::vector(arguments_for(request));  // DPDK keeps them.
+    static std::vector<std::string>& arguments =
+        *new std::vector(arguments_for(request));  // DPDK keeps them.
     std::vector<char*> pointers(arguments.size() + 1);
-    std::ranges::transform(arguments, pointers.begin(), [](std::string& argument) { return argument.data(); });
+    std::ranges::transform(arguments, pointers.begin(),
+                           [](std::string& argument) { return argument.data(); });
     capture_log();
     // It pins the thread that starts it.
     start_deaf([&] {

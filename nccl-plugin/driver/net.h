@@ -46,7 +46,9 @@ class Net {
     return client_->send(sender, message, step);
   }
   void* receive(void* receiver, std::span<const Message> messages, Profiler::Step* step);
-  void* flush(void* receiver, std::span<const Message> messages) { return client_->flush(receiver, messages); }
+  void* flush(void* receiver, std::span<const Message> messages) {
+    return client_->flush(receiver, messages);
+  }
   bool test(void* request, int* sizes) { return client_->test(request, sizes); }
 
   void close_sender(void* sender) noexcept { client_->close_sender(sender); }

@@ -22,10 +22,13 @@ constexpr int kJumboMtu = 9000;
 
 std::optional<Ipv4> parse_ipv4(const std::string& text) {
   in_addr address{};
-  return inet_pton(AF_INET, text.c_str(), &address) == 1 ? std::optional(ntohl(address.s_addr)) : std::nullopt;
+  return inet_pton(AF_INET, text.c_str(), &address) == 1 ? std::optional(ntohl(address.s_addr))
+                                                         : std::nullopt;
 }
 
-Route subnet_of(Ipv4 address, std::int64_t bits) { return {address, bits == 0 ? 0 : ~Ipv4{0} << (32 - bits)}; }
+Route subnet_of(Ipv4 address, std::int64_t bits) {
+  return {address, bits == 0 ? 0 : ~Ipv4{0} << (32 - bits)};
+}
 
 void add_gateway(const std::string& text, Attachment& attachment) {
   if (text.empty()) return;
@@ -40,8 +43,8 @@ void add_kernel_routes(const std::string& interface, Attachment& attachment) {
     std::istringstream fields(line);
     std::string name, skipped;
     Route route;
-    fields >> name >> std::hex >> route.network >> route.gateway >> skipped >> skipped >> skipped >> skipped >>
-        route.mask;
+    fields >> name >> std::hex >> route.network >> route.gateway >> skipped >> skipped >> skipped >>
+        skipped >> route.mask;
     if (fields && name == interface)
       attachment.routes.push_back({ntohl(route.network), ntohl(route.mask), ntohl(route.gateway)});
   }
@@ -49,7 +52,8 @@ void add_kernel_routes(const std::string& interface, Attachment& attachment) {
 
 }  // namespace
 
-Attachment configured_attachment(const std::string& address, const std::string& gateway, std::optional<int> mtu) {
+Attachment configured_attachment(const std::string& address, const std::string& gateway,
+                                 std::optional<int> mtu) {
   const std::vector<std::string> parts = split(address, '/');
   const auto host = parts.size() == 2 ? parse_ipv4(parts[0]) : std::nullopt;
   const std::int64_t bits = host ? parse_integer(parts[1]).value_or(-1) : -1;
@@ -63,7 +67,8 @@ Attachment configured_attachment(const std::string& address, const std::string& 
 Attachment kernel_attachment(const Interface& interface, const std::string& gateway, std::optional<int> mtu,
                              Descriptor& reservation) {
   if (interface.address.family() != AF_INET)
-    throw InputError("NCCL_SOCKET_IFNAME: DPDK needs an IPv4 address, and " + quote(interface.name) + " has none");
+    throw InputError("NCCL_SOCKET_IFNAME: DPDK needs an IPv4 address, and " + quote(interface.name) +
+                     " has none");
   reservation = Descriptor(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   sock_filter drop_all = BPF_STMT(BPF_RET | BPF_K, 0);
   const sock_fprog filter{1, &drop_all};
@@ -79,7 +84,9 @@ Attachment kernel_attachment(const Interface& interface, const std::string& gate
     throw system_failure("reserve a UDP port on " + interface.name, error);
   }
   const Ipv4 address = ntohl(bound.sin_addr.s_addr);
-  Attachment attachment{address, ntohs(bound.sin_port), std::min(mtu.value_or(kJumboMtu), request.ifr_mtu),
+  Attachment attachment{address,
+                        ntohs(bound.sin_port),
+                        std::min(mtu.value_or(kJumboMtu), request.ifr_mtu),
                         {subnet_of(address, interface.prefix_bits)}};
   add_gateway(gateway, attachment);
   add_kernel_routes(interface.name, attachment);

@@ -7,7 +7,8 @@
 namespace echelon::plugin {
 
 /// For a device that DPDK has to itself. `gateway` may be empty. Throws InputError that names the variable.
-Attachment configured_attachment(const std::string& address, const std::string& gateway, std::optional<int> mtu);
+Attachment configured_attachment(const std::string& address, const std::string& gateway,
+                                 std::optional<int> mtu);
 
 /// For a port that shares an interface with the kernel, and with it the address, the MTU and the routes.
 /// `reservation` keeps the UDP port ours, and keeps the kernel from refusing our packets.

@@ -9,8 +9,8 @@ namespace echelon::plugin {
 
 /// How many packets a flow may have in flight, decided once a round trip.
 ///
-/// It shrinks for ECN marks, for a standing queue, and for heavy loss. Light loss is taken for a bad link, and
-/// only repaired: a flow that halved for it could not fill a link that loses one packet in a hundred.
+/// It shrinks for ECN marks, for a standing queue, and for heavy loss. Light loss is taken for a bad link,
+/// and only repaired: a flow that halved for it could not fill a link that loses one packet in a hundred.
 class CongestionWindow {
  public:
   static constexpr std::uint32_t kLargest = 2048;

@@ -20,7 +20,7 @@ void copy_with_flags_last(std::byte* to, Frame from) {
 #endif
     std::memcpy(to + kLine - kEnd, from.data() + kLine - kEnd, kEnd);
   }
-  std::ranges::copy(from, to);
+  std::copy_n(from.data(), from.size(), to);
 }
 
 }  // namespace

@@ -6,7 +6,8 @@ Neighbours::Hop* Neighbours::hop_to(Ipv4 peer) {
   if (peer == attachment_.address) return &hops_.try_emplace(peer, Hop{peer, port_.mac}).first->second;
   const Route* best = nullptr;
   for (const Route& route : attachment_.routes) {
-    if (((peer ^ route.network) & route.mask) == 0 && (best == nullptr || route.mask > best->mask)) best = &route;
+    if (((peer ^ route.network) & route.mask) == 0 && (best == nullptr || route.mask > best->mask))
+      best = &route;
   }
   if (best == nullptr) return nullptr;
   const Ipv4 address = best->gateway != 0 ? best->gateway : peer;

@@ -22,7 +22,8 @@ struct Attachment {
   std::vector<Route> routes;
 };
 
-/// Finds each peer's next hop, and that hop's MAC address by ARP. It learns only of hops that it was asked for.
+/// Finds each peer's next hop, and that hop's MAC address by ARP. It learns only of hops that it was asked
+/// for.
 class Neighbours {
  public:
   struct Hop {

@@ -23,12 +23,13 @@ OpenPort* load_module() {
   dladdr(reinterpret_cast<void*>(&load_module), &own);
   const auto beside = std::filesystem::path(own.dli_fname).replace_filename(kModule);
   std::error_code absent;
-  void* module = dlopen(std::filesystem::exists(beside, absent) ? beside.c_str() : kModule, RTLD_NOW | RTLD_LOCAL);
+  void* module =
+      dlopen(std::filesystem::exists(beside, absent) ? beside.c_str() : kModule, RTLD_NOW | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, kOpenPortSymbol) : nullptr;
   if (entry != nullptr) return reinterpret_cast<OpenPort*>(entry);
   throw Failure(abi::Result::system_error,
-                fmt::format("ECHELON_TRANSPORT=dpdk needs {} beside the plugin, and DPDK's libraries: {}", kModule,
-                            printable(dlerror())));
+                fmt::format("ECHELON_TRANSPORT=dpdk needs {} beside the plugin, and DPDK's libraries: {}",
+                            kModule, printable(dlerror())));
 }
 
 /// The local rank's entry. Each needs one of its own, unless `may_be_shared`.
@@ -36,8 +37,8 @@ std::string own_entry(const std::vector<std::string>& entries, const char* varia
   const std::size_t rank = may_be_shared && entries.size() == 1 ? 0 : launcher_local_rank().value_or(0);
   if (rank < entries.size()) return entries[rank];
   if (entries.empty() && may_be_shared) return "";
-  throw InputError(fmt::format("{}: local rank {} needs an entry of its own, and there are {}", variable, rank,
-                               entries.size()));
+  throw InputError(fmt::format("{}: local rank {} needs an entry of its own, and there are {}", variable,
+                               rank, entries.size()));
 }
 
 /// A station, with the thread that answers its peers while NCCL does not poll.
@@ -95,16 +96,16 @@ class PacketTransport final : public Transport {
 
   std::shared_ptr<TendedStation> open_station() const {
     Descriptor reservation;
-    const Attachment attachment = device_.empty()
-                                      ? kernel_attachment(interface_, gateway_, settings_.dpdk.mtu, reservation)
-                                      : configured_attachment(address_, gateway_, settings_.dpdk.mtu);
+    const Attachment attachment =
+        device_.empty() ? kernel_attachment(interface_, gateway_, settings_.dpdk.mtu, reservation)
+                        : configured_attachment(address_, gateway_, settings_.dpdk.mtu);
     std::vector<const char*> eal;
     eal.reserve(settings_.dpdk.eal.size());
     for (const std::string& argument : settings_.dpdk.eal) eal.push_back(argument.c_str());
     std::array<char, 1024> error{};
-    std::unique_ptr<FramePort> port(load_module()({device_.empty() ? nullptr : device_.c_str(),
-                                                   interface_.name.c_str(), attachment.udp_port, attachment.mtu,
-                                                   eal, error}));
+    std::unique_ptr<FramePort> port(
+        load_module()({device_.empty() ? nullptr : device_.c_str(), interface_.name.c_str(),
+                       attachment.udp_port, attachment.mtu, eal, error}));
     if (!port) throw Failure(abi::Result::system_error, printable(error.data()));
     return std::make_shared<TendedStation>(
         std::move(reservation), std::move(port),

@@ -69,12 +69,11 @@ class PacketSendWire final : public PacketWire<SendWire> {
   void commit() override {
     const auto lock = locked();
     for (const Chunk& chunk : posted_) {
-      station_->push(association_.out[chunk.lane],
-                     {{chunk.message.data + chunk.offset, chunk.length},
-                      chunk.offset,
-                      static_cast<std::uint32_t>(chunk.message.size),
-                      static_cast<std::uint16_t>(chunk.buffer()),
-                      chunk.precedence});
+      station_->push(association_.out[chunk.lane], {{chunk.message.data + chunk.offset, chunk.length},
+                                                    chunk.offset,
+                                                    static_cast<std::uint32_t>(chunk.message.size),
+                                                    static_cast<std::uint16_t>(chunk.buffer()),
+                                                    chunk.precedence});
     }
     posted_.clear();
     station_->serve();
@@ -119,7 +118,8 @@ class PacketReceiveWire final : public PacketWire<ReceiveWire> {
     if (!tell_peer() || !hear_peer()) return false;
     const auto lock = locked();
     association_.sends_credits = true;
-    station_->connect(association_, std::array<int, 1>{association_.theirs.top_dscp}, association_.theirs.lanes);
+    station_->connect(association_, std::array<int, 1>{association_.theirs.top_dscp},
+                      association_.theirs.lanes);
     return true;
   }
 

@@ -73,7 +73,7 @@ void write_packet(std::byte* frame, const Envelope& envelope, PacketHeader heade
   udp.len = htons(length - sizeof ip);
 
   std::byte* own = put(put(put_ethernet(frame, envelope.from_mac, envelope.to_mac, ETHERTYPE_IP), ip), udp);
-  std::ranges::copy(payload, put(own, header));
+  std::copy_n(payload.data(), payload.size(), put(own, header));
   put(own, XXH3_64bits_withSeed(own + sizeof header.check, kHashedHeader + payload.size(), secret));
 }
 

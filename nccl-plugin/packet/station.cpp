@@ -31,8 +31,8 @@ void Station::connect(Association& association, std::span<const int> dscps, std:
     throw protocol_violation(association.peer, "an impossible introduction");
   association.hop = neighbours_.hop_to(association.theirs.address);
   if (association.hop == nullptr) {
-    throw Failure(abi::Result::invalid_usage,
-                  "the DPDK address of peer " + association.peer + " is on another subnet; set ECHELON_DPDK_GATEWAY");
+    throw Failure(abi::Result::invalid_usage, "the DPDK address of peer " + association.peer +
+                                                  " is on another subnet; set ECHELON_DPDK_GATEWAY");
   }
   association.top_dscp = dscps[0];
   association.in.resize(inflows);
@@ -125,13 +125,15 @@ void Station::take(Frame frame) {
   if (header.kind == PacketKind::pulse) return;
   active_at_ = now_;
   if (header.kind != PacketKind::acknowledgement) return take_data(association, *packet);
-  if (header.flow >= association.out.size() || !association.out[header.flow].flow.on_acknowledgement(*packet, now_))
+  if (header.flow >= association.out.size() ||
+      !association.out[header.flow].flow.on_acknowledgement(*packet, now_))
     fail(association, protocol_violation(association.peer, "it acknowledged an unsent packet"));
 }
 
 void Station::take_data(Association& association, const Packet& packet) {
   const std::uint8_t flow = packet.header.flow;
-  if (flow >= association.in.size() || (association.in[flow].is_new(packet) && !association.inbox.land(packet)))
+  if (flow >= association.in.size() ||
+      (association.in[flow].is_new(packet) && !association.inbox.land(packet)))
     return fail(association, protocol_violation(association.peer, "a packet that fits no posted receive"));
   const bool is_bulky = packet.header.size_or_window > packet.payload.size();
   if (is_bulky && std::exchange(association.received_in_epoch, epoch_) != epoch_) ++senders_[0];
@@ -161,12 +163,13 @@ void Station::check_timers() {
     if (lane->flow.stalled_for() < kSuspicious) continue;
     neighbours_.ask_for(*lane->owner.hop, now_);
     if (lane->flow.stalled_for() < config_.peer_timeout) continue;
-    return fail(lane->owner,
-                peer_lost(lane->owner.peer,
-                          fmt::format("packets have gone unanswered for {} (ECHELON_PEER_TIMEOUT); if it runs, "
-                                      "check that the path takes {} bytes (ECHELON_DPDK_MTU)",
-                                      to_string(config_.peer_timeout),
-                                      std::min(lane->owner.mine.mtu, lane->owner.theirs.mtu))));
+    return fail(
+        lane->owner,
+        peer_lost(lane->owner.peer,
+                  fmt::format("packets have gone unanswered for {} (ECHELON_PEER_TIMEOUT); if it runs, "
+                              "check that the path takes {} bytes (ECHELON_DPDK_MTU)",
+                              to_string(config_.peer_timeout),
+                              std::min(lane->owner.mine.mtu, lane->owner.theirs.mtu))));
   }
 }
 
@@ -211,7 +214,8 @@ void Station::send(Association& association, PacketHeader header, Frame payload,
   // Each flow has a source port of its own, so that a fabric that hashes them spreads the load.
   constexpr std::uint16_t kDynamicPorts = 0xc000;
   const PacketAddress& theirs = association.theirs;
-  const auto from_port = static_cast<std::uint16_t>(kDynamicPorts | (association.mine.association * 8 + association.mine.udp_port + header.flow));
+  const auto from_port = static_cast<std::uint16_t>(
+      kDynamicPorts | (association.mine.association * 8 + association.mine.udp_port + header.flow));
   header.association = theirs.association;
   write_packet(port_->add(kEthernetBytes + kPacketOverhead + payload.size()),
                {port_->mac, *association.hop->mac, association.mine.address, theirs.address, from_port,

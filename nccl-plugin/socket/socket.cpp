@@ -92,7 +92,9 @@ std::size_t Socket::write(const void* data, std::size_t size) const {
 
 std::size_t Socket::read(void* data, std::size_t size) { return read(std::array{iovec{data, size}}); }
 
-void Socket::write_if_possible(std::uint8_t byte) const noexcept { send(descriptor_, &byte, 1, MSG_NOSIGNAL); }
+void Socket::write_if_possible(std::uint8_t byte) const noexcept {
+  send(descriptor_, &byte, 1, MSG_NOSIGNAL);
+}
 
 void Socket::throw_if_ended() const {
   if (ended_) throw peer_lost(peer_, "it closed the connection; its own log should say why");
@@ -130,6 +132,8 @@ void Socket::set_peer_timeout(Seconds timeout) const {
   set_option(IPPROTO_TCP, TCP_KEEPINTVL, probe_every);
   set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(timeout.count() * 1000));
 }
+
+void Socket::limit_unsent_bytes() const { set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 << 10); }
 
 void Socket::set_type_of_service(int tos) const {
   if (local_address().family() == AF_INET) return set_option(IPPROTO_IP, IP_TOS, tos);

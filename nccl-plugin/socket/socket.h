@@ -46,6 +46,9 @@ class Socket {
 
   /// Makes the kernel probe an idle peer, and fail the connection after this much silence.
   void set_peer_timeout(Seconds timeout) const;
+  /// Writes take only a little more than can leave at once, so each copy is still in the cache when it is
+  /// sent.
+  void limit_unsent_bytes() const;
   void set_type_of_service(int tos) const;
   void set_congestion_control(const std::string& name) const;
   /// Ends the connection even if a forked child shares the descriptor. Written bytes still arrive.

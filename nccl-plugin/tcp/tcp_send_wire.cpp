@@ -11,7 +11,8 @@ namespace {
 
 class TcpSendWire final : public SendWire {
  public:
-  TcpSendWire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer) : SendWire(std::move(lifeline)), pacer_(pacer) {
+  TcpSendWire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer)
+      : SendWire(std::move(lifeline)), pacer_(pacer) {
     for (Socket& socket : sockets) lanes_.emplace_back().socket = std::move(socket);
   }
 

@@ -36,15 +36,17 @@ class TcpTransport final : public Transport {
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
-    if (opening.data_sockets.empty()) throw protocol_violation(opening.lifeline.peer(), "an impossible greeting");
+    if (opening.data_sockets.empty())
+      throw protocol_violation(opening.lifeline.peer(), "an impossible greeting");
     // All that a receiver sends is credits, acknowledgements and beats, which take the top class.
     configure(opening.lifeline, 0);
     for (const Socket& socket : opening.data_sockets) configure(socket, 0);
     return make_tcp_receive_wire(std::move(opening.lifeline), std::move(opening.data_sockets));
   }
 
-private:
+ private:
   void configure(const Socket& socket, std::size_t traffic_class) const {
+    socket.limit_unsent_bytes();
     if (!settings_.dscp.empty()) socket.set_type_of_service(settings_.dscp[traffic_class] << 2);
     if (!settings_.tcp_congestion.empty()) socket.set_congestion_control(settings_.tcp_congestion);
   }

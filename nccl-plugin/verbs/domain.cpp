@@ -78,7 +78,8 @@ ibv_mr* Domain::pin(const Range& range, std::uintptr_t begin, std::uintptr_t end
   if (range.dma_buf >= 0) {
     errno = EOPNOTSUPP;
     if (verbs().reg_dmabuf_mr == nullptr) return nullptr;
-    return verbs().reg_dmabuf_mr(protection(), range.dma_buf_offset, end - begin, begin, range.dma_buf, access);
+    return verbs().reg_dmabuf_mr(protection(), range.dma_buf_offset, end - begin, begin, range.dma_buf,
+                                 access);
   }
   auto* data = reinterpret_cast<void*>(begin);
   return relaxes_ordering_ ? verbs().reg_mr_iova2(protection(), data, end - begin, begin, access)

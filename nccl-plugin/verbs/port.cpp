@@ -57,7 +57,8 @@ bool takes_dma_bufs(ibv_context* context) {
 
 int memory_kinds_of(ibv_context* context, GpuDirect gpu_direct) {
   if (gpu_direct == GpuDirect::off) return abi::kHostMemory;
-  return abi::kHostMemory | (gpu_direct == GpuDirect::on || has_a_peer_memory_module() ? abi::kCudaMemory : 0) |
+  return abi::kHostMemory |
+         (gpu_direct == GpuDirect::on || has_a_peer_memory_module() ? abi::kCudaMemory : 0) |
          (takes_dma_bufs(context) ? abi::kDmaBuf : 0);
 }
 
@@ -149,21 +150,24 @@ PortAddress PortAddress::of(const Port& port) {
           port.is_roce()};
 }
 
-ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking, const std::string& peer) {
+ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking,
+                         const std::string& peer) {
   if (theirs.mtu < IBV_MTU_256 || theirs.mtu > IBV_MTU_4096)
     throw protocol_violation(peer, "an impossible introduction");
   if ((theirs.is_roce != 0) != port.is_roce()) {
-    throw Failure(abi::Result::invalid_usage,
-                  fmt::format("link layer mismatch: only one of {} and peer {} is RoCE; choose alike ports with "
-                              "NCCL_IB_HCA",
-                              port.device.summary, peer));
+    throw Failure(
+        abi::Result::invalid_usage,
+        fmt::format("link layer mismatch: only one of {} and peer {} is RoCE; choose alike ports with "
+                    "NCCL_IB_HCA",
+                    port.device.summary, peer));
   }
   const GidEntry far{.gid = theirs.gid};
   const bool is_routed = !port.is_roce() && far.subnet() != port.gid.subnet();
   if (is_routed && far.floating_lid() == 0) {
     throw Failure(abi::Result::invalid_usage,
-                  "peer " + peer + " is on another InfiniBand subnet, and has no floating LID to route to; check "
-                  "NCCL_IB_ROUTABLE_FLID_GID_INDEX there");
+                  "peer " + peer +
+                      " is on another InfiniBand subnet, and has no floating LID to route to; check "
+                      "NCCL_IB_ROUTABLE_FLID_GID_INDEX there");
   }
   ibv_ah_attr path{
       .grh = {.sgid_index = static_cast<std::uint8_t>(port.gid.index),

@@ -31,7 +31,8 @@ struct PortAddress {
 };
 
 /// Throws if the two cannot talk. `peer` is for the message.
-ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking, const std::string& peer);
+ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking,
+                         const std::string& peer);
 
 /// The ports that the settings allow. Leaves no device open. Throws NoRdmaDevice if there is none.
 std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct);

@@ -12,7 +12,8 @@ CompletionQueue make_completion_queue(const Domain& domain, std::uint32_t entrie
   return queue;
 }
 
-ReliablePair::ReliablePair(const Domain& domain, const Port& port, const VerbsSettings& settings, Queues queues)
+ReliablePair::ReliablePair(const Domain& domain, const Port& port, const VerbsSettings& settings,
+                           Queues queues)
     : port_(port), settings_(settings) {
   // Enough for a credit with one buffer. No call tells a device's limit, so one that refuses gets none.
   for (const std::uint32_t inline_bytes : {64, 0}) {
@@ -64,12 +65,13 @@ bool ReliablePair::connect(const PortAddress& port, const PairAddress& pair, Mar
   // RoCE resolves the peer's address here, which can time out while a large job is starting.
   if (error == ETIMEDOUT && ++address_timeouts_ < kMostAddressTimeouts) return false;
   if (error != 0) throw refusal(error, peer);
-  error = modify({.qp_state = IBV_QPS_RTS,
-                  .max_rd_atomic = 1,
-                  .timeout = settings_.timeout,
-                  .retry_cnt = settings_.retries,
-                  .rnr_retry = kRetryUntilReceiverReady},
-                 IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
+  error =
+      modify({.qp_state = IBV_QPS_RTS,
+              .max_rd_atomic = 1,
+              .timeout = settings_.timeout,
+              .retry_cnt = settings_.retries,
+              .rnr_retry = kRetryUntilReceiverReady},
+             IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC);
   if (error != 0) throw refusal(error, peer);
   return is_connected_ = true;
 }
@@ -89,7 +91,8 @@ Failure ReliablePair::refusal(int error, const std::string& peer) const {
 
 void ReliablePair::post(ibv_send_wr& first) const {
   ibv_send_wr* refused = nullptr;
-  if (const int error = ibv_post_send(pair_.get(), &first, &refused)) throw system_failure("post a send", error);
+  if (const int error = ibv_post_send(pair_.get(), &first, &refused))
+    throw system_failure("post a send", error);
 }
 
 void ReliablePair::post(ibv_recv_wr& first) const {

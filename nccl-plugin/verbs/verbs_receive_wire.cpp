@@ -18,7 +18,8 @@ class VerbsReceiveWire final : public ReceiveWire {
   }
 
   bool establish() override {
-    if (!lifeline().write_rest(bytes_of(end_.mine.rails), rails_told_) || !end_.hear(lifeline())) return false;
+    if (!lifeline().write_rest(bytes_of(end_.mine.rails), rails_told_) || !end_.hear(lifeline()))
+      return false;
     if (arrivals_.empty()) create_queue_pairs();
     Marking marking = end_.theirs.top_marking;
     marking.traffic_class = settings_.credit_traffic_class.value_or(marking.traffic_class);
@@ -68,7 +69,8 @@ class VerbsReceiveWire final : public ReceiveWire {
     ibv_sge record = end_.piece(stored, 0, credit.used_bytes());
     ReliablePair& pair = end_.pair(0, 0);
     credit_request_.sg_list = &record;
-    credit_request_.send_flags = pair.inline_flag(record.length) | (++credits_ % kBatch == 0 ? IBV_SEND_SIGNALED : 0);
+    credit_request_.send_flags =
+        pair.inline_flag(record.length) | (++credits_ % kBatch == 0 ? IBV_SEND_SIGNALED : 0);
     pair.post(credit_request_);
   }
 
@@ -76,7 +78,8 @@ class VerbsReceiveWire final : public ReceiveWire {
   bool flush(const Buffer& buffer) override {
     for (std::size_t rail = 0; rail < flushers_.size(); ++rail) {
       ibv_sge sink = end_.piece(end_.mailbox().flushed, rail, 1);
-      ibv_send_wr read{.sg_list = &sink, .num_sge = 1, .opcode = IBV_WR_RDMA_READ, .send_flags = IBV_SEND_SIGNALED};
+      ibv_send_wr read{
+          .sg_list = &sink, .num_sge = 1, .opcode = IBV_WR_RDMA_READ, .send_flags = IBV_SEND_SIGNALED};
       read.wr.rdma = {reinterpret_cast<std::uintptr_t>(buffer.data), buffer.memory->remote_keys[rail]};
       flushers_[rail].pair->post(read);
     }
@@ -111,7 +114,8 @@ class VerbsReceiveWire final : public ReceiveWire {
     sent_ = end_.add_queues(kSendDepth);
     end_.add_lanes(lanes, paths, [&](std::size_t lane, std::size_t path) {
       const std::size_t rail = end_.our_rail(path);
-      return ReliablePair::Queues{sent_[rail], arrivals_[rail], lane + path == 0 ? kSendDepth : 2, kReceiveDepth};
+      return ReliablePair::Queues{sent_[rail], arrivals_[rail], lane + path == 0 ? kSendDepth : 2,
+                                  kReceiveDepth};
     });
     used_receives_.resize(lanes * paths);
     for (std::size_t index = 0; index < lanes * paths; ++index) {
@@ -130,13 +134,15 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   void take(const ibv_wc& completion, std::size_t rail, Events& events) {
     if (completion.opcode == IBV_WC_RDMA_READ) return note_flush(rail, events);
-    if (completion.opcode != IBV_WC_RECV_RDMA_WITH_IMM) throw protocol_violation(peer(), "a send with no buffer");
+    if (completion.opcode != IBV_WC_RECV_RDMA_WITH_IMM)
+      throw protocol_violation(peer(), "a send with no buffer");
     if (++used_receives_[completion.wr_id] % kBatch == 0) refill(completion.wr_id);
     const auto arrival = std::bit_cast<Arrival>(completion.imm_data);
     if (arrival.is_striped && ++stripes_[arrival.buffer] < end_.mine.paths) return;
     stripes_[arrival.buffer] = 0;
-    events.on_message(arrival.buffer / kMostGroupedReceives, arrival.buffer % kMostGroupedReceives,
-                      arrival.size == Arrival::kSizeInMailbox ? end_.mailbox().sizes[arrival.buffer] : arrival.size);
+    events.on_message(
+        arrival.buffer / kMostGroupedReceives, arrival.buffer % kMostGroupedReceives,
+        arrival.size == Arrival::kSizeInMailbox ? end_.mailbox().sizes[arrival.buffer] : arrival.size);
   }
 
   void note_flush(std::size_t rail, Events& events) {

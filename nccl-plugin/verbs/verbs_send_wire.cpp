@@ -137,7 +137,8 @@ class VerbsSendWire final : public SendWire {
 
     if (chunk.is_last() && size >= Arrival::kSizeInMailbox && (!share.is_striped || share.path == 0)) {
       const std::uint32_t& entry = end_.mailbox().sizes[chunk.buffer()] = size;
-      append(end_.piece(entry, rail), end_.theirs.mailbox + offsetof(Mailbox, sizes) + chunk.buffer() * sizeof size,
+      append(end_.piece(entry, rail),
+             end_.theirs.mailbox + offsetof(Mailbox, sizes) + chunk.buffer() * sizeof size,
              end_.theirs.mailbox_keys[far_rail], pair.inline_flag(sizeof size));
     }
     ibv_send_wr* last = nullptr;
@@ -149,7 +150,8 @@ class VerbsSendWire final : public SendWire {
                      memory.is_on_a_gpu ? 0 : pair.inline_flag(share.length));
     }
     // Switches route only plain writes adaptively, so there the immediate travels alone.
-    if (last == nullptr || (chunk.is_last() && share.length > largest_static_write_)) last = &append({}, 0, 0, 0);
+    if (last == nullptr || (chunk.is_last() && share.length > largest_static_write_))
+      last = &append({}, 0, 0, 0);
     if (chunk.is_last()) {
       last->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
       last->imm_data = std::bit_cast<std::uint32_t>(
@@ -162,11 +164,13 @@ class VerbsSendWire final : public SendWire {
   void take(const ibv_wc& completion, Events& events) {
     if (completion.opcode == IBV_WC_RECV) {
       const Credit& credit = end_.mailbox().credits[completion.wr_id];
-      if (completion.byte_len != credit.used_bytes()) throw protocol_violation(peer(), "an impossible credit");
+      if (completion.byte_len != credit.used_bytes())
+        throw protocol_violation(peer(), "an impossible credit");
       events.on_credit(credit);
       return await_credit(completion.wr_id);
     }
-    if (completion.opcode != IBV_WC_RDMA_WRITE) throw protocol_violation(peer(), "a write towards the sender");
+    if (completion.opcode != IBV_WC_RDMA_WRITE)
+      throw protocol_violation(peer(), "a write towards the sender");
     const auto index = static_cast<int>(completion.wr_id / kChunksPerLane);
     Lane& lane = lanes_[index];
     --lane.unfinished[completion.wr_id % kChunksPerLane];
@@ -196,7 +200,8 @@ class VerbsSendWire final : public SendWire {
 
 std::unique_ptr<SendWire> make_verbs_send_wire(Socket lifeline, std::vector<Rail> rails,
                                                const VerbsSettings& settings, std::vector<Marking> markings) {
-  return std::make_unique<VerbsSendWire>(std::move(lifeline), std::move(rails), settings, std::move(markings));
+  return std::make_unique<VerbsSendWire>(std::move(lifeline), std::move(rails), settings,
+                                         std::move(markings));
 }
 
 }  // namespace echelon::plugin

@@ -26,9 +26,10 @@ class VerbsTransport final : public Transport {
       add(std::move(device));
     }
     if (staged.empty() || settings.gpu_direct == GpuDirect::off) return;
-    log_warning("NCCL will stage through host memory on " + join(staged) +
-                ", as neither nvidia-peermem nor DMA-BUF is available; set ECHELON_GPUDIRECT=off to choose that "
-                "without this warning");
+    log_warning(
+        "NCCL will stage through host memory on " + join(staged) +
+        ", as neither nvidia-peermem nor DMA-BUF is available; set ECHELON_GPUDIRECT=off to choose that "
+        "without this warning");
   }
 
   TransportId id() const override { return TransportId::verbs; }
@@ -48,7 +49,8 @@ class VerbsTransport final : public Transport {
     Device fused = physical(members[0]);
     for (const int member : std::span(members).subspan(1)) {
       const Device& device = physical(member);
-      if (ports_[member].is_roce() != ports_[members[0]].is_roce() || device.memory_kinds != fused.memory_kinds)
+      if (ports_[member].is_roce() != ports_[members[0]].is_roce() ||
+          device.memory_kinds != fused.memory_kinds)
         return std::nullopt;
       fused.name += "+" + device.name;
       fused.summary += "+" + device.summary;

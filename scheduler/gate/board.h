@@ -29,7 +29,7 @@ class Relaxed {
 /// keeps its true state to itself and only copies it here, so a wrong board can spoil the order and nothing
 /// else. Times are nanoseconds on the host's monotonic clock.
 struct Board {
-  static constexpr int kVersion = 1;  ///< Raised with any change of layout or meaning.
+  static constexpr int kVersion = 2;  ///< Raised with any change of layout or meaning.
   static constexpr std::size_t kParts = 16;
   static constexpr std::size_t kSeats = 256;
 
@@ -92,6 +92,8 @@ struct Board {
   Relaxed<std::uint32_t> changes;  ///< Counts changes of the parts' communicators.
 
   alignas(64) Relaxed<std::uint64_t> acknowledged;  ///< Bytes so far.
+  Relaxed<std::uint64_t> offered;                   ///< Bytes that have become ready so far.
+  Relaxed<std::uint8_t> is_unqueued;                ///< The last chunk that filled a gap met no queue.
   Relaxed<std::int64_t> drained_at;                 ///< When the NIC should have sent all that it was given.
 
   std::array<Part, kParts> parts;

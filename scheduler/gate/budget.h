@@ -21,7 +21,8 @@ class Budget {
   /// Chunks other than a message's last are multiples of this, which LL128's flags rely on.
   static constexpr std::uint64_t kChunkAlignment = 4096;
   /// Below this share of its measured rate, a NIC counts as having room. The margin covers the
-  /// estimate's error: above the true rate, lesser traffic would build a queue.
+  /// estimate's error: above the true rate, lesser traffic would build a queue. It is dropped for as long as
+  /// that traffic meets none.
   static constexpr double kBusyShare = 0.85;
 
   struct Limits {
@@ -33,6 +34,9 @@ class Budget {
 
     std::int64_t time_for(std::uint64_t bytes) const {
       return static_cast<std::int64_t>(nanoseconds_per_byte * static_cast<std::int64_t>(bytes));
+    }
+    std::int64_t time_at_full_rate(std::uint64_t bytes) const {
+      return static_cast<std::int64_t>(kBusyShare * nanoseconds_per_byte * static_cast<std::int64_t>(bytes));
     }
   };
 
@@ -57,7 +61,7 @@ class Budget {
 
  private:
   void hear_neighbours(Nanoseconds now);
-  double rate() const { return rate_.value().value_or(0); }
+  double rate() const { return rate_.value(); }
   std::uint64_t own_budget() const;
   void set_limits();
 

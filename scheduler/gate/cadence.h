@@ -11,6 +11,9 @@ namespace echelon {
 struct Cycle {
   /// No send is ever held longer than this, whatever a plan says.
   static constexpr Seconds kLongestPeriod{60};
+  /// A period must give the links this much more time than the payload takes. Headers and acknowledgements
+  /// need 6% on Ethernet, and a job that misses its turn loses a whole period.
+  static constexpr double kRoomOnLinks = 1.08;
 
   Seconds period{0};
   Seconds phase{0};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -33,6 +34,8 @@ class Gate {
     std::uint32_t bytes = 0;
     bool nic_was_empty = false;
     bool is_a_sample = false;
+    bool fills_a_gap = false;
+    bool is_timed = false;  ///< The estimates may use it even if it is no sample.
 
     explicit operator bool() const { return bytes > 0; }
   };
@@ -75,6 +78,8 @@ class Gate::Connection {
 
   /// The communicator must have been introduced. A caller that is granted nothing asks again.
   Grant request(const Demand& demand, Nanoseconds now);
+  /// After a refusal, whether to leave the same request for a later poll. It takes a few instructions.
+  bool is_still_held() { return held_ && ++polls_ % kPollsPerRequest != 0 && !may_have_its_turn(); }
   /// Reading an exact clock is most of a lone chunk's cost. These say when it is needed: otherwise a request
   /// may be given a time that is a few milliseconds old, and an acknowledgement none.
   bool needs_the_time(const Demand& demand) const;
@@ -100,11 +105,39 @@ class Gate::Connection {
     std::uint32_t levels;
   };
 
+  static constexpr std::uint32_t kPollsPerRequest = 16;
+
   struct Survey;
+
+  /// Why a request was refused: that many bytes are ahead of it.
+  struct Hold {
+    Precedence precedence;
+    const Roster::Member* member;
+    std::uint64_t acknowledged;
+    std::uint64_t excess;
+    std::uint64_t floor_interval;
+    std::int64_t surveyed_at;
+  };
 
   Carried* find(CommunicatorId communicator);
   Survey survey(const Demand& demand, const Budget::Limits& limits, bool is_starved, std::int64_t now) const;
-  bool admits(const Survey& found, const Budget::Limits& limits, std::int64_t now) const;
+  bool may_fill(const Survey& found, const Budget::Limits& limits, std::int64_t now) const;
+  std::uint64_t passed_over(const Roster::Member& member, std::uint64_t acknowledged) const {
+    return std::min(acknowledged - queued_at_, acknowledged - *member.served_at);
+  }
+  /// Also keeps the seat up with its communicator's turns.
+  bool may_have_its_turn() const {
+    const std::uint64_t acknowledged = *gate_.board_.acknowledged;
+    const std::uint64_t passed = passed_over(*held_->member, acknowledged);
+    seat_->passed_over_since.set(acknowledged - passed);
+    return acknowledged - held_->acknowledged > held_->excess || passed >= held_->floor_interval;
+  }
+  bool stays_held(const Demand& demand, const Budget::Limits& limits, std::int64_t now) const;
+  bool has_ample_room(const Demand& demand) const;
+  Grant take_room(const Demand& demand, Nanoseconds now);
+  void note_offer(std::uint64_t ready);
+  std::int64_t time_on_the_link(const Budget::Limits& limits, std::uint64_t bytes) const;
+  void keep_asking(const Budget::Limits& limits, std::int64_t now);
   bool is_backlogged() const;
   void sit();
   void set_load(std::uint64_t ready, std::uint64_t in_flight);
@@ -117,6 +150,12 @@ class Gate::Connection {
   std::uint64_t queued_at_ = 0;  // The board's `acknowledged` when it began to wait.
   std::int64_t waiting_since_ = 0;
   std::uint32_t grants_ = 0;
+  // A survey reads every seat. With many, one stands for as long as the board's counters show that it must.
+  std::optional<Hold> held_;
+  std::uint32_t polls_ = 0;
+  bool is_crowded_ = false;
+  std::uint64_t rest_of_turn_ = 0;
+  std::uint64_t gone_unacknowledged_ = 0;  // Of the board's `offered`, as of the last survey.
   RoundTripEstimate round_trip_;
   Board::Seat unseen_seat_;  // For when the board is full. It then yields to others, but they do not to it.
 };

@@ -22,12 +22,6 @@ void RoundTripEstimate::record(Nanoseconds posted, Nanoseconds acknowledged, boo
   least_[0] = std::min(least_[0], acknowledged - posted);
 }
 
-std::optional<Nanoseconds> RoundTripEstimate::value() const {
-  const Nanoseconds least = std::min(least_[0], least_[1]);
-  if (least == Nanoseconds::max()) return std::nullopt;
-  return least;
-}
-
 bool RateEstimate::record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes,
                           Nanoseconds least_time) {
   sample_bytes_ += bytes;
@@ -46,12 +40,6 @@ bool RateEstimate::record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_
   sample_bytes_ = 0;
   sample_time_ = {};
   return true;
-}
-
-std::optional<double> RateEstimate::value() const {
-  const double highest = std::max(highest_[0], highest_[1]);
-  if (highest == 0) return std::nullopt;
-  return highest;
 }
 
 void BudgetProbe::on_sample(double rate, double budget) {

@@ -16,7 +16,10 @@ namespace echelon {
 class RoundTripEstimate {
  public:
   void record(Nanoseconds posted, Nanoseconds acknowledged, bool nic_was_empty);
-  std::optional<Nanoseconds> value() const;
+  std::optional<Nanoseconds> value() const {
+    const Nanoseconds least = std::min(least_[0], least_[1]);
+    return least != Nanoseconds::max() ? std::optional(least) : std::nullopt;
+  }
   /// True once several chunks have found the NIC empty.
   bool settled() const { return clean_samples_ >= kSamplesPerEpoch; }
 
@@ -34,8 +37,8 @@ class RateEstimate {
   /// Adds bytes that took `elapsed` to be acknowledged. True when that closes a sample, which needs both
   /// minimums.
   bool record(std::uint64_t bytes, Nanoseconds elapsed, std::uint64_t least_bytes, Nanoseconds least_time);
-  /// In bytes a second.
-  std::optional<double> value() const;
+  /// In bytes a second; 0 until it is known.
+  double value() const { return std::max(highest_[0], highest_[1]); }
 
  private:
   std::uint64_t sample_bytes_ = 0;

@@ -56,6 +56,7 @@ struct Precedence {
   static std::uint8_t level_of(int traffic_class, int classes, Role role);
   static std::uint8_t level_of(Role role);
 
+  friend bool operator==(const Precedence&, const Precedence&) = default;
   bool is_before(const Precedence& other) const {
     return scale == other.scale ? urgency < other.urgency : level < other.level;
   }

@@ -32,7 +32,9 @@ void ClusterPlanner::put(Job job, bool has_classes, const std::optional<Directiv
   const bool is_new = !entries_.contains(name);
   if (!is_new) directive = entries_.at(name).party.directive;
   directive.job = name;
-  if (!has_classes) directive.classes.fill(classes - 1);
+  // Until a search shows that it pays, no job is put ahead of another: most strict orders lose to fair
+  // sharing.
+  if (!has_classes || (is_new && !keeps_it)) directive.classes.fill(classes - 1);
   forget(name, false);
   Entry& entry =
       entries_.emplace(name, Entry{std::move(job), {directive, false, has_classes}, own.timeline.end, work})
@@ -66,7 +68,7 @@ void ClusterPlanner::mark_pending(const std::string& name, bool is_urgent) {
     pending_.insert(is_urgent ? pending_.end() : pending_.begin(), name);
 }
 
-std::vector<std::string> ClusterPlanner::neighbours_of(const std::string& name) const {
+std::map<std::string, double> ClusterPlanner::contention_of(const std::string& name) const {
   std::map<std::string, double> contention;
   for (const LinkIndex link : entries_.at(name).links) {
     const std::map<std::string, double>& users = users_.at(link);
@@ -74,6 +76,22 @@ std::vector<std::string> ClusterPlanner::neighbours_of(const std::string& name) 
       if (other != name) contention[other] = std::max(contention[other], share * users.at(name));
     }
   }
+  return contention;
+}
+
+bool ClusterPlanner::is_seen_whole(const std::string& name, const std::vector<std::string>& group) const {
+  constexpr double kMostUnseen = 0.25;
+  double all = 0;
+  double unseen = 0;
+  for (const auto& [other, worst] : contention_of(name)) {
+    all += worst;
+    unseen += std::find(group.begin(), group.end(), other) == group.end() ? worst : 0;
+  }
+  return unseen <= kMostUnseen * all;
+}
+
+std::vector<std::string> ClusterPlanner::neighbours_of(const std::string& name) const {
+  std::map<std::string, double> contention = contention_of(name);
   std::vector<std::string> neighbours;
   neighbours.reserve(contention.size());
   for (const auto& [other, worst] : contention) neighbours.push_back(other);
@@ -135,14 +153,15 @@ ClusterPlanner::Replan ClusterPlanner::replan() {
   scenario_.jobs.clear();
   for (const std::string& name : group) {
     const bool is_free = parties.size() < free_count;
-    parties.emplace_back(entries_.at(name).party).is_free = is_free;
+    parties.emplace_back(entries_.at(name).party).is_free = is_free && is_seen_whole(name, group);
     scenario_.jobs.push_back(entries_.at(name).job);
     if (is_free) std::erase(pending_, name);
     for (const std::string& neighbour : neighbours_of(name))
       options.phases = options.phases && std::find(group.begin(), group.end(), neighbour) != group.end();
   }
-  if (group.size() > 1) {
-    replan.gain = search_directives(Model(scenario_), parties, options);
+  if (group.size() > 1 || !parties[0].is_free) {
+    if (std::ranges::any_of(parties, &Party::is_free))
+      replan.gain = search_directives(Model(scenario_), parties, options);
   } else if (parties[0].has_classes) {
     parties[0].directive = local_directive(replan.around, options.classes.value());
   } else {

@@ -44,6 +44,9 @@ class ClusterPlanner {
     std::vector<LinkIndex> links;
   };
 
+  std::map<std::string, double> contention_of(const std::string& name) const;
+  /// Whether the group has most of its rivals. If not, it could gain at the cost of those left out.
+  bool is_seen_whole(const std::string& name, const std::vector<std::string>& group) const;
   void forget(const std::string& name, bool is_urgent);
   void mark_pending(const std::string& name, bool is_urgent);
   std::vector<std::string> group_around(const std::string& name, std::size_t& free_count) const;

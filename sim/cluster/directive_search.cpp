@@ -1,7 +1,9 @@
 #include "sim/cluster/directive_search.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "sim/search/fixed_rules.h"
 #include "sim/search/judge.h"
@@ -11,6 +13,8 @@ namespace {
 
 /// About two seconds on two cores.
 constexpr double kWorkOfAReplan = 3.5e8;
+constexpr double kShareOfTheFinal = 0.35;
+constexpr std::ptrdiff_t kMostFinalists = 3;
 constexpr double kExamJitter = 0.05;
 /// What a change must gain, so that plans do not flap; and what turns must, since they rest on clocks.
 constexpr double kWorthAChange = 0.001;
@@ -31,7 +35,8 @@ class DirectiveSearch {
         judge_(model, [](std::uint64_t) {}) {
     jobs_.reserve(parties.size());
     for (int job = 0; job < std::ssize(parties); ++job) jobs_.emplace_back(model, job);
-    set_exams();
+    const auto free_jobs = static_cast<double>(std::ranges::count_if(parties_, &Party::is_free));
+    set_exams((1 - kShareOfTheFinal) * budget_ / (10 + 6 * free_jobs));
   }
 
   struct Standing {
@@ -42,20 +47,31 @@ class DirectiveSearch {
 
   Standing run() {
     Standing best;
-    for (const Directives& start : starts()) consider({start}, best, kWorthAChange);
+    const std::vector<Directives> starts = this->starts();
+    for (const Directives& start : starts) consider({start}, best, kWorthAChange);
     const bool may_take_turns = options_.phases && can_take_turns();
-    climb(best, may_take_turns ? 0.5 : 1,
+    climb(best, may_take_turns ? 0.3 : 1 - kShareOfTheFinal,
           [&](const Directives& from, std::size_t job) { return moves(from, job); });
-    if (!may_take_turns) return best;
-    Standing in_turns = take_turns(best.directives);
-    return in_turns.score > best.score + kWorthTurns ? in_turns : best;
+    const std::vector<Directives> leaders = std::exchange(leaders_, {});
+    const Standing in_turns = may_take_turns ? take_turns(starts[1]) : Standing{};
+
+    // Whatever leads on a few short runs has partly fitted their chance. So the leaders meet on new ones.
+    std::vector<Directives> finalists(leaders.end() - std::min(std::ssize(leaders), kMostFinalists),
+                                      leaders.end());
+    set_exams(kShareOfTheFinal * budget_ / static_cast<double>(finalists.size() + 4));
+    Standing winner;
+    consider({starts[0]}, winner, 0);
+    consider({starts[1]}, winner, kWorthAChange);
+    consider(finalists, winner, kWorthAChange);
+    if (!in_turns.directives.empty()) consider({in_turns.directives}, winner, kWorthTurns);
+    return winner;
   }
 
  private:
-  /// As long and as many as leave work for some dozens of candidates.
-  void set_exams() {
+  /// New ones, as long and as many as cost a candidate that much work.
+  void set_exams(double work) {
     constexpr double kShortest = 4;  // In iterations of the slowest job.
-    constexpr double kLongest = 40;
+    constexpr double kLongest = 120;
     Trial trial;
     Seconds slowest{0};
     for (int job = 0; job < std::ssize(parties_); ++job) {
@@ -66,13 +82,12 @@ class DirectiveSearch {
       trial.horizon = iterations * slowest;
       std::vector<Trial> trials;
       // Seeds that users can give are small, so the search never meets one of them.
-      while (trials.size() < count) trials.push_back(trial.shaken(model_, kExamJitter, ~trials.size()));
+      while (trials.size() < count) trials.push_back(trial.shaken(model_, kExamJitter, --seed_));
       return judge_.set(std::move(trials));
     };
-    const double work_of_one = static_cast<double>(exams_of(kShortest, 1)[0].fair.work) / kShortest;
-    const double candidates =
-        10 + 6.0 * std::count_if(parties_.begin(), parties_.end(), std::mem_fn(&Party::is_free));
-    const double iterations = budget_ / candidates / work_of_one;
+    if (work_of_one_ == 0)
+      work_of_one_ = static_cast<double>(exams_of(kShortest, 1)[0].fair.work) / kShortest;
+    const double iterations = work / work_of_one_;
     const int count = std::clamp(static_cast<int>(iterations / 16), 1, 6);
     exams_ = exams_of(std::clamp(iterations / count, kShortest, kLongest), count);
   }
@@ -93,6 +108,7 @@ class DirectiveSearch {
       const double score = marks[index].gain - (shortfall > 0 ? kCostOfAShortfall * (1 + shortfall) : 0);
       if (score > std::max(best.score, before + margin)) best = {candidates[index], score, marks[index].gain};
     }
+    if (best.score > before) leaders_.push_back(best.directives);
     return best.score > before;
   }
 
@@ -115,7 +131,7 @@ class DirectiveSearch {
     directive.classes.at(static_cast<std::size_t>(roles.front())) = soon;
   }
 
-  /// As they are, as with no plan, all alike, and by how much each job computes for its traffic.
+  /// As they are, all alike, as with no plan, and by how much each job computes for its traffic.
   std::vector<Directives> starts() const {
     std::vector<Directives> starts(classes_ > 1 ? 5 : 2);
     const std::vector<int> ranking = by_intensity(model_);
@@ -128,7 +144,7 @@ class DirectiveSearch {
       if (classes_ == 1) continue;
       const auto place = static_cast<int>(std::find(ranking.begin(), ranking.end(), job) - ranking.begin());
       const int level = spread_over_classes(place, static_cast<int>(ranking.size()), classes_);
-      set_classes(starts[2][job], job, classes_ / 2, classes_ / 2);
+      set_classes(starts[1][job], job, classes_ - 1, classes_ - 1);
       set_classes(starts[3][job], job, level, level);
       set_classes(starts[4][job], job, jobs_[job].roles().size() > 1 ? 0 : level, level);
     }
@@ -143,8 +159,8 @@ class DirectiveSearch {
     const int was_late = from[job].class_of(roles.back());
     for (int soon = 0; soon < classes_ && parties_[job].has_classes; ++soon) {
       for (int late = soon; late < (roles.size() > 1 ? classes_ : soon + 1); ++late) {
-        const bool is_a_step =
-            roles.size() == 1 || std::max(std::abs(soon - was_soon), std::abs(late - was_late)) == 1;
+        const bool is_a_step = roles.size() == 1 || soon == was_soon || late == was_late ||
+                               std::max(std::abs(soon - was_soon), std::abs(late - was_late)) == 1;
         if (is_a_step && (soon != was_soon || late != was_late))
           set_classes(moves.emplace_back(from)[job], job, soon, late);
       }
@@ -168,6 +184,7 @@ class DirectiveSearch {
   }
 
   /// Each job gets a whole number of turns in the slowest one's iteration, and the links need time for all.
+  /// They share a class, or one that overran a little would be starved for its neighbour's whole turn.
   Standing take_turns(Directives directives) {
     constexpr int kPhases = 12;
     double slowest = kInfinity;
@@ -179,11 +196,11 @@ class DirectiveSearch {
       const double own = turns.emplace_back(std::round(exams_[0].fair.jobs[turns.size()].speed() / slowest));
       least = std::max(least, own * job.timeline.end);
       for (const auto [link, seconds] : job.loads)
-        least = std::max(least, Seconds{loads[link] += own * seconds});
+        least = std::max(least, Cycle::kRoomOnLinks * Seconds{loads[link] += own * seconds});
     }
     const auto with_each_period = [&](const Directives& from) {
       std::vector<Directives> candidates;
-      for (const double room : {1.01, 1.03, 1.06, 1.1, 1.15}) {
+      for (const double room : {1.03, 1.06, 1.1, 1.15}) {
         if (room * least > Cycle::kLongestPeriod) break;
         for (std::size_t job = 0; Directive & directive : candidates.emplace_back(from)) {
           const Seconds period = room * least / turns[job++];
@@ -192,19 +209,24 @@ class DirectiveSearch {
       }
       return candidates;
     };
+    // By name, since a job whose phase changes with each replan loses a turn each time.
+    const auto place_of = [&](std::size_t job) {
+      return std::ranges::count_if(
+          parties_, [&](const Party& other) { return other.directive.job < parties_[job].directive.job; });
+    };
     for (std::size_t job = 0; job < jobs_.size(); ++job) {
       directives[job].weight = 1;
       directives[job].pace = {};
-      directives[job].cycle = {Seconds{jobs_.size()}, Seconds{job}};
+      directives[job].cycle = {Seconds{jobs_.size()}, Seconds{place_of(job)}};
       directives[job].silence = *jobs_[job].silence();
     }
     Standing best;
     if (!consider(with_each_period(directives), best, 0)) return best;
-    climb(best, 1, [&](const Directives& from, std::size_t job) {
-      std::vector<Directives> moves(job == 0 ? 0 : kPhases, from);
+    climb(best, 1 - kShareOfTheFinal, [&](const Directives& from, std::size_t job) {
+      std::vector<Directives> moves(place_of(job) == 0 ? 0 : kPhases, from);
       for (std::size_t step = 0; step < moves.size(); ++step)
         moves[step][job].cycle.phase = from[job].cycle.period * step / kPhases;
-      return job == 0 ? with_each_period(from) : moves;
+      return place_of(job) == 0 ? with_each_period(from) : moves;
     });
     return best;
   }
@@ -217,6 +239,9 @@ class DirectiveSearch {
   Judge judge_;
   std::vector<DirectedJob> jobs_;
   std::vector<Exam> exams_;
+  double work_of_one_ = 0;  // Iteration of the slowest job.
+  std::uint64_t seed_ = 0;
+  std::vector<Directives> leaders_;  // In the order in which they took the lead.
 };
 
 }  // namespace

@@ -103,7 +103,8 @@ void Knobs::plan_turns() {
     member.phase = add_knob(Grain::cycle);
     least_period_ = std::max(least_period_, member.turns * job.timeline.end);
     for (const auto [link, seconds] : job.loads)
-      least_period_ = std::max(least_period_, Seconds{loads[link] += member.turns * seconds});
+      least_period_ =
+          std::max(least_period_, Cycle::kRoomOnLinks * Seconds{loads[link] += member.turns * seconds});
   }
   period_knob_ = add_knob(Grain::cycle);
 }

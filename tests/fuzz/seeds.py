@@ -42,6 +42,41 @@ def _kineto(rank: int) -> bytes:
     return profile.text().encode()
 
 
+def _wires() -> dict[str, list[bytes]]:
+    def piece(data: bytes) -> bytes:
+        return bytes([len(data)]) + data
+
+    def packet(kind: int, numbers: tuple[int, int, int, int], payload: bytes) -> bytes:
+        return b"\1" + struct.pack("<QIBBHIIII", 0, 0, kind, 0, 0, *numbers) + piece(payload)
+
+    identity = b"EchL" + struct.pack("<HB14sB", 3, 1, b"", 4)
+    credit = struct.pack("<IIQIiI20x", 0, 1, 0, 64, 0, 0)
+    arp = b"\xff" * 12 + bytes.fromhex("0806 0001 0800 0604 0001") + bytes(20)
+    return {
+        "set-up": [
+            b"\0" + piece(identity + b"\0\1") * 3,
+            b"\1" + identity,
+            b"\2\2" + bytes(24) + b"\3\1" * 42,
+        ],
+        "tcp-replies": [
+            piece(struct.pack("<HHIIiI", 1, 0, 1, 64, 0, 0))
+            + b"\0"
+            + piece(struct.pack("<HHI", 2, 0, 1))
+            + b"\0"
+        ],
+        "tcp-chunks": [
+            piece(struct.pack("<4BIII", 0, index, 1, 0, 3, 0, 3) + b"abc") + b"\0" for index in (0, 1)
+        ],
+        "packets": [
+            b"\0\0" + packet(2, (0, 0, 0, len(credit)), credit) + packet(3, (1, 0, 0, 9), b"") * 3,
+            b"\1\0"
+            + packet(2, (1, 0, 2, 4), b"cd")
+            + packet(1, (0, 1, 0, 4), b"ab")
+            + (b"\0" + piece(arp)) * 2,
+        ],
+    }
+
+
 def seeds() -> dict[str, list[bytes]]:
     header = "HYBRID_TRANSFORMER model_parallel_NPU_group: 2 ep: 2 pp: 2 ga: 2"
     header += " checkpoints: 1 0 checkpoint_initiates: 1 1"
@@ -92,4 +127,4 @@ def seeds() -> dict[str, list[bytes]]:
     found["recording"] = [BETWEEN_RANKS.join(file.read_bytes() for file in recordings)]
     found["report"] = [(ROOT / "tests/formats/report-v1/h0.report").read_bytes()]
     found["directive"] = (ROOT / "tests/formats/directive-v1.txt").read_bytes().split(b"\n")[:1]
-    return found
+    return found | _wires()

@@ -19,6 +19,7 @@
 #include "sim/trace/readers.h"
 #include "sim/trace/stitch.h"
 #include "sim/trace/trace_files.h"
+#include "tests/fuzz/wires.h"
 
 namespace echelon::sim {
 namespace {
@@ -114,7 +115,11 @@ Target chosen_target() {
          if (is_simai_topology(input)) read_simai_topology(input, kFile);
        }},
       {"slurm", [](Text input) { read_slurm_topology(input, kFile, {}); }},
-      {"units", read_quantity}};
+      {"units", read_quantity},
+      {"set-up", plugin::fuzz_set_up},
+      {"tcp-replies", plugin::fuzz_tcp_replies},
+      {"tcp-chunks", plugin::fuzz_tcp_chunks},
+      {"packets", plugin::fuzz_packets}};
   const char* name = secure_getenv("FUZZ_PARSER");
   return targets.at(name != nullptr ? name : "");
 }

@@ -78,6 +78,34 @@ def test_collectives_over_soft_roce(release, ranks, guest, tmp_path):
     check_carried_and_attributed(tmp_path, ranks, SIZES, "verbs")
 
 
+@releases(["2.26.5", "2.30.7"])
+def test_collectives_from_gpu_memory_over_fused_nics(release, guest, tmp_path):
+    variables = launch.through("verbs") | plugin_log.logging_to(tmp_path)
+    variables |= {"ECHELON_GPUDIRECT": "on", "NCCL_NET_GDR_LEVEL": "SYS", "NCCL_NET_FORCE_MERGE": "rxe0,rxe1"}
+    launch.run(launch.in_guest(collectives(release, variables, 2, SIZES[:-1]), writable=tmp_path))
+    check_carried_and_attributed(tmp_path, 2, SIZES[:-1], "verbs")
+    for log in plugin_log.logs_in(tmp_path):
+        assert "via NET/Echelon/2/GDRDMA" in log
+
+
+@pytest.mark.parametrize(("ranks", "loss"), [(2, 3), (4, 0)])
+def test_collectives_over_dpdk(release, ranks, loss, namespaces, tmp_path):
+    command = collectives(
+        release, launch.through("dpdk") | plugin_log.logging_to(tmp_path), ranks, SIZES[:-1]
+    )
+    launch.run(launch.on_tcp_bed([*command, "--namespaces"], ranks, loss_percent=loss))
+    check_carried_and_attributed(tmp_path, ranks, SIZES[:-1], "dpdk")
+
+
+@pytest.mark.parametrize(("release", "version"), [("2.26.5", 8), ("2.30.7", 11)], indirect=["release"])
+def test_collectives_on_top_of_another_plugin(release, version, tmp_path):
+    variables = launch.through(f"plugin:minimal{version}") | plugin_log.logging_to(tmp_path)
+    launch.run(collectives(release, variables, 4, SIZES[:-1]))
+    check_carried_and_attributed(tmp_path, 4, SIZES[:-1], "plugin")
+    for log in plugin_log.logs_in(tmp_path):
+        assert ("CollNet started" in log, "tuner started, ranks 4" in log) == (version == 11,) * 2
+
+
 @releases(["2.22.3"])
 def test_a_release_with_no_profiler_is_carried_untagged(release, tmp_path):
     launch.run(collectives(release, launch.PLUGIN | plugin_log.logging_to(tmp_path), 4, SIZES[:-1]))
@@ -107,6 +135,13 @@ def test_programs_that_deadlock_a_naive_gate_finish(release, program, tmp_path):
         True,
         True,
     ]
+
+
+@pytest.mark.parametrize("program", ["announced-behind", "started-behind"])
+@pytest.mark.parametrize("transport", ["dpdk", "plugin:minimal11"])
+def test_those_programs_finish_on_other_transports(release, program, transport, namespaces):
+    variables = launch.through(transport) | {"ECHELON_HOLD_MAX": "1h"}
+    launch.run(launch.on_tcp_bed(launch.rig(release, variables, program, "--timeout", 60), 0))
 
 
 @releases(["2.30.7"])

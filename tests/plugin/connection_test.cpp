@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstring>
 #include <deque>
 #include <utility>
@@ -93,7 +92,8 @@ TEST_F(Connection, ARefusedCallIsRepeatedUntilThePeerTimeout) {
 }
 
 TEST_F(Connection, FinalizeDropsAConnectThatWasGivenUp) {
-  if (!on_rdma()) b_.net().close_listener(std::exchange(listener_, nullptr));  // Or it would finish at once.
+  if (transport() == "tcp")
+    b_.net().close_listener(std::exchange(listener_, nullptr));  // Or it would finish at once.
   const auto descriptors = entries_in("/proc/self/fd");
   auto aborted = driver::Net::open(a_.library(), driver::kNewestNetVersion);
   ASSERT_EQ(aborted->connect(0, handle_), nullptr);
@@ -145,27 +145,6 @@ TEST_F(Connection, ManyHalfMadeOnesInterleaveWithTraffic) {
   }
 }
 
-TEST_F(Connection, AKilledSenderIsReported) {
-  const pid_t child = fork();
-  if (child == 0) {
-    await([&] { return a_.net().connect(0, handle_) != nullptr; });
-    pause();
-  }
-  void* receiver = nullptr;
-  await([&] { return (receiver = b_.net().accept(listener_)) != nullptr; });
-  void* receive = b_.net().receive(receiver, std::array{Message{}}, nullptr);
-  kill(child, SIGKILL);
-  waitpid(child, nullptr, 0);
-  try {
-    await([&] { return b_.net().test(receive, nullptr); });
-    ADD_FAILURE() << "the receive finished";
-  } catch (const PluginError& error) {
-    EXPECT_EQ(error.result(), abi::Result::remote_error);
-    EXPECT_THAT(error.what(), AllOf(HasSubstr("peer 127.0.0.1"), HasSubstr("is lost")));
-  }
-  b_.net().close_receiver(receiver);
-}
-
 TEST_F(Connection, ASenderLearnsThatItsReceiverIsGone) {
   Link waiting(a_, b_);
   waiting.close_receiver();
@@ -184,6 +163,7 @@ TEST_F(Connection, WhatWasSentBeforeACloseStillArrives) {
   void* receive = link.receive({link.incoming(0, 20'000)});
   link.finish({link.send(link.outgoing(0, 20'000))}, nullptr);
   link.close_sender();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1500));  // The watchdog has seen the close.
   EXPECT_EQ(link.finish({}, receive)[0], 20'000);
   EXPECT_TRUE(link.arrived(0, 20'000));
 }

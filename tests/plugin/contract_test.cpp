@@ -21,9 +21,9 @@ class Contract : public ::testing::TestWithParam<int> {
 };
 
 TEST_P(Contract, CarriesEverySizeAndReportsIt) {
-  // From 2^23 - 1 bytes on, verbs sends the size apart from the message.
+  // From 2^22 - 1 bytes on, verbs sends the size apart from the message.
   Link link(a_, b_, 9 << 20);
-  for (const int size : {0, 1, 127, 4096, 65537, (1 << 23) - 2, (1 << 23) - 1, 9 << 20}) {
+  for (const int size : {0, 1, 127, 4096, 65537, (1 << 22) - 2, (1 << 22) - 1, 9 << 20}) {
     EXPECT_EQ(link.transfer(size), size);
     EXPECT_TRUE(link.arrived(0, size)) << size;
   }
@@ -87,11 +87,33 @@ TEST_P(Contract, ZeroBytesNeedNoValidAddress) {
 TEST_P(Contract, AnOversizedSendIsAnErrorAtBothEnds) {
   Link link(a_, b_);
   void* receive = link.receive({link.incoming(0, 1000)});
-  EXPECT_THAT(
-      error_of([&] { link.send(link.outgoing(0, 1001)); }),
-      AllOf(HasSubstr("oversized send: 1001 bytes for a receive of 1000 bytes"), HasSubstr("127.0.0.1")));
+  EXPECT_THAT(error_of([&] { link.send(link.outgoing(0, 1001)); }),
+              AllOf(HasSubstr(on_a_vendor() ? "isend failed"
+                                            : "oversized send: 1001 bytes for a receive of 1000 bytes"),
+                    HasSubstr("peer 1")));
+  if (on_a_vendor()) link.close_sender();  // It cannot be told to give up.
   EXPECT_THAT(error_of([&] { link.finish({}, receive); }), HasSubstr("is lost"));
   EXPECT_EQ(std::count(link.sink.begin(), link.sink.begin() + 2000, 0), 2000);
+}
+
+TEST_P(Contract, HostMemoryNeedsNoFlush) {
+  Link link(a_, b_);
+  link.transfer(100);
+  EXPECT_EQ(link.to.flush(link.receiver, std::array{link.incoming(0, 100)}), nullptr);
+}
+
+TEST_P(Contract, ADeclinedReceiveLeavesNoPresetRequestBehind) {
+  Link link(a_, b_);
+  const auto& table = b_.library().table<abi::NetTable<8>>("ncclNetPlugin_v", 8);
+  Message in = link.incoming(0, 1);
+  int size = 1, open = 0;
+  for (void* request = &open; request != nullptr && open < 100; ++open) {
+    request = reinterpret_cast<void*>(1);  // As NCCL does for LL.
+    ASSERT_EQ(table.receive(link.receiver, 1, &in.data, &size, &in.tag, &in.memory, &request),
+              abi::Result::success);
+    ASSERT_NE(request, reinterpret_cast<void*>(1));
+  }
+  EXPECT_GT(open, 32);
 }
 
 TEST_P(Contract, OneThreadCanConnectToItself) {

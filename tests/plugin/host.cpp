@@ -2,11 +2,21 @@
 
 #include <algorithm>
 
+#include "nccl-plugin/base/settings.h"
+
 namespace echelon::testing {
 
-bool on_rdma() {
-  static const bool wanted = std::getenv("TEST_ON_RDMA") != nullptr;
+const std::string& transport() {
+  static const std::string wanted = plugin::environment("TEST_TRANSPORT").value_or("tcp");
   return wanted;
+}
+
+Change::Change(const std::string& apply, std::string undo) : undo_(std::move(undo)) {
+  if (std::system(apply.c_str()) != 0) throw std::runtime_error("this failed: " + apply);
+}
+
+Change::~Change() {
+  if (std::system(undo_.c_str()) != 0) std::abort();
 }
 
 Log::Log() {
@@ -26,11 +36,16 @@ std::vector<std::string> Log::lines_with(const std::string& text) const {
 }
 
 Host::Host(Variables variables, int net_version, int index, int traffic_class) {
-  variables.insert({{"ECHELON_TRANSPORT", on_rdma() ? "verbs" : "tcp"},
-                    {"NCCL_IB_HCA", "=rxe" + std::to_string(index)},
-                    {"NCCL_SOCKET_IFNAME", "=lo"},
-                    {"NCCL_PROFILER_PLUGIN", ""},
-                    {"ECHELON_SHARED", "off"}});
+  // DPDK's driver would split an interface's packets between two ports of one process.
+  constexpr int kLinks = 12;
+  static std::atomic<int> hosts;
+  variables.insert(
+      {{"ECHELON_TRANSPORT", transport()},
+       {"ECHELON_GPUDIRECT", on_rdma() ? "off" : ""},
+       {"NCCL_IB_HCA", "=rxe" + std::to_string(index)},
+       {"NCCL_SOCKET_IFNAME", transport() == "dpdk" ? "=d" + std::to_string(hosts++ % kLinks) : "=lo"},
+       {"NCCL_PROFILER_PLUGIN", ""},
+       {"ECHELON_SHARED", "off"}});
   const ScopedEnvironment environment(variables);
   const TemporaryFolder folder;
   std::filesystem::copy_file(ECHELON_PLUGIN, folder / "plugin.so");
@@ -38,9 +53,10 @@ Host::Host(Variables variables, int net_version, int index, int traffic_class) {
   net_ = driver::Net::open(*library_, net_version, traffic_class);
 }
 
-Link::Link(Host& from_host, Host& to_host, std::size_t capacity) : from(from_host.net()), to(to_host.net()) {
+Link::Link(Host& from_host, Host& to_host, std::size_t capacity, int from_device, int to_device)
+    : from(from_host.net()), to(to_host.net()) {
   driver::Handle handle;
-  connect(capacity, handle, to.listen(0, handle));
+  connect(capacity, handle, to.listen(to_device, handle), from_device);
 }
 
 Link::Link(Host& from_host, Host& to_host, std::size_t capacity, driver::Handle& handle, void* listener)
@@ -48,9 +64,9 @@ Link::Link(Host& from_host, Host& to_host, std::size_t capacity, driver::Handle&
   connect(capacity, handle, listener);
 }
 
-void Link::connect(std::size_t capacity, driver::Handle& handle, void* listener) {
+void Link::connect(std::size_t capacity, driver::Handle& handle, void* listener, int device) {
   await([&] {
-    if (sender == nullptr) sender = from.connect(0, handle);
+    if (sender == nullptr) sender = from.connect(device, handle);
     if (receiver == nullptr) receiver = to.accept(listener);
     return sender != nullptr && receiver != nullptr;
   });

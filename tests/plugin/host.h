@@ -15,8 +15,22 @@ using driver::Message;
 using driver::PluginError;
 using driver::Profiler;
 
-/// True in a Soft-RoCE guest, where the same tests run over verbs.
-bool on_rdma();
+/// What TEST_TRANSPORT names, so that the same tests run over each: tcp if it is unset, verbs in the
+/// Soft-RoCE guest, dpdk on tests/testbed's many links, or plugin:NAME.
+const std::string& transport();
+inline bool on_rdma() { return transport() == "verbs"; }
+inline bool on_a_vendor() { return transport().starts_with("plugin:"); }
+
+/// Changes a private network for as long as it lives.
+class Change {
+ public:
+  Change(const std::string& apply, std::string undo);
+  Change(const Change&) = delete;
+  ~Change();
+
+ private:
+  std::string undo_;
+};
 
 /// Polls until `done()`. The limit only turns a hang into a failure.
 template <typename Condition>
@@ -71,7 +85,7 @@ struct Announced {
 /// A connection, with a registered buffer at each end. The source holds a pattern.
 class Link {
  public:
-  Link(Host& from, Host& to, std::size_t capacity = 1 << 20);
+  Link(Host& from, Host& to, std::size_t capacity = 1 << 20, int from_device = 0, int to_device = 0);
   /// Finishes a connection whose listening the test has begun.
   Link(Host& from, Host& to, std::size_t capacity, driver::Handle& handle, void* listener);
   Link(const Link&) = delete;
@@ -105,7 +119,7 @@ class Link {
   std::vector<std::uint8_t> sink;
 
  private:
-  void connect(std::size_t capacity, driver::Handle& handle, void* listener);
+  void connect(std::size_t capacity, driver::Handle& handle, void* listener, int device = 0);
 
   void* source_memory_ = nullptr;
   void* sink_memory_ = nullptr;

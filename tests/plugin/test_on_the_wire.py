@@ -65,7 +65,12 @@ def test_each_class_has_its_dscp_on_soft_roce(guest, tmp_path):
     launch.run(launch.in_guest(script, writable=tmp_path))
     # The first byte after the UDP header is the opcode: 4 is a send, 6 to 11 are writes, 17 acknowledges.
     roce = "udp dst port 4791 and "
-    check_classes(tmp_path, roce + "udp[8] >= 6 and udp[8] <= 11", roce + "(udp[8] = 4 or udp[8] = 17)")
+    # Pulses are the only short writes.
+    check_classes(
+        tmp_path,
+        roce + "udp[8] >= 6 and udp[8] <= 11 and ip[2:2] > 100",
+        roce + "(udp[8] = 4 or udp[8] = 17)",
+    )
 
 
 def test_each_class_has_its_dscp_on_tcp(namespaces, tmp_path):
@@ -78,13 +83,23 @@ def test_each_class_has_its_dscp_on_tcp(namespaces, tmp_path):
     check_classes(tmp_path, "tcp and ip[2:2] > 1000", credit)
 
 
-@pytest.mark.parametrize("collective", ["allreduce", "sendrecv"])
-def test_a_silent_host_is_reported_at_both_ends(namespaces, collective):
+def test_each_class_has_its_dscp_on_dpdk(namespaces, tmp_path):
+    script = capture_script(
+        tmp_path, "p0", prefix="ip netns exec h$r", MASTER_ADDR="10.9.0.1", ECHELON_TRANSPORT="dpdk"
+    )
+    launch.run(launch.on_tcp_bed(script, 2))
+    check_classes(tmp_path, "udp and ip[2:2] > 1000", "udp and udp[20] = 3")  # Kind 3 acknowledges.
+
+
+@pytest.mark.parametrize(
+    ("collective", "transport"), [("allreduce", "tcp"), ("sendrecv", "tcp"), ("allreduce", "dpdk")]
+)
+def test_a_silent_host_is_reported_at_both_ends(namespaces, collective, transport):
     ranks = two_ranks(
         f"{collective} -b 8M -e 8M -n 1000000 -T 200",
         "ip netns exec h$r",
         MASTER_ADDR="10.9.0.1",
-        ECHELON_TRANSPORT="tcp",
+        ECHELON_TRANSPORT=transport,
         ECHELON_PEER_TIMEOUT="2s",
     )
     busy = "tc -s qdisc show dev p1 | grep -Eq 'Sent [0-9]{8}'"
@@ -101,7 +116,8 @@ def test_the_library_exports_only_its_tables_and_needs_only_the_system():
     exported = {
         line.split()[-1] for line in launch.run(["nm", "-D", "--defined-only", library]).stdout.splitlines()
     }
-    assert exported == {"echelonHints_v1"} | {f"ncclNetPlugin_v{v}" for v in range(8, 13)} | {
+    forwarded = {name for name in exported if re.fullmatch(r"nccl(CollNet|Tuner|Gin|Rma)Plugin_v\d+", name)}
+    assert exported - forwarded == {"echelonHints_v1"} | {f"ncclNetPlugin_v{v}" for v in range(8, 13)} | {
         f"ncclProfiler_v{v}" for v in range(1, 7)
     }
     needed = set(re.findall(r"NEEDED.*\[([\w+-]+)\.", launch.run(["readelf", "-d", library]).stdout))

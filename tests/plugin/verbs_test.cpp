@@ -14,18 +14,6 @@ using ::testing::HasSubstr;
 
 constexpr int kNet = driver::kNewestNetVersion;
 
-/// Changes the guest's network for as long as it lives.
-class Change {
- public:
-  Change(const std::string& apply, std::string undo) : undo_(std::move(undo)) {
-    EXPECT_EQ(std::system(apply.c_str()), 0);
-  }
-  ~Change() { EXPECT_EQ(std::system(undo_.c_str()), 0); }
-
- private:
-  std::string undo_;
-};
-
 class Verbs : public ::testing::Test {
  protected:
   void SetUp() override { ASSERT_TRUE(on_rdma()) << "these tests need the guest: ./dev test -k roce"; }
@@ -97,7 +85,7 @@ TEST_F(Verbs, AnOutageOfTheSetUpNetworkAloneIsSurvived) {
   receive = link.receive({link.incoming(0, 100)});
   std::this_thread::sleep_for(std::chrono::milliseconds(300));  // Its credit is acknowledged before the cut.
   const Change cut("ip link set p1 nomaster", "ip link set p1 master br0");
-  EXPECT_THAT(error_of([&] { link.finish({}, receive); }), HasSubstr("retry counter exceeded"));
+  EXPECT_THAT(error_of([&] { link.finish({}, receive); }), HasSubstr("is lost"));
 }
 
 TEST_F(Verbs, MessagesShapedForAdaptiveRoutingArriveWhole) {
@@ -107,6 +95,104 @@ TEST_F(Verbs, MessagesShapedForAdaptiveRoutingArriveWhole) {
     EXPECT_EQ(link.transfer(size), size);
     EXPECT_TRUE(link.arrived(0, size));
   }
+}
+
+void expect_every_size_arrives(Link& link) {
+  for (const int size : {0, 1, 16384, 16385, 70'001, 70'001, 70'001, 5 << 20}) {
+    EXPECT_EQ(link.transfer(size), size);
+    EXPECT_TRUE(link.arrived(0, size)) << size;
+  }
+}
+
+std::int64_t bytes_sent_on(const std::string& interface) {
+  std::int64_t bytes = 0;
+  std::ifstream("/sys/class/net/" + interface + "/statistics/tx_bytes") >> bytes;
+  return bytes;
+}
+
+TEST_F(Verbs, AFusedDeviceStripesOverItsPorts) {
+  const Variables both{{"NCCL_IB_HCA", "=rxe0,rxe1"}, {"ECHELON_DSCP", "46,0"}};
+  Host a(both), b(both);
+  const int ours = a.net().fuse({0, 1}).value(), theirs = b.net().fuse({1, 0}).value();
+  EXPECT_STREQ(a.net().properties(ours).name, "rxe0+rxe1");
+  EXPECT_EQ(a.net().properties(ours).megabits_per_second, 2 * a.net().properties(0).megabits_per_second);
+  const auto fused = b.net().properties(theirs).fused;
+  EXPECT_THAT(std::span(fused.devices).first(2), ::testing::ElementsAre(1, 0));
+
+  Link link(a, b, 5 << 20, ours, theirs);
+  const std::array before{bytes_sent_on("e0"), bytes_sent_on("e1")};
+  link.transfer(2'000'000);
+  EXPECT_GT(std::min(bytes_sent_on("e0") - before[0], bytes_sent_on("e1") - before[1]), 990'000);
+  expect_every_size_arrives(link);
+  for (const auto& [from, to] : {std::pair{ours, 1}, {0, theirs}}) {
+    Link uneven(a, b, 5 << 20, from, to);
+    expect_every_size_arrives(uneven);
+  }
+}
+
+TEST_F(Verbs, FusionsAreRefusedOrForgottenAsNcclExpects) {
+  Host a({{"NCCL_IB_HCA", "=rxe0,rxe1"}}, 10),
+      apart({{"NCCL_IB_HCA", "=rxe0,rxe1"}, {"NCCL_IB_MERGE_NICS", "0"}});
+  EXPECT_FALSE(apart.net().fuse({0, 1}));
+  ASSERT_EQ(a.net().fuse({0, 1}), 2);
+  for (const std::vector<int>& members : {std::vector{0, 0}, {0, 2}, {-1, 1}, {}})
+    EXPECT_FALSE(a.net().fuse(members));
+  EXPECT_EQ(a.net().devices(), 3);
+  EXPECT_EQ(driver::Net::open(a.library(), 10)->devices(), 2);
+}
+
+TEST_F(Verbs, SeveralQueuePairsCarryGatedChunksInTurnOrInStripes) {
+  for (const char* splits : {"0", "1"}) {
+    Host a({{"NCCL_IB_QPS_PER_CONNECTION", "3"}, {"NCCL_IB_SPLIT_DATA_ON_QPS", splits}}), b({}, kNet, 1);
+    Link link(a, b, 5 << 20);
+    EXPECT_EQ(std::system("test $(rdma resource show qp link rxe0/1 | grep -c 'type RC') = 3"), 0);
+    expect_every_size_arrives(link);
+    const auto first = a.communicator(), second = a.communicator();
+    const Announced urgent(*first, Operation::send), bulk(*second, Operation::allreduce);
+    link.transfer(1, &urgent);
+    EXPECT_EQ(link.transfer(300'001, &bulk), 300'001);
+    EXPECT_TRUE(link.arrived(0, 300'001));
+  }
+}
+
+TEST_F(Verbs, GpuMemoryIsFlushedOnEveryRail) {
+  const Variables direct{{"ECHELON_GPUDIRECT", "on"}, {"NCCL_IB_HCA", "=rxe0,rxe1"}};
+  Host a(direct), b(direct);
+  EXPECT_EQ(b.net().properties(0).memory_kinds, abi::kHostMemory | abi::kCudaMemory);
+  Link link(a, b, 1 << 20, 0, b.net().fuse({1, 0}).value());
+  std::vector<std::uint8_t> gpu(100'000);
+  const Message in{gpu.data(), gpu.size(),
+                   link.to.register_memory(link.receiver, gpu.data(), gpu.size(), abi::kCudaMemory)};
+  void* receive = link.receive({in});
+  link.finish({link.send(link.outgoing(0, gpu.size()))}, receive);
+  for (int round = 0; round < 3; ++round) {
+    std::vector<void*> flushes(32);
+    for (void*& flush : flushes)
+      ASSERT_NE(flush = link.to.flush(link.receiver, std::array{in, link.incoming(0, 0)}), nullptr);
+    for (void* flush : flushes) await([&] { return link.to.test(flush, nullptr); });
+  }
+  EXPECT_TRUE(std::equal(gpu.begin(), gpu.end(), link.source.begin()));
+  link.to.deregister_memory(link.receiver, in.memory);
+}
+
+TEST_F(Verbs, WithNoWayToGpuMemoryStagingIsAnnounced) {
+  const Log log;
+  Host a(Variables{{"ECHELON_GPUDIRECT", "auto"}});
+  EXPECT_EQ(a.net().properties(0).memory_kinds, abi::kHostMemory);
+  EXPECT_EQ(log.lines_with("NCCL will stage through host memory on rxe0").size(), 1U);
+}
+
+TEST_F(Verbs, Ipv6CarriesBothTheSetUpAndTheData) {
+  const Change addresses(
+      "for i in 0 1; do ip addr add fd77::$((i + 1))/64 dev e$i nodad && "
+      "ip neigh add fd77::$((2 - i)) lladdr 02:00:00:00:00:0$((2 - i)) dev e$i; done",
+      "ip addr del fd77::1/64 dev e0 && ip addr del fd77::2/64 dev e1");
+  const Variables six{{"NCCL_IB_ADDR_FAMILY", "AF_INET6"}, {"NCCL_SOCKET_FAMILY", "AF_INET6"}};
+  const Log log;
+  Host a(six), b(six, kNet, 1);
+  EXPECT_THAT(log.lines_with("rxe1").at(0), HasSubstr("= fd77::2"));
+  Link link(a, b, 5 << 20);
+  expect_every_size_arrives(link);
 }
 
 TEST_F(Verbs, CreditsPassASaturatedLowClass) {

@@ -12,6 +12,8 @@ int main(int count, char** arguments) {
                                                                 {"started-behind", run_started_behind},
                                                                 {"dead-peer", run_dead_peer},
                                                                 {"overtake", run_overtake},
+                                                                {"sweep", run_sweep},
+                                                                {"instructions", run_instructions},
                                                                 {"play", run_scenario}};
   CLI::App app("Runs a program on a released NCCL, with a stand-in for the GPU.", "nccl-rig");
   Options options;
@@ -25,6 +27,7 @@ int main(int count, char** arguments) {
   app.add_option("--until", options.stop_file, "Stop playing soon after this file appears");
   app.add_flag("--check-all", options.check_all, "Check the data of every iteration played");
   app.add_option("--scale", options.scale, "Multiplies a scenario's sizes and times");
+  app.add_option("--seconds", options.seconds, "How long `sweep` stays at a size");
   app.add_option("--seed", options.seed);
   app.add_option("--timeout", options.timeout_s, "Seconds until every rank is ended");
   app.add_option("--set", options.host_variables, "NAME=VALUE for each rank, with {} for its host's index");

@@ -18,6 +18,11 @@ int run_started_behind(const Options& options);
 int run_dead_peer(const Options& options);
 /// Times `iterations` sends of sizes[0], alone and at random moments of endless all-reduces of sizes[1].
 int run_overtake(const Options& options);
+/// Times all-reduces at each of `sizes`, for about `seconds` each.
+int run_sweep(const Options& options);
+/// Counts the instructions for `iterations` messages of sizes[0] between two RDMA devices, in the plugin and
+/// in the built-in transport of an NCCL that has the newest net interface.
+int run_instructions(const Options& options);
 /// Plays `scenario`, with sizes and times multiplied by `scale`.
 int run_scenario(const Options& options);
 

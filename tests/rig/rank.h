@@ -26,6 +26,7 @@ struct Options {
   std::string stop_file;  ///< Once it exists, each job plays at most two more iterations.
   bool check_all = false;
   double scale = 1;
+  double seconds = 0.2;
   unsigned seed = 1;
 };
 

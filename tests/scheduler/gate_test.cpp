@@ -75,7 +75,15 @@ TEST_P(GateOnLink, UrgentTrafficThatIsSlowElsewhereDoesNotIdleTheLink) {
   urgent_.backlog = kEndless;
   nic_.run_for(span_);
   EXPECT_GT(share(urgent_), 0.23);
-  EXPECT_GT(share(urgent_) + share(bulk_), 0.8);
+  EXPECT_GT(share(urgent_) + share(bulk_), 0.95);
+}
+
+TEST_P(GateOnLink, APausedThreadDoesNotIdleTheLinkWhileItStillCounts) {
+  urgent_.backlog = kEndless;
+  nic_.run_for(span_ / 4);
+  urgent_.polled = false;
+  nic_.run_for(span_ / 10);
+  EXPECT_GT(10 * share(bulk_), 0.75);
 }
 
 TEST_P(GateOnLink, AStuckPeerOrAStoppedThreadHoldsNobodyForLong) {
@@ -189,12 +197,27 @@ TEST(Gate, ServesDeadlinesInOrder) {
   EXPECT_GT(late.backlog, 7'000'000U);
 }
 
+TEST(Gate, ACrowdKeepsTheOrderTheFloorAndTheLinkFull) {
+  VirtualNic nic({25e9}, 60us);
+  std::vector<const VirtualNic::Flow*> flows(24);
+  for (std::size_t i = 0; i < flows.size(); ++i)
+    flows[i] = &nic.add(i / 8, i < 8 ? kUrgent : kBulk, kEndless);
+  nic.run_for(40'000'000);
+  nic.run_for(40'000'000);
+  std::array<double, 3> shares{};
+  for (std::size_t i = 0; i < flows.size(); ++i) shares.at(i / 8) += flows[i]->delivered / 40e6;
+  EXPECT_GT(shares[0], 0.92);
+  EXPECT_GT(std::min(shares[1], shares[2]), 0.015);
+  EXPECT_NEAR(flows[0]->delivered / 40e6, shares[0] / 8, 0.02);
+  EXPECT_LT(nic.peak_in_flight, 3 * nic.peak_budget_ever);
+}
+
 TEST(Gate, EverythingIsDeliveredWhoeverPauses) {
   for (unsigned seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     VirtualNic nic({1e9}, 100us);
-    std::vector<VirtualNic::Flow*> flows(8);
+    std::vector<VirtualNic::Flow*> flows(seed % 3 == 0 ? 16 : 8);
     for (auto*& flow : flows) flow = &nic.add(random() % 4, Urgency::of(Seconds(random() % 3)), 0);
     for (int turn = 0; turn < 40; ++turn) {
       VirtualNic::Flow& flow = *flows[random() % flows.size()];

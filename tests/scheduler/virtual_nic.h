@@ -57,6 +57,12 @@ class VirtualNic {
     }
   }
 
+  /// All that has left the NIC.
+  double bytes_carried() const {
+    return static_cast<double>(posted_) -
+           Seconds(std::max(free_at_ - now_, {})).count() * rate_.bytes_per_second();
+  }
+
   std::unique_ptr<Board> board = std::make_unique<Board>();
   std::uint64_t peak_in_flight = 0;
   std::uint64_t least_budget = 0;
@@ -77,12 +83,13 @@ class VirtualNic {
       flow.delivered += grant.bytes;
       in_flight_ -= grant.bytes;
     }
-    while (flow.backlog > 0) {
+    while (flow.backlog > 0 && !flow.connection->is_still_held()) {
       const std::uint64_t ready = std::min<std::uint64_t>(flow.backlog, 16 << 20);
       const auto grant = flow.connection->request({flow.communicator, flow.precedence, ready, ready}, now_);
       if (!grant) return;
       flow.backlog -= grant.bytes;
       in_flight_ += grant.bytes;
+      posted_ += grant.bytes;
       free_at_ = std::max(free_at_, now_) + time_of(grant.bytes, rate_);
       flow.far_free_at = std::max(flow.far_free_at, free_at_);
       if (flow.far_bottleneck) flow.far_free_at += time_of(grant.bytes, *flow.far_bottleneck);
@@ -97,6 +104,7 @@ class VirtualNic {
   Nanoseconds now_{0};
   Nanoseconds free_at_{0};
   std::uint64_t in_flight_ = 0;
+  std::uint64_t posted_ = 0;
   std::deque<Gate> gates_;
   std::deque<Flow> flows_;
 };

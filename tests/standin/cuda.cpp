@@ -56,8 +56,9 @@ int release(void* memory) {
 }
 
 int attribute(int* out, int which) {
-  constexpr int kMultiprocessors = 16, kMajor = 75, kSharedMemoryOptIn = 97;
+  constexpr int kMultiprocessors = 16, kMajor = 75, kSharedMemoryOptIn = 97, kGpuDirect = 116;
   return give(out, which == kMajor               ? 8
+                   : which == kGpuDirect         ? 1
                    : which == kMultiprocessors   ? 108
                    : which == kSharedMemoryOptIn ? 166912
                                                  : 0);

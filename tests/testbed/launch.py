@@ -22,6 +22,11 @@ def built_in(network: str) -> dict[str, str]:
     return {"NCCL_NET_PLUGIN": "none", "NCCL_NET": network}
 
 
+def through(transport: str) -> dict[str, str]:
+    """The settings for the plugin, and nothing else, on that transport."""
+    return {**PLUGIN, "NCCL_NET": "Echelon", "ECHELON_TRANSPORT": transport}
+
+
 def with_variables(variables: Mapping[str, object], command: Sequence[str]) -> Command:
     return ["env", *(f"{name}={value}" for name, value in variables.items()), *command]
 
@@ -34,10 +39,22 @@ def rig(release: str, variables: Mapping[str, object], *arguments: object) -> Co
 
 
 def on_tcp_bed(
-    command: Command, hosts: int, rate: str = "none", congestion: str = "cubic", trunk: str = ""
+    command: Command,
+    hosts: int,
+    rate: str = "none",
+    congestion: str = "cubic",
+    trunk: str = "",
+    *,
+    mtu: int = 1500,
+    loss_percent: int = 0,
 ) -> Command:
     return with_variables(
-        {"TCP_BED_CONGESTION": congestion, "TCP_BED_TRUNK": trunk},
+        {
+            "TCP_BED_CONGESTION": congestion,
+            "TCP_BED_TRUNK": trunk,
+            "TCP_BED_MTU": mtu,
+            "TCP_BED_LOSS": loss_percent,
+        },
         [str(_HERE / "tcp-bed"), rate, str(hosts), *command],
     )
 
@@ -49,12 +66,30 @@ def in_guest(command: Command, devices: int = 2, rate: str = "", writable: Path 
         "-m",
         "6144",
         "-t",
-        "900",
+        "1800",
         "-r",
         rate,
         *(["-w", str(writable)] if writable else []),
     ]
     return with_variables({"ECHELON_CACHE": nccl.CACHE}, [str(_HERE / "rxe-vm"), *options, "--", *command])
+
+
+def over(transport: str, command: Command, libraries: Path = nccl.BUILD / "lib") -> Command:
+    """A program that uses tests/plugin/host.h, in a private network that suits the transport."""
+    command = with_variables({"TEST_TRANSPORT": transport, "LD_LIBRARY_PATH": libraries}, command)
+    if transport == "verbs":
+        return in_guest(command)
+    # Every address is local, so only the plugin's own answers to ARP name the right link.
+    links = """
+        echo 8 >/proc/sys/net/ipv4/conf/all/arp_ignore
+        for i in {0..11}; do
+          echo "link add d$i up mtu 9000 type veth peer name s$i mtu 9000"
+          echo "link set s$i master switch up"
+          echo "addr add 10.7.0.$((i + 1))/24 dev d$i"
+        done | ip -batch -
+        until [ "$(ip -br link show type veth | grep -c ' UP ')" = 24 ]; do sleep 0.1; done
+    """
+    return on_tcp_bed(["bash", "-ec", f'{links * (transport == "dpdk")} exec "$@"', "-", *command], 0)
 
 
 def clean_environment() -> dict[str, str]:
@@ -71,7 +106,7 @@ def run(command: Sequence[object], status: int | None = 0) -> "subprocess.Comple
         errors="replace",
         env=clean_environment(),
         stdin=subprocess.DEVNULL,
-        timeout=1000,
+        timeout=2000,
     )
     if status is not None and result.returncode != status:
         output = result.stdout[-30_000:] + result.stderr[-6000:]

@@ -1,0 +1,198 @@
+#include "tests/fuzz/wires.h"
+
+#include <cstring>
+
+#include "nccl-plugin/core/handshake.h"
+#include "nccl-plugin/core/receiver.h"
+#include "nccl-plugin/core/sender.h"
+#include "nccl-plugin/tcp/tcp_wires.h"
+#include "nccl-plugin/verbs/records.h"
+#include "tests/support/packet_network.h"
+
+namespace echelon::plugin {
+namespace {
+
+using testing::socket_pair;
+
+/// Takes up to that many bytes off the front.
+std::string_view take_bytes(std::string_view& input, std::size_t count) {
+  const std::string_view taken = input.substr(0, count);
+  input.remove_prefix(taken.size());
+  return taken;
+}
+
+template <typename Record>
+Record take_record(std::string_view& input) {
+  Record record{};
+  const std::string_view bytes = take_bytes(input, sizeof record);
+  std::copy(bytes.begin(), bytes.end(), reinterpret_cast<char*>(&record));
+  return record;
+}
+
+/// Its length comes first.
+std::string_view take_piece(std::string_view& input) {
+  return take_bytes(input, take_record<std::uint8_t>(input));
+}
+
+template <typename Step>
+bool succeeds(Step step) {
+  try {
+    step();
+    return true;
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
+struct Core {
+  Settings settings = [] {
+    setenv("ECHELON_POLICY", "fair", 1);
+    setenv("ECHELON_DSCP", "46,0", 1);
+    return Settings::from_environment();
+  }();
+  Tagger tagger{settings};
+  Nic nic{settings.gate};
+};
+
+Core& core() {
+  static Core& core = *new Core;
+  return core;
+}
+
+/// Keeps a few requests open on buffers of their own, whose bounds the sanitizer knows.
+class Busy {
+ public:
+  void keep(Sender& sender) {
+    poll(sender, [&](Open& open) { return sender.send({open.first.data(), open.first.size()}, nullptr); });
+  }
+  void keep(Receiver& receiver) {
+    poll(receiver, [&](Open& open) {
+      return receiver.receive(std::array{Buffer{open.first.data(), open.first.size()},
+                                         Buffer{open.second.data(), open.second.size(), 1}},
+                              nullptr);
+    });
+  }
+
+ private:
+  struct Open {
+    std::vector<std::byte> first{40}, second{3};
+    Request* request = nullptr;
+  };
+
+  template <typename Begin>
+  void poll(Connection& connection, Begin begin) {
+    for (Open& open : open_) {
+      if (open.request != nullptr && connection.test(*open.request, nullptr)) open = {};
+      if (open.request == nullptr) open.request = begin(open);
+    }
+  }
+
+  std::array<Open, 3> open_;
+};
+
+/// Feeds the input to two lanes in pieces, so that records are cut anywhere.
+template <typename MakeEnd>
+void feed_lanes(std::string_view input, MakeEnd make_end) {
+  auto [first, far_first] = socket_pair();
+  auto [second, far_second] = socket_pair();
+  std::vector<Socket> lanes;
+  lanes.push_back(std::move(first));
+  lanes.push_back(std::move(second));
+  Busy busy;
+  auto end = make_end(std::move(lanes));
+  while (succeeds([&] { busy.keep(end); }) && !input.empty()) {
+    const std::string_view piece = take_piece(input);
+    (take_record<std::uint8_t>(input) % 4 == 3 ? far_second : far_first).write(piece.data(), piece.size());
+  }
+}
+
+void greet(std::string_view input) {
+  static auto listener = std::optional<Listener>();
+  const Address loopback = Address::from(std::array<std::uint8_t, 4>{127, 0, 0, 1}, 0);
+  if (!listener) listener.emplace(loopback, TransportId::tcp, Seconds{60});
+  const Address address = Address::from(loopback.octets(), listener->handle().port);
+  for (int call = 0; call < 3 && !input.empty(); ++call) {
+    std::string bytes(take_piece(input));
+    if (call > 0 && bytes.size() >= sizeof(Greeting))
+      std::memcpy(&bytes[offsetof(Identity, token)], listener->handle().identity.token.data(),
+                  sizeof(Identity::token));
+    const Socket caller = Socket::connect(address);
+    const linger reset{1, 0};  // Or the ports would run out.
+    setsockopt(caller.descriptor(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    caller.write(bytes.data(), bytes.size());
+    if (!succeeds([&] { listener->advance(); })) return listener.reset();
+  }
+}
+
+}  // namespace
+
+void fuzz_set_up(std::string_view input) {
+  const auto which = take_record<std::uint8_t>(input) % 3;
+  succeeds([&] {
+    if (which == 0) return greet(input);
+    // It dials nobody until it is advanced.
+    if (which == 1)
+      return static_cast<void>(Dialer(take_record<Handle>(input), TransportId::tcp, 2, 0, Seconds{1}));
+    const Port port{.attributes = {.link_layer = take_record<std::uint8_t>(input)}};
+    const auto theirs = take_record<Introduction>(input);
+    for (std::size_t index = 0; theirs.is_possible() && index < std::size_t{theirs.lanes} * theirs.paths;
+         ++index) {
+      path_between(port, theirs.ports.at(index % theirs.paths % theirs.rails), theirs.top_marking, "there");
+      static_cast<void>(theirs.pairs.at(index));
+    }
+  });
+}
+
+void fuzz_tcp_replies(std::string_view input) {
+  feed_lanes(input, [](std::vector<Socket> lanes) {
+    return Sender(make_tcp_send_wire({}, std::move(lanes), nullptr), core().nic, core().tagger,
+                  core().settings);
+  });
+}
+
+void fuzz_tcp_chunks(std::string_view input) {
+  feed_lanes(input, [](std::vector<Socket> lanes) {
+    return Receiver(make_tcp_receive_wire({}, std::move(lanes)), core().nic.gate, core().tagger);
+  });
+}
+
+void fuzz_packets(std::string_view input) {
+  testing::PacketNetwork network(0, 576);
+  const int side = take_record<std::uint8_t>(input) % 2;
+  const PacketAddress usual{1, 1, 2U - side, 7, 576, 2};
+  const auto theirs = take_record<std::uint8_t>(input) == 0xff ? take_record<PacketAddress>(input) : usual;
+  auto [near, far] = socket_pair();
+  far.write(&theirs, sizeof theirs);
+  auto out = side == 0 ? make_packet_send_wire(std::move(near), network.stations[0], {46, 0}) : nullptr;
+  auto in = side == 1 ? make_packet_receive_wire(std::move(near), network.stations[1]) : nullptr;
+  if (!succeeds([&] { out ? out->establish() : in->establish(); })) return;
+  PacketAddress ours;
+  far.read(&ours, sizeof ours);
+
+  Busy busy;
+  std::optional<Sender> sender;
+  std::optional<Receiver> receiver;
+  if (out) sender.emplace(std::move(out), core().nic, core().tagger, core().settings);
+  if (in) receiver.emplace(std::move(in), core().nic.gate, core().tagger);
+  const Mac mac = network.stations[side]->port().mac;
+  std::vector<std::byte> frame(kArpBytes);
+  write_arp(frame.data(), {false, {}, theirs.address, mac, ours.address});
+  while (succeeds([&] { sender ? busy.keep(*sender) : busy.keep(*receiver); }) && !input.empty()) {
+    network.links[1 - side].on_the_way.emplace(network.now, frame);
+    const auto how = take_record<std::uint8_t>(input);
+    network.now += Nanoseconds{1000LL << how / 12};
+    auto header = how % 8 == 0 ? PacketHeader{} : take_record<PacketHeader>(input);
+    const Frame bytes = std::as_bytes(std::span(take_piece(input)));
+    frame.assign(bytes.begin(), bytes.end());
+    if (how % 8 == 0) continue;
+    // Small numbers stand for those that a connection begins with.
+    header.association = ours.association;
+    header.sequence += kFirstNumber;
+    header.serial += kFirstNumber;
+    frame.resize(kEthernetBytes + kPacketOverhead + bytes.size());
+    write_packet(frame.data(), {{}, mac, theirs.address, ours.address, 1, ours.udp_port, 0}, header, bytes,
+                 ours.secret);
+  }
+}
+
+}  // namespace echelon::plugin

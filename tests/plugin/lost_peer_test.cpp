@@ -1,0 +1,134 @@
+// Peers that end, freeze or are cut off while nobody calls the plugin.
+
+#include <gmock/gmock.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "tests/plugin/host.h"
+
+namespace echelon::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+Variables impatient() { return {{"ECHELON_PEER_TIMEOUT", "2s"}, {"ECHELON_POLICY", "fair"}}; }
+
+void publish(const std::filesystem::path& file, const driver::Handle& handle) {
+  std::ofstream(file.string() + ".new").write(reinterpret_cast<const char*>(handle.data()), sizeof handle);
+  std::filesystem::rename(file.string() + ".new", file);
+}
+
+/// A connection each way with the other process that uses the folder.
+struct Pair {
+  Pair(Host& host, const std::filesystem::path& own, const std::filesystem::path& theirs) : net(host.net()) {
+    driver::Handle handle;
+    void* listener = net.listen(0, handle);
+    publish(own, handle);
+    await([&] { return std::filesystem::exists(theirs); });
+    std::ifstream(theirs).read(reinterpret_cast<char*>(handle.data()), sizeof handle);
+    await([&] {
+      if (sender == nullptr) sender = net.connect(0, handle);
+      if (receiver == nullptr) receiver = net.accept(listener);
+      return sender != nullptr && receiver != nullptr;
+    });
+    net.close_listener(listener);
+  }
+  ~Pair() {
+    net.close_sender(sender);
+    net.close_receiver(receiver);
+  }
+
+  driver::Net& net;
+  void* sender = nullptr;
+  void* receiver = nullptr;
+};
+
+/// Not a test: this program starts itself again to be the peer, as DPDK cannot be used after a fork.
+TEST(LostPeer, DISABLED_PlaysThePeer) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const std::filesystem::path folder = std::getenv("TEST_FOLDER");
+  Host host({{"ECHELON_POLICY", "fair"}}, driver::kNewestNetVersion, 1);
+  const Pair pair(host, folder / "peer", folder / "test");
+  publish(folder / "connected", {});
+  pause();
+}
+
+void expect_both_lost(Pair& pair) {
+  const auto expect_lost = [](auto call) {
+    try {
+      await(call);
+      ADD_FAILURE() << "a request finished";
+    } catch (const PluginError& error) {
+      EXPECT_EQ(error.result(), abi::Result::remote_error);
+      EXPECT_THAT(error.what(), AllOf(HasSubstr("peer 1"), HasSubstr("is lost")));
+    }
+  };
+  expect_lost([&] { return pair.net.send(pair.sender, {}, nullptr) != nullptr; });
+  void* receive = nullptr;
+  expect_lost([&] {
+    if (receive == nullptr) receive = pair.net.receive(pair.receiver, std::array{Message{}}, nullptr);
+    return receive != nullptr && pair.net.test(receive, nullptr);
+  });
+}
+
+void await_a_warning(const Log& log, const std::string& text) {
+  await([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    return !log.lines_with(text).empty();
+  });
+}
+
+void lose_the_peer_by(int signal, const std::string& cause) {
+  const TemporaryFolder folder;
+  const ScopedEnvironment environment(Variables{{"TEST_FOLDER", folder / ""}});
+  std::array<const char*, 4> arguments{"peer", "--gtest_also_run_disabled_tests",
+                                       "--gtest_filter=*PlaysThePeer"};
+  pid_t peer = 0;
+  ASSERT_EQ(
+      posix_spawn(&peer, "/proc/self/exe", nullptr, nullptr, const_cast<char**>(arguments.data()), environ),
+      0);
+  const Log log;
+  Host host(impatient());
+  Pair pair(host, folder / "test", folder / "peer");
+  await([&] { return std::filesystem::exists(folder / "connected"); });
+  kill(peer, signal);
+  await_a_warning(log, cause);
+  expect_both_lost(pair);
+  kill(peer, SIGKILL);
+  waitpid(peer, nullptr, 0);
+}
+
+TEST(LostPeer, AKilledOneIsReportedWhileIdle) { lose_the_peer_by(SIGKILL, "its process ended"); }
+
+TEST(LostPeer, AFrozenOneIsReportedWhileIdle) { lose_the_peer_by(SIGSTOP, "silent for 2 s"); }
+
+TEST(LostPeer, AnIdleOneIsNotLostWhateverItsOwnTimeout) {
+  const Log log;
+  Host a(impatient()), patient({{"ECHELON_POLICY", "fair"}}, driver::kNewestNetVersion, 1);
+  Link there(a, patient), back(patient, a);
+  Link(a, patient).transfer(1);  // An orderly close is no loss either.
+  std::this_thread::sleep_for(std::chrono::seconds(3));
+  EXPECT_EQ(there.transfer(1000) + back.transfer(1000), 2000);
+  EXPECT_THAT(log.lines_with("is lost"), ::testing::IsEmpty());
+}
+
+TEST(InAPrivateNetwork, ACutIsReportedAtBothEndsWhileIdle) {
+  ASSERT_NE(std::getenv("TEST_TRANSPORT"), nullptr) << "this changes the network: ./dev test -k conforms";
+  const Log log;
+  Host a(impatient()), b(impatient(), driver::kNewestNetVersion, 1);
+  Link link(a, b);
+  link.transfer(1);
+  const auto cut = on_rdma()               ? Change("ip link set p1 nomaster", "ip link set p1 master br0")
+                   : transport() == "dpdk" ? Change("ip link set switch down", "ip link set switch up")
+                                           : Change("ip link set lo down", "ip link set lo up");
+  await_a_warning(log, "is lost");
+  EXPECT_THAT(error_of([&] { link.send(link.outgoing(0, 1)); }), HasSubstr("is lost"));
+  EXPECT_THAT(error_of([&] { link.finish({}, link.receive({link.incoming(0, 1)})); }), HasSubstr("is lost"));
+}
+
+}  // namespace
+}  // namespace echelon::testing

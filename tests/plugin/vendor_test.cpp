@@ -1,0 +1,90 @@
+// What is particular to running on top of another net plugin.
+
+#include <gmock/gmock.h>
+
+#include "tests/plugin/order.h"
+
+namespace echelon::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+Variables on_minimal(int version, Variables more = {}) {
+  const auto file = std::filesystem::path(ECHELON_PLUGIN)
+                        .replace_filename("libnccl-net-minimal" + std::to_string(version) + ".so");
+  more.emplace("ECHELON_TRANSPORT", "plugin:" + file.string());
+  return more;
+}
+
+TEST(Vendor, OneThatCannotBeUsedIsNamed) {
+  const auto error_with = [](const Variables& variables, int version) {
+    return error_of([&] { Host(variables, version); });
+  };
+  EXPECT_THAT(error_with({{"ECHELON_TRANSPORT", "plugin:absent"}}, 12),
+              AllOf(HasSubstr("'absent' cannot be loaded"), HasSubstr("libnccl-net-absent.so")));
+  EXPECT_THAT(error_with({{"ECHELON_TRANSPORT", "plugin:" ECHELON_PLUGIN}}, 12),
+              HasSubstr("is Echelon itself"));
+  EXPECT_THAT(error_with({{"ECHELON_TRANSPORT", "plugin:"}}, 12), HasSubstr("is not known"));
+  EXPECT_THAT(error_with(on_minimal(11), 10), HasSubstr("no net interface from v8 to v10"));
+}
+
+TEST(Vendor, OnlyTheTablesThatItHasAreFound) {
+  const Host host;
+  const auto name_in = [&](const char* prefix, int version) {
+    const char* name = "";
+    error_of([&] { name = host.library().table<const char*>(prefix, version); });
+    return std::string(name);
+  };
+  EXPECT_EQ(name_in("ncclTunerPlugin_v", 4), "");
+  const ScopedEnvironment environment(on_minimal(11));
+  EXPECT_EQ(name_in("ncclTunerPlugin_v", 4), "Minimal");
+  EXPECT_EQ(name_in("ncclCollNetPlugin_v", 11), "Minimal");
+  EXPECT_EQ(name_in("ncclTunerPlugin_v", 5) + name_in("ncclCollNetPlugin_v", 12), "");
+}
+
+TEST(Vendor, ItGetsEachCommunicatorsContextItsFusionsAndItsFlushes) {
+  const Log log;
+  Host host(on_minimal(11), driver::kNewestNetVersion, 0, 5);
+  host.net().set_attributes(nullptr);
+  EXPECT_EQ(log.lines_with("attributes for class 5").size(), 1U);
+  EXPECT_STREQ(host.net().properties(host.net().fuse({0}).value()).name, "minimal-fused");
+  EXPECT_EQ(log.lines_with("with GPUDirect").size(), 1U);
+
+  Link link(host, host);
+  const Message gpu{link.sink.data(), 1,
+                    link.to.register_memory(link.receiver, link.sink.data(), 1, abi::kCudaMemory)};
+  void* flush = link.to.flush(link.receiver, std::array{gpu});
+  ASSERT_NE(flush, nullptr);
+  EXPECT_TRUE(link.to.test(flush, nullptr));
+  link.to.deregister_memory(link.receiver, gpu.memory);
+}
+
+TEST(Vendor, HostStagingIsAnnounced) {
+  const Log log;
+  const Host host(on_minimal(8, {{"MINIMAL_HOST_ONLY", "1"}}));
+  EXPECT_EQ(log.lines_with("NCCL will stage through host memory").size(), 1U);
+}
+
+TEST(Vendor, BulkMessagesWaitAtTheGateButNotForASendWithNoReceive) {
+  constexpr std::size_t kMessage = 2 * kBudget;
+  Host a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "1h"}})), b(on_minimal(11));
+  const auto first = a.communicator(), second = a.communicator();
+  const Announced bulk(*first, Operation::allreduce), urgent(*second, Operation::send);
+  Link slow(a, b, kSize), fast(a, b, kSize);
+  slow.transfer(1, &bulk);
+  fast.transfer(1, &urgent);
+
+  std::array receives{slow.receive({slow.incoming(0, kMessage)}),
+                      slow.receive({slow.incoming(kMessage, kMessage)})};
+  EXPECT_EQ(fast.try_send(fast.outgoing(0, kMessage), &urgent), nullptr);
+  void* send = slow.send(slow.outgoing(0, kMessage), &bulk);
+  EXPECT_EQ(slow.try_send(slow.outgoing(kMessage, kMessage), &bulk), nullptr);
+  EXPECT_EQ(fast.try_send(fast.outgoing(0, kMessage), &urgent), nullptr);
+  slow.finish({send}, receives[0]);
+  slow.finish({slow.send(slow.outgoing(kMessage, kMessage), &bulk)}, receives[1]);
+  EXPECT_TRUE(slow.arrived(0, 2 * kMessage));
+}
+
+}  // namespace
+}  // namespace echelon::testing

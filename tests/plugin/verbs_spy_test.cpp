@@ -1,0 +1,131 @@
+// Stands between the plugin and libibverbs, to see its calls and to lend Soft-RoCE two features that it
+// lacks. The sanitizers need dlvsym for themselves, so their builds leave this out.
+
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+#include <infiniband/verbs.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tests/plugin/host.h"
+
+namespace echelon::testing {
+namespace {
+
+struct Spy {
+  bool is_on = false;
+  std::vector<unsigned> accesses;
+  std::vector<std::uint32_t> options_set;
+  decltype(&ibv_reg_mr_iova2) register_at = nullptr;
+};
+Spy spy;
+
+ibv_mr* spy_on_registration(ibv_pd* domain, void* data, std::size_t size, std::uint64_t address,
+                            unsigned access) {
+  spy.accesses.push_back(access);
+  return spy.register_at(domain, data, size, address, access);
+}
+
+/// Takes any file that can be mapped.
+ibv_mr* lend_dma_bufs(ibv_pd* domain, std::uint64_t offset, std::size_t size, std::uint64_t address, int file,
+                      int access) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(offset));
+  return pages != MAP_FAILED ? spy.register_at(domain, pages, size, address, access) : nullptr;
+}
+
+/// rxe0 has options 6, and rxe1 options 3.
+int lend_query_ece(ibv_qp* pair, ibv_ece* options) {
+  const std::uint32_t own = std::string(pair->context->device->name) == "rxe0" ? 6 : 3;
+  *options = {1, spy.options_set.empty() ? own : own & spy.options_set.back()};
+  return 0;
+}
+
+int lend_set_ece(ibv_qp* /*pair*/, ibv_ece* options) {
+  spy.options_set.push_back(options->options);
+  return 0;
+}
+
+void* replacement_for(std::string_view name, void* real) {
+  if (name == "ibv_reg_dmabuf_mr") return reinterpret_cast<void*>(lend_dma_bufs);
+  if (name == "ibv_query_ece") return reinterpret_cast<void*>(lend_query_ece);
+  if (name == "ibv_set_ece") return reinterpret_cast<void*>(lend_set_ece);
+  if (name != "ibv_reg_mr_iova2") return real;
+  spy.register_at = reinterpret_cast<decltype(spy.register_at)>(real);
+  return reinterpret_cast<void*>(spy_on_registration);
+}
+
+class VerbsSpy : public ::testing::Test {
+ protected:
+  VerbsSpy() { spy = {true}; }
+  ~VerbsSpy() override { spy.is_on = false; }
+  void SetUp() override { ASSERT_TRUE(on_rdma()) << "these tests need the guest: ./dev test -k roce"; }
+};
+
+TEST_F(VerbsSpy, ARangeIsPinnedOnceForAsLongAsAnyoneUsesIt) {
+  Host a;
+  Link link(a, a, 1 << 16), other(a, a, 1);
+  spy.accesses.clear();
+  std::vector<char> memory(1 << 16);
+  void* whole = a.net().register_memory(link.sender, memory.data(), memory.size());
+  const Message part{&memory[5000], 100, a.net().register_memory(other.receiver, &memory[5000], 100)};
+  a.net().deregister_memory(link.sender, whole);
+  EXPECT_THAT(spy.accesses, ::testing::ElementsAre(::testing::Truly([](unsigned access) {
+                return (access & IBV_ACCESS_RELAXED_ORDERING) != 0;
+              })));
+  void* receive = link.receive({part});
+  link.finish({link.send(link.outgoing(0, 100))}, receive);
+  EXPECT_EQ(memory[5099], 100);
+  a.net().deregister_memory(other.receiver, part.memory);
+  a.net().deregister_memory(link.sender, a.net().register_memory(link.sender, memory.data(), 1));
+  EXPECT_EQ(spy.accesses.size(), 2U);
+}
+
+TEST_F(VerbsSpy, StrictOrderingCanBeAskedForAndReadOnlyMemorySent) {
+  Host a(Variables{{"NCCL_IB_PCI_RELAXED_ORDERING", "0"}});
+  Link link(a, a);
+  void* zeros = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const Message out{zeros, 4096, a.net().register_memory(link.sender, zeros, 4096)};
+  EXPECT_THROW(a.net().register_memory(link.receiver, zeros, 4096), PluginError);
+  void* receive = link.receive({link.incoming(0, 4096)});
+  EXPECT_EQ(link.finish({link.send(out)}, receive)[0], 4096);
+  EXPECT_THAT(spy.accesses, ::testing::IsEmpty());
+  a.net().deregister_memory(link.sender, out.memory);
+}
+
+TEST_F(VerbsSpy, ADmaBufIsAddressedByPointersThatTheHostCannotFollow) {
+  Host a, b({{"ECHELON_GPUDIRECT", "auto"}}, driver::kNewestNetVersion, 1);
+  EXPECT_EQ(b.net().properties(0).memory_kinds, abi::kHostMemory | abi::kDmaBuf);
+  Link link(a, b);
+  const int file = memfd_create("gpu", 0);
+  ASSERT_EQ(ftruncate(file, 1 << 16), 0);
+  const int passed = dup(file);
+  auto* pointer = reinterpret_cast<char*>(0x7123'0000'0100);
+  const Message in{pointer, 10'000,
+                   b.net().register_memory(link.receiver, pointer, 10'000, abi::kCudaMemory, passed, 8192)};
+  close(passed);
+  void* receive = link.receive({in});
+  link.finish({link.send(link.outgoing(0, 10'000))}, receive);
+  void* flush = b.net().flush(link.receiver, std::array{in});
+  ASSERT_NE(flush, nullptr);
+  await([&] { return b.net().test(flush, nullptr); });
+  EXPECT_EQ(pread(file, link.sink.data(), 10'000, 8192 + 0x100), 10'000);
+  EXPECT_TRUE(link.arrived(0, 10'000));
+  b.net().deregister_memory(link.receiver, in.memory);
+  close(file);
+}
+
+TEST_F(VerbsSpy, TheSenderEndsWithTheOptionsThatBothDevicesHave) {
+  Host a, b({}, driver::kNewestNetVersion, 1);
+  const Link link(a, b);
+  EXPECT_THAT(spy.options_set, ::testing::ElementsAre(6, 2));
+}
+
+}  // namespace
+}  // namespace echelon::testing
+
+extern "C" __attribute__((visibility("default"))) void* dlvsym(void* handle, const char* name,
+                                                               const char* version) noexcept {
+  static const auto real = reinterpret_cast<decltype(&dlvsym)>(dlsym(RTLD_NEXT, "dlvsym"));
+  void* found = real(handle, name, version);
+  return echelon::testing::spy.is_on ? echelon::testing::replacement_for(name, found) : found;
+}
