@@ -9,3 +9,5 @@ add_executable(echelon main.cpp bench_command.cpp bench_report.cpp calibrate_com
 target_link_libraries(echelon PRIVATE echelon_driver echelon_etcd echelon_sim CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS ECHELON_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(locations.cpp PROPERTIES COMPILE_DEFINITIONS ECHELON_DATA_FOLDER="${PROJECT_SOURCE_DIR}")
+# Inlined, its operators would look mismatched to GCC.
+set_source_files_properties(large_allocations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
