@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from bench import gpu_accuracy
 from bench.options import Options
 from bench.results import Result
 from tests.testbed import launch, samples
@@ -90,4 +91,4 @@ def run(_: Options) -> list[Result]:
             result
             for logs, name in CLUSTERS.items()
             for result in _cluster(samples.FOLDER / "nccl_tests" / logs, name, sheet)
-        ]
+        ] + gpu_accuracy.measure(Path(folder))

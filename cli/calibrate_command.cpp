@@ -9,6 +9,7 @@
 #include "scheduler/base/text.h"
 #include "scheduler/scenario/topology_writer.h"
 #include "sim/report/calibration_report.h"
+#include "sim/report/gpu_fit_report.h"
 
 namespace echelon::cli {
 namespace {
@@ -43,10 +44,41 @@ std::vector<sim::NcclLog> read_logs(const CalibrateOptions& options) {
   return logs;
 }
 
-}  // namespace
+bool is_a_scenario(const std::filesystem::path& file) {
+  const std::string extension = lowercase(file.extension().string());
+  return extension == ".yaml" || extension == ".yml";
+}
 
-int run_calibrate(const CalibrateOptions& options) {
-  refuse_to_overwrite(options.topology, options.output);
+sim::GpuFit fit_gpus(const CalibrateOptions& options) {
+  const auto catalogue = gpu_catalogue(options.gpus, options.afresh);
+  if (is_a_scenario(options.logs[0])) {
+    ScenarioOptions reading = scenario_options(options.assumed, catalogue);
+    if (!options.topology.empty()) reading.topology = options.topology;
+    return sim::fit_times(options.logs, reading, *catalogue, !options.only_checks);
+  }
+  if (!options.gpus.gpu) throw InputError({options.logs[0]}, "needs --gpu, to say what it was measured on");
+  std::vector<sim::LimitCurve> curves;
+  for (const std::string& file : options.logs)
+    std::ranges::move(sim::read_limit_curves(file), std::back_inserter(curves));
+  const sim::Gpu& gpu = catalogue->gpu_of({}, {});
+  return sim::fit_curve(curves, gpu, catalogue->curve_for(gpu, {}), !options.only_checks);
+}
+
+void calibrate_gpus(const CalibrateOptions& options) {
+  for (const std::string& file : options.logs) refuse_to_overwrite(file, options.output);
+  const sim::GpuFit fit = fit_gpus(options);
+  if (!options.output.empty()) {
+    write_output_file(options.output, fmt::format("# Fitted by `echelon calibrate` to {}.\n{}",
+                                                  counted(fit.rows.size(), "measurement"),
+                                                  sim::calibration_as_yaml(fit.calibration)));
+  }
+  fmt::print("{}", options.json ? sim::fit_as_json(fit) : sim::describe_fit(fit, options.all_rows));
+}
+
+void calibrate_network(const CalibrateOptions& options) {
+  if (options.topology.empty()) throw InputError("--topology is required for nccl-tests logs");
+  if (options.only_checks || options.afresh || options.gpus.gpu || !options.gpus.calibrations.empty())
+    throw InputError("--check, --afresh, --gpu and --calibration are not for nccl-tests logs");
   const std::vector<sim::NcclLog> logs = read_logs(options);
   ClusterDemand demand{{1}};
   for (const sim::NcclLog& log : logs) {
@@ -64,8 +96,24 @@ int run_calibrate(const CalibrateOptions& options) {
   }
   fmt::print("{}", options.json ? sim::calibration_as_json(calibration, logs)
                                 : sim::describe_calibration(calibration, logs, options.all_rows));
-  if (!options.json && options.output.empty())
-    fmt::print("Nothing was written; -o FILE keeps the fitted topology.\n");
+}
+
+}  // namespace
+
+int run_calibrate(const CalibrateOptions& options) {
+  const auto is_of_gpus = [](const std::string& file) {
+    return is_a_scenario(file) || sim::has_limit_curves(file);
+  };
+  const bool fits_gpus = is_of_gpus(options.logs[0]);
+  for (const std::string& file : options.logs) {
+    if (is_of_gpus(file) != fits_gpus || is_a_scenario(file) != is_a_scenario(options.logs[0]))
+      throw InputError({file},
+                       "is of another kind than " + quote(options.logs[0]) + "; calibrate them apart");
+  }
+  refuse_to_overwrite(options.topology, options.output);
+  fits_gpus ? calibrate_gpus(options) : calibrate_network(options);
+  if (!options.json && options.output.empty() && !options.only_checks)
+    fmt::print("Nothing was written; -o FILE keeps the fitted {}.\n", fits_gpus ? "constants" : "topology");
   return 0;
 }
 

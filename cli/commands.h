@@ -1,6 +1,6 @@
 #pragma once
 
-// Each command's options and entry point. The flags that fill them are declared in main.cpp.
+// Each command's options and entry point. The flags that fill them are declared in flags/.
 
 #include <optional>
 #include <string>
@@ -15,7 +15,12 @@ struct AssumedFlags {
   std::string oversubscription = "1";
 };
 
-/// What `plan`, `sim` and `replay` share.
+struct GpuFlags {
+  std::optional<std::string> gpu;
+  std::vector<std::string> calibrations;
+};
+
+/// What `plan`, `sim`, `replay` and `power` share.
 struct ScenarioFlags {
   std::string file;
   std::optional<std::string> topology;
@@ -29,6 +34,10 @@ struct ScenarioFlags {
   std::optional<std::string> overlap_slowdown;
   std::optional<std::string> jitter;
   std::optional<int> seed;
+  GpuFlags gpus;
+  std::optional<std::string> power_limit;
+  std::string telemetry;
+  bool drive = false;
 };
 
 struct PlanOptions {
@@ -45,6 +54,7 @@ struct SimOptions {
   std::string enforce = "plugin";
   int trials = 0;
   bool steer = false;
+  std::vector<std::string> sweeps;
   std::string html;
   std::string perfetto;
   std::string csv;
@@ -65,6 +75,9 @@ struct CalibrateOptions {
   std::vector<std::string> logs;
   std::string topology;
   AssumedFlags assumed;
+  GpuFlags gpus;
+  bool only_checks = false;
+  bool afresh = false;
   std::optional<std::string> collective;
   std::optional<int> ranks;
   std::string output;
@@ -125,6 +138,36 @@ struct AgentOptions {
   EtcdFlags etcd;
   std::string host;
   std::vector<std::string> folders;
+  bool power = false;
+  bool allows_clocks = false;
+  std::string clock_state = "/run/echelon/locked-gpus";
+};
+
+struct PowerOptions {
+  ScenarioFlags scenario;
+  std::string slowdown = "0.5%";
+  std::optional<std::string> budget;
+  std::string interval = "10s";
+  std::vector<std::string> curves;
+  int gpus = 64;
+  bool live = false;
+  bool apply = false;
+  EtcdFlags etcd;
+  bool timing = false;
+  bool json = false;
+};
+
+struct TelemetryOptions {
+  std::string folder;
+  std::string interval = "50ms";
+  std::optional<std::string> duration;
+  int first_rank = 0;
+};
+
+struct DoctorOptions {
+  std::string nccl;
+  std::string plugin;
+  bool json = false;
 };
 
 struct CoordinatorOptions {
@@ -139,6 +182,9 @@ int run_sim(const SimOptions& options);
 int run_replay(const SimOptions& options);
 int run_topo(const TopoOptions& options);
 int run_calibrate(const CalibrateOptions& options);
+int run_power(const PowerOptions& options);
+int run_telemetry(const TelemetryOptions& options);
+int run_doctor(const DoctorOptions& options);
 int run_bench(const BenchOptions& options);
 int run_top(const TopOptions& options);
 int run_demo(const DemoOptions& options);

@@ -24,8 +24,10 @@ Plan search(const Scenario& scenario, sim::SearchOptions options) {
 
 int run_plan(const PlanOptions& options) {
   refuse_to_overwrite(options.scenario.file, options.output, "scenario");
-  const auto [scenario, trace] = read_workload(options.scenario);
-  if (trace) fmt::print(stderr, "{}\n", sim::describe_trace(*trace, scenario.jobs[0].graph.rank_count()));
+  const Workload workload = read_workload(options.scenario);
+  const Scenario& scenario = workload.scenario;
+  if (workload.trace)
+    fmt::print(stderr, "{}\n", sim::describe_trace(*workload.trace, scenario.jobs[0].graph.rank_count()));
   if (options.rank && std::none_of(scenario.jobs.begin(), scenario.jobs.end(),
                                    [&](const Job& job) { return *options.rank < job.graph.rank_count(); })) {
     throw InputError(fmt::format("--rank: no job has a rank {}", *options.rank));

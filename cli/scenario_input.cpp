@@ -5,32 +5,29 @@
 #include <cmath>
 
 #include "cli/locations.h"
-#include "scheduler/base/input_error.h"
+#include "scheduler/base/power_units.h"
+#include "sim/compute/estimate.h"
 #include "sim/trace/trace.h"
 
 namespace echelon::cli {
-namespace {
-
-template <typename Parser, typename... More>
-auto parse_flag(const char* flag, Parser parser, const std::string& text, More... more) {
-  try {
-    return parser(text, more...);
-  } catch (const InputError& error) {
-    throw InputError({flag}, error.what());
-  }
-}
-
-}  // namespace
 
 void print_notes(const Topology& topology) {
   for (const std::string& note : topology.notes) fmt::print(stderr, "{}\n", note);
 }
 
-ScenarioOptions scenario_options(const AssumedFlags& flags) {
+std::shared_ptr<sim::GpuCatalogue> gpu_catalogue(const GpuFlags& flags, bool is_afresh) {
+  return std::make_shared<sim::GpuCatalogue>(
+      data_folder() / "gpus", sim::GpuCatalogue::Choices{flags.gpu, flags.calibrations, is_afresh});
+}
+
+ScenarioOptions scenario_options(const AssumedFlags& flags,
+                                 const std::shared_ptr<sim::GpuCatalogue>& catalogue) {
   ScenarioOptions options{
       .topology_folders = {data_folder() / "topologies"},
       .assumed_gpus_per_node = flags.gpus_per_node,
-      .assumed_oversubscription = parse_flag("--oversubscription", parse_ratio, flags.oversubscription)};
+      .assumed_oversubscription = parse_flag("--oversubscription", parse_ratio, flags.oversubscription),
+      .model_folders = {data_folder() / "models"},
+      .estimate = sim::estimate_from(catalogue ? catalogue : gpu_catalogue({}))};
   if (flags.link_rate) options.assumed_link_rate = parse_flag("--link-rate", parse_rate, *flags.link_rate);
   return options;
 }
@@ -45,6 +42,7 @@ void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware) {
   if (flags.jitter)
     hardware.jitter = parse_flag("--jitter", parse_share, *flags.jitter, Hardware::kMostJitter);
   if (flags.seed) hardware.seed = *flags.seed;
+  if (flags.power_limit) hardware.power_limit = parse_flag("--power-limit", parse_watts, *flags.power_limit);
   if (flags.window) hardware.window = parse_flag("--window", parse_bytes, *flags.window);
   if (flags.overlap_slowdown)
     hardware.overlap_slowdown =

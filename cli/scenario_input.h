@@ -1,12 +1,16 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "cli/parse_flag.h"
+#include "sim/compute/gpu_catalogue.h"
 #include "sim/search/plan_search.h"
 
 namespace echelon::cli {
 
-/// Knows where the named topologies are.
-ScenarioOptions scenario_options(const AssumedFlags& flags = {});
+std::shared_ptr<sim::GpuCatalogue> gpu_catalogue(const GpuFlags& flags, bool is_afresh = false);
+/// Knows where the named topologies and models are, and how to estimate compute times.
+ScenarioOptions scenario_options(const AssumedFlags& flags = {},
+                                 const std::shared_ptr<sim::GpuCatalogue>& catalogue = {});
 /// Says on standard error what it had to assume.
 Topology read_topology(const std::string& name, const AssumedFlags& flags, int gpus);
 void print_notes(const Topology& topology);

@@ -5,6 +5,7 @@
 
 #include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
+#include "cli/sweep.h"
 #include "cli/workload_input.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/output_file.h"
@@ -21,7 +22,7 @@ std::vector<Policy> policies_in(const std::vector<std::string>& lists) {
     const bool is_all = lowercase(name) == "all";
     for (const std::string& one : is_all ? policy_names() : std::vector{name}) {
       const Policy policy = parse_policy(one);
-      if (is_all && policy == Policy::learned) continue;  // It plays hundreds of iterations first.
+      if (is_all && policy >= Policy::learned) continue;  // Those are asked for by name.
       if (std::find(policies.begin(), policies.end(), policy) == policies.end()) policies.push_back(policy);
     }
   }
@@ -29,10 +30,19 @@ std::vector<Policy> policies_in(const std::vector<std::string>& lists) {
   return policies;
 }
 
-sim::Comparison compare(const Scenario& scenario, sim::ComparisonOptions options) {
+sim::ComparisonOptions comparison_options(const SimOptions& options) {
+  sim::ComparisonOptions wanted{policies_in(options.policies), search_options(options.scenario),
+                                options.trials, options.steer};
+  if (options.enforce == "ideal") wanted.search.classes.reset();
+  return wanted;
+}
+
+sim::Comparison compare(const Workload& workload, sim::ComparisonOptions options) {
+  const sim::Draws draws = sim::draws_of(workload.scenario, workload.power);
+  options.draws = &draws;
   ProgressBar bar;
   options.on_progress = [&](const std::string& stage, double share) { bar.show(stage, share); };
-  return sim::compare_policies(scenario, options);
+  return sim::compare_policies(workload.scenario, options);
 }
 
 void save(const std::string& file, const sim::Export& made) {
@@ -43,9 +53,7 @@ void save(const std::string& file, const sim::Export& made) {
 }
 
 int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFlags&)) {
-  sim::ComparisonOptions wanted{policies_in(options.policies), search_options(options.scenario),
-                                options.trials, options.steer};
-  if (options.enforce == "ideal") wanted.search.classes.reset();
+  const sim::ComparisonOptions wanted = comparison_options(options);
   std::set<std::string> outputs;
   for (const std::string& output : {options.html, options.perfetto, options.csv}) {
     if (!output.empty() && !outputs.insert(output).second)
@@ -58,9 +66,10 @@ int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFla
     fmt::print(
         stderr,
         "With --steer, echelon chooses ECMP paths. The plugin cannot, so it would not gain that part.\n");
-  const sim::Comparison comparison = compare(workload.scenario, wanted);
+  const sim::Comparison comparison = compare(workload, wanted);
   const sim::ComparisonView view{options.all_rows, options.timing,
-                                 workload.trace ? &*workload.trace : nullptr};
+                                 workload.trace ? &*workload.trace : nullptr, &workload.power,
+                                 workload.telemetry ? &*workload.telemetry : nullptr};
   fmt::print("{}", options.json ? sim::comparison_as_json(comparison, view)
                                 : sim::describe_comparison(comparison, view));
   const std::filesystem::path input = options.scenario.file;
@@ -75,7 +84,12 @@ int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFla
 
 }  // namespace
 
-int run_sim(const SimOptions& options) { return run_comparison(options, read_workload); }
+int run_sim(const SimOptions& options) {
+  if (options.sweeps.empty()) return run_comparison(options, read_workload);
+  const auto layouts = sweep(options.scenario, options.sweeps, comparison_options(options));
+  fmt::print("{}", options.json ? sim::sweep_as_json(layouts) : sim::describe_sweep(layouts));
+  return 0;
+}
 
 int run_replay(const SimOptions& options) {
   if (!options.only_summary) return run_comparison(options, read_replay);

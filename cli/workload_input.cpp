@@ -7,6 +7,7 @@
 #include "cli/scenario_input.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
+#include "sim/power/heat.h"
 
 namespace echelon::cli {
 namespace {
@@ -20,6 +21,13 @@ std::string cluster_for(const std::string& gpu) {
   const auto is = [&](const char* model) { return gpu.find(model) != std::string::npos; };
   if (is("V100") || is("P100")) return "dgx-v100";
   return is("H100") || is("H200") || is("H800") || is("H20") || is("B200") ? "dgx-h100" : "dgx-a100";
+}
+
+std::optional<std::string> gpu_for(const std::string& recorded) {
+  for (const char* name : {"v100", "a100", "h100", "h200"}) {
+    if (lowercase(recorded).find(name) != std::string::npos) return name;
+  }
+  return std::nullopt;
 }
 
 /// Without the rank and the endings of a file's name.
@@ -51,6 +59,15 @@ void note_unused_flags(const AssumedFlags& flags, std::vector<std::string>& note
 Workload finished(Workload workload, const ScenarioFlags& flags) {
   note_unused_flags(flags.assumed, workload.scenario.topology.notes);
   apply_hardware_flags(flags, workload.scenario.hardware);
+  workload.power = sim::power_of(workload.scenario, *workload.catalogue);
+  if (!flags.telemetry.empty()) workload.telemetry = sim::read_telemetry(flags.telemetry);
+  if (flags.drive) sim::drive(*workload.telemetry, workload.power);
+  std::ranges::move(sim::settle_clocks(workload.scenario, workload.power),
+                    std::back_inserter(workload.scenario.topology.notes));
+  return workload;
+}
+
+Workload announced(Workload workload) {
   print_notes(workload.scenario.topology);
   return workload;
 }
@@ -85,13 +102,20 @@ Workload read_replay(const ScenarioFlags& flags) {
   if (chooses)
     scenario.topology.notes.push_back(
         fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
-  return finished({std::move(scenario), std::move(summary)}, flags);
+  ScenarioFlags own = flags;
+  if (!own.gpus.gpu && !flags.topology) own.gpus.gpu = gpu_for(summary.gpu);
+  return announced(finished({std::move(scenario), std::move(summary), gpu_catalogue(own.gpus)}, own));
 }
 
 Workload read_workload(const ScenarioFlags& flags) {
-  if (sim::is_trace(flags.file)) return read_replay(flags);
+  return sim::is_trace(flags.file) ? read_replay(flags) : announced(read_scenario(flags, {}));
+}
+
+Workload read_scenario(const ScenarioFlags& flags, const Layout& layout) {
   if (flags.ranks) throw InputError("--ranks is for a trace; in a scenario, give the job 'ranks'");
-  ScenarioOptions options = scenario_options(flags.assumed);
+  const auto catalogue = gpu_catalogue(flags.gpus);
+  ScenarioOptions options = scenario_options(flags.assumed, catalogue);
+  options.layout = layout;
   options.topology = flags.topology;
   std::vector<std::string> notes;
   options.read_trace = [&](const fs::path& path, std::optional<int> ranks) {
@@ -102,7 +126,7 @@ Workload read_workload(const ScenarioFlags& flags) {
   };
   Scenario scenario = load_scenario(flags.file, options);
   scenario.topology.notes.insert(scenario.topology.notes.end(), notes.begin(), notes.end());
-  return finished({std::move(scenario)}, flags);
+  return finished({std::move(scenario), {}, catalogue}, flags);
 }
 
 }  // namespace echelon::cli

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "scheduler/scenario/scenario.h"
+#include "sim/power/telemetry.h"
 #include "sim/trace/trace.h"
 
 namespace echelon::cli {
@@ -10,6 +11,9 @@ namespace echelon::cli {
 struct Workload {
   Scenario scenario;
   std::optional<sim::TraceSummary> trace;
+  std::shared_ptr<sim::GpuCatalogue> catalogue;
+  sim::ClusterPower power;  ///< The scenario's jobs compute at these clocks.
+  std::optional<sim::Telemetry> telemetry;
 };
 
 sim::Trace read_trace(const ScenarioFlags& flags);
@@ -17,5 +21,7 @@ sim::Trace read_trace(const ScenarioFlags& flags);
 Workload read_replay(const ScenarioFlags& flags);
 /// From a scenario or a trace.
 Workload read_workload(const ScenarioFlags& flags);
+/// From a scenario, laid out in another way. It says nothing.
+Workload read_scenario(const ScenarioFlags& flags, const Layout& layout);
 
 }  // namespace echelon::cli

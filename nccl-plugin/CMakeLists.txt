@@ -11,10 +11,15 @@ add_library(echelon_plugin_parts STATIC
   packet/attachment.cpp packet/congestion.cpp packet/inflow.cpp packet/neighbours.cpp packet/outflow.cpp
   packet/packet_transport.cpp packet/packet_wires.cpp packet/packets.cpp packet/station.cpp
   tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
-  vendor/net_client.cpp vendor/vendor_library.cpp vendor/vendor_transport.cpp vendor/vendor_wire.cpp
-  verbs/domain.cpp verbs/endpoint.cpp verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp
-  verbs/queue_pair.cpp verbs/verbs_receive_wire.cpp verbs/verbs_send_wire.cpp verbs/verbs_settings.cpp
-  verbs/verbs_transport.cpp)
+  vendor/net_client.cpp vendor/vendor_library.cpp vendor/vendor_transport.cpp vendor/vendor_wire.cpp)
+if(ECHELON_VERBS)
+  target_sources(echelon_plugin_parts PRIVATE
+    verbs/domain.cpp verbs/endpoint.cpp verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp
+    verbs/queue_pair.cpp verbs/verbs_receive_wire.cpp verbs/verbs_send_wire.cpp verbs/verbs_settings.cpp
+    verbs/verbs_transport.cpp)
+else()
+  target_sources(echelon_plugin_parts PRIVATE verbs/left_out.cpp)
+endif()
 target_link_libraries(echelon_plugin_parts PUBLIC echelon_core Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(nccl-net-echelon SHARED abi/forwarded_tables.cpp abi/net_tables.cpp abi/profiler_tables.cpp)
@@ -35,6 +40,10 @@ if(ECHELON_DPDK)
   target_link_options(echelon-dpdk PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/dpdk/exports.map LINKER:-z,nodelete)
   add_dependencies(nccl-net-echelon echelon-dpdk)
+endif()
+
+if(NOT ECHELON_COMMAND)
+  return()
 endif()
 
 # Plays NCCL's part on host memory. It reaches the plugin only through the built library.

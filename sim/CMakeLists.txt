@@ -1,3 +1,7 @@
+pkg_check_modules(CMINPACK REQUIRED IMPORTED_TARGET GLOBAL cminpack)
+find_package(simdjson REQUIRED GLOBAL)
+find_package(ZLIB REQUIRED GLOBAL)
+
 add_library(echelon_sim STATIC
   network/flow_solver.cpp network/fluid_gates.cpp network/network.cpp network/water_filling.cpp
   collectives/collectives.cpp collectives/traffic_builder.cpp
@@ -8,8 +12,13 @@ add_library(echelon_sim STATIC
   cluster/cluster_planner.cpp cluster/directed_job.cpp cluster/directive_search.cpp cluster/reported_job.cpp
   compare/comparison.cpp compare/findings.cpp compare/history.cpp compare/learned_order.cpp
   compare/lone_operation.cpp compare/verdict.cpp
-  calibrate/calibration.cpp calibrate/least_squares.cpp calibrate/nccl_log.cpp calibrate/tuning.cpp
+  compute/clock_curve.cpp compute/estimate.cpp compute/gpu.cpp compute/gpu_calibration.cpp compute/gpu_catalogue.cpp
+  compute/layer_work.cpp
+  power/capped_run.cpp power/cluster_power.cpp power/csv_rows.cpp power/energy.cpp power/heat.cpp power/limit_curves.cpp
+  power/power_controller.cpp power/slack_clocks.cpp power/slots.cpp power/telemetry.cpp
+  calibrate/calibration.cpp calibrate/gpu_fit.cpp calibrate/least_squares.cpp calibrate/nccl_log.cpp calibrate/tuning.cpp
   report/calibration_report.cpp report/comparison_json.cpp report/comparison_text.cpp report/exports.cpp report/html_page.cpp
+  report/energy_report.cpp report/gpu_fit_report.cpp report/power_lines.cpp report/power_report.cpp
   report/plan_report.cpp report/table.cpp report/topology_report.cpp report/trace_report.cpp)
 target_link_libraries(echelon_sim PUBLIC echelon_scheduler echelon_trace Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::CMINPACK)
@@ -39,6 +48,6 @@ function(read_page_part variable)
 endfunction()
 read_page_part(page_html page.html)
 read_page_part(page_css page.css)
-read_page_part(page_js text.js chart.js charts.js)
+read_page_part(page_js text.js chart.js charts.js power.js)
 configure_file(report/page/page_parts.h.in ${PROJECT_BINARY_DIR}/generated/sim/report/page_parts.h @ONLY)
 target_include_directories(echelon_sim PRIVATE ${PROJECT_BINARY_DIR}/generated)

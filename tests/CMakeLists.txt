@@ -17,7 +17,7 @@ add_executable(nccl-rig
   rig/checks.cpp rig/instructions.cpp rig/main.cpp rig/overtake.cpp rig/player.cpp rig/rank.cpp rig/sweep.cpp)
 target_link_libraries(nccl-rig PRIVATE standin echelon_driver CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(rig/player.cpp PROPERTIES
-  COMPILE_DEFINITIONS ECHELON_TOPOLOGIES="${PROJECT_SOURCE_DIR}/topologies")
+  COMPILE_DEFINITIONS ECHELON_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
 foreach(version 3 5)
   add_library(nccl-profiler-other${version} MODULE nccl/other_profiler.cpp)

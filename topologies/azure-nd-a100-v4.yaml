@@ -5,6 +5,7 @@ version: 1
 generate: fat-tree
 hosts: 2                       # Given by name, the cluster grows to fit its jobs.
 host:
+  gpu: a100-40gb
   gpus: 8
   nics: 8
   nvlink: {rate: 300GB/s, efficiency: 79.2%, latency: 0.84us}

@@ -4,6 +4,7 @@ version: 1
 generate: rail-optimised
 hosts: 20                      # Given by name, the cluster grows to fit its jobs.
 host:
+  gpu: a100
   gpus: 8
   nics: 8
   # Each way. 78% is the bus bandwidth of 235 GB/s in SuperBench's published all-reduce log for such a host.

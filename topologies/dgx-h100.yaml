@@ -4,6 +4,7 @@ version: 1
 generate: rail-optimised
 hosts: 32                      # Given by name, the cluster grows to fit its jobs.
 host:
+  gpu: h100
   gpus: 8
   nics: 8
   nvlink: {rate: 450GB/s, efficiency: 80%, latency: 0.7us}    # Each way, without in-switch reduction.

@@ -4,6 +4,7 @@ version: 1
 generate: fat-tree
 hosts: 4                       # Given by name, the cluster grows to fit its jobs.
 host:
+  gpu: v100
   gpus: 8
   nics: 4                      # Two GPUs share each one.
   # Six links of 25 GB/s each way. They form a cube mesh, which rings can fill; here it is a switch.

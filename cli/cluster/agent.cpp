@@ -4,6 +4,7 @@
 
 #include "cli/cluster/mirror.h"
 #include "cli/cluster/publisher.h"
+#include "cli/cluster/steward.h"
 #include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/base/process.h"
 #include "scheduler/base/input_error.h"
@@ -24,7 +25,9 @@ class Agent {
       : access_(access_from(options.etcd)),
         keys_(options.etcd.prefix),
         host_(plain_name(options.host.empty() ? plugin::host_name() : options.host)),
-        folders_(options.folders) {}
+        folders_(options.folders) {
+    if (options.power || options.allows_clocks) steward_.emplace(options, access_, keys_, host_);
+  }
 
   void run() {
     say(fmt::format("agent for host {}", host_));
@@ -36,6 +39,7 @@ class Agent {
         if (!jobs.contains(key)) withdraw(key, job);
       }
       jobs_ = std::move(jobs);
+      if (steward_) steward_->see(jobs_);
       for (const auto& [key, job] : jobs_) direct(key, job);
       publisher_.publish(jobs_, clock_offset());
       for (auto& [key, plan] : plans_) {
@@ -115,6 +119,7 @@ class Agent {
   std::map<std::string, WatchedPlan> plans_;
   JobFolders::LocalJobs jobs_;
   Remarks remarks_;
+  std::optional<Steward> steward_;
 };
 
 }  // namespace

@@ -88,7 +88,7 @@ class Term {
       for (const Report& report : own) has_classes = has_classes && report.traffic_classes > 1;
     }
     try {
-      Job whole = sim::job_from(job, reports, planner_.topology());
+      Job whole = sim::job_from(job, reports, planner_.topology(), scenario_options());
       const std::size_t tasks = whole.graph.tasks().size();
       if (tasks + tasks_of_its_users_others(job) > kMostTasksOfAUser)
         throw InputError(fmt::format("its user's jobs have more than {} tasks in all", kMostTasksOfAUser));

@@ -5,8 +5,10 @@
 #include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/host/open_folder.h"
 #include "nccl-plugin/host/shared_folder.h"
+#include "nccl-plugin/watch/metrics.h"
 #include "scheduler/base/hash.h"
 #include "scheduler/base/input_error.h"
+#include "scheduler/base/text.h"
 
 namespace echelon::cli {
 namespace {
@@ -117,6 +119,24 @@ void JobFolders::hand_down(const LocalJob& job, const Directive& directive) {
       remarks_.say(file, error.what());
     }
   }
+}
+
+std::optional<double> JobFolders::iteration_seconds(const LocalJob& job) {
+  const fs::path& file = job.directive_files[0];
+  const std::string stem = file.filename();
+  const std::string name = plugin::metrics_name(stem.substr(0, stem.find('.')));
+  const OpenFolder folder(file.parent_path());
+  const auto status = folder.status_of(name);
+  if (!status || status->st_uid != job.user) return std::nullopt;
+  try {
+    for (const std::string& line : split(folder.read(name, *status, Report::kLargest).value_or(""), '\n')) {
+      if (!line.starts_with("echelon_iteration_seconds{")) continue;
+      const double seconds = parse_number(line.substr(line.rfind(' ') + 1)).value_or(0);
+      if (seconds >= 1e-6 && seconds <= 1e6) return seconds;
+    }
+  } catch (const InputError&) {  // Its pace is then chosen by its power alone.
+  }
+  return std::nullopt;
 }
 
 void JobFolders::withdraw(const LocalJob& job) {

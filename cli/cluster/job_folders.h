@@ -28,6 +28,8 @@ class JobFolders {
   LocalJobs scan();
   void hand_down(const LocalJob& job, const Directive& directive);
   static void withdraw(const LocalJob& job);
+  /// From its processes' metrics, if those are beside their reports.
+  static std::optional<double> iteration_seconds(const LocalJob& job);
 
  private:
   struct Seen {

@@ -4,8 +4,10 @@
 
 #include <atomic>
 #include <csignal>
+#include <thread>
 #include <utility>
 
+#include "nccl-plugin/base/clock.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
 #include "scheduler/base/text.h"
@@ -43,14 +45,23 @@ Keys::Keys(const std::string& prefix) {
   plans = root + "plans/";
   beat = plans + "beat";
   election = root + "election";
+  readings = root + "power/readings/";
+  clocks = root + "power/clocks/";
+  power_election = root + "power/election";
 }
 
 void stop_on_signals() {
-  for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { was_told_to_stop = true; });
+  for (const int number : {SIGTERM, SIGINT, SIGHUP})
+    std::signal(number, [](int) { was_told_to_stop = true; });
   std::signal(SIGPIPE, SIG_IGN);
 }
 
 bool is_stopping() { return was_told_to_stop; }
+
+void rest_until(Nanoseconds time) {
+  while (!is_stopping() && plugin::now() < time)
+    std::this_thread::sleep_for(std::min<Nanoseconds>(time - plugin::now(), std::chrono::milliseconds(100)));
+}
 
 void say(const std::string& message) { std::fputs((printable(message) + "\n").c_str(), stderr); }
 

@@ -5,6 +5,7 @@
 
 #include "cli/cluster/etcd.h"
 #include "cli/commands.h"
+#include "scheduler/base/units.h"
 
 namespace echelon::cli {
 
@@ -19,11 +20,16 @@ struct Keys {
   std::string plans;    ///< Then JOB.
   std::string beat;     ///< Among the plans.
   std::string election;
+  std::string readings;  ///< These two, then HOST.
+  std::string clocks;
+  std::string power_election;
 };
 
-/// From then on, SIGTERM and SIGINT only make is_stopping() true.
+/// From then on, SIGTERM, SIGINT and SIGHUP only make is_stopping() true.
 void stop_on_signals();
 bool is_stopping();
+/// On the steady clock. It ends early once is_stopping().
+void rest_until(Nanoseconds time);
 
 /// A line on standard error, where systemd adds the time.
 void say(const std::string& message);

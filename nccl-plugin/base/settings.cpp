@@ -54,6 +54,16 @@ Seconds at_least(const std::string& text, Seconds least) {
   return time;
 }
 
+void choose_policy(Settings& settings, const std::string& text) {
+  std::vector<std::string> names = {"echelon", "static", "fair"};
+  const std::size_t named = names.size();
+  std::ranges::transform(all_rules(), std::back_inserter(names),
+                         [](const Rule& rule) { return std::string(rule.name); });
+  const auto chosen = choice<std::size_t>(text, names);
+  settings.policy = chosen < named ? static_cast<Policy>(chosen) : Policy::roles;
+  if (chosen >= named) settings.rule = &all_rules()[chosen - named];
+}
+
 using Text = const std::string&;
 
 constexpr auto kSettings = std::to_array<Setting>({
@@ -71,11 +81,10 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text text) {
        s.gpu_direct = choice<GpuDirect>(text, {"auto", "on", "off"});
      }},
-    {"ECHELON_POLICY", "echelon, static, fair", "echelon",
-     "Order by the plan or by what is learned, by roles alone, or not at all.",
-     [](Settings& s, Text text) {
-       s.policy = choice<Policy>(text, {"echelon", "static", "fair"});
-     }},
+    {"ECHELON_POLICY", "echelon, static, fair, a rule", "echelon",
+     "Order by the plan or by what is learned, by roles alone, not at all, or by a rule such as "
+     "smallest-first.",
+     choose_policy},
     {"ECHELON_PLAN", "path", "",
      "A file from `echelon plan -o`. If it is unusable, the plugin warns and uses roles.",
      [](Settings& s, Text text) { s.plan = text; }},

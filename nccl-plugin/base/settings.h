@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "scheduler/gate/budget.h"
+#include "scheduler/policy/rule.h"
 
 namespace echelon::plugin {
 
@@ -28,6 +29,7 @@ struct Settings {
   std::string vendor;  ///< The net plugin that is the transport.
   GpuDirect gpu_direct{};
   Policy policy{};
+  const Rule* rule = nullptr;  ///< It takes the place of the roles.
   std::string plan;
   std::string job;
   std::string cluster_job;  ///< `job`, or else the launcher's name for it, in plain letters.

@@ -44,10 +44,12 @@ const JobPlan& job_in(const Plan& plan, const Settings& settings) {
 Tagger::Tagger(const Settings& settings)
     : ordering_(settings.policy != Policy::fair),
       takes_deadlines_(settings.policy == Policy::echelon),
+      rule_(settings.rule),
       traffic_classes_(settings.traffic_classes()),
       order_source_(ordering_ ? "no plan, so order by inferred roles" : "ordering off"),
       learning_(takes_deadlines_ && settings.plan.empty()),
       watcher_(settings, origins_.own(), throttle_) {
+  if (rule_ != nullptr) order_source_ = fmt::format("order by the rule {}", rule_->name);
   if (learning_) order_source_ += " until the job is learned";
   if (settings.policy != Policy::echelon || settings.plan.empty()) return;
   try {
@@ -140,6 +142,7 @@ EventHandle Tagger::announce(const Announcement& announcement) {
                   .enqueued = now()};
   const Follower::Advice advice = advice_for(watched);
   if (communicator.hinted_role && ordering_) tag.source = Source::hint;
+  if (rule_ != nullptr) apply_rule(whole, tag);
   if (matcher_) apply_plan(announcement, communicator, tag);
   if (hints.deadline && takes_deadlines_) {
     learning_ = false;  // The two kinds of deadline are not on one scale.
@@ -185,6 +188,14 @@ void Tagger::follow(const Follower::Advice& advice, Tag& tag) const {
   }
   tag.urgency = Urgency::of(advice.lap_end + advice.due);
   tag.source = Source::learned;
+}
+
+void Tagger::apply_rule(Bytes size, Tag& tag) const {
+  const Rule::Subject subject{tag.operation == Operation::receive ? Operation::send : tag.operation, size,
+                              tag.role};
+  tag.urgency = Urgency::of(rule_->deadline_of(subject));
+  tag.traffic_class = rule_->class_of(subject, traffic_classes_);
+  tag.level = rule_->class_of(subject, Precedence::kLevels);
 }
 
 void Tagger::apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag) {

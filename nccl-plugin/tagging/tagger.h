@@ -93,12 +93,14 @@ class Tagger {
   void apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag);
   Follower::Advice advice_for(Watched& watched);
   void follow(const Follower::Advice& advice, Tag& tag) const;
+  void apply_rule(Bytes size, Tag& tag) const;
   Found resolve(void* step, EventHandle announced) const;
   Found look_up(EventHandle handle) const;
   Progress* progress_of(EventHandle handle) const;
 
   const bool ordering_;
   const bool takes_deadlines_;
+  const Rule* const rule_;
   const int traffic_classes_;
   std::string order_source_;
   int planned_classes_ = 1;

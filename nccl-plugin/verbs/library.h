@@ -4,15 +4,9 @@
 
 #include <memory>
 
-#include "nccl-plugin/base/failure.h"
+#include "nccl-plugin/verbs/no_rdma_device.h"
 
 namespace echelon::plugin {
-
-/// RDMA is not on offer here, as opposed to being set up wrongly.
-struct NoRdmaDevice : Failure {
-  explicit NoRdmaDevice(const std::string& why)
-      : Failure(abi::Result::system_error, "no RDMA device: " + why) {}
-};
 
 /// libibverbs, loaded at run time so that the plugin also loads where it is absent. Posting and
 /// polling are inline in its header and need no symbols.

@@ -2,7 +2,7 @@
 
 #include "nccl-plugin/base/settings.h"
 #include "nccl-plugin/core/transport.h"
-#include "nccl-plugin/verbs/library.h"
+#include "nccl-plugin/verbs/no_rdma_device.h"
 
 namespace echelon::plugin {
 

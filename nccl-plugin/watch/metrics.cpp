@@ -43,10 +43,14 @@ fs::path metrics_folder(const std::string& setting) {
   return lowercase(setting) == "off" ? "" : setting;
 }
 
+std::string metrics_name(const std::string& process) {
+  return fmt::format("echelon.{}.{}.prom", host_name(), process);
+}
+
 Metrics::Metrics(const Settings& settings)
     : folder_(metrics_folder(settings.metrics)),
       is_default_folder_(settings.metrics.empty()),
-      name_(fmt::format("echelon.{}.{}.prom", host_name(), process_id())),
+      name_(metrics_name(std::to_string(process_id()))),
       labels_(fmt::format(R"(job_name={},rank="{}",process="{}")", label(settings.job),
                           settings.rank ? std::to_string(*settings.rank) : "", process_id())) {}
 

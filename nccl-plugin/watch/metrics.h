@@ -10,6 +10,8 @@ namespace echelon::plugin {
 
 /// Where processes keep their metrics and `echelon top` looks, given ECHELON_METRICS. Empty for "off".
 std::filesystem::path metrics_folder(const std::string& setting);
+/// Of the file that a process of this host keeps there.
+std::string metrics_name(const std::string& process);
 
 /// Counts what each communicator does, and keeps it in a Prometheus text file.
 class Metrics {

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "scheduler/base/input_error.h"
+#include "scheduler/base/power_units.h"
 #include "scheduler/base/text.h"
 
 namespace echelon {
@@ -124,6 +125,34 @@ double parse_ratio(std::string_view text) {
     if (ratio >= 0.01 && ratio <= 1000) return ratio;
   }
   throw InputError(quote(text) + " is not a ratio from 0.01 to 1000; write it like 4 or 4:1");
+}
+
+double parse_watts(std::string_view text) {
+  if (auto quantity = split_quantity(text)) {
+    const double watts = quantity->number * take_prefix(quantity->unit);
+    if (lowercase(quantity->unit) == "w" && watts > 0 && watts <= 1e10) return watts;
+  }
+  throw InputError(quote(text) + " is not a power up to 10 GW; write it like 400W or 5.5kW");
+}
+
+double parse_celsius(std::string_view text) {
+  const bool is_negative = trim(text).starts_with('-');
+  if (const auto quantity = split_quantity(trim(text).substr(is_negative ? 1 : 0))) {
+    const std::string unit = lowercase(quantity->unit);
+    if ((unit.empty() || unit == "c" || unit == "\u00b0c") && quantity->number <= (is_negative ? 50 : 150))
+      return is_negative ? -quantity->number : quantity->number;
+  }
+  throw InputError(quote(text) + " is not a temperature from -50 to 150; write it like 35C");
+}
+
+std::string watts_text(double watts) {
+  constexpr std::array<Unit, 3> kUnits{{{"W", 1}, {"kW", 1e3}, {"MW", 1e6}}};
+  return in_best_unit(watts, kUnits);
+}
+
+std::string joules_text(double joules) {
+  constexpr std::array<Unit, 5> kUnits{{{"mJ", 1e-3}, {"J", 1}, {"kJ", 1e3}, {"MJ", 1e6}, {"GJ", 1e9}}};
+  return in_best_unit(joules, kUnits);
 }
 
 std::string to_string(Bytes size) {

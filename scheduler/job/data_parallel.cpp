@@ -8,10 +8,10 @@
 namespace echelon {
 namespace {
 
-std::vector<Bytes> buckets_of(const Training& job, Bytes size) {
+std::vector<Bytes> buckets_of(const Training& job, Bytes size, double weight) {
   const std::uint64_t chunk = size.count / job.pipeline.chunks;
   if (job.zero == 3) {
-    const int layers = job.layers_in_a_chunk();
+    const int layers = job.layers_in_a_chunk(weight);
     return std::vector<Bytes>(layers, {chunk / layers});
   }
   if (job.bucket.count == 0 || job.bucket.count >= chunk) return {{chunk}};
@@ -36,8 +36,10 @@ int server_rank(const Training& job, int stage, int server) {
 DataParallel::DataParallel(StageWriter& stage)
     : stage_(stage), job_(stage.job()), before_last_layer_(job_.replicas) {
   const auto add = [&](const StageWriter::Groups& groups, Bytes size) {
+    const double weight = job_.weight_of(stage.stage());
+    size.count = static_cast<std::uint64_t>(weight * static_cast<double>(size.count));
     if (size.count > 0 && (groups.size > 1 || job_.servers > 0))
-      parameters_.push_back({groups, size, buckets_of(job_, size)});
+      parameters_.push_back({groups, size, buckets_of(job_, size, weight)});
   };
   add({"dp", job_.replicas}, job_.gradients);
   add({"expert-dp", job_.replicas / job_.expert_shards, job_.expert_shards}, job_.expert_gradients);

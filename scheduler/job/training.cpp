@@ -28,12 +28,9 @@ class PassWriter {
     const char* work = pass.work == Work::forward ? "fwd" : pass.work == Work::backward ? "bwd" : "wgt";
     name_ = work + std::to_string(pass.micro_batch);
     if (job_.pipeline.chunks > 1) name_ += "c" + std::to_string(pass.chunk);
-    // The weights' gradients cost about one forward pass.
-    const Seconds weights = splits_backward(job_) ? std::min(job_.forward, job_.backward / 2) : Seconds{0};
-    time_ = pass.work == Work::forward   ? job_.forward
-            : pass.work == Work::weights ? weights
-                                         : job_.backward - weights;
-    time_ /= job_.pipeline.chunks;
+    time_ = own_part(job_.forward, job_.backward) * weight_ / job_.pipeline.chunks;
+    if (stage.stage() + 1 == job_.stages() && pass.chunk + 1 == job_.pipeline.chunks)
+      head_ = own_part(job_.head_forward, job_.head_backward);
     reduces_ = pass.work == (splits_backward(job_) ? Work::weights : Work::backward) &&
                (job_.zero >= 2 || pass.micro_batch + 1 == job_.pipeline.micro_batches);
   }
@@ -44,40 +41,64 @@ class PassWriter {
     const bool by_layer = job_.has_layer_traffic() && (pass_.work != Work::weights || job_.zero == 3);
     std::vector<double> ends = reduces_ ? replicas_.bucket_ends() : std::vector{1.0};
     if (by_layer) {
-      ends.resize(job_.layers_in_a_chunk());
+      ends.resize(job_.layers_in_a_chunk(weight_));
       for (std::size_t layer = 0; layer < ends.size(); ++layer) ends[layer] = (layer + 1.0) / ends.size();
     }
     for (std::size_t piece = 0; piece < ends.size(); ++piece) {
       const double from = piece == 0 ? 0 : ends[piece - 1];
       const std::string name = ends.size() == 1 ? name_ : fmt::format("{}.{}", name_, piece);
-      by_layer ? write_layer(name, ends[piece] - from) : write_layers(name, ends[piece] - from);
+      const double share = ends[piece] - from;
+      const bool has_the_head = piece == (pass_.work == Work::forward ? ends.size() - 1 : 0);
+      const Seconds time = time_ * share + (has_the_head ? head_ : Seconds{0});
+      by_layer ? write_layer(name, share, time) : write_layers(name, share, time);
       if (reduces_) replicas_.reduce(name_, from, ends[piece]);
     }
   }
 
  private:
   bool exchanges() const { return pass_.work != Work::weights; }
-  double layers_in(double share) const { return share * job_.layers / job_.stages() / job_.pipeline.chunks; }
+  /// The forward pass's exchanges are repeated with it.
+  bool recomputes() const { return pass_.work == Work::backward && job_.recompute == Recompute::full; }
+  double layers_in(double share) const {
+    return share * weight_ * job_.layers / job_.stages() / job_.pipeline.chunks;
+  }
+  Seconds own_part(Seconds forward, Seconds backward) const {
+    // The weights' gradients cost about one forward pass.
+    const Seconds weights = splits_backward(job_) ? std::min(forward, backward / 2) : Seconds{0};
+    return pass_.work == Work::forward ? forward : pass_.work == Work::weights ? weights : backward - weights;
+  }
+  Bytes tensor_exchanges(double count) const {
+    return scaled(job_.tensor_exchange, count * (job_.shards_share_a_host ? job_.exposed_in_a_host : 1));
+  }
   static Bytes scaled(Bytes size, double factor) {
     return {static_cast<std::uint64_t>(std::llround(static_cast<double>(size.count) * factor))};
   }
 
   /// Nothing else waits for these layers one by one, so their exchanges over NVLink become one task.
-  void write_layers(const std::string& name, double share) {
-    stage_.compute(name, time_ * share);
+  void write_layers(const std::string& name, double share, Seconds time) {
+    stage_.compute(name, time);
     if (!has_tensor_traffic(job_) || !exchanges()) return;
-    const double count = 2 * layers_in(share);
-    stage_.among_shards("tp-" + name, TransferKind::allreduce, scaled(job_.tensor_exchange, count),
+    const double count = (recomputes() ? 4 : 2) * layers_in(share);
+    stage_.among_shards("tp-" + name, TransferKind::allreduce, tensor_exchanges(count),
                         std::max(1, static_cast<int>(std::lround(count))));
   }
 
-  void write_layer(const std::string& name, double share) {
+  void write_layer(const std::string& name, double share, Seconds time) {
     if (job_.zero == 3 && exchanges()) replicas_.gather_layer(name, "gathers");
     const bool experts = job_.expert_shards > 1;
-    if (!exchanges() || (!experts && job_.shards_share_a_host)) return write_layers(name, share);
-    if (pass_.work == Work::forward) write_block(name + "a", time_ * share * job_.attention_share, false);
-    write_block(name + "m", time_ * share * (1 - job_.attention_share), experts);
-    if (pass_.work != Work::forward) write_block(name + "a", time_ * share * job_.attention_share, false);
+    if (!exchanges() || (!experts && job_.shards_share_a_host)) return write_layers(name, share, time);
+    const auto write_forward = [&](const std::string& prefix, Seconds whole) {
+      write_block(prefix + "a", whole * job_.attention_share, false);
+      write_block(prefix + "m", whole * (1 - job_.attention_share), experts);
+    };
+    if (pass_.work == Work::forward) return write_forward(name, time);
+    if (recomputes()) {
+      const Seconds again = time / (splits_backward(job_) ? 2 : 3);
+      write_forward(name + "r", again);
+      time -= again;
+    }
+    write_block(name + "m", time * (1 - job_.attention_share), experts);
+    write_block(name + "a", time * job_.attention_share, false);
   }
 
   void write_block(const std::string& name, Seconds time, bool experts) {
@@ -88,12 +109,12 @@ class PassWriter {
     };
     if (experts) exchange_tokens("dispatch-");
     if (tensor && job_.sequence_parallel)
-      stage_.among_shards("sp-" + name, TransferKind::allgather, job_.tensor_exchange);
+      stage_.among_shards("sp-" + name, TransferKind::allgather, tensor_exchanges(1));
     stage_.compute(name, time);
     if (tensor) {
       stage_.among_shards("tp-" + name,
                           job_.sequence_parallel ? TransferKind::reducescatter : TransferKind::allreduce,
-                          job_.tensor_exchange);
+                          tensor_exchanges(1));
     }
     if (experts) exchange_tokens("combine-");
   }
@@ -103,7 +124,9 @@ class PassWriter {
   const Training& job_;
   Pass pass_;
   std::string name_;
+  double weight_ = job_.weight_of(stage_.stage());
   Seconds time_;
+  Seconds head_{0};
   bool reduces_;
 };
 
@@ -175,8 +198,8 @@ bool Training::has_layer_traffic() const {
          (has_tensor_traffic(*this) && !shards_share_a_host);
 }
 
-int Training::layers_in_a_chunk() const {
-  return std::max(1, static_cast<int>(std::lround(1.0 * layers / stages() / pipeline.chunks)));
+int Training::layers_in_a_chunk(double weight) const {
+  return std::max(1, static_cast<int>(std::lround(weight * layers / stages() / pipeline.chunks)));
 }
 
 double Training::task_bound() const {
@@ -188,7 +211,9 @@ double Training::task_bound() const {
       (expert_shards > 1 ? 2.0 / expert_shards : 0) + (zero == 3 ? (1.0 + expert_shards) / replicas : 0);
   const double steps =
       has_layer_traffic() ? layers_in_a_chunk() * (blocks * (1 + tensor) + exchanges) : 1 + tensor;
-  const double passes = 1.0 * pipeline.micro_batches * (splits_backward(*this) ? 3 : 2);
+  const bool repeats_blocks = blocks > 1 && recompute == Recompute::full;
+  const double passes =
+      1.0 * pipeline.micro_batches * ((splits_backward(*this) ? 3 : 2) + (repeats_blocks ? 1 : 0));
   const double reducing_passes = zero >= 2 ? pipeline.micro_batches : 1;
   const double per_bucket = (zero == 3 ? 0 : 1 + tensor) + 1.0 * expert_shards / replicas + 3.0 * servers;
   return ((passes * (steps + 1) + reducing_passes * buckets * per_bucket) * pipeline.chunks + 3) * stages() *

@@ -19,6 +19,8 @@ struct Multigrid {
   bool skip_first_descent = false;
 };
 
+enum class Recompute { none, selective, full };
+
 /// A job as its owner describes it. Times and sizes are those of one rank, and of one micro-batch
 /// where that applies. Rank = (stage x replicas + replica) x shards + shard, as in Megatron-LM.
 /// Parameter servers come after the workers, in the same order.
@@ -35,14 +37,19 @@ struct Training {
   int zero = 0;
   bool sequence_parallel = false;
   bool shards_share_a_host = true;
-  int layers = 1;  ///< Of the whole model.
+  Recompute recompute = Recompute::none;
+  int layers = 1;          ///< Of the whole model.
+  std::vector<int> split;  ///< Each stage's layers, if they differ. Times and gradients are a mean stage's.
 
   Seconds forward{0};
   Seconds backward{0};
+  Seconds head_forward{0};  ///< These two are added to the model's last chunk.
+  Seconds head_backward{0};
   Seconds optimizer{0};
   double attention_share = 1.0 / 3;  ///< Of a layer's time.
   Bytes activation;                  ///< Sent to the next stage.
   Bytes tensor_exchange;             ///< Reduced among the shards, twice a layer and pass. 0: left out.
+  double exposed_in_a_host = 1;      ///< The share of that which computation does not hide.
   Bytes expert_exchange;             ///< Each of a layer's two all-to-alls.
   Bytes gradients;                   ///< Without the experts' under expert parallelism.
   Bytes expert_gradients;
@@ -53,7 +60,9 @@ struct Training {
   int rank_count() const { return stages() * (replicas + servers) * shards; }
   /// Whether every layer has traffic on the network, so that passes are laid out layer by layer.
   bool has_layer_traffic() const;
-  int layers_in_a_chunk() const;
+  /// A stage's layers, over a mean stage's.
+  double weight_of(int stage) const { return split.empty() ? 1 : 1.0 * split[stage] * stages() / layers; }
+  int layers_in_a_chunk(double weight = 1) const;
   /// At least as many as training_tasks() makes; a double, so that absurd jobs cannot overflow it.
   double task_bound() const;
 };

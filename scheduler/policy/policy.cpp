@@ -8,9 +8,20 @@
 namespace echelon {
 
 const std::vector<std::string>& policy_names() {
-  static const std::vector<std::string> names = {"fair", "fifo",          "static",  "coflow", "sincronia",
-                                                 "crux", "echelon-paper", "echelon", "learned"};
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all = {"fair", "fifo",          "static",  "coflow", "sincronia",
+                                    "crux", "echelon-paper", "echelon", "learned"};
+    std::ranges::transform(all_rules(), std::back_inserter(all),
+                           [](const Rule& rule) { return std::string(rule.name); });
+    return all;
+  }();
   return names;
+}
+
+const Rule* rule_of(Policy policy) {
+  return policy > Policy::learned
+             ? &all_rules()[static_cast<int>(policy) - static_cast<int>(Policy::learned) - 1]
+             : nullptr;
 }
 
 const std::string& name_of(Policy policy) { return policy_names()[static_cast<std::size_t>(policy)]; }

@@ -1,16 +1,17 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <numeric>
 #include <utility>
 
-#include "scheduler/job/transformer.h"
+#include "scheduler/base/text.h"
 #include "scheduler/scenario/readers.h"
 
 namespace echelon {
 
-const std::vector<std::string> kDescriptionKeys = {"model",    "layers",    "parallel", "batch",
-                                                   "schedule", "recompute", "compute",  "activation",
-                                                   "alltoall", "gradients"};
+const std::vector<std::string> kDescriptionKeys = {
+    "model",      "layers",   "parallel",  "batch",     "schedule",  "recompute", "compute",
+    "activation", "alltoall", "gradients", "precision", "attention", "framework", "measured"};
 
 namespace {
 
@@ -19,21 +20,6 @@ constexpr int kLargestCount = 1 << 24;
 int count_or(const YamlField& map, const std::string& key, int fallback) {
   const auto field = map.find(key);
   return field ? field->integer(1, kLargestCount) : fallback;
-}
-
-Transformer read_model(const YamlField& field) {
-  field.allow_keys({"layers", "hidden", "heads", "seq", "vocab", "ffn", "experts", "top_k"});
-  count_or(field, "heads", 1);  // Checked, though neither sizes nor FLOPs depend on it.
-  const auto required = [&](const char* key) { return field[key].integer(1, kLargestCount); };
-  const int experts = count_or(field, "experts", 1);
-  const auto chosen = field.find("top_k");
-  return {1.0 * required("layers"),
-          1.0 * required("hidden"),
-          1.0 * required("seq"),
-          1.0 * count_or(field, "vocab", 0),
-          1.0 * count_or(field, "ffn", 4 * required("hidden")),
-          1.0 * experts,
-          1.0 * (chosen ? chosen->integer(1, experts) : std::min(experts, 2))};
 }
 
 Multigrid read_multigrid(const YamlField& field) {
@@ -55,11 +41,13 @@ Multigrid read_multigrid(const YamlField& field) {
 /// Reads one description. Whatever it does not state outright is worked out from its `model`.
 class DescriptionReader {
  public:
-  explicit DescriptionReader(const YamlField& field) : field_(field) {
-    if (const auto model = field.find("model")) model_ = read_model(*model);
+  DescriptionReader(const YamlField& field, const ScenarioOptions& options)
+      : field_(field), layout_(options.layout) {
+    if (const auto model = field.find("model")) model_ = read_model(*model, options);
   }
 
-  Training read() && {
+  Description read() && {
+    read_practice();
     read_layout(field_["parallel"]);
     read_batch(field_["batch"]);
     if (const auto schedule = field_.find("schedule")) read_schedule(*schedule);
@@ -67,7 +55,8 @@ class DescriptionReader {
     read_times(section("compute", {"forward", "backward", "optimizer", "tflops"}));
     read_activations();
     read_gradients(section("gradients", {"size", "experts", "bucket"}));
-    return job_;
+    described_.micro_batch = micro_batch_size_ * whole_batch_;
+    return std::move(described_);
   }
 
  private:
@@ -83,18 +72,49 @@ class DescriptionReader {
     return section ? section->find(key) : std::nullopt;
   }
 
-  const Transformer& model_for(const std::string& missing) const {
+  const ModelShape& model_for(const std::string& missing) const {
     if (!model_) field_.fail("the job needs either '" + missing + "' or a 'model' to work it out from");
     return *model_;
   }
 
   Bytes bytes_of(double values) const {
     if (values > 1e14) field_.fail("the model makes transfers above the limit of 200 TB");
-    return Bytes{static_cast<std::uint64_t>(std::llround(values * Transformer::kBytesPerValue))};
+    return Bytes{static_cast<std::uint64_t>(std::llround(values * bytes_per_value(described_.precision)))};
+  }
+
+  void read_practice() {
+    if (const auto precision = field_.find("precision")) {
+      described_.precision = lowercase(precision->text()) == "fp16"
+                                 ? Precision::bf16
+                                 : Precision(precision->choice(kPrecisionNames));
+    }
+    if (const auto attention = field_.find("attention"))
+      described_.flash_attention = attention->choice({"standard", "flash"}) == 1;
+    if (const auto framework = field_.find("framework")) described_.framework = lowercase(framework->text());
+    if (const auto recompute = field_.find("recompute"))
+      job_.recompute = Recompute(recompute->choice({"none", "selective", "full"}));
+    if (const auto measured = field_.find("measured")) {
+      described_.measured = measured->time();
+      if (measured->time() == Seconds{0}) measured->fail("'measured' must be above zero");
+    }
+  }
+
+  /// The replicas take the GPUs that are left.
+  void change_layout(const YamlField& parallel) {
+    const std::int64_t gpus = std::int64_t{job_.stages()} * job_.replicas * job_.shards;
+    job_.pipeline.stages = layout_.stages.value_or(job_.stages());
+    job_.shards = layout_.shards.value_or(job_.shards);
+    job_.expert_shards = layout_.expert_shards.value_or(job_.expert_shards);
+    if (layout_.fully_sharded) job_.zero = *layout_.fully_sharded ? 3 : job_.zero % 3;
+    const std::int64_t replica = std::int64_t{job_.stages()} * job_.shards;
+    if (gpus % replica != 0) parallel.fail(fmt::format("tp x pp does not divide the {} GPUs", gpus));
+    job_.replicas = static_cast<int>(gpus / replica);
+    if (layout_.shards && model_ && std::fmod(model_->heads, job_.shards) != 0)
+      parallel.fail("tp does not divide the model's heads");
   }
 
   void read_layout(const YamlField& parallel) {
-    parallel.allow_keys({"pp", "dp", "tp", "ep", "zero", "servers", "sequence_parallel"});
+    parallel.allow_keys({"pp", "dp", "tp", "ep", "zero", "servers", "sequence_parallel", "split"});
     job_.pipeline.stages = count_or(parallel, "pp", 1);
     job_.replicas = count_or(parallel, "dp", 1);
     job_.shards = count_or(parallel, "tp", 1);
@@ -104,6 +124,9 @@ class DescriptionReader {
       parallel.fail(fmt::format("pp x dp x tp is above the limit of {} ranks", kMostRanks));
     if (const auto zero = parallel.find("zero")) job_.zero = zero->integer(0, 3);
     if (const auto split = parallel.find("sequence_parallel")) job_.sequence_parallel = split->boolean();
+    change_layout(parallel);
+    if (model_ && model_->family == ModelShape::Family::cnn && job_.shards > 1)
+      parallel.fail("a CNN goes with 'pp' and 'dp', but not with 'tp'");
     if (job_.replicas % job_.expert_shards != 0)
       parallel.fail(
           "'ep' divides the experts among data-parallel replicas, so 'dp' must be a multiple of it");
@@ -115,7 +138,7 @@ class DescriptionReader {
 
   void read_batch(const YamlField& batch) {
     batch.allow_keys({"global", "micro"});
-    micro_batch_size_ = count_or(batch, "micro", 1);
+    micro_batch_size_ = layout_.micro_batch.value_or(count_or(batch, "micro", 1));
     const int global = batch["global"].integer(1, kLargestCount);
     const std::int64_t round = std::int64_t{micro_batch_size_} * job_.replicas;
     if (global % round != 0) {
@@ -149,6 +172,18 @@ class DescriptionReader {
     }
   }
 
+  void read_split(const YamlField& split) {
+    for (const YamlField& entry : split.items()) job_.split.push_back(entry.integer(1, kLargestCount));
+    const double layers = std::accumulate(job_.split.begin(), job_.split.end(), 0.0);
+    if (!model_ && !field_.find("layers"))
+      job_.layers = static_cast<int>(std::min<double>(layers, kLargestCount));
+    if (job_.multigrid) split.fail("multigrid spreads the layers evenly; remove 'split'");
+    if (std::ssize(job_.split) != job_.stages() || layers != job_.layers) {
+      split.fail(fmt::format("'split' needs {} that add up to the {} layers",
+                             counted(job_.stages(), "number"), job_.layers));
+    }
+  }
+
   void read_layers() {
     const double pieces = 1.0 * job_.stages() * job_.pipeline.chunks;
     if (model_ && field_.find("layers"))
@@ -158,6 +193,7 @@ class DescriptionReader {
                       : count_or(field_, "layers", static_cast<int>(std::min<double>(pieces, kLargestCount)));
     if (job_.layers < job_.stages())
       field_["parallel"].fail(fmt::format("{} layers are too few for pp = {}", job_.layers, job_.stages()));
+    if (const auto split = field_["parallel"].find("split")) read_split(*split);
     if (!job_.multigrid) return;
     if (std::pow(job_.multigrid->coarsening, job_.multigrid->levels - 1) > job_.layers) {
       field_["schedule"].fail(
@@ -171,20 +207,21 @@ class DescriptionReader {
       job_.forward = forward->time() * whole_batch_;
     } else {
       const auto teraflops = find(compute, "tflops");
+      described_.wants_an_estimate = !teraflops;
       const double flops = model_for("compute.forward").forward_flops() * micro_batch_size_ * whole_batch_;
       job_.forward = Seconds{flops / job_.stages() / job_.shards /
                              (1e12 * (teraflops ? teraflops->number(1e-9, 1e9) : kAssumedTeraflops))};
     }
     if (job_.forward > Seconds{1e6}) field_.fail("a forward pass would take over a million seconds");
-    const auto recompute = field_.find("recompute");
-    const std::size_t level = recompute ? recompute->choice({"none", "selective", "full"}) : 0;
+    described_.states_its_backward = find(compute, "backward").has_value();
+    described_.states_its_optimizer = find(compute, "optimizer").has_value();
     if (const auto backward = find(compute, "backward")) {
       job_.backward = backward->time() * whole_batch_;
-    } else if (level == 1) {
-      const Transformer& model = model_for("compute.backward");
+    } else if (job_.recompute == Recompute::selective) {
+      const ModelShape& model = model_for("compute.backward");
       job_.backward = job_.forward * (2 + model.attention_flops() / model.forward_flops());
     } else {
-      job_.backward = job_.forward * (level == 2 ? 3 : 2);
+      job_.backward = job_.forward * (job_.recompute == Recompute::full ? 3 : 2);
     }
     if (const auto optimizer = find(compute, "optimizer")) job_.optimizer = optimizer->time();
     if (model_) job_.attention_share = 1 - model_->feed_forward_flops() / model_->forward_flops();
@@ -194,7 +231,7 @@ class DescriptionReader {
     const int pieces = job_.sequence_parallel ? job_.shards : 1;
     double values = 0;  // Of one rank.
     if (const auto activation = field_.find("activation")) {
-      values = static_cast<double>(activation->bytes().count) / Transformer::kBytesPerValue;
+      values = static_cast<double>(activation->bytes().count) / bytes_per_value(described_.precision);
     } else if (model_ || job_.stages() > 1) {
       values = model_for("activation").activation_values() * micro_batch_size_ / pieces;
     }
@@ -224,14 +261,18 @@ class DescriptionReader {
   }
 
   const YamlField& field_;
-  std::optional<Transformer> model_;
-  Training job_;
+  const Layout& layout_;
+  Description described_;
+  std::optional<ModelShape>& model_ = described_.model;
+  Training& job_ = described_.training;
   int micro_batch_size_ = 1;
   int whole_batch_ = 1;  // The micro-batches in one pass.
 };
 
 }  // namespace
 
-Training read_description(const YamlField& job) { return DescriptionReader(job).read(); }
+Description read_description(const YamlField& job, const ScenarioOptions& options) {
+  return DescriptionReader(job, options).read();
+}
 
 }  // namespace echelon

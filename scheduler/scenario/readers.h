@@ -2,7 +2,6 @@
 
 // The readers of a scenario's parts.
 
-#include "scheduler/job/training.h"
 #include "scheduler/scenario/scenario.h"
 #include "scheduler/scenario/yaml_field.h"
 #include "scheduler/topology/router.h"
@@ -13,6 +12,7 @@ namespace echelon {
 Topology read_topology(const YamlField& field, const ScenarioOptions& options, const ClusterDemand& demand);
 /// A map with `generate`. With `grows`, its `hosts` is only the least that it has.
 Topology read_generated_topology(const YamlField& field, const ClusterDemand& demand, bool grows);
+Reference read_reference(const YamlField& field);
 /// These allow `more_keys` beside their own.
 Wire read_wire(const YamlField& field, std::vector<std::string> more_keys = {});
 HostShape read_host_shape(const YamlField& field, HostShape shape, std::vector<std::string> more_keys = {});
@@ -38,6 +38,12 @@ class Placer {
 JobGraph read_explicit_job(const YamlField& tasks, std::optional<int> rank_count);
 
 extern const std::vector<std::string> kDescriptionKeys;
-Training read_description(const YamlField& job);
+Description read_description(const YamlField& job, const ScenarioOptions& options);
+/// Inline, a name, or the path of a model's file or of a Hugging Face config.json.
+ModelShape read_model(const YamlField& field, const ScenarioOptions& options);
+
+Hardware read_hardware(const YamlField& field);
+/// When and how fast a job runs, once it has its graph.
+void read_running(const YamlField& field, Job& job);
 
 }  // namespace echelon

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 #include <set>
 #include <variant>
@@ -15,7 +14,7 @@ namespace echelon {
 namespace {
 
 /// A described job's graph depends on its placement, and a cluster's size on its jobs.
-using Workload = std::variant<JobGraph, Training>;
+using Workload = std::variant<JobGraph, Description>;
 
 JobGraph read_traced_job(const YamlField& job, const ScenarioOptions& options) {
   const YamlField trace = job["trace"];
@@ -31,7 +30,8 @@ JobGraph read_traced_job(const YamlField& job, const ScenarioOptions& options) {
 }
 
 Workload read_workload(const YamlField& job, const ScenarioOptions& options) {
-  std::vector<std::string> keys = {"name", "placement", "start", "iterations", "stragglers"};
+  std::vector<std::string> keys = {"name",       "placement", "start", "iterations",
+                                   "stragglers", "deadline",  "inlets"};
   if (job.is_map() && job.find("trace")) {
     keys.insert(keys.end(), {"trace", "ranks"});
     job.allow_keys(keys);
@@ -44,7 +44,7 @@ Workload read_workload(const YamlField& job, const ScenarioOptions& options) {
   if (!tasks) {
     if (!job.find("parallel"))
       job.fail("a job needs either 'tasks', a 'trace', or a description with 'parallel' and 'batch'");
-    return read_description(job);
+    return read_description(job, options);
   }
   const auto placement = job.find("placement");
   if (!placement) return read_explicit_job(*tasks, std::nullopt);
@@ -53,11 +53,22 @@ Workload read_workload(const YamlField& job, const ScenarioOptions& options) {
 }
 
 int ranks_of(const Workload& workload) {
-  return std::visit([](const auto& either) { return either.rank_count(); }, workload);
+  const auto* described = std::get_if<Description>(&workload);
+  return described != nullptr ? described->training.rank_count() : std::get<JobGraph>(workload).rank_count();
 }
 
-JobGraph graph_of(Training job, const YamlField& field, const Topology& topology, bool is_assumed,
-                  const std::vector<GpuIndex>& placement) {
+struct Site {
+  const Topology& topology;
+  bool is_assumed;
+  const Hardware& hardware;
+  const std::vector<GpuIndex>& placement;
+};
+
+JobGraph graph_of(Workload& workload, const YamlField& field, const Site& site, const Estimate& estimate) {
+  auto* described = std::get_if<Description>(&workload);
+  if (described == nullptr) return std::get<JobGraph>(workload);
+  const auto& [topology, is_assumed, hardware, placement] = site;
+  Training& job = described->training;
   // Nobody spreads shards over the network on purpose, so an assumed one does not carry their traffic.
   if (is_assumed) job.tensor_exchange = {};
   if (!is_assumed && job.shards > 1 && !field.find("model") && !field.find("activation"))
@@ -73,31 +84,8 @@ JobGraph graph_of(Training job, const YamlField& field, const Topology& topology
                     "fewer micro-batches or ranks",
                     job.task_bound(), JobGraph::kMostTasks));
   }
+  if (described->wants_an_estimate && estimate) estimate(*described, topology, hardware, placement);
   return {training_tasks(job), job.rank_count(), field.where().file, job.shards};
-}
-
-void read_running(const YamlField& field, Job& job) {
-  if (const auto start = field.find("start")) job.start = start->time();
-  if (const auto iterations = field.find("iterations"))
-    job.iterations = iterations->integer(1, std::numeric_limits<int>::max());
-  const auto stragglers = field.find("stragglers");
-  if (!stragglers) return;
-  for (const YamlField& entry : stragglers->items()) {
-    entry.allow_keys({"rank", "slowdown"});
-    job.stragglers.push_back({entry["rank"].integer(0, job.graph.rank_count() - 1),
-                              entry["slowdown"].share(Hardware::kMostSlowdown)});
-  }
-}
-
-Hardware read_hardware(const YamlField& field) {
-  field.allow_keys({"jitter", "seed", "window", "overlap_slowdown"});
-  Hardware hardware;
-  if (const auto jitter = field.find("jitter")) hardware.jitter = jitter->share(Hardware::kMostJitter);
-  if (const auto seed = field.find("seed")) hardware.seed = seed->integer(0, std::numeric_limits<int>::max());
-  if (const auto window = field.find("window")) hardware.window = window->bytes();
-  if (const auto slowdown = field.find("overlap_slowdown"))
-    hardware.overlap_slowdown = slowdown->share(Hardware::kMostSlowdown);
-  return hardware;
 }
 
 Topology assumed_topology(int ranks, BitRate rate, const char* reason) {
@@ -107,9 +95,16 @@ Topology assumed_topology(int ranks, BitRate rate, const char* reason) {
   return topology;
 }
 
-Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
+std::vector<YamlField> jobs_in(const YamlField& root) {
   check_format_version(root);
   root.allow_keys({"version", "topology", "horizon", "hardware", "jobs"});
+  std::vector<YamlField> jobs = root["jobs"].items();
+  if (jobs.empty()) root.fail("'jobs' needs at least one job");
+  return jobs;
+}
+
+Scenario read_scenario(const YamlField& root, const std::vector<YamlField>& jobs,
+                       const ScenarioOptions& options) {
   Scenario scenario;
   if (const auto horizon = root.find("horizon")) {
     scenario.horizon = horizon->time();
@@ -117,8 +112,6 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
   }
   if (const auto hardware = root.find("hardware")) scenario.hardware = read_hardware(*hardware);
 
-  const std::vector<YamlField> jobs = root["jobs"].items();
-  if (jobs.empty()) root.fail("'jobs' needs at least one job");
   const std::string too_large = fmt::format("the jobs together are above the limit of {} tasks or {} ranks",
                                             JobGraph::kMostTasks, kMostRanks);
   std::vector<Workload> workloads;
@@ -143,13 +136,14 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
   std::size_t tasks = 0;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     std::vector<GpuIndex> placement = placer.place(jobs[i], ranks_of(workloads[i]));
-    const auto* described = std::get_if<Training>(&workloads[i]);
-    JobGraph graph = described != nullptr ? graph_of(*described, jobs[i], scenario.topology,
-                                                     scenario.topology_assumed, placement)
-                                          : std::get<JobGraph>(workloads[i]);
+    JobGraph graph = graph_of(workloads[i], jobs[i],
+                              {scenario.topology, scenario.topology_assumed, scenario.hardware, placement},
+                              options.estimate);
     if ((tasks += graph.tasks().size()) > JobGraph::kMostTasks) jobs[i].fail(too_large);
     read_running(jobs[i], scenario.jobs.emplace_back(
                               Job{jobs[i]["name"].text(), std::move(graph), std::move(placement)}));
+    if (auto* described = std::get_if<Description>(&workloads[i]))
+      scenario.jobs.back().description = std::move(*described);
   }
   return scenario;
 }
@@ -157,7 +151,14 @@ Scenario read_scenario(const YamlField& root, const ScenarioOptions& options) {
 }  // namespace
 
 Scenario load_scenario(const std::filesystem::path& file, const ScenarioOptions& options) {
-  return read_scenario(YamlField::load(file), options);
+  const YamlField root = YamlField::load(file);
+  return read_scenario(root, jobs_in(root), options);
+}
+
+void for_each_job_alone(const std::filesystem::path& file, const ScenarioOptions& options,
+                        const std::function<void(Scenario, const SourceLine&)>& visit) {
+  const YamlField root = YamlField::load(file);
+  for (const YamlField& job : jobs_in(root)) visit(read_scenario(root, {job}, options), job.where());
 }
 
 Scenario scenario_of(const std::string& name, JobGraph graph, const ScenarioOptions& options) {
@@ -178,7 +179,9 @@ Scenario scenario_of(const std::string& name, JobGraph graph, const ScenarioOpti
 }
 
 JobGraph parse_job(const std::string& text, const std::string& file, const std::string& name,
-                   const Topology& topology, const std::vector<GpuIndex>& placement) {
+                   const Topology& topology, const std::vector<GpuIndex>& placement,
+                   ScenarioOptions options) {
+  options.opens_paths = false;
   const YamlField root = YamlField::parse(text, file);
   check_format_version(root);
   const std::vector<YamlField> jobs = root["jobs"].items();
@@ -187,17 +190,16 @@ JobGraph parse_job(const std::string& text, const std::string& file, const std::
   });
   if (job == jobs.end()) root.fail(fmt::format("no job is named {}; set ECHELON_JOB", quote(name)));
   if (job->find("trace")) job->fail("a trace cannot be declared; describe the job, or let it be learned");
-  const Workload workload = read_workload(*job, {});
+  Workload workload = read_workload(*job, options);
   if (ranks_of(workload) != std::ssize(placement))
     job->fail(
         fmt::format("the job has {}, and {} running", counted(ranks_of(workload), "rank"), placement.size()));
-  const auto* described = std::get_if<Training>(&workload);
-  return described != nullptr ? graph_of(*described, *job, topology, false, placement)
-                              : std::get<JobGraph>(workload);
+  return graph_of(workload, *job, {topology, false, {}, placement}, options.estimate);
 }
 
 Scenario parse_scenario(const std::string& text, const std::string& file, const ScenarioOptions& options) {
-  return read_scenario(YamlField::parse(text, file), options);
+  const YamlField root = YamlField::parse(text, file);
+  return read_scenario(root, jobs_in(root), options);
 }
 
 }  // namespace echelon

@@ -76,30 +76,6 @@ Topology read_map(const YamlField& field, const ClusterDemand& demand, bool grow
   return topology;
 }
 
-struct Located {
-  fs::path file;
-  bool by_name;
-};
-
-Located locate(const std::string& name, const fs::path& base, const ScenarioOptions& options,
-               const std::optional<YamlField>& field) {
-  std::error_code ignored;
-  if (fs::exists(base / name, ignored) && !fs::is_directory(base / name, ignored))
-    return {base / name, false};
-  std::vector<std::string> names;
-  for (const fs::path& folder : options.topology_folders) {
-    for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-      if (entry.path().extension() != ".yaml") continue;
-      if (entry.path().stem() == lowercase(name)) return {entry.path(), true};
-      names.push_back(entry.path().stem());
-    }
-  }
-  std::sort(names.begin(), names.end());
-  const std::string cause = quote(name) + " is neither a file nor a known topology; " + suggest(name, names);
-  if (field) field->fail(cause);
-  throw InputError(cause);
-}
-
 /// Tells the format from the content. `read_yaml` takes the file if it is YAML.
 template <typename YamlReader>
 Topology read_file(const fs::path& file, const ScenarioOptions& options, YamlReader read_yaml) {
@@ -113,6 +89,12 @@ Topology read_file(const fs::path& file, const ScenarioOptions& options, YamlRea
 }
 
 }  // namespace
+
+Reference read_reference(const YamlField& field) {
+  const fs::path file = fs::path(field.where().file).parent_path() / field.text();
+  std::error_code absent;
+  return {fs::is_regular_file(file, absent) ? fs::absolute(file).string() : field.text(), field.where()};
+}
 
 Wire read_wire(const YamlField& field, std::vector<std::string> more_keys) {
   if (!field.is_map() && more_keys.empty()) return {field.rate()};
@@ -129,8 +111,9 @@ Wire read_wire(const YamlField& field, std::vector<std::string> more_keys) {
 }
 
 HostShape read_host_shape(const YamlField& field, HostShape shape, std::vector<std::string> more_keys) {
-  more_keys.insert(more_keys.end(), {"gpus", "nics", "nvlink", "forwards"});
+  more_keys.insert(more_keys.end(), {"gpu", "gpus", "nics", "nvlink", "forwards"});
   field.allow_keys(more_keys);
+  if (const auto gpu = field.find("gpu")) shape.gpu = read_reference(*gpu);
   if (const auto gpus = field.find("gpus")) shape.gpus = gpus->integer(1, HostShape::kMostGpus);
   const auto nics = field.find("nics");
   shape.nics = nics ? nics->integer(1, shape.gpus) : std::min(shape.nics, shape.gpus);
@@ -141,13 +124,13 @@ HostShape read_host_shape(const YamlField& field, HostShape shape, std::vector<s
 
 Topology read_topology(const YamlField& field, const ScenarioOptions& options, const ClusterDemand& demand) {
   if (field.is_map()) return read_map(field, demand, false);
-  const Located found = locate(field.text(), fs::path(field.where().file).parent_path(), options, field);
+  const NamedFile found = locate_file(field, options.topology_folders, "topology");
   return read_file(found.file, options,
                    [&](const YamlField& root) { return read_map(root, demand, found.by_name); });
 }
 
 Topology load_topology(const std::string& name, const ScenarioOptions& options, const ClusterDemand& demand) {
-  const Located found = locate(name, {}, options, std::nullopt);
+  const NamedFile found = locate_file(name, fs::path(), options.topology_folders, "topology");
   return read_file(found.file, options, [&](const YamlField& root) {
     if (!root.find("jobs") && !(root.find("topology") && root["topology"].is_map()))
       return read_map(root, demand, found.by_name);

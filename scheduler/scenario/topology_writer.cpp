@@ -11,12 +11,6 @@
 namespace echelon {
 namespace {
 
-std::string name_text(const std::string& name) {
-  YAML::Emitter emitter;
-  emitter << YAML::DoubleQuoted << name;
-  return emitter.c_str();
-}
-
 std::string time_text(Seconds time) { return fmt::format("{:.4g}us", time.count() * 1e6); }
 
 std::string rate_text(BitRate rate, bool in_bytes) {
@@ -32,7 +26,8 @@ std::string wire_keys(const Wire& wire, bool in_bytes) {
 }
 
 std::string host_keys(const HostShape& host) {
-  return fmt::format("gpus: {}, nics: {}{}{}", host.gpus, host.nics,
+  return fmt::format("{}gpus: {}, nics: {}{}{}", host.gpu ? "gpu: " + yaml_string(host.gpu->name) + ", " : "",
+                     host.gpus, host.nics,
                      host.nvlink ? ", nvlink: {" + wire_keys(*host.nvlink, true) + "}" : "",
                      host.forwards ? "" : ", forwards: false");
 }
@@ -74,7 +69,8 @@ std::string graph_text(const Topology& topology) {
   std::string text = "hosts:\n";
   for (const Host& host : topology.hosts()) {
     std::fill_n(in_a_host.begin() + host.first_nic, host.shape.nics, true);
-    text += fmt::format("  - {{name: {}, {}}}\n", name_text(host.name), host_keys(shape_of(host, topology)));
+    text +=
+        fmt::format("  - {{name: {}, {}}}\n", yaml_string(host.name), host_keys(shape_of(host, topology)));
   }
   std::string links;
   for (std::size_t index = 0; index < topology.links().size(); index += 2) {
@@ -82,19 +78,25 @@ std::string graph_text(const Topology& topology) {
     if (link.inside_host) {
       in_a_host[link.from] = in_a_host[link.to] = true;
     } else {
-      links += fmt::format("  - {{between: [{}, {}], {}}}\n", name_text(names[link.from]),
-                           name_text(names[link.to]), wire_keys({link.rate, link.latency}, false));
+      links += fmt::format("  - {{between: [{}, {}], {}}}\n", yaml_string(names[link.from]),
+                           yaml_string(names[link.to]), wire_keys({link.rate, link.latency}, false));
     }
   }
   std::vector<std::string> switches;
   for (std::size_t node = 0; node < names.size(); ++node) {
-    if (!in_a_host[node]) switches.push_back(name_text(names[node]));
+    if (!in_a_host[node]) switches.push_back(yaml_string(names[node]));
   }
   return text +
          fmt::format("switches: [{}]\nlinks:{}", join(switches), links.empty() ? " []\n" : "\n" + links);
 }
 
 }  // namespace
+
+std::string yaml_string(const std::string& name) {
+  YAML::Emitter emitter;
+  emitter << YAML::DoubleQuoted << name;
+  return emitter.c_str();
+}
 
 std::string topology_as_yaml(const Topology& topology) {
   constexpr std::array kAlgorithms{"ring", "tree", "fastest"};

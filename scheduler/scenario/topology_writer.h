@@ -10,4 +10,7 @@ namespace echelon {
 /// link. A host's GPUs all get its slowest NVLink.
 std::string topology_as_yaml(const Topology& topology);
 
+/// Any text, quoted.
+std::string yaml_string(const std::string& name);
+
 }  // namespace echelon

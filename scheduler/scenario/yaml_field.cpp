@@ -8,6 +8,7 @@
 #include <set>
 
 #include "scheduler/base/input_file.h"
+#include "scheduler/base/power_units.h"
 #include "scheduler/base/text.h"
 
 namespace echelon {
@@ -164,11 +165,43 @@ double YamlField::ratio() const { return parsed(parse_ratio); }
 Bytes YamlField::bytes() const { return parsed(parse_bytes); }
 BitRate YamlField::rate() const { return parsed(parse_rate); }
 Seconds YamlField::time() const { return parsed(parse_time); }
+double YamlField::watts() const { return parsed(parse_watts); }
+double YamlField::celsius() const { return parsed(parse_celsius); }
 
 std::size_t YamlField::choice(const std::vector<std::string>& choices) const {
   const auto found = std::find(choices.begin(), choices.end(), lowercase(text()));
   if (found == choices.end()) fail(name_ + " cannot be " + quote(text()) + "; " + suggest(text(), choices));
   return found - choices.begin();
+}
+
+NamedFile locate_file(const std::string& name, const std::optional<std::filesystem::path>& base,
+                      const std::vector<std::filesystem::path>& folders, const std::string& noun) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (base && fs::exists(*base / name, ignored) && !fs::is_directory(*base / name, ignored))
+    return {*base / name, false};
+  std::vector<std::string> names;
+  for (const fs::path& folder : folders) {
+    for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+      if (entry.path().extension() != ".yaml") continue;
+      if (entry.path().stem() == lowercase(name)) return {entry.path(), true};
+      names.push_back(entry.path().stem());
+    }
+  }
+  std::sort(names.begin(), names.end());
+  throw InputError(fmt::format("{} is {} a known {}; {}", quote(name), base ? "neither a file nor" : "not",
+                               noun, suggest(name, names)));
+}
+
+NamedFile locate_file(const YamlField& field, const std::vector<std::filesystem::path>& folders,
+                      const std::string& noun, bool may_be_a_path) {
+  const std::string name = field.text();
+  const auto base = std::filesystem::path(field.where().file).parent_path();
+  try {
+    return locate_file(name, may_be_a_path ? std::optional(base) : std::nullopt, folders, noun);
+  } catch (const InputError& error) {
+    field.fail(error.what());
+  }
 }
 
 void check_format_version(const YamlField& root) {

@@ -48,6 +48,8 @@ class YamlField {
   Bytes bytes() const;
   BitRate rate() const;
   Seconds time() const;
+  double watts() const;
+  double celsius() const;
   /// The index of the value among `choices`.
   std::size_t choice(const std::vector<std::string>& choices) const;
 
@@ -61,6 +63,18 @@ class YamlField {
   std::shared_ptr<const YAML::Node> node_;
   std::string name_;
 };
+
+/// The file that `name` stands for: a path from `base`, or else NAME.yaml in one of the folders. Throws
+/// InputError, with no place, that lists the known ones.
+struct NamedFile {
+  std::filesystem::path file;
+  bool by_name;
+};
+NamedFile locate_file(const std::string& name, const std::optional<std::filesystem::path>& base,
+                      const std::vector<std::filesystem::path>& folders, const std::string& noun);
+/// The same from the field's own file, and with its place in an error.
+NamedFile locate_file(const YamlField& field, const std::vector<std::filesystem::path>& folders,
+                      const std::string& noun, bool may_be_a_path = true);
 
 /// Refuses a file whose optional `version` is not one that this release reads.
 void check_format_version(const YamlField& root);

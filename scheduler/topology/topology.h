@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "scheduler/base/input_error.h"
 #include "scheduler/base/units.h"
 
 namespace echelon {
@@ -30,6 +31,12 @@ struct Link {
   bool inside_host = false;
 };
 
+/// A name or a whole path that is looked up later, and where it was written.
+struct Reference {
+  std::string name;
+  SourceLine where;
+};
+
 struct HostShape {
   static constexpr int kMostGpus = 1024;
 
@@ -37,6 +44,7 @@ struct HostShape {
   int nics = 1;                ///< At most one for each GPU. Neighbouring GPUs share one.
   std::optional<Wire> nvlink;  ///< From each GPU to the host's switch. Without it, such transfers are free.
   bool forwards = true;        ///< Whether a NIC with links to several switches passes traffic between them.
+  std::optional<Reference> gpu;
 };
 
 struct Host {

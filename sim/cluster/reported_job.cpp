@@ -79,15 +79,17 @@ JobGraph learned_graph(const std::vector<PlacedRank>& ranks) {
 
 }  // namespace
 
-Job job_from(const std::string& name, const JobReports& reports, const Topology& topology) {
+Job job_from(const std::string& name, const JobReports& reports, const Topology& topology,
+             const ScenarioOptions& options) {
   const std::vector<PlacedRank> ranks = placed_ranks(reports, topology);
   std::vector<GpuIndex> placement;
   placement.reserve(ranks.size());
   for (const PlacedRank& rank : ranks) placement.push_back(rank.gpu);
   const Report& first = *ranks[0].report;
-  JobGraph graph = first.description.empty() ? learned_graph(ranks)
-                                             : parse_job(first.description, "ECHELON_DESCRIPTION",
-                                                         first.recording.process.job, topology, placement);
+  JobGraph graph = first.description.empty()
+                       ? learned_graph(ranks)
+                       : parse_job(first.description, "ECHELON_DESCRIPTION", first.recording.process.job,
+                                   topology, placement, options);
   return {name, std::move(graph), std::move(placement)};
 }
 

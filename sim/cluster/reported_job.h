@@ -12,6 +12,7 @@ using JobReports = std::map<std::string, std::vector<Report>>;
 
 /// The job as it was declared, or else as its ranks saw it. Throws InputError, as while some have yet to
 /// report.
-Job job_from(const std::string& name, const JobReports& reports, const Topology& topology);
+Job job_from(const std::string& name, const JobReports& reports, const Topology& topology,
+             const ScenarioOptions& options = {});
 
 }  // namespace echelon::sim

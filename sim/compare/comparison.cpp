@@ -71,6 +71,7 @@ class Comparer {
     Trial shown = trial_;
     shown.on_progress = progress_of("simulating " + name_of(policy));
     shown.detailed = true;
+    shown.draws = options_.draws;
     run.outcome = timed(run.simulating, [&] { return simulate(*run.model, run.regime, shown); });
     if (policy == Policy::echelon && classes) {
       shown.detailed = false;

@@ -13,6 +13,7 @@ struct ComparisonOptions {
   /// Further runs with other seeds and start times, and with 5% jitter unless the scenario has its own.
   int trials = 0;
   bool steers = false;  ///< `echelon` also chooses ECMP paths, which the plugin cannot.
+  const Draws* draws = nullptr;
   std::function<void(const std::string& stage, double share)> on_progress;
 };
 

@@ -32,6 +32,7 @@ class Engine {
     for (std::uint64_t events = 1;; ++events) {
       const double next = std::min(world_.timers.earliest(), world_.transfers.next_event());
       if (world_.trial.recorder != nullptr) sample_links(std::min(next, horizon_));
+      if (next > world_.now) peak_draw_ = std::max(peak_draw_, world_.draw);
       if (next == kInfinity || next > simultaneous_with(horizon_)) break;
       world_.now = std::max(world_.now, next);
       handle_events();
@@ -77,6 +78,7 @@ class Engine {
 
   Outcome outcome() const {
     Outcome outcome{.end = Seconds{world_.now},
+                    .peak_draw = peak_draw_,
                     .work = kWorkPerRun + kWorkPerTask * world_.model.traffic().capacities.size()};
     double compute = 0;
     double ranks = 0;
@@ -95,6 +97,7 @@ class Engine {
 
   World world_;
   double horizon_;
+  double peak_draw_ = 0;
   std::vector<JobRun> jobs_;
   std::vector<std::uint32_t> first_timers_;
   std::vector<std::uint32_t> due_;

@@ -27,6 +27,9 @@ struct Regime {
   std::vector<JobOrder> orders;  ///< By job. Empty for one that does not run, or for fair sharing.
 };
 
+/// By job and worker: the watts that it draws while computing, above those at rest.
+using Draws = std::vector<std::vector<double>>;
+
 /// Which jobs run, when and for how long.
 struct Trial {
   struct Entry {
@@ -41,6 +44,7 @@ struct Trial {
   bool detailed = false;                    ///< Also measure what only reports need.
   std::function<void(double)> on_progress;  ///< From 0 to 1.
   Recorder* recorder = nullptr;
+  const Draws* draws = nullptr;
 
   /// As the scenario has it. Without a horizon, a lone job runs once and several run for a few of the
   /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.
@@ -69,6 +73,7 @@ struct JobOutcome {
   Seconds exposed{0};                    ///< A transfer, and no computation.
   std::vector<FlowTardiness> tardiness;  ///< By EchelonFlow.
   std::vector<double> first_ends;        ///< By task, in seconds: when it ended in the first iteration.
+  std::vector<double> busy;              ///< By worker: the seconds for which it computed, in the whole run.
 
   /// Iterations a second.
   double speed() const { return running > Seconds{0} ? progress / running.count() : 0; }
@@ -79,6 +84,7 @@ struct Outcome {
   std::vector<JobOutcome> jobs;  ///< In the trial's order.
   double gpu_busy = 0;
   std::vector<double> link_bytes;  ///< Only in a detailed trial.
+  double peak_draw = 0;            ///< Only in a detailed trial with draws.
   bool ranked_less_often = false;  ///< Too many coflows were running to order them at every event.
   std::uint64_t work = 0;          ///< The effort it took, in units that do not depend on the machine.
 };

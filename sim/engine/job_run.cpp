@@ -72,6 +72,12 @@ void JobRun::record_end(TaskIndex task) {
   if (job_.steps[task].is_transfer()) span.ideal_end = tracker_->ideal_finish(task);
 }
 
+void JobRun::note_compute(TaskIndex task, bool starts) {
+  const std::uint32_t worker = job_.steps[task].worker;
+  if (workers_->on_compute(worker, task, starts, world_.now) && world_.trial.draws != nullptr)
+    world_.draw += (starts ? 1 : -1) * (*world_.trial.draws)[entry_.job][worker];
+}
+
 void JobRun::note_transfer(TaskIndex task, bool starts) {
   if (tracker_) starts ? tracker_->on_start(task, world_.now) : tracker_->on_finish(task, world_.now);
   if (!workers_) return;
@@ -92,7 +98,7 @@ void JobRun::start(TaskIndex task) {
     spans_[task] = world_.trial.recorder->begin({index_, task, outcome_.iterations, world_.now});
   if (step.idle) return world_.timers.set(first_timer_ + task, world_.now + step.amount);
   if (!step.is_transfer()) {
-    if (workers_) workers_->on_compute(step.worker, task, true, world_.now);
+    if (workers_) note_compute(task, true);
     const double time = compute_time(task);
     compute_ += time;
     return world_.timers.set(first_timer_ + task, world_.now + time * stretch_of(task));
@@ -144,7 +150,7 @@ void JobRun::finish(TaskIndex task) {
   if (step.is_transfer()) {
     note_transfer(task, false);
   } else if (workers_ && !step.idle) {
-    workers_->on_compute(step.worker, task, false, world_.now);
+    note_compute(task, false);
   }
   if (receives_) {
     for (const TaskIndex stalled : receives_->on_finish(task)) on_sent(stalled, world_.now);
@@ -165,6 +171,7 @@ JobOutcome JobRun::outcome() const {
   outcome.progress = outcome.iterations;
   outcome.running = finished_ || !started_ ? outcome.in_iterations : Seconds{world_.now} - entry_.start;
   if (world_.trial.detailed) outcome.tardiness = tracker_->totals();
+  if (world_.trial.detailed) outcome.busy = workers_->busy(world_.now);
   if (finished_ || !started_) return outcome;
 
   double compute = compute_;

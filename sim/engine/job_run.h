@@ -14,6 +14,7 @@ struct World {
   Transfers transfers;
   TimeQueue timers;
   double now = 0;
+  double draw = 0;
 };
 
 /// Takes one job through its iterations. Each task has a timer in the world, and the job's start has one
@@ -42,6 +43,7 @@ class JobRun {
   void send(TaskIndex task, double bytes);
   void finish(TaskIndex task);
   void record_end(TaskIndex task);
+  void note_compute(TaskIndex task, bool starts);
   void note_transfer(TaskIndex task, bool starts);
   double compute_time(TaskIndex task) const;
   double stretch_of(TaskIndex task) const;

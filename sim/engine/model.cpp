@@ -90,9 +90,10 @@ class PatternChooser {
 
 JobModel model_of(const Job& job, TrafficBuilder& builder) {
   const JobGraph& graph = job.graph;
-  std::vector<double> stretch(graph.rank_count() / graph.lanes(), 1);
-  for (const auto [rank, slowdown] : job.stragglers)
-    stretch[rank / graph.lanes()] = std::max(stretch[rank / graph.lanes()], 1 + slowdown);
+  std::vector<double> stretch(graph.rank_count() / graph.lanes());
+  const std::vector<double> by_rank = stretches_of(job);
+  for (int rank = 0; rank < graph.rank_count(); ++rank)
+    stretch[rank / graph.lanes()] = std::max(stretch[rank / graph.lanes()], by_rank[rank]);
 
   JobModel model{&job, std::vector<Step>(graph.tasks().size())};
   std::vector<Seconds> durations(graph.tasks().size());
@@ -135,6 +136,14 @@ JobModel model_of(const Job& job, TrafficBuilder& builder) {
 }
 
 }  // namespace
+
+std::vector<double> stretches_of(const Job& job) {
+  std::vector<double> stretches(job.graph.rank_count(), 1);
+  for (const auto [rank, slowdown] : job.stragglers)
+    stretches[rank] = std::max(stretches[rank], 1 + slowdown);
+  for (std::size_t rank = 0; rank < job.stretches.size(); ++rank) stretches[rank] *= job.stretches[rank];
+  return stretches;
+}
 
 Model::Model(const Scenario& scenario, const std::vector<int>& steering_order, bool merges_links)
     : scenario_(scenario), jobs_(scenario.jobs.size()) {

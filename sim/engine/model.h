@@ -47,6 +47,9 @@ struct JobModel {
   const JobGraph& graph() const { return job->graph; }
 };
 
+/// By rank: how many times as long it computes, for its clock and as a straggler.
+std::vector<double> stretches_of(const Job& job);
+
 /// A scenario with its operations routed. Immutable, so runs on several threads may share it.
 class Model {
  public:

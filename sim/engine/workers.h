@@ -13,10 +13,12 @@ class Workers {
   explicit Workers(const JobModel& job)
       : job_(job), workers_(job.graph().rank_count() / job.graph().lanes()) {}
 
-  void on_compute(std::uint32_t index, TaskIndex task, bool starts, double now) {
+  /// Whether the worker thereby begins or ceases to compute.
+  bool on_compute(std::uint32_t index, TaskIndex task, bool starts, double now) {
     auto& running = account(index, now).computations;
-    if (starts) return running.push_back(task);
-    running.erase(std::find(running.begin(), running.end(), task));
+    if (starts) running.push_back(task);
+    if (!starts) running.erase(std::find(running.begin(), running.end(), task));
+    return running.size() == (starts ? 1 : 0);
   }
 
   /// Calls `on_overlap(task)` for each computation that now has a collective beside it, or has lost it.
@@ -47,17 +49,27 @@ class Workers {
     outcome.exposed = Seconds{totals_[0][1] / count};
   }
 
+  std::vector<double> busy(double now) const {
+    std::vector<double> times;
+    times.reserve(workers_.size());
+    for (const Worker& worker : workers_)
+      times.push_back(worker.busy + (worker.computations.empty() ? 0 : now - worker.since));
+    return times;
+  }
+
  private:
   struct Worker {
     boost::container::small_vector<TaskIndex, 2> computations;
     int transfers = 0;
     int collectives = 0;
     double since = 0;
+    double busy = 0;
   };
 
   Worker& account(std::uint32_t index, double now) {
     Worker& worker = workers_[index];
     totals_[worker.computations.empty() ? 0 : 1][worker.transfers > 0 ? 1 : 0] += now - worker.since;
+    if (!worker.computations.empty()) worker.busy += now - worker.since;
     worker.since = now;
     return worker;
   }

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "sim/compare/comparison.h"
+#include "sim/power/telemetry.h"
 #include "sim/trace/trace.h"
 
 namespace echelon::sim {
@@ -11,6 +12,8 @@ struct ComparisonView {
   bool all_rows = false;  ///< Otherwise only the busiest links and the latest EchelonFlows are listed.
   bool timing = false;    ///< Wall-clock times, the only part that differs from run to run.
   const TraceSummary* trace = nullptr;  ///< What the only job was made from.
+  const ClusterPower* power = nullptr;
+  const Telemetry* telemetry = nullptr;  ///< To set beside the run. It needs `power`.
 };
 
 /// The verdict, which for coflows goes by their completion times.

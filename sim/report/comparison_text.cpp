@@ -5,13 +5,13 @@
 #include "scheduler/base/text.h"
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
+#include "sim/report/energy_report.h"
 #include "sim/report/table.h"
 #include "sim/report/trace_report.h"
 
 namespace echelon::sim {
 namespace {
 
-std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 std::string times(double gain) { return fmt::format("{:.3f}x", gain); }
 
 std::string policy_table(const Comparison& comparison, const ComparisonView& view) {
@@ -127,6 +127,7 @@ std::string describe_comparison(const Comparison& comparison, const ComparisonVi
          (trace != nullptr ? describe_trace(*trace, last.model->rank_count()) + "\n" : "") +
          setting_of(comparison) + "\n" + policy_table(comparison, view) + "\n" + job_table(comparison) +
          (trace != nullptr ? describe_intervals(*trace, comparison, view.all_rows) : "") +
+         (view.power != nullptr ? describe_energy(comparison, view) : "") +
          link_table(last, view.all_rows ? SIZE_MAX : 5) +
          flow_table(last, view.all_rows ? SIZE_MAX : flows_a_job);
 }

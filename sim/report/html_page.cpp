@@ -6,6 +6,7 @@
 #include "scheduler/base/text.h"
 #include "sim/compare/findings.h"
 #include "sim/compare/history.h"
+#include "sim/report/energy_report.h"
 #include "sim/report/exports.h"
 #include "sim/report/json.h"
 #include "sim/report/page_parts.h"
@@ -185,14 +186,17 @@ std::string comparison_as_html(const Comparison& comparison, const ComparisonVie
                {"title", title},
                {"verdict", headline_of(comparison, view)},
                {"setting", setting_of(comparison)},
-               {"summary", Json::parse(comparison_as_json(comparison, {}))},
+               {"summary", Json::parse(comparison_as_json(comparison, {.power = view.power}))},
                {"notes", notes_of(comparison, view, extent,
                                   std::max(runs.front()->outcome.end, runs.back()->outcome.end))},
                {"until", extent.until.count()},
                {"ticks", kTicks},
                {"kinds", transfer_kind_names()}};
-  for (const PolicyRun* run : runs)
-    data["panels"].push_back(panel_of(history_of(comparison, *run, extent.until), extent.until, catalogue));
+  for (const PolicyRun* run : runs) {
+    const History history = history_of(comparison, *run, extent.until);
+    Json& panel = data["panels"].emplace_back(panel_of(history, extent.until, catalogue));
+    if (view.power != nullptr) panel["lines"] = power_lines(history, view, extent.until);
+  }
   data["rows"] = std::move(catalogue.rows);
   data["rowSets"] = std::move(catalogue.row_sets);
   data["flows"] = std::move(catalogue.flows);

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <optional>
 
 namespace echelon::sim {
 
 using Json = nlohmann::ordered_json;
+
+inline Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 /// One line. Users' names may hold bytes that are not UTF-8.
 inline std::string to_line(const Json& object) {

@@ -1,5 +1,7 @@
 #include "sim/report/table.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "scheduler/base/text.h"
@@ -12,6 +14,8 @@ std::size_t characters_in(const std::string& utf8) {
 }
 
 }  // namespace
+
+std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
 Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), rows_(1) {
   for (const Column& column : columns_) rows_[0].push_back(column.title);

@@ -23,6 +23,9 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
+/// With one decimal.
+std::string percent(double share);
+
 constexpr Table::Align kLeft = Table::Align::left;
 
 }  // namespace echelon::sim

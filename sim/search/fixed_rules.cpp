@@ -40,6 +40,22 @@ JobOrder by_kind(const JobModel& job, std::optional<int> classes) {
   return order;
 }
 
+JobOrder by_rule(const Rule& rule, const JobModel& job, std::optional<int> classes) {
+  constexpr int kFluidLevels = 256;
+  JobOrder order = JobOrder::fair(job.timeline);
+  for (TaskIndex task = 0; task < job.steps.size(); ++task) {
+    const auto& transfer = job.graph()[task].transfer;
+    if (!transfer) continue;
+    const Operation operation = operation_of(transfer->kind);
+    const Bytes size{transfer->size.count /
+                     (transfer->kind == TransferKind::alltoall ? job.graph()[task].ranks.size() : 1)};
+    const Rule::Subject subject{operation, size, infer_role(operation, size)};
+    order.services[task].deadline = rule.deadline_of(subject);
+    order.services[task].traffic_class = rule.class_of(subject, classes.value_or(kFluidLevels));
+  }
+  return order;
+}
+
 /// The link time that a job gains by going before the reference job, over what that one gains by going first.
 double correction_of(const Model& model, int job, int reference) {
   constexpr int kIterations = 12;
@@ -82,19 +98,23 @@ std::vector<JobOrder> by_crux(const Model& model, std::optional<int> classes) {
 
 Regime fixed_rule(Policy policy, const Model& model, std::optional<int> classes) {
   using Priority = Regime::Priority;
-  using Rule = CoflowOrder::Rule;
+  using Coflows = CoflowOrder::Rule;
   Regime regime{.classes = classes};
+  if (const Rule* rule = rule_of(policy)) {
+    for (const JobModel& job : model.jobs()) regime.orders.push_back(by_rule(*rule, job, classes));
+    return regime;
+  }
   switch (policy) {
     case Policy::fair:
       return {};
     case Policy::fifo:
       return {.priority = Priority::arrival, .classes = classes};
     case Policy::coflow:
-      return {Priority::backlog, Rule::smallest_bottleneck, classes};
+      return {Priority::backlog, Coflows::smallest_bottleneck, classes};
     case Policy::sincronia:
-      return {Priority::backlog, Rule::primal_dual, classes};
+      return {Priority::backlog, Coflows::primal_dual, classes};
     case Policy::echelon_paper:
-      return {Priority::backlog, Rule::least_tardiness, classes};
+      return {Priority::backlog, Coflows::least_tardiness, classes};
     case Policy::crux:
       return {.classes = classes, .orders = by_crux(model, classes)};
     case Policy::static_classes:

@@ -1,5 +1,7 @@
 """Valid inputs for each parser, from which the fuzzer starts."""
 
+import struct
+
 from tests.testbed.nccl import ROOT
 from tests.traces import writers
 from tests.traces.writers import COLLECTIVE, COMPUTE, RECEIVE, SEND, node

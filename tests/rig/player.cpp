@@ -116,7 +116,9 @@ class Player {
 }  // namespace
 
 int run_scenario(const Options& options) {
-  Scenario scenario = load_scenario(options.scenario, {{ECHELON_TOPOLOGIES}});
+  Scenario scenario =
+      load_scenario(options.scenario, {.topology_folders = {ECHELON_SOURCE_FOLDER "/topologies"},
+                                       .model_folders = {ECHELON_SOURCE_FOLDER "/models"}});
   for (Job& job : scenario.jobs) job.graph = unfolded(job.graph);
   std::deque<Stage> stages;
   std::vector<std::pair<const Stage*, int>> roles;

@@ -1,9 +1,31 @@
-// A libnvidia-ml.so.1 with one device and no NVLink.
+// A libnvidia-ml.so.1 with one device and no NVLink. Its power follows its clock. It notes each change of
+// that in the file that STANDIN_NVML_LOG names, and refuses changes if there is none.
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
 
 namespace {
 
 constexpr int kNotSupported = 3;
+constexpr int kNoPermission = 4;
+constexpr unsigned kHighestMhz = 1400;
 int only_device;
+std::atomic<unsigned> clock_mhz = kHighestMhz;
+
+int set_clock(const char* change, unsigned mhz) {
+  const char* log = std::getenv("STANDIN_NVML_LOG");
+  std::FILE* file = log != nullptr ? std::fopen(log, "a") : nullptr;
+  if (file == nullptr) return kNoPermission;
+  clock_mhz = mhz;
+  std::fprintf(file, "%s %u\n", change, mhz);
+  return std::fclose(file);
+}
+
+int answer(unsigned* where, unsigned value) {
+  *where = value;
+  return 0;
+}
 
 }  // namespace
 
@@ -53,6 +75,20 @@ int nvmlDeviceGetCurrPcieLinkGeneration(void*, unsigned* generation) {
 int nvmlDeviceGetCurrPcieLinkWidth(void*, unsigned* lanes) {
   *lanes = 16;
   return 0;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned, void** device) { return nvmlDeviceGetHandleByIndex(0, device); }
+int nvmlDeviceGetTemperature(void*, unsigned, unsigned* celsius) { return answer(celsius, 71); }
+int nvmlDeviceGetMaxClockInfo(void*, unsigned, unsigned* mhz) { return answer(mhz, kHighestMhz); }
+int nvmlDeviceGetClockInfo(void*, unsigned kind, unsigned* mhz) {
+  return answer(mhz, kind == 1 ? clock_mhz.load() : 1593);
+}
+int nvmlDeviceSetGpuLockedClocks(void*, unsigned, unsigned most) { return set_clock("limit", most); }
+int nvmlDeviceResetGpuLockedClocks(void*) { return set_clock("reset", kHighestMhz); }
+
+int nvmlDeviceGetPowerUsage(void*, unsigned* milliwatts) {
+  const double share = 1.0 * clock_mhz / kHighestMhz;
+  return answer(milliwatts, static_cast<unsigned>(100'000 + 300'000 * share * share));
 }
 
 int nvmlDeviceGetNvLinkState() { return kNotSupported; }

@@ -122,10 +122,13 @@ class Cluster(contextlib.ExitStack):
     def shared(self, host: object) -> Path:
         return self.folder / f"h{host}"
 
-    def agent(self, host: int, *flags: object) -> Process:
+    def agent(self, host: int, *flags: object, variables: Mapping[str, object] | None = None) -> Process:
         enter = ["ip", "netns", "exec", f"h{host}"] if self._in_bed else []
         own = ["--etcd", self.url, "--host", f"h{host}", "--shared", self.shared(host)]
-        return self.start(f"agent{host}", [*enter, launch.ECHELON, "agent", *own, *flags])
+        return self.start(
+            f"agent{host}",
+            [*launch.with_variables(variables or {}, enter), launch.ECHELON, "agent", *own, *flags],
+        )
 
     def coordinator(self, topology: Path, *flags: object) -> Process:
         own = ["--etcd", self.url, "--topology", topology]

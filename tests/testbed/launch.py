@@ -12,6 +12,7 @@ from tests.testbed import nccl
 Command = list[str]
 
 ECHELON = str(nccl.BUILD / "bin/echelon")
+STANDIN_NVML = {"LD_LIBRARY_PATH": nccl.BUILD / "tests/standin"}
 PLUGIN = {"NCCL_NET_PLUGIN": "echelon"}
 _HERE = Path(__file__).parent
 _LAUNCHER_PREFIXES = ("NCCL_", "ECHELON_", "SLURM_", "OMPI_", "PMI_", "MASTER_", "RANK", "WORLD_SIZE")

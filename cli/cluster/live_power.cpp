@@ -1,0 +1,204 @@
+#include "cli/cluster/live_power.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+
+#include "cli/cluster/power_messages.h"
+#include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/base/process.h"
+#include "scheduler/base/input_error.h"
+#include "scheduler/base/power_units.h"
+#include "scheduler/base/text.h"
+#include "sim/compute/clock_curve.h"
+#include "sim/power/power_controller.h"
+#include "sim/report/json.h"
+
+namespace echelon::cli {
+namespace {
+
+/// Orders are under it, so the agents restore the clocks this long after a kill.
+constexpr std::chrono::seconds kOrdersLease{10};
+constexpr std::chrono::seconds kRenewalInterval{2};
+
+class PowerKeeper {
+ public:
+  PowerKeeper(const LivePower& wanted, const EtcdFlags& flags)
+      : wanted_(wanted), access_(access_from(flags)), keys_(flags.prefix) {}
+  PowerKeeper(const PowerKeeper&) = delete;
+
+  ~PowerKeeper() {
+    try {
+      if (!lease_.empty()) etcd_.revoke(lease_);
+    } catch (const std::exception&) {  // It will expire.
+    }
+  }
+
+  void run() {
+    for (Nanoseconds due{0}; !is_stopping(); rest_until(std::min(due, plugin::now() + kRenewalInterval))) {
+      try {
+        const bool may_step = !wanted_.applies || holds_office();
+        if (plugin::now() >= due) {
+          due = plugin::now() + plugin::to_nanoseconds(wanted_.interval);
+          if (may_step) step();
+        }
+        remarks_.end("etcd");
+      } catch (const EtcdError& error) {
+        remarks_.say("etcd", error.what());
+        due = std::max(due, plugin::now() + kRenewalInterval);
+      }
+    }
+  }
+
+ private:
+  struct LiveJob {
+    std::uint64_t id = 0;
+    Nanoseconds first_seen{0};
+    double iterations_done = 0;
+    double pace = 1;                                       // The one in force.
+    std::vector<std::pair<std::string, GpuReading>> gpus;  // With their hosts.
+  };
+
+  /// Two that both gave orders would undo each other.
+  bool holds_office() {
+    if (lease_.empty() || !etcd_.renew(lease_)) {
+      office_.reset();
+      for (auto& [key, job] : jobs_) job.pace = 1;
+      lease_ = etcd_.grant(kOrdersLease);
+    }
+    if (office_) return true;
+    const Nanoseconds limit = plugin::now() + kRenewalInterval;
+    office_ = etcd_.campaign(keys_.power_election, lease_, plugin::host_name(),
+                             [&] { return is_stopping() || plugin::now() > limit; });
+    if (!office_ && !is_stopping())
+      remarks_.say("office", "another `echelon power --apply` is in charge; standing by");
+    return office_.has_value();
+  }
+
+  /// Returns what all GPUs draw. `jobs_` keeps those whose pace can be chosen.
+  double listen() {
+    const Etcd::Listing listing = etcd_.list(keys_.readings);
+    for (auto& [key, job] : jobs_) job.gpus.clear();
+    double watts = 0;
+    for (const auto& [key, text] : listing.values) {
+      const std::string host = key.substr(keys_.readings.size());
+      try {
+        for (const GpuReading& reading : parse_readings(text)) {
+          watts += reading.watts;
+          if (reading.job.empty()) continue;
+          jobs_.try_emplace(reading.job, LiveJob{++ids_, plugin::now()})
+              .first->second.gpus.emplace_back(host, reading);
+        }
+      } catch (const InputError& error) {
+        remarks_.say(key, fmt::format("host {}: its readings are left out: {}", host, error.what()));
+      }
+    }
+    std::erase_if(jobs_, [&](const auto& entry) {
+      const auto is_fixed = [&](const auto& gpu) { return wanted_.applies && !gpu.second.is_settable; };
+      const bool has_a_fixed_gpu = std::ranges::any_of(entry.second.gpus, is_fixed);
+      if (has_a_fixed_gpu)
+        remarks_.say(entry.first,
+                     fmt::format("job {} is left alone, as an agent of its may not or cannot set clocks",
+                                 entry.first));
+      return has_a_fixed_gpu || entry.second.gpus.empty();
+    });
+    return watts;
+  }
+
+  const LivePower::KnownJob* known(const std::string& key) const {
+    const auto found = wanted_.known_jobs.find(key.substr(key.find('/') + 1));
+    return found != wanted_.known_jobs.end() ? &found->second : nullptr;
+  }
+
+  sim::PowerController::Observed observe(const std::string& key, LiveJob& job) const {
+    sim::PowerController::Observed observed{job.id, job.pace, sim::ClockCurve::kLeastClock};
+    for (const auto& [host, reading] : job.gpus) {
+      observed.watts.push_back(reading.watts);
+      observed.iteration_seconds = std::max(observed.iteration_seconds, reading.iteration_seconds);
+    }
+    if (observed.iteration_seconds)
+      job.iterations_done += wanted_.interval.count() / *observed.iteration_seconds;
+    if (const auto* told = known(key);
+        told != nullptr && told->deadline && told->iterations > job.iterations_done)
+      observed.deadline = {told->iterations - job.iterations_done,
+                           (*told->deadline - (plugin::now() - job.first_seen)).count()};
+    return observed;
+  }
+
+  void step() {
+    const double watts = listen();
+    double room = wanted_.budget - watts;
+    std::vector<sim::PowerController::Observed> observed;
+    for (auto& [key, job] : jobs_) {
+      for (const double own : observed.emplace_back(observe(key, job)).watts) room += own;
+    }
+    const std::vector<double> paces = controller_.step(observed, room, wanted_.interval.count());
+    sim::Json shown = sim::Json::array();
+    std::map<std::string, Paces> hosts;
+    for (const std::string& host : ordered_hosts_) hosts[host];
+    auto pace = paces.begin();
+    for (auto& [key, job] : jobs_) {
+      const auto* told = known(key);
+      for (const auto& [host, reading] : job.gpus) {
+        const double relief =
+            told != nullptr && reading.rank < std::ssize(told->reliefs) ? told->reliefs[reading.rank] : 1;
+        hosts[host][reading.gpu] = std::max(*pace * relief, sim::ClockCurve::kLeastClock);
+      }
+      shown.push_back({{"job", key}, {"gpus", job.gpus.size()}, {"pace", *pace}});
+      job.pace = wanted_.applies ? *pace : 1;
+      ++pace;
+    }
+    if (wanted_.applies) give(hosts);
+    show(watts, shown);
+  }
+
+  void give(const std::map<std::string, Paces>& hosts) {
+    constexpr std::size_t kMostInAWrite = 128;
+    std::vector<std::vector<Etcd::Change>> writes;
+    for (const auto& [host, paces] : hosts) {
+      if (writes.empty() || writes.back().size() == kMostInAWrite) writes.emplace_back();
+      writes.back().push_back({keys_.clocks + host, serialize(paces), lease_});
+      ordered_hosts_.insert(host);
+    }
+    for (const auto& changes : writes) etcd_.write(changes, office_);
+    std::erase_if(ordered_hosts_, [&](const std::string& host) { return hosts.at(host).empty(); });
+  }
+
+  void show(double watts, const sim::Json& jobs) const {
+    std::string text =
+        fmt::format("The GPUs draw {} of {}.\n", watts_text(watts), watts_text(wanted_.budget));
+    for (const sim::Json& job : jobs) {
+      text += fmt::format("  job {} on {}: {} {:.0f}% of the clock\n",
+                          printable(job["job"].get<std::string>()), counted(job["gpus"], "GPU"),
+                          wanted_.applies ? "set to" : "advised", 100 * job["pace"].get<double>());
+    }
+    if (wanted_.json)
+      text = sim::to_line(
+          {{"power_w", watts}, {"budget_w", wanted_.budget}, {"applied", wanted_.applies}, {"jobs", jobs}});
+    std::fputs(text.c_str(), stdout);
+    std::fflush(stdout);
+  }
+
+  const LivePower& wanted_;
+  const EtcdAccess access_;
+  const Keys keys_;
+  Etcd etcd_{access_};
+  Etcd::Lease lease_;
+  std::optional<Etcd::Office> office_;
+  sim::PowerController controller_;
+  std::map<std::string, LiveJob> jobs_;
+  std::set<std::string> ordered_hosts_;
+  std::uint64_t ids_ = 0;
+  Remarks remarks_;
+};
+
+}  // namespace
+
+void keep_within_budget(const LivePower& wanted, const EtcdFlags& etcd) {
+  stop_on_signals();
+  PowerKeeper(wanted, etcd).run();
+}
+
+}  // namespace echelon::cli

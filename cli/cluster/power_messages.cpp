@@ -1,0 +1,84 @@
+#include "cli/cluster/power_messages.h"
+
+#include <fmt/core.h>
+
+#include <climits>
+
+#include "scheduler/base/input_error.h"
+#include "scheduler/topology/topology.h"
+#include "sim/compute/clock_curve.h"
+#include "sim/report/json.h"
+
+namespace echelon::cli {
+namespace {
+
+using sim::Json;
+
+constexpr int kPowerMessageVersion = 1;
+
+std::string message_of(Json gpus) {
+  return sim::to_line({{"version", kPowerMessageVersion}, {"gpus", std::move(gpus)}});
+}
+
+template <typename Visit>
+void for_each_gpu(const std::string& text, Visit visit) {
+  constexpr std::size_t kLongest = 1 << 15;
+  if (text.size() > kLongest) throw InputError("it is too long");
+  try {
+    const Json message = Json::parse(text);
+    if (message.at("version") != kPowerMessageVersion) throw InputError("it is of another version");
+    for (const Json& gpu : message.at("gpus")) visit(gpu);
+  } catch (const Json::exception&) {
+    throw InputError("it is malformed");
+  }
+}
+
+double number_in(const Json& object, const char* key, double least, double most) {
+  const double value = object.at(key);
+  if (value < least || value > most) throw InputError(fmt::format("its '{}' is out of range", key));
+  return value;
+}
+
+int gpu_in(const Json& object) { return static_cast<int>(number_in(object, "gpu", 0, HostShape::kMostGpus)); }
+
+}  // namespace
+
+std::string serialize(const std::vector<GpuReading>& readings) {
+  Json gpus = Json::array();
+  for (const GpuReading& one : readings) {
+    gpus.push_back({{"gpu", one.gpu},
+                    {"watts", one.watts},
+                    {"settable", one.is_settable},
+                    {"job", one.job},
+                    {"rank", one.rank},
+                    {"iteration_s", sim::or_null(one.iteration_seconds)}});
+  }
+  return message_of(std::move(gpus));
+}
+
+std::vector<GpuReading> parse_readings(const std::string& text) {
+  std::vector<GpuReading> readings;
+  for_each_gpu(text, [&](const Json& one) {
+    readings.push_back({gpu_in(one), number_in(one, "watts", 0, 1e5), one.at("settable"), one.at("job"),
+                        static_cast<int>(number_in(one, "rank", 0, INT_MAX))});
+    if (!one.at("iteration_s").is_null())
+      readings.back().iteration_seconds = number_in(one, "iteration_s", 1e-6, 1e6);
+  });
+  return readings;
+}
+
+std::string serialize(const Paces& paces) {
+  Json gpus = Json::array();
+  for (const auto& [gpu, pace] : paces) gpus.push_back({{"gpu", gpu}, {"pace", pace}});
+  return message_of(std::move(gpus));
+}
+
+Paces parse_paces(const std::string& text) {
+  Paces paces;
+  for_each_gpu(text, [&](const Json& one) {
+    paces[gpu_in(one)] = number_in(one, "pace", sim::ClockCurve::kLeastClock, 1);
+  });
+  return paces;
+}
+
+}  // namespace echelon::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "cli/cluster/job_folders.h"
+#include "cli/cluster/power_messages.h"
+#include "cli/gpu/clock_locks.h"
+
+namespace echelon::cli {
+
+/// The agent's part in a power budget, on a thread of its own. It publishes what the host's GPUs draw and, if
+/// allowed, limits their clocks for as long as it is told to. Its end restores them.
+class Steward {
+ public:
+  /// Throws InputError.
+  Steward(const AgentOptions& options, const EtcdAccess& access, const Keys& keys, const std::string& host);
+
+  void see(const JobFolders::LocalJobs& jobs);
+
+ private:
+  void run(const std::stop_token& stop);
+  std::vector<GpuReading> read_gpus();
+  void publish(const std::vector<GpuReading>& readings);
+  Paces orders();
+
+  const Nvml nvml_;
+  std::optional<ClockLocks> locks_;
+  Etcd etcd_;
+  Etcd::Lease lease_;
+  const std::string readings_key_;
+  const std::string clocks_key_;
+  Remarks remarks_;
+  std::mutex mutex_;
+  JobFolders::LocalJobs jobs_;
+  std::jthread thread_;
+};
+
+}  // namespace echelon::cli

@@ -1,0 +1,11 @@
+// Stands for this folder in a build with ECHELON_VERBS off.
+
+#include "nccl-plugin/verbs/verbs_transport.h"
+
+namespace echelon::plugin {
+
+std::unique_ptr<Transport> make_verbs_transport(const Settings& /*settings*/) {
+  throw NoRdmaDevice("this library was built with ECHELON_VERBS off");
+}
+
+}  // namespace echelon::plugin

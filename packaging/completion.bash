@@ -1,0 +1,2 @@
+# shellcheck shell=bash source=/dev/null
+source <(echelon completion bash)

@@ -1,0 +1,101 @@
+"""`echelon power --live` through a real etcd and real agents, on stand-in GPUs that draw 400 W at most."""
+
+import json
+import signal
+import statistics
+
+import pytest
+
+from tests.cluster.test_services import Hosts
+from tests.testbed import launch, nccl
+from tests.testbed.cluster import Cluster, wait_until
+
+
+class Site:
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.etcd = cluster.etcd()
+        Hosts(cluster).run(0, 1)
+
+    def agent(self, host, flag="--allow-clocks"):
+        variables = {**launch.STANDIN_NVML, "STANDIN_NVML_LOG": self.cluster.folder / f"clock{host}"}
+        return self.cluster.agent(
+            host, flag, "--clock-state", self.cluster.folder / f"state{host}", variables=variables
+        )
+
+    def power(self, *flags):
+        own = ["--live", "--budget", "600W", "--interval", "3s", "--etcd", self.cluster.url]
+        return self.cluster.start("power", [launch.ECHELON, "power", *own, *flags])
+
+    def changes(self, host):
+        log = self.cluster.folder / f"clock{host}"
+        return [line.split()[0] for line in log.read_text().splitlines()] if log.exists() else []
+
+    def waits_for(self, change, *hosts):
+        wait_until(lambda: all(self.changes(host)[-1:] == [change] for host in hosts), lambda: change)
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        yield Site(cluster)
+
+
+def test_it_only_advises_unless_both_ends_agree(site):
+    site.agent(0)
+    site.agent(1, "--power")
+    site.power().says(r"draw 800 W of 600 W.\n.*advised [3-8]\d%", 2)
+    assert site.changes(0) == []
+    site.power("--apply").says("is left alone")
+    site.waits_for("limit", 0)
+    assert site.changes(1) == []
+
+
+def test_it_keeps_the_budget_and_a_second_stands_by(site):
+    site.agent(0), site.agent(1)
+    power = site.power("--apply", "--json")
+    power.says('"pace".*"pace"', 7)
+    steps = [json.loads(line) for line in power.output().splitlines() if line.startswith("{")]
+    assert statistics.median(step["power_w"] for step in steps[-3:]) == pytest.approx(600, rel=0.03)
+    site.power("--apply").says("standing by")
+
+
+def test_clocks_are_restored_whoever_ends(site):
+    agents = [site.agent(0), site.agent(1)]
+    for ending in (signal.SIGTERM, signal.SIGKILL):
+        power = site.power("--apply")
+        site.waits_for("limit", 0, 1)
+        power.signal(ending)
+        site.waits_for("reset", 0, 1)
+
+    site.power("--apply")
+    site.waits_for("limit", 0, 1)
+    agents[0].signal(signal.SIGTERM)
+    assert agents[0].wait() == 0 and site.changes(0)[-1] == "reset"
+    agents[0] = site.agent(0)
+    site.waits_for("limit", 0, 1)
+    agents[1].kill()
+    site.etcd.kill()
+    assert site.changes(1)[-1] == "limit"
+    site.agent(1)
+    site.waits_for("reset", 0, 1)
+
+
+def test_stored_messages_are_understood_and_others_refused(site):
+    def put(key, value):
+        site.cluster.call("kv/put", {"key": f"/echelon/v1/power/{key}".encode(), "value": value})
+
+    formats = nccl.ROOT / "tests/formats"
+    (site.cluster.folder / "state0").write_bytes((formats / "locked-gpus-v1.txt").read_bytes())
+    agent = site.agent(0)
+    site.waits_for("reset", 0)
+    put("clocks/h0", (formats / "power-clocks-v1.json").read_bytes())
+    site.waits_for("limit", 0)
+    put("clocks/h0", b'{"version": 1, "gpus": [{"gpu": 0, "pace": 0.01}]}')
+    agent.says("is refused: its 'pace' is out of range")
+    site.waits_for("reset", 0)
+    put("readings/far", (formats / "power-readings-v1.json").read_bytes())
+    put("readings/bad", b"[" * 9000)
+    power = site.power()
+    power.says("host bad: its readings are left out")
+    power.says("job 1000/gpt on 1 GPU")
