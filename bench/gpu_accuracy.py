@@ -45,7 +45,7 @@ def _iterations(folder: Path) -> list[Result]:
     for name, runs in published_runs.by_calibration().items():
         progress(f"fitting {name}")
         folds = _fold_of(runs)
-        for fold in range(FOLDS):
+        for fold in set(folds.values()):
             seen = published_runs.write(
                 [run for run in runs if folds[run.size] != fold], folder / f"{name}-{fold}-seen"
             )

@@ -1,4 +1,4 @@
-"""The power controller beside an equal split, and a pipeline that spends its slack beside one that does not."""
+"""The power controller beside an equal split, and a pipeline with its slack spent and unspent."""
 
 import json
 import statistics

@@ -19,7 +19,7 @@ class Result:
 
 
 def _spread(samples: Sequence[float]) -> float:
-    return (max(samples) - min(samples)) / statistics.median(samples)
+    return (max(samples) - min(samples)) / (statistics.median(samples) or max(samples) or 1)
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""What the plugin holds after communicators have come and gone for twenty minutes, on all transports at once."""
+"""What the plugin holds after communicators have come and gone for twenty minutes, on all transports."""
 
 from concurrent.futures import ThreadPoolExecutor
 

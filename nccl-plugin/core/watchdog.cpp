@@ -90,9 +90,10 @@ void Watchdog::read_lifeline(Watch& watch) {
     }
     if (lifeline.ended() || watch.said_goodbye) watch.since_end.emplace();
   } catch (const Failure&) {
-    // The lifeline may be on another network than the data, and then the pulse has the last word.
+    // The lifeline may be on another network than the data, and then the pulse has the last word. But a peer
+    // that is killed before it has read our first beat resets the lifeline too.
     watch.lifeline_is_broken = true;
-    if (!watch.wire.has_a_pulse()) watch.since_end.emplace();
+    if (!watch.has_pulsed) watch.since_end.emplace();
   }
 }
 
@@ -113,7 +114,7 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
   }
   if (wire.heard_a_pulse()) {
     watch.silence = {};
-    watch.has_begun = true;
+    watch.has_begun = watch.has_pulsed = true;
   }
   const Seconds limit = watch.has_begun || wire.has_a_pulse()
                             ? settings_.peer_timeout

@@ -31,6 +31,7 @@ class Watchdog {
     Nanoseconds silence{0};
     std::optional<Nanoseconds> since_end;
     bool has_begun = false;  ///< The peer has its end of the connection too.
+    bool has_pulsed = false;
     bool said_goodbye = false;
     bool lifeline_is_broken = false;
     bool is_retired = false;

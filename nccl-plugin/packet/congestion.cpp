@@ -12,7 +12,7 @@ constexpr double kSmallestWindow = 4;
 constexpr double kDeepestCut = 0.7;
 /// Above the pauses of a host whose threads share cores, which look like a queue.
 constexpr Nanoseconds kTolerableQueue = milliseconds(10);
-constexpr std::uint32_t kHeavyLossOneIn = 16;
+constexpr std::uint32_t kHeavyLossOneIn = 25;
 constexpr std::uint32_t kLeastHeavyLoss = 6;
 constexpr std::uint32_t kLossMemory = 512;
 

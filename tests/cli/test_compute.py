@@ -48,7 +48,8 @@ def test_a_hugging_face_config_is_the_model_that_it_describes(tmp_path):
     config = {
         "model_type": "mixtral", "hidden_act": "silu", "hidden_size": 4096, "intermediate_size": 14336,
         "num_attention_heads": 32, "num_key_value_heads": 8, "num_hidden_layers": 32, "head_dim": None,
-        "num_local_experts": 8, "num_experts_per_tok": 2, "vocab_size": 32000, "max_position_embeddings": 32768,
+        "num_local_experts": 8, "num_experts_per_tok": 2, "vocab_size": 32000,
+        "max_position_embeddings": 32768,
     }  # fmt: skip
     (tmp_path / "config.json").write_text(json.dumps(config, indent=2))
     ends = [

@@ -82,8 +82,9 @@ TEST_P(GateOnLink, APausedThreadDoesNotIdleTheLinkWhileItStillCounts) {
   urgent_.backlog = kEndless;
   nic_.run_for(span_ / 4);
   urgent_.polled = false;
+  const double before = nic_.bytes_carried();
   nic_.run_for(span_ / 10);
-  EXPECT_GT(10 * share(bulk_), 0.75);
+  EXPECT_GT(10 * (nic_.bytes_carried() - before) / span_, 0.8);
 }
 
 TEST_P(GateOnLink, AStuckPeerOrAStoppedThreadHoldsNobodyForLong) {
