@@ -51,3 +51,11 @@ def guest():
     result = launch.run(launch.in_guest(["true"]), None)
     if result.returncode != 0:
         unavailable(f"the Soft-RoCE guest does not start: {result.stderr}")
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    python = nccl.CACHE / "torch/bin/python"
+    if not python.exists():
+        unavailable("PyTorch is not installed; ./dev fetches it where micromamba, mamba or conda is")
+    return python

@@ -18,11 +18,3 @@ def recorder(tmp_path_factory):
     options = ["-std=c99", "-Wall", "-Werror", "-shared", "-fPIC", f"-Wl,-soname,{library.name}"]
     launch.run(["gcc", *options, "-I", include, Path(__file__).with_name("recorder.c"), "-o", library])
     return library
-
-
-@pytest.fixture(scope="session")
-def torch_python():
-    python = nccl.CACHE / "torch/bin/python"
-    if not python.exists():
-        unavailable("PyTorch is not installed; ./dev fetches it where micromamba, mamba or conda is")
-    return python

@@ -95,16 +95,3 @@ def test_bad_hints_are_refused_without_the_plugin_too():
             pass
     with pytest.raises(ValueError, match="Role"), echelon.role(4):
         pass
-
-
-def test_pip_installs_it_offline_and_it_runs_without_torch(torch_python, tmp_path):
-    # pip builds in the source's folder.
-    source = shutil.copytree(SOURCE.parent, tmp_path / "source")
-    target = tmp_path / "target"
-    options = ["--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"]
-    launch.run([torch_python, "-m", "pip", "install", *options, "--target", target, source])
-    assert (target / "echelon/py.typed").exists()
-    assert (target / "echelon/torch.py").exists()
-    python = launch.with_variables({"PYTHONPATH": target}, [sys.executable, "-S"])
-    launch.run([*python, "-c", "import echelon; assert not echelon.available()"])
-    assert "--world-size" in launch.run([*python, "-m", "echelon.megatron", "--help"]).stdout

@@ -39,10 +39,12 @@ TEST(Dpdk, ABadSettingIsNamed) {
 }
 
 TEST(Dpdk, PortsWithAddressesOfTheirOwnTalkThroughARouter) {
+  const Change arp("echo 0 >/proc/sys/net/ipv4/conf/all/arp_ignore",
+                   "echo 8 >/proc/sys/net/ipv4/conf/all/arp_ignore");
   const Change router(
-      "echo 1 >/proc/sys/net/ipv4/ip_forward && for i in 1 2; do ip link add r$i up type veth peer name "
-      "own$i && "
-      "ip link set own$i up && ip addr add 10.6.$i.1/24 dev r$i; done",
+      "echo 1 >/proc/sys/net/ipv4/ip_forward && for i in 1 2; do "
+      "ip link add r$i up type veth peer name own$i && ip link set own$i up && "
+      "echo 8 >/proc/sys/net/ipv4/conf/own$i/arp_ignore && ip addr add 10.6.$i.1/24 dev r$i; done",
       "true");
   const auto behind = [](const std::string& i, const std::string& gateway) {
     return Variables{{"ECHELON_DPDK_DEVICE", "net_null0 net_af_packet" + i + ",iface=own" + i},

@@ -26,6 +26,11 @@ TEST_F(Order, AnAllReduceDoesNotOvertakeAGather) {
   EXPECT_EQ(race({*first_, Operation::allgather}, {*second_, Operation::allreduce}), kSize);
 }
 
+TEST_F(Order, ARuleCanPutASmallerAllReduceBeforeASend) {
+  start({{"ECHELON_POLICY", "smallest-first"}});
+  EXPECT_LT(race({*first_, Operation::send, 64 * kSize}, {*second_, Operation::allreduce, kSize}), kSize / 2);
+}
+
 TEST_F(Order, APlanCanPutAnAllReduceBeforeASend) {
   const TemporaryFolder folder;
   save_plan(make_plan(parse_scenario(R"(jobs: [{name: j, tasks: [{id: s, send: 4MiB, ranks: [0, 1]},

@@ -187,6 +187,12 @@ TEST_F(Verbs, Ipv6CarriesBothTheSetUpAndTheData) {
       "for i in 0 1; do ip addr add fd77::$((i + 1))/64 dev e$i nodad && "
       "ip neigh add fd77::$((2 - i)) lladdr 02:00:00:00:00:0$((2 - i)) dev e$i; done",
       "ip addr del fd77::1/64 dev e0 && ip addr del fd77::2/64 dev e1");
+  // Both addresses are local, so the kernel would pass the packets to its loopback, where no NIC listens.
+  const Change over_the_wire(
+      "ip -6 rule add pref 2 lookup local && ip -6 rule del pref 0 && "
+      "ip -6 rule add pref 1 iif lo to fd77::/64 lookup main && "
+      "ip route add fd77::2 dev e0 && ip route add fd77::1 dev e1",
+      "ip -6 rule del pref 1 && ip route del fd77::2 dev e0 && ip route del fd77::1 dev e1");
   const Variables six{{"NCCL_IB_ADDR_FAMILY", "AF_INET6"}, {"NCCL_SOCKET_FAMILY", "AF_INET6"}};
   const Log log;
   Host a(six), b(six, kNet, 1);

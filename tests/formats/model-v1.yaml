@@ -1,0 +1,13 @@
+version: 1
+family: decoder
+layers: 4
+hidden: 1024
+heads: 16
+kv_heads: 4
+head_dim: 64
+ffn: 2816
+gated: true
+experts: 4
+top_k: 2
+seq: 1024
+vocab: 32000
