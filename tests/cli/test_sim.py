@@ -77,6 +77,18 @@ def test_every_example_runs_under_every_policy(scenario):
         assert all(0 < link["utilisation"] <= 1 + 1e-9 for link in run["links"])
 
 
+@pytest.mark.parametrize("enforce", ["ideal", "plugin"])
+def test_a_rule_orders_the_simulator(tmp_path, enforce):
+    tasks = [
+        {"id": "large", "send": "4GB", "ranks": [0, 1]},
+        {"id": "small", "allreduce": "1GB", "ranks": [0, 2]},
+        {"id": "work", "compute": "1s", "rank": 2, "after": "small"},
+    ]
+    (tmp_path / "s.yaml").write_text(json.dumps({"jobs": [{"name": "j", "tasks": tasks}]}))
+    ends = runs(tmp_path / "s.yaml", "--policy", "fair,static,smallest-first", "--enforce", enforce)
+    assert ends["smallest-first"]["end_s"] < ends["fair"]["end_s"] < ends["static"]["end_s"]
+
+
 def test_by_default_fair_and_echelon_are_compared_under_the_plugin():
     result = sim(EXAMPLES / "paper-figure2.yaml")
     assert (result["enforce"], [run["policy"] for run in result["runs"]]) == ("plugin", ["fair", "echelon"])

@@ -52,9 +52,10 @@ def test_it_simulates_and_carries_an_all_reduce(prefixes, kind, release, namespa
     assert str(prefixes[kind]) in exports[0]
 
     rig = shutil.copy(nccl.BUILD / "bin/nccl-rig", tmp_path)
-    shutil.copy(nccl.BUILD / "tests/standin/libnvidia-ml.so.1", tmp_path)
+    nvml = nccl.BUILD / "tests/standin/libnvidia-ml.so.1"  # The stand-in GPU wants it back in its place.
+    restore = f"install -D {shutil.copy(nvml, tmp_path)} {nvml}"
     job = [rig, "--nccl", nccl.library(release), "collectives", "--ranks", 2, "--sizes", "4,5000016"]
-    script = "\n".join([f"export LD_LIBRARY_PATH={tmp_path}:{nccl.CACHE}/libstdcxx/lib", *exports, '"$@"'])
+    script = "\n".join([restore, f"export LD_LIBRARY_PATH={nccl.CACHE}/libstdcxx/lib", *exports, '"$@"'])
     assert launch.result_of(without_the_checkout("sh", "-c", script, "-", *job))["checked"] == 10
 
 
