@@ -12,6 +12,7 @@ from bench.results import Result, compare
 from tests.testbed import launch, nccl, samples
 
 UNEVEN = nccl.ROOT / "examples/uneven-pipeline.yaml"
+SPLITS = ["[12, 7, 7, 6]", "[10, 8, 8, 6]"]  # The first is the example's.
 
 
 def _power(*arguments: object) -> Any:
@@ -30,15 +31,13 @@ def _capping(budget: str, seeds: int) -> list[Result]:
         )
     )
     errors = [[100 * run["tracking_error"] for run in side] for side in sides]
-    missed = [[100 * run["missed"] / run["deadlines"] for run in side] for side in sides]
+    met = [[100 - 100 * run["missed"] / run["deadlines"] for run in side] for side in sides]
     times = [[run["mean_stretch"] for run in side] for side in sides]
+    name = f"budget {budget}"
     return [
-        compare(f"budget {budget}: {case}", ours, peer, "equal split", unit)
-        for case, (ours, peer), unit in (
-            ("tracking", errors, "mean % error"),
-            ("deadlines missed", missed, "%"),
-            ("a job's time", times, "x full speed's"),
-        )
+        compare(f"{name}: tracking", errors[0], errors[1], "equal split", "mean % error"),
+        compare(f"{name}: deadlines met", met[0], met[1], "equal split", "%", higher_is_better=True),
+        compare(f"{name}: a job's time", times[0], times[1], "equal split", "x full speed's"),
     ]
 
 
@@ -50,13 +49,15 @@ def _decision(runs: int) -> Result:
     return compare("the longest step, 10,000 GPUs", [longest], [100], "the target", "ms")
 
 
-def _slack(micro_batches: int, folder: Path) -> list[Result]:
+def _slack(split: str, micro_batches: int, folder: Path) -> list[Result]:
     scenario = folder / "uneven.yaml"
-    scenario.write_text(UNEVEN.read_text().replace("global: 64", f"global: {micro_batches}"))
+    scenario.write_text(
+        UNEVEN.read_text().replace("global: 128", f"global: {micro_batches}").replace(SPLITS[0], split)
+    )
     job = _power(scenario)["jobs"][0]
     return [
         compare(
-            f"slack, {micro_batches} micro-batches: {case}",
+            f"slack in {split}, {micro_batches} micro-batches: {case}",
             [job[f"slowed_{key}"]],
             [job[key]],
             "full clocks",
@@ -74,5 +75,10 @@ def run(options: Options) -> list[Result]:
         return [
             *(result for budget in ("70%", "80%", "90%") for result in _capping(budget, runs)),
             _decision(runs),
-            *(result for count in (32, 64, 128) for result in _slack(count, Path(folder))),
+            *(
+                result
+                for split in SPLITS
+                for count in (32, 64, 128, 256)
+                for result in _slack(split, count, Path(folder))
+            ),
         ]

@@ -3,5 +3,5 @@ topology: dgx-a100
 jobs:
   - name: gpt
     model: gpt3-6.7b
-    parallel: {pp: 4, split: [10, 8, 8, 6]}
-    batch: {global: 64, micro: 1}
+    parallel: {pp: 4, split: [12, 7, 7, 6]}
+    batch: {global: 128, micro: 1}

@@ -46,7 +46,7 @@ std::vector<GpuReading> Steward::read_gpus() {
   for (const auto& [key, job] : jobs) {
     const std::optional<double> iteration = JobFolders::iteration_seconds(job);
     for (const auto& report : job.reports) {
-      const int gpu = report->gpu.value_or(-1);
+      const int gpu = report->gpu.value_or(nvml_.count() == 1 ? 0 : -1);
       if (gpu < 0 || gpu >= nvml_.count()) continue;
       users[gpu].insert(key);
       readings[gpu].rank = *report->recording.process.rank;

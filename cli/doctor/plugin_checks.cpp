@@ -28,8 +28,9 @@ void send_to_itself(driver::Net& net, int device) {
     if (sender == nullptr) sender = net.connect(device, handle);
     if (receiver == nullptr) receiver = net.accept(listener);
   }
-  std::vector<std::uint32_t> sent(kProbeWords), received(kProbeWords);
-  std::iota(sent.begin(), sent.end(), 1);
+  std::vector<std::uint32_t> wanted(kProbeWords), received(kProbeWords);
+  std::iota(wanted.begin(), wanted.end(), 1);
+  std::vector<std::uint32_t> sent = wanted;
   constexpr std::size_t kSize = kProbeWords * sizeof(std::uint32_t);
   const driver::Message from{sent.data(), kSize, net.register_memory(sender, sent.data(), kSize)};
   const driver::Message into{received.data(), kSize, net.register_memory(receiver, received.data(), kSize)};
@@ -46,7 +47,7 @@ void send_to_itself(driver::Net& net, int device) {
   net.close_sender(sender);
   net.close_receiver(receiver);
   net.close_listener(listener);
-  if (sent != received) throw std::runtime_error("the bytes that arrived are not those that were sent");
+  if (received != wanted) throw std::runtime_error("the bytes that arrived are not those that were sent");
 }
 
 using Tell = std::function<void(const Finding&)>;

@@ -6,7 +6,10 @@ namespace echelon::plugin {
 
 RelaySender::RelaySender(std::unique_ptr<MessageWire> wire, Nic& nic, Tagger& tagger,
                          const Settings& settings)
-    : Relay(std::move(wire)), at_gate_(nic.gate), ledger_(nic, tagger, settings, wire_.peer()) {}
+    : Relay(std::move(wire)),
+      at_gate_(nic.gate),
+      ledger_(nic, tagger, settings, wire_.peer()),
+      doubt_(settings.gate.longest_hold / 64) {}
 
 RelaySender::~RelaySender() {
   for (const Relayed& request : requests_) {
@@ -30,15 +33,16 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
   if (buffer.size > 0 && ledger_.is_gated(tag)) {
     const Nanoseconds time = now();
     grant = at_gate_.request({tag.communicator, tag.precedence(), buffer.size, buffer.size, true}, time);
-    // Others must not wait for a send whose receive may not be posted.
-    if (!grant && was_declined_) at_gate_.withdraw();
+    // Others do not wait for a send whose receive was missing a moment ago. Later it claims its place again,
+    // or it could be passed over for ever.
+    if (!grant && time < doubted_until_) at_gate_.withdraw();
     if (!grant) ledger_.on_held(time);
     if (!grant) return nullptr;
   }
   at_gate_.withdraw();
   Relayed* request = wrap(wire_.send(buffer, step), 1);
-  was_declined_ = request == nullptr;
-  if (was_declined_) {
+  doubted_until_ = request == nullptr && grant ? grant.time + doubt_ : Nanoseconds{0};
+  if (request == nullptr) {
     if (grant) at_gate_.give_back(grant);
     return nullptr;
   }

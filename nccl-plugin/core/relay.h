@@ -70,7 +70,8 @@ class RelaySender final : public Relay<SendingEnd> {
 
   Gate::Connection at_gate_;
   SendLedger ledger_;
-  bool was_declined_ = false;
+  const Nanoseconds doubt_;
+  Nanoseconds doubted_until_{0};
 };
 
 class RelayReceiver final : public Relay<ReceivingEnd> {

@@ -56,7 +56,7 @@ void CongestionWindow::end_round() {
   }
   is_starting_ = is_starting_ && factor == 1;
   // Growth by the square root is quick at any size, and still lets a smaller flow catch up.
-  if (factor == 1 && was_full_) window_ += is_starting_ ? window_ : std::sqrt(window_) / 2;
+  if (factor == 1 && was_full_) window_ += is_starting_ ? window_ : std::sqrt(window_) / 3;
   window_ = std::clamp(window_ * factor, kSmallestWindow, 1.0 * kLargest);
 
   if (delivered_ > kLossMemory) {

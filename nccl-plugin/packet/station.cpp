@@ -89,6 +89,7 @@ void Station::serve() {
     epoch_began_ = now_;
     senders_ = {0, senders_[0]};
   }
+  for (const std::vector<std::byte>& frame : std::exchange(looped_, {})) take(frame);
   bool is_drained = false;
   for (int burst = 0; burst < kMostBursts && !is_drained; ++burst) {
     const std::span frames = port_->receive();
@@ -217,7 +218,10 @@ void Station::send(Association& association, PacketHeader header, Frame payload,
   const auto from_port = static_cast<std::uint16_t>(
       kDynamicPorts | (association.mine.association * 8 + association.mine.udp_port + header.flow));
   header.association = theirs.association;
-  write_packet(port_->add(kEthernetBytes + kPacketOverhead + payload.size()),
+  const std::size_t size = kEthernetBytes + kPacketOverhead + payload.size();
+  const bool is_to_itself =
+      theirs.address == association.mine.address && theirs.udp_port == association.mine.udp_port;
+  write_packet(is_to_itself ? looped_.emplace_back(size).data() : port_->add(size),
                {port_->mac, *association.hop->mac, association.mine.address, theirs.address, from_port,
                 theirs.udp_port, dscp},
                header, payload, theirs.secret);

@@ -100,6 +100,7 @@ class Station {
   std::uint32_t last_association_ = 0;
   std::vector<Association::Lane*> busy_;
   std::vector<Association*> to_acknowledge_;
+  std::vector<std::vector<std::byte>> looped_;  // Frames to itself, which a port would not hear.
   std::uint64_t turns_ = 0;
 
   Nanoseconds now_{0};

@@ -40,6 +40,7 @@ struct Job {
 
 /// The ways in which real hardware departs from the graph.
 struct Hardware {
+  static constexpr double kUsualJitter = 0.05;  ///< What plans are tried against.
   static constexpr double kMostJitter = 0.25;
   static constexpr double kMostSlowdown = 100;
 

@@ -130,7 +130,6 @@ GpuCalibration subject_of(const std::vector<MeasuredJob>& jobs) {
 GpuFit fit_times(const std::vector<std::string>& files, const ScenarioOptions& options,
                  GpuCatalogue& catalogue, bool refits) {
   constexpr int kRounds = 2;
-  constexpr double kPullOnTimes = 0.01;
   std::vector<MeasuredJob> jobs;
   for (const std::string& file : files) {
     std::vector<MeasuredJob> own = read_measured(file, options, catalogue);
@@ -140,6 +139,8 @@ GpuFit fit_times(const std::vector<std::string>& files, const ScenarioOptions& o
   GpuFit fit{subject_of(jobs), std::vector<GpuFit::Row>(jobs.size())};
   const TimeConstants prior =
       catalogue.times_for(*jobs[0].gpu, jobs[0].site.hardware, jobs[0].description).value_or(TimeConstants{});
+  // More runs outweigh the prior, but not without end: much of their error is the model's, and is shared.
+  const double pull = std::max(0.03 / std::sqrt(jobs.size()), 0.002);
   TimeConstants constants = prior;
   std::vector<double> networks(jobs.size());  // What the simulator adds to each outline.
   for (int round = 0;; ++round) {
@@ -149,15 +150,14 @@ GpuFit fit_times(const std::vector<std::string>& files, const ScenarioOptions& o
       networks[index] = fit.rows[index].predicted - job.outline(constants);
     });
     if (!refits || round == kRounds) break;
-    constants =
-        fit_constants(kTimeConstants, prior, constants, kPullOnTimes, [&](const TimeConstants& tried) {
-          std::vector<double> errors(jobs.size());
-          for (std::size_t index = 0; index < jobs.size(); ++index) {
-            errors[index] = jobs[index].weight * robust_error(jobs[index].outline(tried) + networks[index],
-                                                              *fit.rows[index].measured);
-          }
-          return errors;
-        });
+    constants = fit_constants(kTimeConstants, prior, constants, pull, [&](const TimeConstants& tried) {
+      std::vector<double> errors(jobs.size());
+      for (std::size_t index = 0; index < jobs.size(); ++index) {
+        errors[index] = jobs[index].weight *
+                        robust_error(jobs[index].outline(tried) + networks[index], *fit.rows[index].measured);
+      }
+      return errors;
+    });
   }
   fit.calibration.times = constants;
   return fit;

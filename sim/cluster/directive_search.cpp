@@ -15,7 +15,6 @@ namespace {
 constexpr double kWorkOfAReplan = 3.5e8;
 constexpr double kShareOfTheFinal = 0.35;
 constexpr std::ptrdiff_t kMostFinalists = 3;
-constexpr double kExamJitter = 0.05;
 /// What a change must gain, so that plans do not flap; and what turns must, since they rest on clocks.
 constexpr double kWorthAChange = 0.001;
 constexpr double kWorthTurns = 0.01;
@@ -82,7 +81,7 @@ class DirectiveSearch {
       trial.horizon = iterations * slowest;
       std::vector<Trial> trials;
       // Seeds that users can give are small, so the search never meets one of them.
-      while (trials.size() < count) trials.push_back(trial.shaken(model_, kExamJitter, --seed_));
+      while (trials.size() < count) trials.push_back(trial.shaken(model_, Hardware::kUsualJitter, --seed_));
       return judge_.set(std::move(trials));
     };
     if (work_of_one_ == 0)

@@ -10,7 +10,6 @@
 namespace echelon::sim {
 namespace {
 
-constexpr double kTrialJitter = 0.05;
 constexpr double kEffortOfTheAside = 0.4;  // The ideal figure that stands beside the plugin's.
 
 template <typename Action>
@@ -81,7 +80,7 @@ class Comparer {
     }
 
     Hardware hardware = trial_.hardware;
-    if (hardware.jitter == 0) hardware.jitter = kTrialJitter;
+    if (hardware.jitter == 0) hardware.jitter = Hardware::kUsualJitter;
     const auto progress = progress_of("trials of " + name_of(policy));
     const auto main_thread = std::this_thread::get_id();
     run.trials.resize(options_.trials);

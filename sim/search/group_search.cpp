@@ -11,7 +11,6 @@
 namespace echelon::sim {
 namespace {
 
-constexpr double kJitter = 0.05;
 constexpr std::size_t kBatch = 8;
 /// A small graph has no use for the whole budget.
 constexpr double kMostExams = 2e5;
@@ -79,7 +78,8 @@ class GroupSearch {
     if (budget_ < 60 * exam_work_) return {};
     // A climb of thousands of steps would fit itself to short ones, and turns take a while to fall apart.
     const double iterations = budget_ > 5000 * exam_work_ ? 60 : quick_ ? 20 : 8;
-    return judge_.set({excerpt(iterations, kJitter), excerpt(iterations, kJitter)});
+    return judge_.set(
+        {excerpt(iterations, Hardware::kUsualJitter), excerpt(iterations, Hardware::kUsualJitter)});
   }
 
   std::vector<Family> families() const {
@@ -146,7 +146,8 @@ class GroupSearch {
     constexpr double kLeastGenerations = 30;
     const double length = quick_ ? 6 : 3;
     const double generation =
-        static_cast<double>(judge_.set({excerpt(length, kJitter)})[0].fair.work) * (Evolution::kBrood + 1);
+        static_cast<double>(judge_.set({excerpt(length, Hardware::kUsualJitter)})[0].fair.work) *
+        (Evolution::kBrood + 1);
     const double began = spent();
     const double most_runners = std::max((until - began) * budget_ / generation / kLeastGenerations, 1.0);
     const int rounds =
@@ -161,8 +162,8 @@ class GroupSearch {
         for (const double lap_ends = std::min(round_ends, spent() + lap); may_spend(lap_ends, generation);) {
           const double step = 0.7 * std::pow(0.2, (spent() - began) / (until - began));
           // Jobs that share a link fall into rhythms, which exams with no jitter show best.
-          const Exam exam =
-              judge_.set({excerpt(length, job_count() > 1 && dice_.chance(0.5) ? 0 : kJitter)})[0];
+          const Exam exam = judge_.set(
+              {excerpt(length, job_count() > 1 && dice_.chance(0.5) ? 0 : Hardware::kUsualJitter)})[0];
           for (Runner& runner : runners) runner.evolution.advance(*knobs_, judge_, exam, step, dice_);
         }
         take_standings(runners);

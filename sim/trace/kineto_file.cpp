@@ -10,13 +10,14 @@
 #include "scheduler/base/text.h"
 #include "scheduler/job/task.h"
 #include "sim/trace/element_size.h"
+#include "sim/trace/lenient_json.h"
 #include "sim/trace/packed_file.h"
 
 namespace echelon::sim {
 namespace {
 
-using Value = simdjson::ondemand::value;
-using JsonType = simdjson::ondemand::json_type;
+using lenient_json::for_items, lenient_json::for_members, lenient_json::number_of, lenient_json::text_of;
+using lenient_json::JsonType, lenient_json::Value;
 static_assert(kFilePadding >= simdjson::SIMDJSON_PADDING);
 
 constexpr int kDeepestShape = 4;
@@ -26,43 +27,6 @@ struct Storage {
   std::string content;
   simdjson::ondemand::parser parser;
 };
-
-/// Calls `visit(key, value)`. Anything but an object has no members.
-template <typename Visitor>
-void for_members(Value object, Visitor visit) {
-  if (object.type() != JsonType::object) return;
-  for (simdjson::ondemand::field member : object.get_object()) {
-    const simdjson::ondemand::raw_json_string key = member.key();
-    const char* end = key.raw();
-    while (*end != '"') ++end;  // No key that matters has an escape.
-    visit(std::string_view(key.raw(), end - key.raw()), member.value());
-  }
-}
-
-template <typename Visitor>
-void for_items(Value array, Visitor visit) {
-  if (array.type() != JsonType::array) return;
-  for (Value item : array.get_array()) visit(item);
-}
-
-/// Text with no escape is used where it stands, which saves copying nearly all of it.
-std::string_view text_of(Value value) {
-  if (value.type() != JsonType::string) return "";
-  const std::string_view token = value.raw_json_token();
-  if (token.find('\\') != std::string_view::npos) return value.get_string().value();
-  const std::string_view text = token.substr(1, token.rfind('"') - 1);
-  value.get_raw_json_string().value();
-  return text;
-}
-
-/// Some versions print numbers into strings, and a stream as "stream 7".
-std::optional<double> number_of(Value value) {
-  if (value.type() == JsonType::number) return value.get_double().value();
-  const std::string_view text = text_of(value);
-  if (const auto number = parse_integer(text.substr(text.rfind(' ') + 1)))
-    return static_cast<double>(*number);
-  return std::nullopt;
-}
 
 std::int64_t id_of(Value value) {
   return std::llround(std::clamp(number_of(value).value_or(-1), -9e18, 9e18));

@@ -62,7 +62,9 @@ def test_it_shows_rdma_ports_and_their_gids(guest):
 
 def completed(*words):
     script = 'source <("$0" completion bash); COMP_WORDS=(echelon "$@"); COMP_CWORD=$#; _echelon'
-    return launch.run(["bash", "-c", script + '; echo "${COMPREPLY[@]}"', launch.ECHELON, *words]).stdout.split()
+    return launch.run(
+        ["bash", "-c", script + '; echo "${COMPREPLY[@]}"', launch.ECHELON, *words]
+    ).stdout.split()
 
 
 def test_completion_offers_commands_and_their_flags():

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import unavailable
 from tests.testbed import launch, nccl
 
 SOURCE = nccl.ROOT / "python/src"

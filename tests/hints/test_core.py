@@ -1,7 +1,6 @@
 """The package's own hints, each case in a fresh process, since a plugin cannot be unloaded."""
 
 import math
-import shutil
 import sys
 import textwrap
 

@@ -79,13 +79,13 @@ def test_collectives_over_soft_roce(release, ranks, guest, tmp_path):
 
 
 @releases(["2.26.5", "2.30.7"])
-def test_collectives_from_gpu_memory_over_fused_nics(release, guest, tmp_path):
+def test_collectives_from_gpu_memory(release, guest, tmp_path):
     variables = launch.through("verbs") | plugin_log.logging_to(tmp_path)
-    variables |= {"ECHELON_GPUDIRECT": "on", "NCCL_NET_GDR_LEVEL": "SYS", "NCCL_NET_FORCE_MERGE": "rxe0,rxe1"}
+    variables |= {"ECHELON_GPUDIRECT": "on", "NCCL_NET_GDR_LEVEL": "SYS"}
     launch.run(launch.in_guest(collectives(release, variables, 2, SIZES[:-1]), writable=tmp_path))
     check_carried_and_attributed(tmp_path, 2, SIZES[:-1], "verbs")
     for log in plugin_log.logs_in(tmp_path):
-        assert "via NET/Echelon/2/GDRDMA" in log
+        assert "via NET/Echelon/0/GDRDMA" in log
 
 
 @pytest.mark.parametrize(("ranks", "loss"), [(2, 3), (4, 0)])

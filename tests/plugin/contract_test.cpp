@@ -133,16 +133,27 @@ void exchange_randomly(Link& link, Profiler& communicator, unsigned seed) {
     std::fill(link.sink.begin(), link.sink.end(), 0);
     std::vector<void*> sends, receives;
     std::vector<int> sizes;
+    auto finish_the_next = [&, next = std::size_t{0}]() mutable {
+      if (next == sends.size()) return false;
+      EXPECT_THAT(link.finish({sends[next]}, receives[next]), ElementsAre(sizes[next]));
+      EXPECT_TRUE(link.arrived(next * kPiece, sizes[next]));
+      return ++next > 0;
+    };
     for (std::size_t i = 0; i < kWindow; ++i) {
       const Announced operation(communicator, std::array{Operation::send, Operation::allgather,
                                                          Operation::allreduce}[random() % 3]);
       sizes.push_back(static_cast<int>(random() % kPiece >> random() % 4 * 5));
       receives.push_back(link.receive({link.incoming(i * kPiece, kPiece)}));
-      sends.push_back(link.send(link.outgoing(i * kPiece, sizes[i]), &operation));
+      void* send = nullptr;
+      await([&] {
+        send = link.try_send(link.outgoing(i * kPiece, sizes[i]), &operation);
+        // A vendor's send is held by declining it, and as under NCCL the earlier ones must then be polled.
+        if (send == nullptr && on_a_vendor()) finish_the_next();
+        return send != nullptr;
+      });
+      sends.push_back(send);
     }
-    for (std::size_t i = 0; i < kWindow; ++i) {
-      ASSERT_THAT(link.finish({sends[i]}, receives[i]), ElementsAre(sizes[i]));
-      ASSERT_TRUE(link.arrived(i * kPiece, sizes[i]));
+    while (finish_the_next()) {
     }
   }
 }

@@ -71,13 +71,20 @@ TEST(Loading, RepeatedUseLeavesNothingBehind) {
     };
     const auto descriptors = entries_in("/proc/self/fd");
     const auto threads = entries_in("/proc/self/task");
-    for (int i = 0; i < 10; ++i) cycle();
-    const std::size_t heap = mallinfo2().uordblks;
-    for (int i = 0; i < 50; ++i) cycle();
+    // The plugin's own threads allocate meanwhile, so one reading would be chance.
+    const auto least_heap_after = [&](int cycles) {
+      std::size_t least = SIZE_MAX;
+      for (int i = 0; i < cycles + 10; ++i) {
+        cycle();
+        if (i >= cycles) least = std::min(least, mallinfo2().uordblks);
+      }
+      return least;
+    };
+    const std::size_t heap = least_heap_after(20);
+    // The allocator's caches move by a few blocks. The leak sanitizer sees what is smaller.
+    EXPECT_LE(least_heap_after(40), heap + 4096);
     EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
     EXPECT_EQ(entries_in("/proc/self/task"), threads);
-    // The allocator's caches move by a few blocks. The leak sanitizer sees what is smaller.
-    EXPECT_LE(mallinfo2().uordblks, heap + 4096);
   }
 }
 

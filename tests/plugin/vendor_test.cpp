@@ -86,5 +86,31 @@ TEST(Vendor, BulkMessagesWaitAtTheGateButNotForASendWithNoReceive) {
   EXPECT_TRUE(slow.arrived(0, 2 * kMessage));
 }
 
+TEST(Vendor, ASendWhoseReceiveCameLateIsNotPassedOverForEver) {
+  constexpr std::size_t kMessage = 2 * kBudget;
+  Host a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "2s"}})), b(on_minimal(11));
+  const auto first = a.communicator(), second = a.communicator();
+  const Announced bulk(*first, Operation::allreduce), urgent(*second, Operation::send);
+  Link slow(a, b, kSize), fast(a, b, kSize);
+  slow.transfer(1, &bulk);
+  fast.transfer(1, &urgent);
+  ASSERT_EQ(fast.try_send(fast.outgoing(0, kMessage), &urgent), nullptr);
+  void* late = fast.receive({fast.incoming(0, kMessage)});
+
+  void* overtaking = nullptr;
+  void* receive = slow.receive({slow.incoming(0, kMessage)});
+  await([&] {
+    void* send = slow.try_send(slow.outgoing(0, kMessage), &bulk);
+    overtaking = fast.try_send(fast.outgoing(0, kMessage), &urgent);
+    if (send != nullptr) {
+      slow.finish({send}, receive);
+      receive = slow.receive({slow.incoming(0, kMessage)});
+    }
+    return overtaking != nullptr;
+  });
+  fast.finish({overtaking}, late);
+  EXPECT_TRUE(fast.arrived(0, kMessage));
+}
+
 }  // namespace
 }  // namespace echelon::testing

@@ -34,7 +34,11 @@ def test_a_calibration_opens():
 
 def test_telemetry_opens():
     report = echelon("sim", SCENARIO, "--policy", "fair", "--telemetry", FORMATS / "telemetry-v1", "--json")
-    assert json.loads(report.stdout)["telemetry"] == {"gpu_power_w": 300.5, "temperature_c": 70, "clock_mhz": 1200}
+    assert json.loads(report.stdout)["telemetry"] == {
+        "gpu_power_w": 300.5,
+        "temperature_c": 70,
+        "clock_mhz": 1200,
+    }
 
 
 @pytest.mark.parametrize("kind", ["scenario", "topology", "gpu", "model", "calibration"])
