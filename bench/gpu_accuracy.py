@@ -74,7 +74,8 @@ def _limits(gpu: str, folder: Path) -> list[Result]:
         seen = _write_rows([row for row in rows if row["network"] != network], folder / "seen.csv")
         unseen = _write_rows([row for row in rows if row["network"] == network], folder / "unseen.csv")
         _calibrate(seen, "--gpu", gpu, "-o", folder / "fit.yaml")
-        for errors, flags in ((ours, ["--calibration", folder / "fit.yaml"]), (peer, [])):
+        for errors in (ours, peer):
+            flags = ["--calibration", folder / "fit.yaml"] if errors is ours else []
             for row in _calibrate(unseen, "--gpu", gpu, "--check", *flags)["rows"]:
                 for what, unit in (("time", "s"), ("power", "w")):
                     error = row[f"predicted_{unit}"] / row[f"measured_{unit}"] - 1

@@ -7,7 +7,7 @@ namespace echelon::plugin {
 /// Always has a credit, and has sent a chunk by the next poll.
 class NullWire final : public SendWire {
  public:
-  NullWire() : SendWire({}) {}
+  NullWire() : SendWire(plugin::Socket{}) {}
 
   void abort() noexcept override {}
   void post(const Chunk& /*chunk*/) override { ++posted_; }

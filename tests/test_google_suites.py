@@ -84,14 +84,16 @@ def test_each_transport_conforms(transport, request):
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
-def test_plugin_under_sanitizer(sanitizer):
+def test_plugin_under_sanitizer(sanitizer, sanitized_builds):
     one_thread = ":Packets.*:Faults.*" if sanitizer == "thread" else ""
-    assert passes(sanitized(sanitizer, f"-{NEEDS_A_TESTBED}{one_thread}"))
+    # TSan refuses a fork once earlier tests have left the plugin's threads running.
+    assert passes(sanitized(sanitizer, "*Pxn.*"))
+    assert passes(sanitized(sanitizer, f"-*Pxn.*:{NEEDS_A_TESTBED}{one_thread}"))
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 @pytest.mark.parametrize("transport", ["verbs", "dpdk", "plugin:minimal11"])
-def test_each_transport_under_sanitizer(transport, sanitizer, request):
+def test_each_transport_under_sanitizer(transport, sanitizer, sanitized_builds, request):
     request.getfixturevalue("guest" if transport == "verbs" else "namespaces")
     own = ":Verbs.*OnEveryRail" if transport == "verbs" else ""
     quick = f"*Contract.*/12:Traffic.*:*ItsReceiverIsGone:*AnIdleOne*{own}-{NOT_OF_THE_VENDOR}"

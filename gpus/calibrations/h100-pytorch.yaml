@@ -4,14 +4,14 @@ gpus: ["h100"]
 framework: "pytorch"
 precision: bf16
 times:
-  matmul: 0.6667
-  depth: 203.5
-  area: 1.307e+06
-  memory: 0.6501
-  attention: 0.1888
+  matmul: 0.693
+  depth: 87.35
+  area: 7.217e+06
+  memory: 1
+  attention: 0.1933
   launch_us: 25
   exposed: 0.8
-  spread: 0.01122
+  spread: 0.02423
   encoder: 1
   experts: 1
   cnn: 1

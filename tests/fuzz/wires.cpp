@@ -163,8 +163,13 @@ void fuzz_packets(std::string_view input) {
   const auto theirs = take_record<std::uint8_t>(input) == 0xff ? take_record<PacketAddress>(input) : usual;
   auto [near, far] = socket_pair();
   far.write(&theirs, sizeof theirs);
-  auto out = side == 0 ? make_packet_send_wire(std::move(near), network.stations[0], {46, 0}) : nullptr;
-  auto in = side == 1 ? make_packet_receive_wire(std::move(near), network.stations[1]) : nullptr;
+  std::unique_ptr<SendWire> out;
+  std::unique_ptr<ReceiveWire> in;
+  if (side == 0) {
+    out = make_packet_send_wire(std::move(near), network.stations[0], {46, 0});
+  } else {
+    in = make_packet_receive_wire(std::move(near), network.stations[1]);
+  }
   if (!succeeds([&] { out ? out->establish() : in->establish(); })) return;
   PacketAddress ours;
   far.read(&ours, sizeof ours);

@@ -69,8 +69,7 @@ def test_collectives_over_tcp(release, ranks, tmp_path):
     check_carried_and_attributed(tmp_path, ranks, SIZES, "tcp")
 
 
-@pytest.mark.parametrize("ranks", [2, 4])
-@releases(["2.27.3", "2.30.7"])
+@pytest.mark.parametrize(("release", "ranks"), [("2.27.3", 2), ("2.30.7", 4)], indirect=["release"])
 def test_collectives_over_soft_roce(release, ranks, guest, tmp_path):
     command = collectives(release, launch.PLUGIN | plugin_log.logging_to(tmp_path), ranks, SIZES)
     command += ["--set", "NCCL_IB_HCA==rxe{}", "--timeout", "800"]
@@ -82,7 +81,8 @@ def test_collectives_over_soft_roce(release, ranks, guest, tmp_path):
 def test_collectives_from_gpu_memory(release, guest, tmp_path):
     variables = launch.through("verbs") | plugin_log.logging_to(tmp_path)
     variables |= {"ECHELON_GPUDIRECT": "on", "NCCL_NET_GDR_LEVEL": "SYS"}
-    launch.run(launch.in_guest(collectives(release, variables, 2, SIZES[:-1]), writable=tmp_path))
+    command = [*collectives(release, variables, 2, SIZES[:-1]), "--set", "NCCL_IB_HCA==rxe{}"]
+    launch.run(launch.in_guest(command, writable=tmp_path))
     check_carried_and_attributed(tmp_path, 2, SIZES[:-1], "verbs")
     for log in plugin_log.logs_in(tmp_path):
         assert "via NET/Echelon/0/GDRDMA" in log

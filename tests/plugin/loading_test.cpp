@@ -62,7 +62,7 @@ TEST(Loading, TheProfilerHalfWorksAlone) {
 
 TEST(Loading, RepeatedUseLeavesNothingBehind) {
   for (const int version : {8, driver::kNewestNetVersion}) {
-    Host host({}, version);
+    Host host({{"ECHELON_POLICY", "static"}}, version);  // The learner's window would still be filling.
     const auto cycle = [&] {
       const auto net = driver::Net::open(host.library(), version);
       const auto communicator = host.communicator();

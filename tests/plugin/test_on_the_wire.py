@@ -21,10 +21,12 @@ def two_ranks(arguments, prefix="", **variables):
 
 def capturing(interface, file, command):
     return f"""
-        tcpdump -Z root -n -U -s 96 -B 16384 -i {interface} -w {file} 2>{file}.log & capture=$!
+        tcpdump -Z root -nU --immediate-mode -s 96 -B 16384 -i {interface} -w {file} 2>{file}.log &
+        capture=$!
         until grep -q listening {file}.log; do sleep 0.1; done
         {command}
-        sleep 1.5; kill -INT $capture; wait $capture
+        size=; until [ "$size" = "$(stat -c %s {file})" ]; do size=$(stat -c %s {file}); sleep 0.7; done
+        kill -INT $capture; wait $capture
     """
 
 

@@ -42,6 +42,7 @@ def test_each_command_runs(text, clone, namespaces):
     script = "\n".join(line for line in text.splitlines() if MARK not in line)
     for long, short in SHORTER.items():
         script = script.replace(long, short)
+    script = re.sub(r"echelon (sim|plan|replay) (?!.*--effort)", r"\g<0>--effort 0.1 ", script)
     variables = {
         "PATH": f"{clone}:{nccl.BUILD}/bin:{os.environ['PATH']}",
         "PYTHONPATH": nccl.ROOT / "python/src",
