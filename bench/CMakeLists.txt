@@ -4,14 +4,14 @@ if(SIMGRID_LIBRARY)
   target_link_libraries(simgrid-peer PRIVATE ${SIMGRID_LIBRARY})
 endif()
 
-add_executable(tagging-cost tagging_cost.cpp)
+add_executable(tagging-cost EXCLUDE_FROM_ALL tagging_cost.cpp)
 target_link_libraries(tagging-cost PRIVATE echelon_plugin_parts)
 
-add_executable(arriving-jobs arriving_jobs.cpp)
+add_executable(arriving-jobs EXCLUDE_FROM_ALL arriving_jobs.cpp)
 target_link_libraries(arriving-jobs PRIVATE echelon_etcd echelon_sim)
 
-add_executable(gate-load gate_load.cpp)
+add_executable(gate-load EXCLUDE_FROM_ALL gate_load.cpp)
 target_link_libraries(gate-load PRIVATE echelon_plugin_parts nlohmann_json::nlohmann_json)
 
-add_executable(soak-load soak_load.cpp)
+add_executable(soak-load EXCLUDE_FROM_ALL soak_load.cpp)
 target_link_libraries(soak-load PRIVATE plugin_harness)

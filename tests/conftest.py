@@ -12,11 +12,6 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def pytest_collection_modifyitems(items):
-    """Those that wait for the sanitizers' builds come last."""
-    items.sort(key=lambda item: "sanitized_builds" in item.fixturenames)
-
-
 def pytest_terminal_summary(terminalreporter):
     if skipped := terminalreporter.stats.get("skipped"):
         terminalreporter.write_sep(
@@ -47,11 +42,6 @@ def namespaces():
     result = launch.run(launch.on_tcp_bed(["true"], 1, "1gbit"), None)
     if result.returncode != 0:
         unavailable(f"shaped network namespaces cannot be made: {result.stderr}")
-
-
-@pytest.fixture(scope="session")
-def sanitized_builds():
-    launch.run([nccl.ROOT / "dev", "sanitized"])
 
 
 @pytest.fixture(scope="session")

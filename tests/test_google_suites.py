@@ -1,6 +1,5 @@
 """Runs the GoogleTest programs, one test case at a time so that each has a process of its own."""
 
-import os
 import re
 import subprocess
 
@@ -57,20 +56,6 @@ def test_plugin(case):
     run_case("plugin_tests", case)
 
 
-def sanitized(sanitizer, cases):
-    # The sanitizers' fixed address ranges clash with the wide randomisation of newer kernels.
-    # GCC 12's leak checker misreads the thread-local storage of loaded libraries, and crashes.
-    program = str(nccl.BUILD / sanitizer / "bin/plugin_tests")
-    return [
-        "env",
-        "ASAN_OPTIONS=intercept_tls_get_addr=0",
-        "setarch",
-        "-R",
-        program,
-        f"--gtest_filter={cases}",
-    ]
-
-
 def passes(command):
     return re.search(r"PASSED  \] [1-9]", launch.run(command).stdout)
 
@@ -81,21 +66,3 @@ def test_each_transport_conforms(transport, request):
     assert passes(
         launch.over(transport, [str(nccl.BUILD / "bin/plugin_tests"), f"--gtest_filter={SUITES[transport]}"])
     )
-
-
-@pytest.mark.parametrize("sanitizer", ["address", "thread"])
-def test_plugin_under_sanitizer(sanitizer, sanitized_builds):
-    one_thread = ":Packets.*:Faults.*" if sanitizer == "thread" else ""
-    # TSan refuses a fork once earlier tests have left the plugin's threads running.
-    assert passes(sanitized(sanitizer, "*Pxn.*"))
-    assert passes(sanitized(sanitizer, f"-*Pxn.*:{NEEDS_A_TESTBED}{one_thread}"))
-
-
-@pytest.mark.parametrize("sanitizer", ["address", "thread"])
-@pytest.mark.parametrize("transport", ["verbs", "dpdk", "plugin:minimal11"])
-def test_each_transport_under_sanitizer(transport, sanitizer, sanitized_builds, request):
-    request.getfixturevalue("guest" if transport == "verbs" else "namespaces")
-    own = ":Verbs.*OnEveryRail" if transport == "verbs" else ""
-    quick = f"*Contract.*/12:Traffic.*:*ItsReceiverIsGone:*AnIdleOne*{own}-{NOT_OF_THE_VENDOR}"
-    cases = SUITES[transport] if os.environ.get("TEST_THOROUGHLY") else quick
-    assert passes(launch.over(transport, sanitized(sanitizer, cases), nccl.BUILD / sanitizer / "lib"))

@@ -79,6 +79,7 @@ std::optional<std::vector<Socket>> Dialer::advance() {
   // Checked only now, so that the listener learns of a mismatch too instead of waiting.
   check_compatible(theirs_, transport_, peer_);
   std::vector<Socket> sockets;
+  sockets.reserve(lines_.size());
   for (Line& line : lines_) sockets.push_back(std::move(line.socket));
   return sockets;
 }

@@ -44,7 +44,7 @@ InterfaceWishes wishes_from_environment() {
 }
 
 template <typename Test>
-std::vector<Interface> matching(const std::vector<Interface>& present, int family, Test test) {
+std::vector<Interface> matching(const std::vector<Interface>& present, int family, const Test& test) {
   std::vector<Interface> chosen;
   for (const Interface& interface : present) {
     if ((family != AF_UNSPEC && interface.address.family() != family) || !test(interface)) continue;

@@ -33,6 +33,7 @@ void prefer(std::vector<T>& candidates, Test test) {
 
 PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) {
   std::vector<int> local_ranks;
+  local_ranks.reserve(plan.communicators.size());
   for (const PlannedCommunicator& communicator : plan.communicators) {
     local_ranks.push_back(index_of(communicator.ranks, global_rank));
   }

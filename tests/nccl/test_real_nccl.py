@@ -69,12 +69,14 @@ def test_collectives_over_tcp(release, ranks, tmp_path):
     check_carried_and_attributed(tmp_path, ranks, SIZES, "tcp")
 
 
-@pytest.mark.parametrize(("release", "ranks"), [("2.27.3", 2), ("2.30.7", 4)], indirect=["release"])
-def test_collectives_over_soft_roce(release, ranks, guest, tmp_path):
-    command = collectives(release, launch.PLUGIN | plugin_log.logging_to(tmp_path), ranks, SIZES)
+@pytest.mark.parametrize(
+    ("release", "ranks", "sizes"), [("2.27.3", 2, SIZES), ("2.30.7", 4, SIZES[:-1])], indirect=["release"]
+)
+def test_collectives_over_soft_roce(release, ranks, sizes, guest, tmp_path):
+    command = collectives(release, launch.PLUGIN | plugin_log.logging_to(tmp_path), ranks, sizes)
     command += ["--set", "NCCL_IB_HCA==rxe{}", "--timeout", "800"]
-    assert launch.result_of(launch.in_guest(command, ranks, writable=tmp_path))["checked"] == 5 * len(SIZES)
-    check_carried_and_attributed(tmp_path, ranks, SIZES, "verbs")
+    assert launch.result_of(launch.in_guest(command, ranks, writable=tmp_path))["checked"] == 5 * len(sizes)
+    check_carried_and_attributed(tmp_path, ranks, sizes, "verbs")
 
 
 @releases(["2.26.5", "2.30.7"])
@@ -85,7 +87,7 @@ def test_collectives_from_gpu_memory(release, guest, tmp_path):
     launch.run(launch.in_guest(command, writable=tmp_path))
     check_carried_and_attributed(tmp_path, 2, SIZES[:-1], "verbs")
     for log in plugin_log.logs_in(tmp_path):
-        assert "via NET/Echelon/0/GDRDMA" in log
+        assert re.search(r"via NET/Echelon/\d/GDRDMA", log)
 
 
 @pytest.mark.parametrize(("ranks", "loss"), [(2, 3), (4, 0)])

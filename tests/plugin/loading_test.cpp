@@ -7,6 +7,7 @@
 
 #include "nccl-plugin/base/settings.h"
 #include "scheduler/base/input_file.h"
+#include "scheduler/learn/learner.h"
 #include "tests/plugin/host.h"
 
 namespace echelon::testing {
@@ -62,7 +63,7 @@ TEST(Loading, TheProfilerHalfWorksAlone) {
 
 TEST(Loading, RepeatedUseLeavesNothingBehind) {
   for (const int version : {8, driver::kNewestNetVersion}) {
-    Host host({{"ECHELON_POLICY", "static"}}, version);  // The learner's window would still be filling.
+    Host host({}, version);
     const auto cycle = [&] {
       const auto net = driver::Net::open(host.library(), version);
       const auto communicator = host.communicator();
@@ -81,8 +82,9 @@ TEST(Loading, RepeatedUseLeavesNothingBehind) {
       return least;
     };
     const std::size_t heap = least_heap_after(20);
+    const std::size_t remembered = 50 * sizeof(Learner::Observation);  // Its window is still filling.
     // The allocator's caches move by a few blocks. The leak sanitizer sees what is smaller.
-    EXPECT_LE(least_heap_after(40), heap + 4096);
+    EXPECT_LE(least_heap_after(40), heap + remembered + 4096);
     EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
     EXPECT_EQ(entries_in("/proc/self/task"), threads);
   }

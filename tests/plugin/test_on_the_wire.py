@@ -21,12 +21,14 @@ def two_ranks(arguments, prefix="", **variables):
 
 def capturing(interface, file, command):
     return f"""
-        tcpdump -Z root -nU --immediate-mode -s 96 -B 16384 -i {interface} -w {file} 2>{file}.log &
+        own=$(mktemp)  # A guest garbles a shared file that is watched as it grows.
+        tcpdump -Z root -nU --immediate-mode -s 96 -B 16384 -i {interface} -w $own 2>$own.log &
         capture=$!
-        until grep -q listening {file}.log; do sleep 0.1; done
+        until grep -q listening $own.log; do sleep 0.1; done
         {command}
-        size=; until [ "$size" = "$(stat -c %s {file})" ]; do size=$(stat -c %s {file}); sleep 0.7; done
+        size=; until [ "$size" = "$(stat -c %s $own)" ]; do size=$(stat -c %s $own); sleep 0.7; done
         kill -INT $capture; wait $capture
+        cat $own >{file}; rm $own $own.log
     """
 
 

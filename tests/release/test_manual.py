@@ -39,7 +39,7 @@ def clone(tmp_path):
 
 @pytest.mark.parametrize("text", blocks("sh"))
 def test_each_command_runs(text, clone, namespaces):
-    script = "\n".join(line for line in text.splitlines() if MARK not in line)
+    script = "\n".join(line for line in text.splitlines() if MARK not in line and "# Takes long" not in line)
     for long, short in SHORTER.items():
         script = script.replace(long, short)
     script = re.sub(r"echelon (sim|plan|replay) (?!.*--effort)", r"\g<0>--effort 0.1 ", script)

@@ -71,7 +71,8 @@ def test_the_plugin_needs_only_an_old_glibc_and_shows_only_its_tables(prefixes):
         return launch.run(["nm", "-D", "-j", f"--{which}-only", plugin]).stdout.split()
 
     assert [name for name in symbols("defined") if not name.startswith(("nccl", "echelon_"))] == []
-    assert [name for name in symbols("undefined") if re.match("_Z|_Unwind|__gxx", name)] == []
+    # _ZGTt marks libstdc++'s weak hooks for transactional memory, which nothing calls.
+    assert [name for name in symbols("undefined") if re.match("_Z(?!GTt)|_Unwind|__gxx", name)] == []
 
 
 def test_cmake_and_pkg_config_find_the_library(prefixes, namespaces, tmp_path):

@@ -38,7 +38,7 @@ Stream& stream_of(Stream* stream) {
 
 template <typename T>
 int give(T* out, T value) {
-  if (out != nullptr) *out = value;
+  if (out != nullptr) *out = std::move(value);
   return 0;
 }
 

@@ -1,0 +1,36 @@
+"""The plugin's suites under ASan, UBSan and TSan. `./dev sanitized` builds for them and runs them."""
+
+import pytest
+
+from tests.test_google_suites import NEEDS_A_TESTBED, SUITES, passes
+from tests.testbed import launch, nccl
+
+pytestmark = pytest.mark.parametrize("sanitizer", ["address", "thread"])
+
+
+def sanitized(sanitizer, cases):
+    # The sanitizers' fixed address ranges clash with the wide randomisation of newer kernels.
+    # GCC 12's leak checker misreads the thread-local storage of loaded libraries, and crashes.
+    program = str(nccl.BUILD / sanitizer / "bin/plugin_tests")
+    return [
+        "env",
+        "ASAN_OPTIONS=intercept_tls_get_addr=0",
+        "setarch",
+        "-R",
+        program,
+        f"--gtest_filter={cases}",
+    ]
+
+
+def test_the_plugin(sanitizer):
+    one_thread = ":Packets.*:Faults.*" if sanitizer == "thread" else ""
+    # TSan refuses a fork once earlier tests have left the plugin's threads running.
+    assert passes(sanitized(sanitizer, "*Pxn.*"))
+    assert passes(sanitized(sanitizer, f"-*Pxn.*:{NEEDS_A_TESTBED}{one_thread}"))
+
+
+@pytest.mark.parametrize("transport", ["verbs", "dpdk", "plugin:minimal11"])
+def test_each_transport(transport, sanitizer, request):
+    request.getfixturevalue("guest" if transport == "verbs" else "namespaces")
+    command = sanitized(sanitizer, SUITES[transport])
+    assert passes(launch.over(transport, command, nccl.BUILD / sanitizer / "lib"))
