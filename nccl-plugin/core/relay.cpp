@@ -7,6 +7,7 @@ namespace echelon::plugin {
 RelaySender::RelaySender(std::unique_ptr<MessageWire> wire, Nic& nic, Tagger& tagger,
                          const Settings& settings)
     : Relay(std::move(wire)),
+      gate_(nic.gate),
       at_gate_(nic.gate),
       ledger_(nic, tagger, settings, wire_.peer()),
       doubt_(settings.gate.longest_hold / 64) {}
@@ -32,15 +33,19 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
   Gate::Grant grant;
   if (buffer.size > 0 && ledger_.is_gated(tag)) {
     const Nanoseconds time = now();
-    grant = at_gate_.request({tag.communicator, tag.precedence(), buffer.size, buffer.size, true}, time);
+    // NCCL shows one message at a time. More is presumed for as long as one is in flight, or each opening
+    // would go to a lesser message that then cannot be cut.
+    const std::uint64_t presumed = buffer.size + gate_.budget();
+    grant = at_gate_.request({tag.communicator, tag.precedence(), presumed, buffer.size, true}, time);
     // Others do not wait for a send whose receive was missing a moment ago. Later it claims its place again,
     // or it could be passed over for ever.
     if (!grant && time < doubted_until_) at_gate_.withdraw();
-    if (!grant) ledger_.on_held(time);
-    if (!grant) return nullptr;
+    is_held_ = !grant;
+    if (is_held_) ledger_.on_held(time);
+    if (is_held_) return nullptr;
   }
-  at_gate_.withdraw();
   Relayed* request = wrap(wire_.send(buffer, step), 1);
+  if (request == nullptr || !grant) at_gate_.withdraw();
   doubted_until_ = request == nullptr && grant ? grant.time + doubt_ : Nanoseconds{0};
   if (request == nullptr) {
     if (grant) at_gate_.give_back(grant);
@@ -55,6 +60,7 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
 
 void RelaySender::on_done(const Relayed& request) {
   if (request.grant) at_gate_.acknowledge(request.grant, now());
+  if (!is_held_ && !at_gate_.has_bytes_in_flight()) at_gate_.withdraw();
   ledger_.on_finished(request.tag);
 }
 

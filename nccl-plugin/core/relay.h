@@ -68,10 +68,12 @@ class RelaySender final : public Relay<SendingEnd> {
   void on_done(const Relayed& request) override;
   void on_failure() override { at_gate_.abandon(); }
 
+  const Gate& gate_;
   Gate::Connection at_gate_;
   SendLedger ledger_;
   const Nanoseconds doubt_;
   Nanoseconds doubted_until_{0};
+  bool is_held_ = false;
 };
 
 class RelayReceiver final : public Relay<ReceivingEnd> {

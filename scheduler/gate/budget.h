@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "scheduler/gate/board.h"
 #include "scheduler/gate/link_estimate.h"
 
@@ -34,6 +36,10 @@ class Budget {
 
     std::int64_t time_for(std::uint64_t bytes) const {
       return static_cast<std::int64_t>(nanoseconds_per_byte * static_cast<std::int64_t>(bytes));
+    }
+    /// What `floor_interval` would grow by if chunks were that large.
+    std::uint64_t toll_for(std::uint64_t bytes) const {
+      return (bytes - std::min(bytes, chunk)) * (floor_interval / chunk);
     }
     std::int64_t time_at_full_rate(std::uint64_t bytes) const {
       return static_cast<std::int64_t>(kBusyShare * nanoseconds_per_byte * static_cast<std::int64_t>(bytes));

@@ -217,12 +217,14 @@ Gate::Grant Gate::Connection::request(const Demand& demand, Nanoseconds time) {
     queued_at_ = acknowledged;
     waiting_since_ = now;
   }
+  if (demand.is_indivisible) toll_ = limits.toll_for(demand.message_bytes);
   const std::uint64_t passed = passed_over(member, acknowledged);
   const Survey found = survey(demand, limits, passed >= limits.floor_interval, now);
   is_crowded_ = found.seats >= kSeatsOfACrowd;
   gone_unacknowledged_ = *board.offered - acknowledged - found.taken - found.ready - ready_;
   const std::uint64_t ahead = found.taken + found.claims.bytes;
-  const bool is_overdue = in_flight_ == 0 && now - waiting_since_ >= gate_.config_.longest_hold.count();
+  const bool is_overdue =
+      in_flight_ == 0 && now - waiting_since_ - limits.time_for(toll_) >= gate_.config_.longest_hold.count();
   const bool fills_a_gap = ahead >= limits.budget && may_fill(found, limits, now);
   const bool is_admitted = ahead < limits.budget || is_overdue || fills_a_gap;
   const std::uint64_t most = demand.is_indivisible ? demand.message_bytes : limits.chunk;

@@ -92,6 +92,7 @@ class Gate::Connection {
   void withdraw() {
     if (ready_ > 0) set_load(0, in_flight_);
   }
+  bool has_bytes_in_flight() const { return in_flight_ > 0; }
   /// For a grant that could not be used.
   void give_back(const Grant& grant);
   /// Gives back all that it was granted, and learns nothing from it.
@@ -123,7 +124,8 @@ class Gate::Connection {
   Survey survey(const Demand& demand, const Budget::Limits& limits, bool is_starved, std::int64_t now) const;
   bool may_fill(const Survey& found, const Budget::Limits& limits, std::int64_t now) const;
   std::uint64_t passed_over(const Roster::Member& member, std::uint64_t acknowledged) const {
-    return std::min(acknowledged - queued_at_, acknowledged - *member.served_at);
+    const std::uint64_t passed = std::min(acknowledged - queued_at_, acknowledged - *member.served_at);
+    return passed - std::min(passed, toll_);
   }
   /// Also keeps the seat up with its communicator's turns.
   bool may_have_its_turn() const {
@@ -149,6 +151,8 @@ class Gate::Connection {
   std::uint64_t in_flight_ = 0;
   std::uint64_t queued_at_ = 0;  // The board's `acknowledged` when it began to wait.
   std::int64_t waiting_since_ = 0;
+  std::uint64_t toll_ =
+      0;  // A message that cannot be cut lets this much more pass, so its floor is no larger.
   std::uint32_t grants_ = 0;
   // A survey reads every seat. With many, one stands for as long as the board's counters show that it must.
   std::optional<Hold> held_;

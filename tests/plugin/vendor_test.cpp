@@ -86,6 +86,24 @@ TEST(Vendor, BulkMessagesWaitAtTheGateButNotForASendWithNoReceive) {
   EXPECT_TRUE(slow.arrived(0, 2 * kMessage));
 }
 
+TEST(Vendor, NoBulkMessageSlipsBetweenUrgentOnes) {
+  constexpr std::size_t kSmall = 1024, kLarge = 2 * kBudget;
+  Host a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "1h"}})), b(on_minimal(11));
+  const auto first = a.communicator(), second = a.communicator();
+  const Announced bulk(*first, Operation::allreduce), urgent(*second, Operation::send);
+  Link slow(a, b, kSize), fast(a, b, kSize);
+  slow.transfer(1, &bulk);
+  fast.transfer(1, &urgent);
+
+  void* bulk_receive = slow.receive({slow.incoming(0, kLarge)});
+  void* urgent_receive = fast.receive({fast.incoming(0, kSmall)});
+  void* in_flight = fast.send(fast.outgoing(0, kSmall), &urgent);
+  for (int i = 0; i < 100; ++i) ASSERT_EQ(slow.try_send(slow.outgoing(0, kLarge), &bulk), nullptr);
+  fast.finish({in_flight}, urgent_receive);
+  slow.finish({slow.send(slow.outgoing(0, kLarge), &bulk)}, bulk_receive);
+  EXPECT_TRUE(slow.arrived(0, kLarge));
+}
+
 TEST(Vendor, ASendWhoseReceiveCameLateIsNotPassedOverForEver) {
   constexpr std::size_t kMessage = 2 * kBudget;
   Host a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "2s"}})), b(on_minimal(11));
