@@ -54,6 +54,12 @@ def guest():
 
 
 @pytest.fixture(scope="session")
+def portable_plugin():
+    if not (nccl.BUILD / "portable/lib/libnccl-net-echelon.so").exists():
+        unavailable("the portable plugin is not built; ./dev does that where micromamba, mamba or conda is")
+
+
+@pytest.fixture(scope="session")
 def torch_python():
     python = nccl.CACHE / "torch/bin/python"
     if not python.exists():

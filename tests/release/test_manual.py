@@ -38,7 +38,11 @@ def clone(tmp_path):
 
 
 @pytest.mark.parametrize("text", blocks("sh"))
-def test_each_command_runs(text, clone, namespaces):
+def test_each_command_runs(text, clone, namespaces, request):
+    if "libnccl.so" in text:
+        request.getfixturevalue("release")
+    if "./dev package" in text:
+        request.getfixturevalue("portable_plugin")
     script = "\n".join(line for line in text.splitlines() if MARK not in line and "# Takes long" not in line)
     for long, short in SHORTER.items():
         script = script.replace(long, short)

@@ -5,10 +5,8 @@ import shutil
 
 import pytest
 
-from tests.conftest import unavailable
 from tests.testbed import launch, nccl
 
-PORTABLE = nccl.BUILD / "portable/lib/libnccl-net-echelon.so"
 USER = """
 #include <echelon/hints.h>
 #include <cstdio>
@@ -29,9 +27,7 @@ target_link_libraries(user echelon::scheduler echelon::hints)
 
 
 @pytest.fixture(scope="module")
-def prefixes(tmp_path_factory):
-    if not PORTABLE.exists():
-        unavailable("the portable plugin is not built; ./dev does that where micromamba, mamba or conda is")
+def prefixes(portable_plugin, tmp_path_factory):
     launch.run([nccl.ROOT / "dev", "package"])
     folder = tmp_path_factory.mktemp("installed")
     launch.run(["dpkg-deb", "-x", max((nccl.BUILD / "packages").glob("*.deb")), folder / "root"])
