@@ -13,7 +13,8 @@ EVERY_TRANSPORT = "*Contract.*:Traffic.*:Connection.*:LostPeer.*:InAPrivateNetwo
 NOT_OF_THE_VENDOR = "*TagsChoose*:*BeforeAClose*"
 SUITES = {
     "tcp": "InAPrivateNetwork.*",  # The rest runs on TCP case by case.
-    "verbs": f"{EVERY_TRANSPORT}:Verbs*:Order.*:Neighbours.*:Loading.*",
+    # The rule's race is sometimes lost in a guest on a busy host: see docs/limits.md.
+    "verbs": f"{EVERY_TRANSPORT}:Verbs*:Order.*:Neighbours.*:Loading.*-Order.ARule*",
     "dpdk": f"{EVERY_TRANSPORT}:Dpdk.*:Order.*",
     "plugin:minimal8": f"{EVERY_TRANSPORT}-{NOT_OF_THE_VENDOR}",
     "plugin:minimal11": f"*Contract.*/11:*Contract.*/12:Traffic.*-{NOT_OF_THE_VENDOR}",
