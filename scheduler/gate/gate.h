@@ -151,8 +151,8 @@ class Gate::Connection {
   std::uint64_t in_flight_ = 0;
   std::uint64_t queued_at_ = 0;  // The board's `acknowledged` when it began to wait.
   std::int64_t waiting_since_ = 0;
-  std::uint64_t toll_ =
-      0;  // A message that cannot be cut lets this much more pass, so its floor is no larger.
+  // A message that cannot be cut lets this much more pass, so its floor is no larger.
+  std::uint64_t toll_ = 0;
   std::uint32_t grants_ = 0;
   // A survey reads every seat. With many, one stands for as long as the board's counters show that it must.
   std::optional<Hold> held_;

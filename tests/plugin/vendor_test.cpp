@@ -66,68 +66,69 @@ TEST(Vendor, HostStagingIsAnnounced) {
   EXPECT_EQ(log.lines_with("NCCL will stage through host memory").size(), 1U);
 }
 
+/// A bulk and an urgent connection through one gate, which has seen both in use.
+struct Contest {
+  explicit Contest(const char* longest_hold)
+      : a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", longest_hold}})) {
+    slow.transfer(1, &bulk);
+    fast.transfer(1, &urgent);
+  }
+
+  Host a, b{on_minimal(11)};
+  const std::unique_ptr<Profiler> first = a.communicator(), second = a.communicator();
+  const Announced bulk{*first, Operation::allreduce}, urgent{*second, Operation::send};
+  Link slow{a, b, kSize}, fast{a, b, kSize};
+};
+
 TEST(Vendor, BulkMessagesWaitAtTheGateButNotForASendWithNoReceive) {
   constexpr std::size_t kMessage = 2 * kBudget;
-  Host a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "1h"}})), b(on_minimal(11));
-  const auto first = a.communicator(), second = a.communicator();
-  const Announced bulk(*first, Operation::allreduce), urgent(*second, Operation::send);
-  Link slow(a, b, kSize), fast(a, b, kSize);
-  slow.transfer(1, &bulk);
-  fast.transfer(1, &urgent);
+  Contest contest("1h");
 
-  std::array receives{slow.receive({slow.incoming(0, kMessage)}),
-                      slow.receive({slow.incoming(kMessage, kMessage)})};
-  EXPECT_EQ(fast.try_send(fast.outgoing(0, kMessage), &urgent), nullptr);
-  void* send = slow.send(slow.outgoing(0, kMessage), &bulk);
-  EXPECT_EQ(slow.try_send(slow.outgoing(kMessage, kMessage), &bulk), nullptr);
-  EXPECT_EQ(fast.try_send(fast.outgoing(0, kMessage), &urgent), nullptr);
-  slow.finish({send}, receives[0]);
-  slow.finish({slow.send(slow.outgoing(kMessage, kMessage), &bulk)}, receives[1]);
-  EXPECT_TRUE(slow.arrived(0, 2 * kMessage));
+  std::array receives{contest.slow.receive({contest.slow.incoming(0, kMessage)}),
+                      contest.slow.receive({contest.slow.incoming(kMessage, kMessage)})};
+  EXPECT_EQ(contest.fast.try_send(contest.fast.outgoing(0, kMessage), &contest.urgent), nullptr);
+  void* send = contest.slow.send(contest.slow.outgoing(0, kMessage), &contest.bulk);
+  EXPECT_EQ(contest.slow.try_send(contest.slow.outgoing(kMessage, kMessage), &contest.bulk), nullptr);
+  EXPECT_EQ(contest.fast.try_send(contest.fast.outgoing(0, kMessage), &contest.urgent), nullptr);
+  contest.slow.finish({send}, receives[0]);
+  contest.slow.finish({contest.slow.send(contest.slow.outgoing(kMessage, kMessage), &contest.bulk)},
+                      receives[1]);
+  EXPECT_TRUE(contest.slow.arrived(0, 2 * kMessage));
 }
 
 TEST(Vendor, NoBulkMessageSlipsBetweenUrgentOnes) {
   constexpr std::size_t kSmall = 1024, kLarge = 2 * kBudget;
-  Host a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "1h"}})), b(on_minimal(11));
-  const auto first = a.communicator(), second = a.communicator();
-  const Announced bulk(*first, Operation::allreduce), urgent(*second, Operation::send);
-  Link slow(a, b, kSize), fast(a, b, kSize);
-  slow.transfer(1, &bulk);
-  fast.transfer(1, &urgent);
+  Contest contest("1h");
 
-  void* bulk_receive = slow.receive({slow.incoming(0, kLarge)});
-  void* urgent_receive = fast.receive({fast.incoming(0, kSmall)});
-  void* in_flight = fast.send(fast.outgoing(0, kSmall), &urgent);
-  for (int i = 0; i < 100; ++i) ASSERT_EQ(slow.try_send(slow.outgoing(0, kLarge), &bulk), nullptr);
-  fast.finish({in_flight}, urgent_receive);
-  slow.finish({slow.send(slow.outgoing(0, kLarge), &bulk)}, bulk_receive);
-  EXPECT_TRUE(slow.arrived(0, kLarge));
+  void* bulk_receive = contest.slow.receive({contest.slow.incoming(0, kLarge)});
+  void* urgent_receive = contest.fast.receive({contest.fast.incoming(0, kSmall)});
+  void* in_flight = contest.fast.send(contest.fast.outgoing(0, kSmall), &contest.urgent);
+  for (int i = 0; i < 100; ++i)
+    ASSERT_EQ(contest.slow.try_send(contest.slow.outgoing(0, kLarge), &contest.bulk), nullptr);
+  contest.fast.finish({in_flight}, urgent_receive);
+  contest.slow.finish({contest.slow.send(contest.slow.outgoing(0, kLarge), &contest.bulk)}, bulk_receive);
+  EXPECT_TRUE(contest.slow.arrived(0, kLarge));
 }
 
 TEST(Vendor, ASendWhoseReceiveCameLateIsNotPassedOverForEver) {
   constexpr std::size_t kMessage = 2 * kBudget;
-  Host a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "2s"}})), b(on_minimal(11));
-  const auto first = a.communicator(), second = a.communicator();
-  const Announced bulk(*first, Operation::allreduce), urgent(*second, Operation::send);
-  Link slow(a, b, kSize), fast(a, b, kSize);
-  slow.transfer(1, &bulk);
-  fast.transfer(1, &urgent);
-  ASSERT_EQ(fast.try_send(fast.outgoing(0, kMessage), &urgent), nullptr);
-  void* late = fast.receive({fast.incoming(0, kMessage)});
+  Contest contest("2s");
+  ASSERT_EQ(contest.fast.try_send(contest.fast.outgoing(0, kMessage), &contest.urgent), nullptr);
+  void* late = contest.fast.receive({contest.fast.incoming(0, kMessage)});
 
   void* overtaking = nullptr;
-  void* receive = slow.receive({slow.incoming(0, kMessage)});
+  void* receive = contest.slow.receive({contest.slow.incoming(0, kMessage)});
   await([&] {
-    void* send = slow.try_send(slow.outgoing(0, kMessage), &bulk);
-    overtaking = fast.try_send(fast.outgoing(0, kMessage), &urgent);
+    void* send = contest.slow.try_send(contest.slow.outgoing(0, kMessage), &contest.bulk);
+    overtaking = contest.fast.try_send(contest.fast.outgoing(0, kMessage), &contest.urgent);
     if (send != nullptr) {
-      slow.finish({send}, receive);
-      receive = slow.receive({slow.incoming(0, kMessage)});
+      contest.slow.finish({send}, receive);
+      receive = contest.slow.receive({contest.slow.incoming(0, kMessage)});
     }
     return overtaking != nullptr;
   });
-  fast.finish({overtaking}, late);
-  EXPECT_TRUE(fast.arrived(0, kMessage));
+  contest.fast.finish({overtaking}, late);
+  EXPECT_TRUE(contest.fast.arrived(0, kMessage));
 }
 
 }  // namespace
