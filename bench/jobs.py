@@ -18,8 +18,8 @@ TAKEOVER_TARGET_S = 10
 Runs = list[dict[str, float]]
 
 
-def _speeds(runs: Runs) -> list[float]:
-    return [sum(1 / run[job] for job in JOBS) for run in runs]
+def _speeds(runs: Runs, when: str = "") -> list[float]:
+    return [sum(1 / run[when + job] for job in JOBS) for run in runs]
 
 
 def _rows(trunk: str, runs: dict[str, Runs]) -> list[Result]:
@@ -31,6 +31,8 @@ def _rows(trunk: str, runs: dict[str, Runs]) -> list[Result]:
     for pattern in PATTERNS:
         case, own = f"{trunk}, {pattern}", _speeds(runs[pattern])
         rows.append(compare(f"{case}: both jobs", own, _speeds(peer), PEER, SPEED, higher_is_better=True))
+        late, peers = (_speeds(side, "settled ") for side in (runs[pattern], peer))
+        rows.append(compare(f"{case}: both, at the end", late, peers, PEER, SPEED, higher_is_better=True))
         for job in JOBS:
             ours, theirs = ([run[job] for run in side] for side in (runs[pattern], peer))
             rows.append(compare(f"{case}: job {job}", ours, theirs, PEER, "s an iteration"))

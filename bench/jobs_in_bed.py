@@ -1,5 +1,6 @@
-"""One run of bench.jobs, inside its testbed. Prints each job's mean iteration, and the time of a takeover."""
+"""One run of bench.jobs, inside its testbed. Prints each job's mean iterations, and the time of a takeover."""
 
+import itertools
 import json
 import statistics
 import sys
@@ -13,9 +14,16 @@ from tests.testbed.cluster import Cluster
 
 SCENARIO = file_of("testbed-two-jobs")
 HOSTS = 4
-SETTLING_S = {"built-in": 6, "declared": 6, "learned": 20}  # A learned job soon reports again.
-TIMED = 20
-UNTIMED_AT_THE_END = 3  # The other job may have stopped.
+HORIZON_S = 60  # The scenario's.
+START_UP_S = 10  # Also covers the last iterations, in which the other job may have stopped.
+SETTLED = 20
+
+
+def _within_the_horizon(iterations: list[float]) -> list[float]:
+    count = sum(end <= HORIZON_S for end in itertools.accumulate(iterations))
+    if len(iterations) < count + 3:
+        raise RuntimeError(f"the jobs took too long to start, and played for only {sum(iterations):.0f} s")
+    return iterations[:count]
 
 
 def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, float]:
@@ -29,15 +37,17 @@ def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, fl
         for host in range(HOSTS):
             cluster.agent(host)
     jobs = cluster.play(release, SCENARIO, variables)
+    ends = time.monotonic() + START_UP_S + HORIZON_S
     if case != "built-in":
         leader.says("planned 2 jobs")
         standby = cluster.coordinator(SCENARIO, "--classes", classes)
-    time.sleep(SETTLING_S[case] + TIMED)
+    time.sleep(max(0, ends - time.monotonic()))
     cluster.stop_playing()
-    figures = {
-        job["name"]: statistics.mean(job["iteration_s"][:-UNTIMED_AT_THE_END][-TIMED:])
-        for job in jobs.result()["jobs"]
-    }
+    figures = {}
+    for job in jobs.result()["jobs"]:
+        iterations = _within_the_horizon(job["iteration_s"])
+        figures[job["name"]] = statistics.mean(iterations)
+        figures[f"settled {job['name']}"] = statistics.mean(iterations[-SETTLED:])
     if case != "built-in":
         leader.kill()
         began = time.monotonic()

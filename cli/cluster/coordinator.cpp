@@ -39,14 +39,15 @@ class Term {
   bool has_work() const { return !stale_.empty() || planner_.has_work(); }
   void on_change(const std::string& job) { stale_.insert(job); }
 
-  /// Takes in what has changed, and replans around one job. Throws EtcdError, and may then be called again.
-  void step(const ReportsByJob& reports) {
+  /// Takes in what has changed, and replans around one job, while `catch_up` brings in later changes. Throws
+  /// EtcdError, and may then be called again.
+  void step(const ReportsByJob& reports, const std::function<void()>& catch_up) {
     for (const std::string& job : std::exchange(stale_, {})) {
       const auto found = reports.find(job);
       found != reports.end() ? take_in(job, found->second) : drop(job, "has left");
     }
     flush();
-    if (planner_.has_work()) replan();
+    if (planner_.has_work()) replan(catch_up);
     flush();
   }
 
@@ -103,12 +104,17 @@ class Term {
     }
   }
 
-  void replan() {
+  void replan(const std::function<void()>& catch_up) {
     const Nanoseconds began = plugin::now();
-    sim::ClusterPlanner::Replan replan = planner_.replan();
-    say(fmt::format("planned {} around {} in {}, for {:.3f}x the speed of fair sharing",
-                    counted(replan.directives.size(), "job"), replan.around,
-                    to_string(Seconds{plugin::now() - began}), replan.gain));
+    sim::ClusterPlanner::Replan replan = planner_.replan([&] {
+      catch_up();
+      return std::ranges::any_of(stale_, [&](const std::string& job) { return !sizes_.contains(job); });
+    });
+    if (!replan.was_interrupted) {
+      say(fmt::format("planned {} around {} in {}, for {:.3f}x the speed of fair sharing",
+                      counted(replan.directives.size(), "job"), replan.around,
+                      to_string(Seconds{plugin::now() - began}), replan.gain));
+    }
     for (Directive& directive : replan.directives) {
       const std::string job = std::exchange(directive.job, without_its_user(directive.job));
       const std::string value = serialize(directive);
@@ -172,12 +178,15 @@ int run_coordinator(const CoordinatorOptions& options) {
   ReportsByJob reports;
   std::optional<Term> term;
   Remarks remarks;
-  while (!is_stopping()) {
-    const bool has_all = mirror.has_listed();
-    for (const auto& [key, update] : mirror.take(term && term->has_work() ? 0 * kIdleWait : kIdleWait)) {
+  const auto catch_up = [&](std::chrono::milliseconds patience) {
+    for (const auto& [key, update] : mirror.take(patience)) {
       const std::string job = apply(key.substr(keys.reports.size()), update, reports);
       if (term && !job.empty()) term->on_change(job);
     }
+  };
+  while (!is_stopping()) {
+    const bool has_all = mirror.has_listed();
+    catch_up(term && term->has_work() ? 0 * kIdleWait : kIdleWait);
     const std::optional<Etcd::Office> office = candidacy.office();
     if (term && (!office || office->revision != term->revision())) term.reset();
     remarks.say("office", office ? "elected" : "standing by");
@@ -186,7 +195,7 @@ int run_coordinator(const CoordinatorOptions& options) {
         term.emplace(etcd, keys, *office, topology, search);
         for (const auto& [job, own] : reports) term->on_change(job);
       }
-      if (term) term->step(reports);
+      if (term) term->step(reports, [&] { catch_up({}); });
       remarks.end("etcd");
     } catch (const EtcdError& error) {
       remarks.say("etcd", fmt::format("plans are not published: {}", error.what()));

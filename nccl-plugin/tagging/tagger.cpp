@@ -150,8 +150,8 @@ EventHandle Tagger::announce(const Announcement& announcement) {
     tag.source = Source::hint;
   }
   if (learning_) follow(advice, tag);
-  throttle_.apply(tag, watched.enqueued);
   tag.lap = advice.lap;
+  throttle_.apply(tag, watched.enqueued);
   watched.source = tag.source;
   watched.mode = learning_ ? advice.mode : Mode::roles;
   watched.serial = origins_.own().add(tag);

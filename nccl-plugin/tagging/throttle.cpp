@@ -35,13 +35,24 @@ void Throttle::release() {
   silence_ = opens_at_ = 0;
 }
 
+/// Returns its quarter, which is the first until a whole lap has been seen.
+std::size_t Throttle::count_in_its_lap(const Tag& tag) {
+  if (tag.lap != lap_) {
+    bulk_of_the_last_lap_ = lap_ != 0 && tag.lap != 0 ? bulk_so_far_ : 0;
+    bulk_so_far_ = 0;
+    lap_ = tag.lap;
+  }
+  return tag.role == Role::bulk ? quarter_of(bulk_so_far_++, bulk_of_the_last_lap_) : 0;
+}
+
 void Throttle::apply(Tag& tag, Nanoseconds time) {
   const std::lock_guard lock(mutex_);
+  const std::size_t quarter = count_in_its_lap(tag);
   if (!directive_ || time > lapses_) return;
   tag.turn = 0;
   tag.is_throttled = tag.role != Role::blocking && (directive_->is_paced() || directive_->takes_turns());
   if (directive_->traffic_classes == 1) return;
-  const int planned = directive_->class_of(tag.role);
+  const int planned = directive_->class_of(tag.role, quarter);
   tag.traffic_class = spread_over_classes(planned, directive_->traffic_classes, traffic_classes_);
   tag.level = Precedence::level_of(planned, directive_->traffic_classes, tag.role);
 }

@@ -20,7 +20,7 @@ class Throttle {
 
   void follow(const Directive& directive);
   void release();
-  /// For an operation that is being announced.
+  /// For every operation as it is announced.
   void apply(Tag& tag, Nanoseconds time);
 
   // For throttled sends. One that is not admitted asks again.
@@ -29,6 +29,7 @@ class Throttle {
   void on_finished();
 
  private:
+  std::size_t count_in_its_lap(const Tag& tag);
   void open_an_iteration(std::int64_t time);
 
   const int traffic_classes_;
@@ -37,6 +38,9 @@ class Throttle {
   Nanoseconds lapses_{0};
   std::optional<Cadence> cadence_;
   bool has_warned_ = false;
+  std::uint8_t lap_ = 0;
+  std::size_t bulk_so_far_ = 0;
+  std::size_t bulk_of_the_last_lap_ = 0;
 
   std::atomic<double> nanoseconds_per_byte_{0};
   std::atomic<std::int64_t> silence_{0};  // 0 with no turns.

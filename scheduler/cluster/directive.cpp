@@ -32,6 +32,7 @@ double number_in(const nlohmann::json& record, const std::string& key, double le
 }
 
 std::string class_key(std::size_t role) { return fmt::format("{}_class", name_of(static_cast<Role>(role))); }
+std::string haste_key(std::size_t quarter) { return fmt::format("haste_in_quarter_{}", quarter + 1); }
 
 }  // namespace
 
@@ -48,6 +49,9 @@ std::string serialize(const Directive& directive) {
                            {"expires_s", directive.expires.count()}};
   for (std::size_t role = 0; role < directive.classes.size(); ++role)
     record[class_key(role)] = directive.classes[role];
+  for (std::size_t quarter = 1; quarter < directive.haste.size(); ++quarter) {
+    if (directive.haste[quarter] > 0) record[haste_key(quarter)] = directive.haste[quarter];
+  }
   const std::string line = record.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   return line + "\n" + checksum_of(line) + "\n";
 }
@@ -70,6 +74,10 @@ Directive parse_directive(std::string_view text) {
   for (std::size_t role = 0; role < directive.classes.size(); ++role)
     directive.classes[role] =
         static_cast<int>(number_in(record, class_key(role), 0, directive.traffic_classes - 1));
+  for (std::size_t quarter = 1; quarter < directive.haste.size(); ++quarter) {
+    if (const std::string key = haste_key(quarter); record.contains(key))
+      directive.haste[quarter] = static_cast<int>(number_in(record, key, 0, directive.class_of(Role::bulk)));
+  }
   directive.weight = number_in(record, "weight", kLeastWeight, 1);
   directive.pace = {number_in(record, "pace_bits_per_s", directive.is_paced() ? kLeastPace : 0, 1e15)};
   const double period = number_in(record, "period_s", 0, Cycle::kLongestPeriod.count());
@@ -86,6 +94,8 @@ std::string describe(const Directive& directive) {
                                 directive.class_of(Role::blocking), directive.class_of(Role::gather),
                                 directive.class_of(Role::bulk), directive.traffic_classes));
   }
+  if (directive.hastens())
+    parts.push_back(fmt::format("bulk ends an iteration in class {}", directive.class_of(Role::bulk, 3)));
   if (directive.is_paced()) parts.push_back("paced at " + to_string(directive.pace));
   if (directive.takes_turns()) parts.push_back("taking turns every " + to_string(directive.cycle.period));
   return parts.empty() ? "no classes, pace or turns" : join(parts, "; ");

@@ -18,6 +18,9 @@ struct Directive {
   std::string job;
   int traffic_classes = 1;       ///< With one, the job keeps its own.
   std::array<int, 4> classes{};  ///< By Role.
+  /// How many classes earlier bulk operations go, in each quarter of an iteration's. A job that is nearly
+  /// through then gets out of the others' way. The first is 0.
+  std::array<int, 4> haste{};
   /// Below 1, each process sends what is not blocking at this share of a NIC's rate, which is `pace`.
   double weight = 1;
   BitRate pace;
@@ -28,9 +31,19 @@ struct Directive {
   Seconds expires{0};  ///< A time of day, which the agent sets.
 
   int class_of(Role role) const { return classes.at(static_cast<std::size_t>(role)); }
+  /// `quarter` is a quarter_of().
+  int class_of(Role role, std::size_t quarter) const {
+    return class_of(role) - (role == Role::bulk ? haste.at(quarter) : 0);
+  }
+  bool hastens() const { return haste != decltype(haste){}; }
   bool takes_turns() const { return cycle.period > Seconds{0}; }
   bool is_paced() const { return weight < 1; }
 };
+
+/// Of an iteration's `count` bulk operations on a rank. One that was not expected counts as the first.
+constexpr std::size_t quarter_of(std::size_t index, std::size_t count) {
+  return index < count ? 4 * index / count : 0;
+}
 
 /// A line of JSON, and a line with its checksum.
 std::string serialize(const Directive& directive);

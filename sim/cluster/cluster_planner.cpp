@@ -11,6 +11,8 @@ namespace {
 constexpr double kWorkOfAGroup = 1.5e6;
 constexpr double kMostWork = 5e7;
 constexpr std::size_t kMostFreeJobs = 8;
+/// Or the reports of a job that cannot be planned could put work off for ever.
+constexpr int kMostInterruptions = 8;
 
 }  // namespace
 
@@ -34,16 +36,28 @@ void ClusterPlanner::put(Job job, bool has_classes, const std::optional<Directiv
   directive.job = name;
   // Until a search shows that it pays, no job is put ahead of another: most strict orders lose to fair
   // sharing.
-  if (!has_classes || (is_new && !keeps_it)) directive.classes.fill(classes - 1);
+  if (!has_classes || (is_new && !keeps_it)) {
+    directive.classes.fill(classes - 1);
+    directive.haste = {};
+  }
+  const bool is_planned = is_new ? keeps_it : entries_.at(name).is_planned;
   forget(name, false);
   Entry& entry =
-      entries_.emplace(name, Entry{std::move(job), {directive, false, has_classes}, own.timeline.end, work})
+      entries_
+          .emplace(name,
+                   Entry{std::move(job), {directive, false, has_classes}, own.timeline.end, work, is_planned})
           .first->second;
   for (const auto [merged, seconds] : own.loads) {
     const LinkIndex link = model.traffic().origins[merged].slowest;
     if (topology().links()[link].inside_host) continue;
     entry.links.push_back(link);
     users_[link][name] = seconds / entry.iteration.count();
+  }
+  // What put a neighbour ahead did not reckon with this job.
+  for (const std::string& neighbour : is_planned ? std::vector<std::string>() : neighbours_of(name)) {
+    const Directive& theirs = entries_.at(neighbour).party.directive;
+    if (theirs.class_of(Role::blocking) < classes - 1 || theirs.class_of(Role::bulk, 3) < classes - 1)
+      mark_pending(neighbour, false);
   }
   // A job may be yielding to a neighbour that left while there was no coordinator.
   if (!keeps_it || directive.is_paced() || directive.takes_turns()) mark_pending(name, is_new && !keeps_it);
@@ -100,10 +114,8 @@ std::vector<std::string> ClusterPlanner::neighbours_of(const std::string& name) 
   return neighbours;
 }
 
-/// The job, then its neighbours, which are free, and then theirs, which are not. A job that is left out would
-/// not be seen to lose, so a free job's neighbours come before any others.
-std::vector<std::string> ClusterPlanner::group_around(const std::string& name,
-                                                      std::size_t& free_count) const {
+/// The job, then its neighbours, and then theirs. A job that is left out would not be seen to lose.
+std::vector<std::string> ClusterPlanner::group_around(const std::string& name) const {
   std::vector<std::string> group;
   Seconds slowest{0};
   double work_per_second = 0;
@@ -119,8 +131,7 @@ std::vector<std::string> ClusterPlanner::group_around(const std::string& name,
   };
   add(name);
   for (const std::string& neighbour : neighbours_of(name)) add(neighbour);
-  free_count = std::min(group.size(), kMostFreeJobs);
-  for (std::size_t member = 1; member < free_count; ++member) {
+  for (std::size_t member = 1; member < std::min(group.size(), kMostFreeJobs); ++member) {
     for (const std::string& neighbour : neighbours_of(group[member])) add(neighbour);
   }
   return group;
@@ -141,21 +152,14 @@ void ClusterPlanner::end_turns_around(const std::string& name, std::set<std::str
   }
 }
 
-ClusterPlanner::Replan ClusterPlanner::replan() {
-  Replan replan{pending_.back()};
-  std::set<std::string> changed;
-  end_turns_around(replan.around, changed);
-  std::size_t free_count = 0;
-  const std::vector<std::string> group = group_around(replan.around, free_count);
-
-  SearchOptions options = options_;
+void ClusterPlanner::search_around(Replan& replan, std::set<std::string>& changed, SearchOptions options) {
+  const std::vector<std::string> group = group_around(replan.around);
   std::vector<Party> parties;
   scenario_.jobs.clear();
   for (const std::string& name : group) {
-    const bool is_free = parties.size() < free_count;
-    parties.emplace_back(entries_.at(name).party).is_free = is_free && is_seen_whole(name, group);
+    const bool may_be_free = parties.size() < kMostFreeJobs;
+    parties.emplace_back(entries_.at(name).party).is_free = may_be_free && is_seen_whole(name, group);
     scenario_.jobs.push_back(entries_.at(name).job);
-    if (is_free) std::erase(pending_, name);
     for (const std::string& neighbour : neighbours_of(name))
       options.phases = options.phases && std::find(group.begin(), group.end(), neighbour) != group.end();
   }
@@ -167,9 +171,37 @@ ClusterPlanner::Replan ClusterPlanner::replan() {
   } else {
     parties[0].directive = {replan.around, options.classes.value(), parties[0].directive.classes};
   }
-  for (std::size_t member = 0; member < free_count; ++member) {
-    entries_.at(group[member]).party.directive = parties[member].directive;
+  for (std::size_t member = 0; member < group.size(); ++member) {
+    if (member > 0 && !parties[member].is_free) continue;
+    Entry& entry = entries_.at(group[member]);
+    entry.party.directive = parties[member].directive;
+    entry.is_planned = true;
+    entry.interruptions = 0;
     changed.insert(group[member]);
+    std::erase(pending_, group[member]);
+  }
+}
+
+ClusterPlanner::Replan ClusterPlanner::replan(const std::function<bool()>& has_an_arrival) {
+  struct Interruption {};
+  Replan replan{pending_.back()};
+  std::set<std::string> changed;
+  end_turns_around(replan.around, changed);
+  SearchOptions options = options_;
+  Entry& entry = entries_.at(replan.around);
+  if (has_an_arrival && entry.is_planned && entry.interruptions < kMostInterruptions) {
+    options.on_progress = [&](double) {
+      if (has_an_arrival()) throw Interruption{};
+    };
+  }
+  try {
+    search_around(replan, changed, options);
+  } catch (const Interruption&) {
+    replan.was_interrupted = true;
+    ++entry.interruptions;
+  } catch (const InputError&) {
+    std::erase(pending_, replan.around);
+    throw;
   }
   for (const std::string& name : changed) replan.directives.push_back(entries_.at(name).party.directive);
   return replan;

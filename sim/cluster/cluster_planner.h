@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -16,6 +17,7 @@ class ClusterPlanner {
     std::string around;
     std::vector<Directive> directives;  ///< All that it may have changed.
     double gain = 1;                    ///< Predicted, over fair sharing, for the jobs that were simulated.
+    bool was_interrupted = false;
   };
 
   /// The options must have classes.
@@ -30,8 +32,8 @@ class ClusterPlanner {
 
   bool has_work() const { return !pending_.empty(); }
   /// For the latest arrival or departure, so that a new job never waits behind a backlog; then for the rest
-  /// in turn.
-  Replan replan();
+  /// in turn. Work for a job that has a plan is put off as soon as `has_an_arrival` says so.
+  Replan replan(const std::function<bool()>& has_an_arrival = {});
   /// Those that share a link with it, the most contention first.
   std::vector<std::string> neighbours_of(const std::string& name) const;
 
@@ -41,7 +43,9 @@ class ClusterPlanner {
     Party party;
     Seconds iteration;
     double work;  // Of simulating an iteration.
+    bool is_planned;
     std::vector<LinkIndex> links;
+    int interruptions = 0;
   };
 
   std::map<std::string, double> contention_of(const std::string& name) const;
@@ -49,7 +53,8 @@ class ClusterPlanner {
   bool is_seen_whole(const std::string& name, const std::vector<std::string>& group) const;
   void forget(const std::string& name, bool is_urgent);
   void mark_pending(const std::string& name, bool is_urgent);
-  std::vector<std::string> group_around(const std::string& name, std::size_t& free_count) const;
+  std::vector<std::string> group_around(const std::string& name) const;
+  void search_around(Replan& replan, std::set<std::string>& changed, SearchOptions options);
   void end_turns_around(const std::string& name, std::set<std::string>& changed);
 
   Scenario scenario_;  // Its jobs are those being simulated.

@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "scheduler/learn/follower.h"
+
 namespace echelon::sim {
 
 DirectedJob::DirectedJob(const Model& model, int job) : job_(model.jobs()[job]) {
@@ -24,7 +26,41 @@ DirectedJob::DirectedJob(const Model& model, int job) : job_(model.jobs()[job]) 
         nic_rate_.bits_per_second = std::min(nic_rate_.bits_per_second, 8 * traffic.gates[use.link].capacity);
     }
   }
+  find_quarters();
   find_opening();
+}
+
+/// A rank counts within its learner's laps, which are shorter than an iteration that repeats itself.
+void DirectedJob::find_quarters() {
+  struct Calls {
+    std::vector<Signature> signatures;
+    std::vector<Crossing*> bulk;
+  };
+  const JobGraph& graph = job_.graph();
+  std::map<int, Calls> by_rank;
+  for (Crossing& crossing : crossings_) {
+    const Task& task = graph[crossing.task];
+    for (const int rank : task.ranks) {
+      const int peer = task.is_send() ? task.ranks[rank == task.ranks[0] ? 1 : 0] : -1;
+      const Operation operation =
+          peer == task.ranks[0] ? Operation::receive : operation_of(task.transfer->kind);
+      by_rank[rank].signatures.push_back(
+          Sighting::of(graph.communicator_of(crossing.task), operation, peer, task.transfer->size).whole);
+      if (crossing.role == Role::bulk) by_rank[rank].bulk.push_back(&crossing);
+    }
+  }
+  for (const auto& [rank, calls] : by_rank) {
+    const auto& [signatures, bulk] = calls;
+    std::vector<Signature> twice = signatures;
+    twice.insert(twice.end(), signatures.begin(), signatures.end());
+    if (!bulk.empty() && find_repetition(twice, signatures.size()).period < signatures.size()) {
+      can_hasten_ = false;
+      return;
+    }
+    can_hasten_ = can_hasten_ || bulk.size() > 1;
+    for (std::size_t index = 0; index < bulk.size(); ++index)
+      bulk[index]->quarter = std::min(bulk[index]->quarter, quarter_of(index, bulk.size()));
+  }
 }
 
 /// Each rank must have one silence that stands out, and all those must end together.
@@ -70,10 +106,10 @@ void DirectedJob::find_opening() {
 
 JobOrder DirectedJob::order_under(const Directive& directive) const {
   JobOrder order = JobOrder::fair(job_.timeline);
-  for (const auto [task, role, opens] : crossings_) {
-    order.services[task] = {Seconds{static_cast<int>(role)},
-                            role == Role::blocking ? 1 : static_cast<float>(directive.weight),
-                            static_cast<std::uint16_t>(directive.class_of(role)), opens};
+  for (const auto [task, role, opens, quarter] : crossings_) {
+    order.services[task] = {
+        Seconds{static_cast<int>(role)}, role == Role::blocking ? 1 : static_cast<float>(directive.weight),
+        static_cast<std::uint16_t>(directive.class_of(role, can_hasten_ ? quarter : 0)), opens};
   }
   if (directive.takes_turns()) order.cycle = directive.cycle;
   return order;

@@ -15,6 +15,8 @@ class DirectedJob {
   const std::vector<Role>& roles() const { return roles_; }
   /// A silence by which every rank can tell that an iteration opens. Without one the job cannot take turns.
   std::optional<Seconds> silence() const { return silence_; }
+  /// Whether every rank can tell from its operations alone how far through the iteration's bulk it is.
+  bool can_hasten() const { return can_hasten_; }
   /// The slowest of its NICs.
   BitRate nic_rate() const { return nic_rate_; }
 
@@ -25,14 +27,17 @@ class DirectedJob {
     TaskIndex task;
     Role role;
     bool opens = false;
+    std::size_t quarter = 3;
   };
 
+  void find_quarters();
   void find_opening();
 
   const JobModel& job_;
   std::vector<Crossing> crossings_;
   std::vector<Role> roles_;
   std::optional<Seconds> silence_;
+  bool can_hasten_ = false;
   BitRate nic_rate_{kInfinity};
 };
 

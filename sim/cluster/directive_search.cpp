@@ -5,24 +5,30 @@
 #include <map>
 #include <utility>
 
+#include "sim/cluster/directive_moves.h"
+#include "sim/search/dice.h"
 #include "sim/search/fixed_rules.h"
 #include "sim/search/judge.h"
 
 namespace echelon::sim {
 namespace {
 
-/// About two seconds on two cores.
-constexpr double kWorkOfAReplan = 3.5e8;
-constexpr double kShareOfTheFinal = 0.35;
+/// About three seconds on two cores.
+constexpr double kWorkOfAReplan = 2.3e8;
+constexpr double kShareOfTheFinal = 0.25;
 constexpr std::ptrdiff_t kMostFinalists = 3;
+constexpr int kMostRestarts = 16;
+constexpr int kLeapsInAStep = 3;
 /// What a change must gain, so that plans do not flap; and what turns must, since they rest on clocks.
 constexpr double kWorthAChange = 0.001;
 constexpr double kWorthTurns = 0.01;
-constexpr std::array kWeights{1.0, 0.7, 0.5, 0.3};
+/// In iterations of the slowest job. Turns take a while to fall apart.
+constexpr double kLongestExam = 120;
+constexpr double kShortestExam = 4;
 
 using Directives = std::vector<Directive>;
 
-/// Climbs from the best of a few starts, one job at a time.
+/// Climbs from a few starts, the best first, one job at a time.
 class DirectiveSearch {
  public:
   DirectiveSearch(const Model& model, const std::vector<Party>& parties, const SearchOptions& options)
@@ -31,11 +37,14 @@ class DirectiveSearch {
         options_(options),
         classes_(options.classes.value()),
         budget_(options.effort * kWorkOfAReplan),
-        judge_(model, [](std::uint64_t) {}) {
+        judge_(model, [this](std::uint64_t work) {
+          if (options_.on_progress && budget_ > 0) options_.on_progress(static_cast<double>(work) / budget_);
+        }) {
     jobs_.reserve(parties.size());
     for (int job = 0; job < std::ssize(parties); ++job) jobs_.emplace_back(model, job);
     const auto free_jobs = static_cast<double>(std::ranges::count_if(parties_, &Party::is_free));
-    set_exams((1 - kShareOfTheFinal) * budget_ / (10 + 6 * free_jobs));
+    set_exams((1 - kShareOfTheFinal) * budget_ / (10 + 10 * free_jobs),
+              options.phases && classes_ == 1 ? kLongestExam : 2 * kShortestExam);
   }
 
   struct Standing {
@@ -45,19 +54,33 @@ class DirectiveSearch {
   };
 
   Standing run() {
-    Standing best;
     const std::vector<Directives> starts = this->starts();
-    for (const Directives& start : starts) consider({start}, best, kWorthAChange);
     const bool may_take_turns = options_.phases && can_take_turns();
-    climb(best, may_take_turns ? 0.3 : 1 - kShareOfTheFinal,
-          [&](const Directives& from, std::size_t job) { return moves(from, job); });
-    const std::vector<Directives> leaders = std::exchange(leaders_, {});
+    std::vector<Standing> climbers(starts.size());
+    for (std::size_t start = 0; start < starts.size(); ++start) consider({starts[start]}, climbers[start], 0);
+    const auto is_better = [](const Standing& a, const Standing& b) { return a.score > b.score; };
+    std::ranges::stable_sort(climbers, is_better);
+    const double share = may_take_turns ? 0.3 : 1 - kShareOfTheFinal;
+    const auto moves_from = [&](const Directives& from, std::size_t job) { return moves(from, job); };
+    climbers.resize(std::min<std::size_t>(climbers.size(), 2));
+    for (Standing& climber : climbers) climb(climber, share, moves_from);
+    for (int restart = 0; restart < kMostRestarts && classes_ > 1 && !has_spent(share); ++restart) {
+      Standing climber;
+      consider({shuffled(starts[1])}, climber, 0);
+      climb(climber, share, moves_from);
+    }
+    std::vector<Standing> leaders = std::exchange(leaders_, {});
+    shortfall_cost_ = 1e9;  // More than any gain.
     const Standing in_turns = may_take_turns ? take_turns(starts[1]) : Standing{};
 
     // Whatever leads on a few short runs has partly fitted their chance. So the leaders meet on new ones.
-    std::vector<Directives> finalists(leaders.end() - std::min(std::ssize(leaders), kMostFinalists),
-                                      leaders.end());
-    set_exams(kShareOfTheFinal * budget_ / static_cast<double>(finalists.size() + 4));
+    std::ranges::stable_sort(leaders, is_better);
+    const auto ties = std::ranges::unique(leaders, {}, &Standing::score);
+    leaders.erase(std::min(ties.begin(), leaders.begin() + std::min(std::ssize(leaders), kMostFinalists)),
+                  leaders.end());
+    std::vector<Directives> finalists(leaders.size());
+    std::ranges::transform(leaders, finalists.begin(), &Standing::directives);
+    set_exams(kShareOfTheFinal * budget_ / static_cast<double>(finalists.size() + 3), kLongestExam);
     Standing winner;
     consider({starts[0]}, winner, 0);
     consider({starts[1]}, winner, kWorthAChange);
@@ -68,10 +91,8 @@ class DirectiveSearch {
 
  private:
   /// New ones, as long and as many as cost a candidate that much work.
-  void set_exams(double work) {
-    constexpr double kShortest = 4;  // In iterations of the slowest job.
-    constexpr double kLongest = 120;
-    Trial trial;
+  void set_exams(double work, double longest) {
+    Trial trial{.whole_iterations = true};
     Seconds slowest{0};
     for (int job = 0; job < std::ssize(parties_); ++job) {
       trial.jobs.push_back({job});
@@ -85,15 +106,14 @@ class DirectiveSearch {
       return judge_.set(std::move(trials));
     };
     if (work_of_one_ == 0)
-      work_of_one_ = static_cast<double>(exams_of(kShortest, 1)[0].fair.work) / kShortest;
+      work_of_one_ = static_cast<double>(exams_of(kShortestExam, 1)[0].fair.work) / kShortestExam;
     const double iterations = work / work_of_one_;
-    const int count = std::clamp(static_cast<int>(iterations / 16), 1, 6);
-    exams_ = exams_of(std::clamp(iterations / count, kShortest, kLongest), count);
+    const int count = std::clamp(static_cast<int>(iterations / (kShortestExam + 1)), 1, 6);
+    exams_ = exams_of(std::clamp(iterations / count, kShortestExam, longest), count);
   }
 
   /// True if one of them took the lead.
   bool consider(const std::vector<Directives>& candidates, Standing& best, double margin) {
-    constexpr double kCostOfAShortfall = 10;  // More than any gain.
     const auto regime_of = [&](std::size_t index) {
       Regime regime{.classes = classes_};
       for (std::size_t job = 0; job < jobs_.size(); ++job)
@@ -104,35 +124,29 @@ class DirectiveSearch {
     const double before = best.score;
     for (std::size_t index = 0; index < marks.size(); ++index) {
       const double shortfall = marks[index].shortfall(options_.floor);
-      const double score = marks[index].gain - (shortfall > 0 ? kCostOfAShortfall * (1 + shortfall) : 0);
+      const double score = marks[index].gain - shortfall_cost_ * shortfall;
+      if (shortfall == 0) leaders_.push_back({candidates[index], score, marks[index].gain});
       if (score > std::max(best.score, before + margin)) best = {candidates[index], score, marks[index].gain};
     }
-    if (best.score > before) leaders_.push_back(best.directives);
     return best.score > before;
   }
+
+  bool has_spent(double share) const { return static_cast<double>(judge_.work()) > share * budget_; }
 
   template <typename Moves>
   void climb(Standing& best, double share_of_budget, Moves moves_from) {
     const double margin = kWorthAChange / static_cast<double>(jobs_.size());
     for (std::size_t job = 0, idle = 0; idle < jobs_.size(); job = (job + 1) % jobs_.size()) {
-      if (static_cast<double>(judge_.work()) > share_of_budget * budget_) return;
+      if (has_spent(share_of_budget)) return;
       const bool gained = parties_[job].is_free && consider(moves_from(best.directives, job), best, margin);
       idle = gained ? 0 : idle + 1;
     }
   }
 
-  /// The job's most urgent role gets one class and its least urgent the other. Small messages stay first.
-  void set_classes(Directive& directive, std::size_t job, int soon, int late) const {
-    const std::vector<Role>& roles = jobs_[job].roles();
-    if (roles.empty() || !parties_[job].has_classes) return;
-    directive.classes = {0, (soon + late) / 2, late, late};
-    directive.classes.at(static_cast<std::size_t>(roles.back())) = late;
-    directive.classes.at(static_cast<std::size_t>(roles.front())) = soon;
-  }
-
-  /// As they are, all alike, as with no plan, and by how much each job computes for its traffic.
+  /// As they are, all alike, as with no plan, by how much each job computes for its traffic, and all alike
+  /// but for haste.
   std::vector<Directives> starts() const {
-    std::vector<Directives> starts(classes_ > 1 ? 5 : 2);
+    std::vector<Directives> starts(classes_ > 1 ? 6 : 2);
     const std::vector<int> ranking = by_intensity(model_);
     for (std::size_t job = 0; job < parties_.size(); ++job) {
       const auto& [directive, is_free, has_classes] = parties_[job];
@@ -140,36 +154,39 @@ class DirectiveSearch {
       for (Directives& start : starts) start.push_back(&start == &starts[0] ? directive : local);
       if (!is_free) continue;
       for (Directives& start : starts) start[job].cycle = {};
-      if (classes_ == 1) continue;
+      if (classes_ == 1 || !has_classes) continue;
       const auto place = static_cast<int>(std::find(ranking.begin(), ranking.end(), job) - ranking.begin());
       const int level = spread_over_classes(place, static_cast<int>(ranking.size()), classes_);
-      set_classes(starts[1][job], job, classes_ - 1, classes_ - 1);
-      set_classes(starts[3][job], job, level, level);
-      set_classes(starts[4][job], job, jobs_[job].roles().size() > 1 ? 0 : level, level);
+      set_classes(starts[1][job], jobs_[job], classes_ - 1, classes_ - 1);
+      set_classes(starts[3][job], jobs_[job], level, level);
+      hasten(starts[4][job] = starts[1][job], jobs_[job], 3);
+      hasten(starts[5][job] = starts[4][job], jobs_[job], 2);
     }
     return starts;
   }
 
-  std::vector<Directives> moves(const Directives& from, std::size_t job) const {
-    std::vector<Directives> moves;
-    const std::vector<Role>& roles = jobs_[job].roles();
-    if (roles.empty()) return moves;
-    const int was_soon = from[job].class_of(roles.front());
-    const int was_late = from[job].class_of(roles.back());
-    for (int soon = 0; soon < classes_ && parties_[job].has_classes; ++soon) {
-      for (int late = soon; late < (roles.size() > 1 ? classes_ : soon + 1); ++late) {
-        const bool is_a_step = roles.size() == 1 || soon == was_soon || late == was_late ||
-                               std::max(std::abs(soon - was_soon), std::abs(late - was_late)) == 1;
-        if (is_a_step && (soon != was_soon || late != was_late))
-          set_classes(moves.emplace_back(from)[job], job, soon, late);
-      }
+  Directives shuffled(Directives directives) {
+    for (std::size_t job = 0; job < jobs_.size(); ++job) {
+      if (parties_[job].is_free && parties_[job].has_classes)
+        shuffle_classes(directives[job], jobs_[job], dice_);
     }
+    return directives;
+  }
+
+  std::vector<Directives> moves(const Directives& from, std::size_t job) {
+    std::vector<Directives> moves;
+    if (classes_ > 1 && !parties_[job].has_classes) return moves;
     // A pace leaves links idle, so it is only for where the switches cannot tell jobs apart.
-    for (const double weight : kWeights) {
-      if (classes_ > 1 || roles.back() == Role::blocking || weight == from[job].weight) continue;
-      Directive& directive = moves.emplace_back(from)[job];
-      directive.weight = weight;
-      directive.pace = {weight < 1 ? weight * jobs_[job].nic_rate().bits_per_second : 0};
+    for (Directive& move : (classes_ > 1 ? with_other_classes : with_other_paces)(from[job], jobs_[job]))
+      moves.emplace_back(from)[job] = std::move(move);
+    for (int leap = 0; leap < kLeapsInAStep && classes_ > 1; ++leap)
+      shuffle_classes(moves.emplace_back(from)[job], jobs_[job], dice_);
+    if (classes_ == 1 || from[job].class_of(Role::bulk) < classes_ - 1) return moves;
+    // From the last class, a job can yield only if the others move up.
+    Directives& yielding = moves.emplace_back(from);
+    for (std::size_t other = 0; other < jobs_.size(); ++other) {
+      if (other != job && parties_[other].is_free && parties_[other].has_classes)
+        hasten(yielding[other], jobs_[other], 0);
     }
     return moves;
   }
@@ -240,7 +257,10 @@ class DirectiveSearch {
   std::vector<Exam> exams_;
   double work_of_one_ = 0;  // Iteration of the slowest job.
   std::uint64_t seed_ = 0;
-  std::vector<Directives> leaders_;  // In the order in which they took the lead.
+  std::vector<Standing> leaders_;  // All that have kept the floor.
+  /// A climb may pass below the floor. A result may not.
+  double shortfall_cost_ = 0.1;
+  Dice dice_{1};
 };
 
 }  // namespace

@@ -85,6 +85,7 @@ class Engine {
     for (std::size_t index = 0; index < jobs_.size(); ++index) {
       JobOutcome& job = outcome.jobs.emplace_back(jobs_[index].outcome());
       const int own = world_.model.jobs()[world_.trial.jobs[index].job].graph().rank_count();
+      if (world_.trial.whole_iterations && job.compute > 0) job.compute *= world_.now / job.running.count();
       job.gpu_busy = job.compute > 0 ? job.compute / own / world_.now : 0;
       compute += job.compute;
       ranks += own;

@@ -45,6 +45,9 @@ struct Trial {
   std::function<void(double)> on_progress;  ///< From 0 to 1.
   Recorder* recorder = nullptr;
   const Draws* draws = nullptr;
+  /// Speeds and `gpu_busy` leave out each job's last, unfinished iteration, which is most of a short run's
+  /// noise.
+  bool whole_iterations = false;
 
   /// As the scenario has it. Without a horizon, a lone job runs once and several run for a few of the
   /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.

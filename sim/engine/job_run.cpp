@@ -173,6 +173,10 @@ JobOutcome JobRun::outcome() const {
   if (world_.trial.detailed) outcome.tardiness = tracker_->totals();
   if (world_.trial.detailed) outcome.busy = workers_->busy(world_.now);
   if (finished_ || !started_) return outcome;
+  if (world_.trial.whole_iterations && outcome.iterations > 0) {
+    outcome.running = outcome.in_iterations;
+    return outcome;
+  }
 
   double compute = compute_;
   bool moving = false;

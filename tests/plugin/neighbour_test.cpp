@@ -302,6 +302,25 @@ TEST_F(Directed, ItsClassesHoldUntilItIsCorruptStaleOrGone) {
   await([&] { return !log_.lines_with("is withdrawn").empty(); });
 }
 
+TEST_F(Directed, HasteMovesAnIterationsLastBucketsAheadOnceItIsLearned) {
+  start_job();
+  hand_down(serialize(valid({"j", 3, {0, 0, 0, 2}, {0, 0, 1, 2}})), "bulk ends an iteration in class 0");
+  const auto classes_of = [&](const std::vector<std::size_t>& buckets) {
+    std::string classes;
+    for (const std::size_t mebibytes : buckets) {
+      const Announced bucket(*first_, Operation::allreduce, mebibytes << 20);
+      one_->transfer(100, &bucket);
+      const std::string line = log_.lines_with("send bytes=100 ").back();
+      classes += line.at(line.find("class=") + 6);
+    }
+    return classes;
+  };
+  EXPECT_EQ(classes_of({8, 8, 8, 5}), "2222");
+  await([&] { return classes_of({8, 8, 8, 5}) == "2210"; });
+  EXPECT_EQ(classes_of({8, 8, 8, 5}), "2210");
+  EXPECT_EQ(classes_of({9, 7, 6, 5}), "2222");
+}
+
 TEST_F(Directed, TurnsHoldOnlyBulkTrafficAndEndWithTheDirective) {
   start_job();
   const Seconds phase{std::fmod(plugin::time_of_day().count() + 50, 60)};

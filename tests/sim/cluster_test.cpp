@@ -110,6 +110,59 @@ TEST(ClusterPlanner, TurnsLeftByAnEarlierCoordinatorEndIfTheNeighbourIsGoneButNe
   EXPECT_FALSE(planner.has_work());
 }
 
+/// Its buckets are ready one after another, and the last is smaller unless told otherwise.
+std::string bucketed_job(const std::string& name, int one, int other, double compute, double last = 0.2) {
+  std::string tasks = fmt::format("{{id: b0, compute: {}s, rank: 0}}", compute);
+  for (int bucket = 1; bucket <= 4; ++bucket) {
+    tasks += fmt::format(", {{id: b{}, allreduce: {}GB, ranks: [0, 1], comm: dp, after: b{}}}", bucket,
+                         bucket < 4 ? 0.25 : last, bucket - 1);
+  }
+  return fmt::format("{{name: {}, placement: [h{}, h{}], tasks: [{}]}}", name, one, other, tasks);
+}
+
+TEST(ClusterPlanner, HasteLetsJobsGainWhereAFixedOrderWouldStarveOne) {
+  const Coordinated cluster(kRacks + "horizon: 200s\njobs: [" + bucketed_job("a", 0, 2, 0.5) + ", " +
+                                bucketed_job("b", 1, 3, 0.7) + "]",
+                            {.classes = 4, .floor = 1.02, .effort = 0.05, .phases = false});
+  EXPECT_GT(sim::slowest_job(cluster.directed(), cluster.run()), 1.02);
+  EXPECT_TRUE(cluster.directives.at("a").hastens() || cluster.directives.at("b").hastens());
+}
+
+TEST(ClusterPlanner, AnArrivalAlsoReplansItsNeighboursNeighbours) {
+  const Simulated chain(kRacks + "jobs: [" + job_on("a", 0, 2) + ", " + job_on("b", 3, 4) + ", " +
+                        job_on("c", 5, 6) + "]");
+  Coordinated cluster(kRacks + "jobs: [" + job_on("a", 0, 2) + ", " + job_on("b", 3, 4) + "]",
+                      {.classes = 2, .effort = 0.02});
+  cluster.planner.put(chain.scenario.jobs[2], true);
+  ASSERT_THAT(cluster.planner.neighbours_of("c"), ElementsAre("b"));
+  EXPECT_EQ(cluster.planner.replan().directives.size(), 3U);
+}
+
+TEST(ClusterPlanner, AnArrivalPutsOffOnlyWorkForPlannedJobsAndNotForEver) {
+  Coordinated cluster(kFourJobs, {.classes = 2, .effort = 0.02});
+  const auto always = [] { return true; };
+  cluster.planner.put(cluster.scenario.jobs[3], true);
+  int interruptions = 0;
+  while (interruptions < 100 && cluster.planner.replan(always).was_interrupted) ++interruptions;
+  EXPECT_EQ(interruptions, 8);
+  EXPECT_FALSE(cluster.planner.has_work());
+  cluster.planner.remove("a");
+  cluster.planner.put(cluster.scenario.jobs[0], true);
+  EXPECT_FALSE(cluster.planner.replan(always).was_interrupted);
+}
+
+TEST(DirectedJob, HasteNeedsAnIterationThatDoesNotRepeatItself) {
+  const auto classes_with = [](double last) {
+    const Simulated job(kRacks + "jobs: [" + bucketed_job("a", 0, 2, 1, last) + "]");
+    const JobOrder order = sim::DirectedJob(job.model, 0).order_under({"a", 4, {0, 3, 3, 3}, {0, 1, 1, 3}});
+    std::string classes;
+    for (const Service& service : order.services) classes += std::to_string(service.traffic_class);
+    return classes.substr(1);
+  };
+  EXPECT_EQ(classes_with(0.2), "3220");
+  EXPECT_EQ(classes_with(0.25), "3333");
+}
+
 TEST(DirectedJob, APaceStretchesAllButBlockingTraffic) {
   const Simulated job(
       job_of("{id: r, allreduce: 1GB, ranks: [0, 1]}, {id: s, send: 1GB, ranks: [0, 1], after: r}"));
@@ -205,6 +258,10 @@ TEST(Directive, TheStoredSampleOpensAndNoChangeOfABitGoesUnnoticed) {
                 parse_directive(serialize(Directive{"j", 2, {0, 0, 0, 2}}));
               }),
               HasSubstr("bulk_class"));
+  EXPECT_THAT(error_of([] {
+                parse_directive(serialize(Directive{"j", 2, {0, 0, 0, 1}, {0, 0, 0, 2}}));
+              }),
+              HasSubstr("haste_in_quarter_4"));
 }
 
 }  // namespace
