@@ -35,30 +35,29 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   const auto& [tag, progress] = found;
   if (credits_.empty()) wire_.poll(*this, true);
   if (!ledger_.is_due(tag)) return nullptr;
-  if (free_sends_.empty() && sends_.size() == kMostOpenSends) return nullptr;
-  std::optional<Chunk> whole = claim_target(buffer);
-  if (!whole) return nullptr;
-  whole->lane = tag.traffic_class;
-  whole->precedence = tag.precedence();
-
-  if (free_sends_.empty())
+  if (free_sends_.empty()) {
+    if (sends_.size() == kMostOpenSends) return nullptr;
     free_sends_.push_back(&sends_.emplace_back(Send{{.owner = this, .done = true, .count = 1}}));
+  }
   Send* send = free_sends_.back();
+  if (!claim_target(buffer, send->next)) return nullptr;
   free_sends_.pop_back();
   send->done = false;
   send->sizes[0] = static_cast<int>(buffer.size);
-  send->next = *whole;
+  send->next.lane = tag.traffic_class;
+  send->next.precedence = tag.precedence();
   send->tag = tag;
   send->progress = progress;
   ledger_.on_accepted(found, buffer.size);
-  if (progress != nullptr) progress->peers_lap.store(whole->target.news >> Ballot::kBits, Progress::kRelaxed);
+  if (progress != nullptr)
+    progress->peers_lap.store(send->next.target.news >> Ballot::kBits, Progress::kRelaxed);
   at_gate_.introduce(tag.communicator, tag.precedence());
   queue_.push_back(send);
   return send;
 }
 
-std::optional<Chunk> Sender::claim_target(const Buffer& buffer) {
-  if (credits_.empty()) return std::nullopt;
+bool Sender::claim_target(const Buffer& buffer, Chunk& whole) {
+  if (credits_.empty()) return false;
   const Credit& credit = credits_.front();
   for (std::uint32_t index = 0; index < credit.count; ++index) {
     const Target& target = credit.targets[index];
@@ -70,15 +69,20 @@ std::optional<Chunk> Sender::claim_target(const Buffer& buffer) {
                       "use the same sizes and NCCL settings",
                       buffer.size, target.size, wire_.peer()));
     }
-    const Chunk whole{buffer, target, credit.slot, index, 0, static_cast<std::uint32_t>(buffer.size)};
+    whole.message = buffer;
+    whole.target = target;
+    whole.slot = credit.slot;
+    whole.index = index;
+    whole.offset = 0;
+    whole.length = static_cast<std::uint32_t>(buffer.size);
     claimed_ |= 1U << index;
     if (claimed_ + 1 == 1U << credit.count) {
       credits_.pop_front();
       claimed_ = 0;
     }
-    return whole;
+    return true;
   }
-  return std::nullopt;
+  return false;
 }
 
 Gate::Demand Sender::demand() const {

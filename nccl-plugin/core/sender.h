@@ -41,7 +41,8 @@ class Sender final : public SendingEnd, private SendWire::Events {
   void on_chunk_done(int lane) override;
 
   Send* enqueue(const Buffer& buffer, void* step);
-  std::optional<Chunk> claim_target(const Buffer& buffer);
+  /// Fills `whole` in place, as copying a chunk that was just written stalls the core.
+  bool claim_target(const Buffer& buffer, Chunk& whole);
   void post_queued();
   void finish(Send& send);
   Gate::Demand demand() const;

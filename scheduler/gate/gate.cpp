@@ -84,9 +84,13 @@ struct Gate::Connection::Survey {
 
 /// A scale is as pressing as its most pressing connection, and equal scales claim one chunk in all. So there
 /// is no circle of claims: on an empty NIC, some connection may always go.
-Gate::Connection::Survey Gate::Connection::survey(const Demand& demand, const Budget::Limits& limits,
+Gate::Connection::Survey Gate::Connection::survey(const Demand& demand, const Budget::Limits limits,
                                                   bool is_starved, std::int64_t now) const {
-  const Board& board = gate_.board_;
+  // Copies, since the compiler reads a member anew after every atomic load.
+  const Board::Seat* const own_seat = seat_;
+  const std::int64_t waiting_since = waiting_since_;
+  const std::uint64_t acknowledged = *gate_.board_.acknowledged;
+  const CommunicatorId communicator = demand.communicator;
   const Urgency urgency = demand.precedence.urgency;
   const std::uint32_t scale = demand.precedence.scale;
   Survey found{in_flight_, in_flight_};
@@ -97,37 +101,46 @@ Gate::Connection::Survey Gate::Connection::survey(const Demand& demand, const Bu
   std::uint32_t free_levels = 0;
   const std::int64_t attention = 2 * limits.time_for(limits.chunk);  // Quiet for longer, a thread is paused.
 
-  board.for_each_part([&](const Board::Part& part) {
+  gate_.board_.for_each_part([&](const Board::Part& part) {
+    const bool is_own_part = &part == &gate_.part_;
+    const bool is_overdue = *part.served_at < *gate_.part_.served_at;
     part.for_each_seat([&](const Board::Seat& other) {
-      if (&other == seat_) return;
+      if (&other == own_seat) return;
       ++found.seats;
       // A stuck peer, a stopped thread or a dead process must not keep the NIC from everyone else.
-      const std::uint64_t in_flight = *other.in_flight;
-      if (in_flight > 0 && !is_recent(*other.last_progress, now, limits.patience)) return;
-      found.taken += in_flight;
-      if (&part == &gate_.part_ && *other.communicator == demand.communicator) found.own += in_flight;
+      if (const std::uint64_t in_flight = *other.in_flight; in_flight > 0) {
+        if (!is_recent(*other.last_progress, now, limits.patience)) return;
+        found.taken += in_flight;
+        if (is_own_part && *other.communicator == communicator) found.own += in_flight;
+      }
 
       const std::uint64_t ready = *other.ready;
-      if (ready == 0 || !is_recent(*other.last_asked, now, limits.patience)) return;
+      const std::int64_t last_asked = *other.last_asked;
+      if (ready == 0 || !is_recent(last_asked, now, limits.patience)) return;
       found.ready += ready;
       if (is_starved) return;
-      const bool is_free = *other.is_at_its_limit == 0 && is_recent(*other.last_asked, now, attention);
+      const auto is_free = [&] {
+        return *other.is_at_its_limit == 0 && is_recent(last_asked, now, attention);
+      };
       const std::uint32_t its_level = *other.level % Precedence::kLevels;
-      const bool is_at_its_floor = *board.acknowledged - *other.passed_over_since >= limits.floor_interval;
       bool has_the_turn = false;
       if (*other.scale == scale) {
         own_level = std::min(own_level, its_level);
-        if (*other.urgency < urgency.value) return found.claims.add(ready, is_free);
-        has_the_turn = *other.urgency == urgency.value && *other.waiting_since < waiting_since_;
+        const std::int64_t its_urgency = *other.urgency;
+        if (its_urgency < urgency.value) return found.claims.add(ready, is_free());
+        has_the_turn = its_urgency == urgency.value && *other.waiting_since < waiting_since;
       } else {
         const std::uint32_t bit = 1U << its_level;
         ready_by_level[its_level] = ready + ((other_levels & bit) != 0 ? ready_by_level[its_level] : 0);
         other_levels |= bit;
-        free_levels |= is_free ? bit : 0;
-        overdue_levels |= is_free && *part.served_at < *gate_.part_.served_at ? bit : 0;
+        free_levels |= is_free() ? bit : 0;
+        overdue_levels |= is_overdue && is_free() ? bit : 0;
       }
-      if (has_the_turn || is_at_its_floor) found.claims.add(std::min(ready, limits.chunk), is_free);
-      if (!has_the_turn && is_at_its_floor) found.floor_claims += std::min(ready, limits.chunk);
+      // Signed, as another core may have written a later reading than ours.
+      const auto passed = static_cast<std::int64_t>(acknowledged - *other.passed_over_since);
+      if (!has_the_turn && passed < static_cast<std::int64_t>(limits.floor_interval)) return;
+      found.claims.add(std::min(ready, limits.chunk), is_free());
+      if (!has_the_turn) found.floor_claims += std::min(ready, limits.chunk);
     });
   });
 
@@ -135,7 +148,7 @@ Gate::Connection::Survey Gate::Connection::survey(const Demand& demand, const Bu
     found.claims.add(ready_by_level[std::countr_zero(bits)], (free_levels & bits & -bits) != 0);
   if ((overdue_levels >> own_level & 1) != 0)
     found.claims.add(std::min(limits.chunk, limits.budget - 1), true);
-  return found;
+  return Survey{found};  // A copy, so that `found` can stay in registers.
 }
 
 /// The budget is spoken for, but what holds it may be slow elsewhere and leave the NIC idle.

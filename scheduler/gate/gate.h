@@ -121,7 +121,7 @@ class Gate::Connection {
   };
 
   Carried* find(CommunicatorId communicator);
-  Survey survey(const Demand& demand, const Budget::Limits& limits, bool is_starved, std::int64_t now) const;
+  Survey survey(const Demand& demand, Budget::Limits limits, bool is_starved, std::int64_t now) const;
   bool may_fill(const Survey& found, const Budget::Limits& limits, std::int64_t now) const;
   std::uint64_t passed_over(const Roster::Member& member, std::uint64_t acknowledged) const {
     const std::uint64_t passed = std::min(acknowledged - queued_at_, acknowledged - *member.served_at);

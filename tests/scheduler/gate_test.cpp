@@ -186,6 +186,21 @@ TEST(Gate, FillsAFastLinkWhoseUsualRoundTripIsFarAboveItsShortest) {
   EXPECT_LT(nic.peak_in_flight, 6'000'000U);
 }
 
+TEST(Gate, ALinkThatSlowsDownIsSharedUntilItsOldRateIsForgotten) {
+  VirtualNic nic({200e6}, 200us);
+  const auto& bulk = nic.add(1, kBulk, kEndless);
+  const auto& urgent = nic.add(2, kUrgent, kEndless);
+  nic.run_for(40'000'000);
+  nic.set_rate({100e6});
+  constexpr double kBytesInASecond = 12.5e6;
+  nic.run_for(5 * kBytesInASecond);
+  EXPECT_GT(urgent.delivered, 0.48 * 5 * kBytesInASecond);
+  EXPECT_GT(urgent.delivered + bulk.delivered, 0.98 * 5 * kBytesInASecond);
+  nic.run_for(15 * kBytesInASecond);
+  nic.run_for(5 * kBytesInASecond);
+  EXPECT_GT(urgent.delivered, 0.94 * 5 * kBytesInASecond);
+}
+
 TEST(Gate, ServesDeadlinesInOrder) {
   VirtualNic nic({10e9}, 20us);
   const auto& late = nic.add(1, Urgency::of(Seconds{3}), 10'000'000);

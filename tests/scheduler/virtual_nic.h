@@ -57,6 +57,8 @@ class VirtualNic {
     }
   }
 
+  void set_rate(BitRate rate) { rate_ = rate; }
+
   /// All that has left the NIC.
   double bytes_carried() const {
     return static_cast<double>(posted_) -
