@@ -1,4 +1,4 @@
-"""One run of bench.jobs, inside its testbed. Prints each job's mean iterations, and the time of a takeover."""
+"""One run of bench.jobs, inside its testbed. Prints each job's mean iterations, and a takeover's time."""
 
 import itertools
 import json
