@@ -1,6 +1,6 @@
 // arriving-jobs ETCD TOPOLOGY CLASSES ARRIVALS
 // Plays the agents of a full cluster to a running coordinator. For each of the last jobs, it times the plan
-// and simulates it beside the offline planner's. Prints one JSON object.
+// and simulates it beside the offline planner's; then all jobs' plans together. Prints one JSON object.
 
 #include <fmt/core.h>
 
@@ -106,12 +106,13 @@ class Arrivals {
       const Nanoseconds began = plugin::now();
       arrive(*tenant);
       await_plans(jobs_.size());
-      nlohmann::json figures = {{"wait_s", Seconds(plugin::now() - began).count()}};
-      judge(*tenant, figures);
+      const Seconds wait = plugin::now() - began;
+      nlohmann::json figures = judge_around(*tenant);
+      figures["wait_s"] = wait.count();
       fmt::print(stderr, "{}\n", figures.dump());
       arrivals.push_back(figures);
     }
-    return {{"arrivals", arrivals}};
+    return {{"arrivals", arrivals}, {"cluster", judge_all(count)}};
   }
 
  private:
@@ -137,8 +138,31 @@ class Arrivals {
     } while (plans_.size() < count);
   }
 
+  /// Within a job, the order is what its processes learn.
+  sim::Regime as_directed(const sim::Model& model, const Scenario& scenario) const {
+    sim::Regime regime = sim::learned_order(model, classes_);
+    for (int job = 0; job < std::ssize(scenario.jobs); ++job) {
+      const Directive directive = parse_directive(plans_.at(keys_.plans + scenario.jobs[job].name));
+      JobOrder order = sim::DirectedJob(model, job).order_under(directive);
+      for (std::size_t task = 0; task < order.services.size(); ++task)
+        order.services[task].deadline = regime.orders[job].services[task].deadline;
+      regime.orders[job] = std::move(order);
+    }
+    return regime;
+  }
+
+  /// All the jobs that share a link, so that no rival is left out. The offline planner has as much work as it
+  /// had for the arrivals together.
+  nlohmann::json judge_all(std::size_t arrivals) const {
+    std::set<std::string> names;
+    for (const auto& [name, job] : jobs_) {
+      if (!map_.neighbours_of(name).empty()) names.insert(name);
+    }
+    return judge(names, kOfflineEffort * static_cast<double>(arrivals));
+  }
+
   /// Over the job, its neighbours and theirs: all whom its plan can have touched.
-  void judge(const Tenant& tenant, nlohmann::json& figures) const {
+  nlohmann::json judge_around(const Tenant& tenant) const {
     std::set<std::string> names = {tenant.key()};
     for (int hop = 0; hop < 2; ++hop) {
       for (const std::string& name : std::set(names)) {
@@ -147,21 +171,17 @@ class Arrivals {
         }
       }
     }
+    return judge(names, kOfflineEffort);
+  }
+
+  nlohmann::json judge(const std::set<std::string>& names, double offline_effort) const {
     Scenario scenario{map_.topology()};
     for (const std::string& name : names) scenario.jobs.push_back(jobs_.at(name));
     const sim::Model model(scenario);
-    // Within a job, the order is what its processes learn.
-    sim::Regime ours = sim::learned_order(model, classes_);
-    for (int job = 0; job < std::ssize(names); ++job) {
-      const Directive directive = parse_directive(plans_.at(keys_.plans + scenario.jobs[job].name));
-      JobOrder order = sim::DirectedJob(model, job).order_under(directive);
-      for (std::size_t task = 0; task < order.services.size(); ++task)
-        order.services[task].deadline = ours.orders[job].services[task].deadline;
-      ours.orders[job] = std::move(order);
-    }
+    const sim::Regime ours = as_directed(model, scenario);
     const Nanoseconds began = plugin::now();
-    const sim::Regime offline = sim::search_plan(model, {.classes = classes_, .effort = kOfflineEffort});
-    figures.update({{"jobs", names.size()}, {"offline_s", Seconds(plugin::now() - began).count()}});
+    const sim::Regime offline = sim::search_plan(model, {.classes = classes_, .effort = offline_effort});
+    nlohmann::json figures = {{"jobs", names.size()}, {"offline_s", Seconds(plugin::now() - began).count()}};
 
     const sim::Trial plain = sim::Trial::of(model);
     for (int number = 0; number <= kShakenTrials; ++number) {
@@ -174,6 +194,7 @@ class Arrivals {
                                                      (number == 0 ? 1 : kShakenTrials);
       }
     }
+    return figures;
   }
 
   EtcdAccess access_;
