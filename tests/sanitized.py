@@ -32,5 +32,9 @@ def test_the_plugin(sanitizer):
 @pytest.mark.parametrize("transport", ["verbs", "dpdk", "plugin:minimal11"])
 def test_each_transport(transport, sanitizer, request):
     request.getfixturevalue("guest" if transport == "verbs" else "namespaces")
-    command = sanitized(sanitizer, SUITES[transport])
-    assert passes(launch.over(transport, command, nccl.BUILD / sanitizer / "lib"))
+    # Each test's copies of the library stay loaded, and ASan's would together fill the guest's memory.
+    shards = 3 if (transport, sanitizer) == ("verbs", "address") else 1
+    for shard in range(shards):
+        part = {"GTEST_TOTAL_SHARDS": shards, "GTEST_SHARD_INDEX": shard}
+        command = launch.with_variables(part, sanitized(sanitizer, SUITES[transport]))
+        assert passes(launch.over(transport, command, nccl.BUILD / sanitizer / "lib"))

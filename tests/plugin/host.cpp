@@ -143,6 +143,18 @@ int Link::transfer(std::size_t size, const Announced* operation) {
   return finish({send(outgoing(0, size), operation)}, request)[0];
 }
 
+void Link::complete(std::size_t size, const Announced& operation) {
+  const Profiler::Step step = operation.profiler.step(operation.event, true, 0);
+  void* request = receive({incoming(0, size)});
+  void* sent = nullptr;
+  await([&] {
+    Profiler::Step next = operation.profiler.next_step(step, true);
+    return (sent = from.send(sender, outgoing(0, size), &next)) != nullptr;
+  });
+  finish({sent}, request);
+  operation.profiler.finish(step);
+}
+
 bool Link::arrived(std::size_t offset, std::size_t size) const {
   return std::equal(source.data() + offset, source.data() + offset + size, sink.data() + offset);
 }

@@ -107,6 +107,8 @@ class Link {
   std::vector<int> finish(std::vector<void*> sends, void* receive, std::size_t buffers = 1);
   /// One message, from the start of the source to the start of the sink.
   int transfer(std::size_t size, const Announced* operation = nullptr);
+  /// The same, as the operation's only part, so that the watcher sees it end.
+  void complete(std::size_t size, const Announced& operation);
   bool arrived(std::size_t offset, std::size_t size) const;
   void close_sender();
   void close_receiver();

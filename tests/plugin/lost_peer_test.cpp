@@ -84,7 +84,8 @@ void await_a_warning(const Log& log, const std::string& text) {
 
 void lose_the_peer_by(int signal, const std::string& cause) {
   const TemporaryFolder folder;
-  const ScopedEnvironment environment(Variables{{"TEST_FOLDER", folder / ""}});
+  const ScopedEnvironment environment(
+      Variables{{"TEST_FOLDER", folder / ""}, {"GTEST_TOTAL_SHARDS", "1"}, {"GTEST_SHARD_INDEX", "0"}});
   std::array<const char*, 4> arguments{"peer", "--gtest_also_run_disabled_tests",
                                        "--gtest_filter=*PlaysThePeer"};
   pid_t peer = 0;

@@ -308,8 +308,7 @@ TEST_F(Directed, HasteMovesAnIterationsLastBucketsAheadOnceItIsLearned) {
   const auto classes_of = [&](const std::vector<std::size_t>& buckets) {
     std::string classes;
     for (const std::size_t mebibytes : buckets) {
-      const Announced bucket(*first_, Operation::allreduce, mebibytes << 20);
-      one_->transfer(100, &bucket);
+      one_->complete(100, {*first_, Operation::allreduce, mebibytes << 20});
       const std::string line = log_.lines_with("send bytes=100 ").back();
       classes += line.at(line.find("class=") + 6);
     }

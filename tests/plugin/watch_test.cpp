@@ -34,15 +34,7 @@ class Watching : public ::testing::Test {
 
   /// Takes an operation from its first part to its last, and returns what its send logged.
   std::string run(const Announced& operation) {
-    const Profiler::Step step = operation.profiler.step(operation.event, true, 0);
-    void* receive = link_->receive({link_->incoming(0, 100)});
-    void* send = nullptr;
-    await([&] {
-      Profiler::Step next = operation.profiler.next_step(step, true);
-      return (send = link_->from.send(link_->sender, link_->outgoing(0, 100), &next)) != nullptr;
-    });
-    link_->finish({send}, receive);
-    operation.profiler.finish(step);
+    link_->complete(100, operation);
     return log_.lines_with("send bytes=100 ").back();
   }
 
