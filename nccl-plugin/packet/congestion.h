@@ -3,9 +3,22 @@
 #include <array>
 #include <cstdint>
 
+#include "nccl-plugin/packet/packets.h"
 #include "scheduler/base/units.h"
 
 namespace echelon::plugin {
+
+/// By how much all of a round's delays exceed the least of the last 10 to 20 s.
+class StandingQueue {
+ public:
+  void record(Nanoseconds delay, Nanoseconds now);
+  Nanoseconds end_round();
+
+ private:
+  std::array<Nanoseconds, 2> least_{Nanoseconds::max(), Nanoseconds::max()};  // This epoch and the last.
+  Nanoseconds epoch_began_{0};
+  Nanoseconds least_in_round_ = Nanoseconds::max();
+};
 
 /// How many packets a flow may have in flight, decided once a round trip.
 ///
@@ -21,10 +34,13 @@ class CongestionWindow {
   /// After this long, a packet that a later one has passed is lost.
   Nanoseconds reordering_limit() const { return std::max(smoothed_, latest_) * 9 / 8; }
 
-  void on_round_trip(Nanoseconds sample, Nanoseconds now);
+  /// `arrival` is a stamp of the peer's clock.
+  void on_round_trip(Nanoseconds sent, std::uint16_t arrival, Nanoseconds now);
   void on_delivered(std::uint32_t packets, std::uint32_t marked);
   void on_lost() { ++lost_; }
   void on_window_full() { was_full_ = true; }
+  /// A flow of small messages, such as credits, did not build the queue that it meets.
+  void on_large_message() { was_bulky_ = true; }
   void end_round();
   /// Several probes have gone unanswered.
   void on_outage();
@@ -36,13 +52,14 @@ class CongestionWindow {
   Nanoseconds smoothed_{0};
   Nanoseconds variation_{0};
   Nanoseconds latest_{0};
-  std::array<Nanoseconds, 2> least_{Nanoseconds::max(), Nanoseconds::max()};  // This epoch and the last.
-  Nanoseconds epoch_began_{0};
+  Nanoseconds way_out_{0};  // The latest packet's time to the peer, plus whatever their clocks differ by.
+  StandingQueue on_the_way_out_;
+  StandingQueue in_the_round_trip_;
 
-  Nanoseconds least_in_round_ = Nanoseconds::max();
   std::uint32_t delivered_in_round_ = 0;
   std::uint32_t marked_ = 0;
   bool was_full_ = false;
+  bool was_bulky_ = false;
   std::uint32_t delivered_ = 0;  // These two are over the last few hundred packets.
   std::uint32_t lost_ = 0;
 };

@@ -45,6 +45,7 @@ std::uint32_t Outflow::cut_segment() {
     segment.piece.bytes = rest.bytes.first(largest_payload_);
     rest.bytes = rest.bytes.subspan(largest_payload_);
     rest.offset += largest_payload_;
+    congestion_.on_large_message();
   }
   push_growing(window_, segment);
   return first_sequence_ + window_.size() - 1;
@@ -105,7 +106,7 @@ bool Outflow::on_acknowledgement(const Packet& packet, Nanoseconds now) {
     highest_seen_ = header.serial;
     peers_window_ = std::max(header.size_or_window, 1U);
     if (const std::uint32_t age = next_serial_ - highest_seen_; age <= transmissions_.size())
-      congestion_.on_round_trip(now - transmissions_[transmissions_.size() - age].at, now);
+      congestion_.on_round_trip(transmissions_[transmissions_.size() - age].at, header.buffer, now);
   }
   find_losses(now);
   if (!is_after(round_ends_, highest_seen_)) {

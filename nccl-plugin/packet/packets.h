@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "nccl-plugin/packet/frame_port.h"
+#include "scheduler/base/units.h"
 
 namespace echelon::plugin {
 
@@ -22,7 +23,7 @@ struct PacketHeader {
   std::uint32_t association = 0;  ///< The receiving end's number for the connection.
   PacketKind kind{};
   std::uint8_t flow = 0;
-  std::uint16_t buffer = 0;
+  std::uint16_t buffer = 0;    ///< In an acknowledgement, the stamp_of() its time.
   std::uint32_t sequence = 0;  ///< In an acknowledgement, the first that has not arrived.
   /// Counts transmissions, so a repeat has a new one. In an acknowledgement, the highest seen.
   std::uint32_t serial = 0;
@@ -35,6 +36,10 @@ constexpr std::uint32_t kFirstNumber = -100U;
 constexpr bool is_after(std::uint32_t number, std::uint32_t other) {
   return static_cast<std::int32_t>(number - other) > 0;
 }
+
+/// A host's clock in 16 bits, which wrap every 4 s.
+constexpr Nanoseconds kStampTick = std::chrono::microseconds(64);
+constexpr std::uint16_t stamp_of(Nanoseconds time) { return static_cast<std::uint16_t>(time / kStampTick); }
 
 constexpr std::size_t kEthernetBytes = 14;
 constexpr std::size_t kPacketOverhead = 20 + 8 + sizeof(PacketHeader);  ///< Within the MTU.

@@ -151,6 +151,7 @@ void Station::send_acknowledgements(Association& association, bool even_if_not_o
     Inflow::Bitmap bitmap;
     const Frame arrived = association.in[flow].acknowledge(header, bitmap);
     header.flow = flow;
+    header.buffer = stamp_of(now_);
     header.size_or_window = std::max(port_->receive_ring / (1 + std::ranges::max(senders_)), kLeastWindow);
     send(association, header, arrived, association.top_dscp);
   }

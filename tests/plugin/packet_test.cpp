@@ -15,8 +15,9 @@ using namespace std::chrono_literals;
 /// Endless messages, straight on a pair of wires.
 class Stream final : plugin::SendWire::Events, plugin::ReceiveWire::Events {
  public:
-  Stream(PacketNetwork& network, Urgency urgency) : wires_(network.connect()), urgency_(urgency) {
-    for (int open = 0; open < 8; ++open) offer();
+  Stream(PacketNetwork& network, Urgency urgency, int messages = 8)
+      : wires_(network.connect()), urgency_(urgency) {
+    for (int open = 0; open < messages; ++open) offer();
   }
 
   void poll() {
@@ -104,6 +105,24 @@ TEST_F(Packets, MarksKeepAQueueFromOverflowing) {
   shares(50ms);
   EXPECT_GT(shares(200ms)[0], 0.9);
   EXPECT_EQ(link_.overflowed, 0U);
+}
+
+TEST_F(Packets, ADeepQueueIsKeptShort) {
+  link_.nanoseconds_per_byte = 80;
+  streams_.emplace_back(network_, Urgency{}, 48);
+  shares(1s);
+  for (int look = 0; look < 8; ++look) {  // For longer than an acknowledgement's clock takes to wrap.
+    EXPECT_GT(shares(600ms)[0], 0.09);
+    EXPECT_LT(link_.free_at - network_.now, 15ms);
+  }
+}
+
+TEST_F(Packets, AQueueThatOnlyAcknowledgementsMeetDoesNotShrinkTheWindow) {
+  streams_.emplace_back(network_, Urgency{}, 48);
+  shares(50ms);
+  network_.links[1].delay += 15ms;
+  shares(400ms);
+  EXPECT_GT(shares(200ms)[0], 0.6);
 }
 
 TEST_F(Packets, NoMoreIsSentThanTheReceiversRingHolds) {

@@ -46,9 +46,9 @@ class PacketNetwork {
       auto port = std::make_unique<Port>(*this, side);
       port->mac = {2, 0, 0, 0, 0, side};
       port->receive_ring = ring;
+      const auto own_clock = [this, side] { return now + side * Nanoseconds{6'100'000'000}; };
       stations[side] = std::make_shared<plugin::Station>(
-          std::move(port),
-          plugin::Station::Config{{1U + side, 7, mtu, {{}}}, Seconds{30}, 0.02, [this] { return now; }});
+          std::move(port), plugin::Station::Config{{1U + side, 7, mtu, {{}}}, Seconds{30}, 0.02, own_clock});
     }
   }
 
