@@ -15,6 +15,7 @@ def sanitized(sanitizer, cases):
     return [
         "env",
         "ASAN_OPTIONS=intercept_tls_get_addr=0",
+        "TSAN_OPTIONS=halt_on_error=1",  # So that its report ends the output, which is cut from the front.
         "setarch",
         "-R",
         program,

@@ -27,8 +27,12 @@ class Order : public ::testing::Test {
     two_.emplace(second, b_, kSize);
   }
 
-  static std::size_t bytes_arrived(const Link& link) {
-    return kSize - std::count(link.sink.begin(), link.sink.end(), 0);
+  /// Looks into an open receive's buffer, which DPDK's own thread may be filling, as a NIC would.
+  __attribute__((no_sanitize("thread"))) static std::size_t bytes_arrived(const Link& link) {
+    const std::uint8_t* sink = link.sink.data();
+    std::size_t arrived = 0;
+    for (std::size_t place = 0; place < kSize; ++place) arrived += sink[place] != 0 ? 1 : 0;
+    return arrived;
   }
 
   /// Sends `earlier` on the first link, then `later` on the second. Returns how much of the
@@ -64,7 +68,7 @@ class Order : public ::testing::Test {
     await([&] {
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
       for (int poll = 0; poll < 100 && !done; ++poll) done = b_.net().test(receive, nullptr);
-      return one_->sink[0] != 0;
+      return bytes_arrived(*one_) > 0;
     });
     const std::size_t arrived = bytes_arrived(*one_);
     one_->finish({send}, done ? nullptr : receive);
