@@ -75,8 +75,9 @@ class DirectiveSearch {
 
     // Whatever leads on a few short runs has partly fitted their chance. So the leaders meet on new ones.
     std::ranges::stable_sort(leaders, is_better);
-    const auto ties = std::ranges::unique(leaders, {}, &Standing::score);
-    leaders.erase(std::min(ties.begin(), leaders.begin() + std::min(std::ssize(leaders), kMostFinalists)),
+    const auto ties = std::unique(leaders.begin(), leaders.end(),
+                                  [](const Standing& a, const Standing& b) { return a.score == b.score; });
+    leaders.erase(std::min(ties, leaders.begin() + std::min(std::ssize(leaders), kMostFinalists)),
                   leaders.end());
     std::vector<Directives> finalists(leaders.size());
     std::ranges::transform(leaders, finalists.begin(), &Standing::directives);
