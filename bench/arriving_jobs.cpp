@@ -161,7 +161,7 @@ class Arrivals {
     return judge(names, kOfflineEffort * static_cast<double>(arrivals));
   }
 
-  /// Over the job, its neighbours and theirs: all whom its plan can have touched.
+  /// Over the job, its neighbours and theirs. Rivals further off are left out, for both sides.
   nlohmann::json judge_around(const Tenant& tenant) const {
     std::set<std::string> names = {tenant.key()};
     for (int hop = 0; hop < 2; ++hop) {

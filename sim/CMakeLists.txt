@@ -9,7 +9,8 @@ add_library(echelon_sim STATIC
   engine/model.cpp engine/transfers.cpp engine/trial.cpp
   search/ceiling.cpp search/evolution.cpp search/fixed_rules.cpp search/group_search.cpp search/judge.cpp
   search/knobs.cpp search/linear_program.cpp search/plan_search.cpp search/shortlist.cpp
-  cluster/cluster_planner.cpp cluster/directed_job.cpp cluster/directive_moves.cpp cluster/directive_search.cpp cluster/reported_job.cpp
+  cluster/cluster_planner.cpp cluster/directed_job.cpp cluster/directive_moves.cpp cluster/directive_search.cpp
+  cluster/reported_job.cpp
   compare/comparison.cpp compare/findings.cpp compare/history.cpp compare/learned_order.cpp
   compare/lone_operation.cpp compare/verdict.cpp
   compute/clock_curve.cpp compute/estimate.cpp compute/gpu.cpp compute/gpu_calibration.cpp compute/gpu_catalogue.cpp

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "scheduler/learn/follower.h"
+#include "sim/compare/learned_order.h"
 
 namespace echelon::sim {
 
@@ -41,11 +41,8 @@ void DirectedJob::find_quarters() {
   for (Crossing& crossing : crossings_) {
     const Task& task = graph[crossing.task];
     for (const int rank : task.ranks) {
-      const int peer = task.is_send() ? task.ranks[rank == task.ranks[0] ? 1 : 0] : -1;
-      const Operation operation =
-          peer == task.ranks[0] ? Operation::receive : operation_of(task.transfer->kind);
-      by_rank[rank].signatures.push_back(
-          Sighting::of(graph.communicator_of(crossing.task), operation, peer, task.transfer->size).whole);
+      const bool receives = task.is_send() && rank != task.ranks[0];
+      by_rank[rank].signatures.push_back(sighting_of(graph, crossing.task, receives).whole);
       if (crossing.role == Role::bulk) by_rank[rank].bulk.push_back(&crossing);
     }
   }

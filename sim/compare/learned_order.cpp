@@ -41,13 +41,9 @@ class School {
     for (const TaskIndex index : graph.order()) {
       const Step& step = job_.steps[index];
       if (!step.is_transfer() || !model.traffic().patterns[step.pattern].leaves_hosts) continue;
-      const Transfer& transfer = *graph[index].transfer;
       for (const int worker : workers_of(graph, index)) {
         const bool receives = step.receiver == static_cast<std::uint32_t>(worker);
-        const int peer = !graph[index].is_send() ? -1 : graph[index].ranks[receives ? 0 : 1];
-        const Operation operation = receives ? Operation::receive : operation_of(transfer.kind);
-        ranks_[worker].calls.push_back(
-            {index, receives, {Sighting::of(graph.communicator_of(index), operation, peer, transfer.size)}});
+        ranks_[worker].calls.push_back({index, receives, {sighting_of(graph, index, receives)}});
       }
     }
   }
@@ -132,6 +128,13 @@ class School {
 };
 
 }  // namespace
+
+Sighting sighting_of(const JobGraph& graph, TaskIndex index, bool receives) {
+  const Task& task = graph[index];
+  const int peer = task.is_send() ? task.ranks[receives ? 0 : 1] : -1;
+  const Operation operation = receives ? Operation::receive : operation_of(task.transfer->kind);
+  return Sighting::of(graph.communicator_of(index), operation, peer, task.transfer->size);
+}
 
 Regime learned_order(const Model& model, int classes) {
   Regime regime{.classes = classes};
