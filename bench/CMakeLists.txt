@@ -11,7 +11,7 @@ add_executable(arriving-jobs EXCLUDE_FROM_ALL arriving_jobs.cpp)
 target_link_libraries(arriving-jobs PRIVATE echelon_etcd echelon_sim)
 
 add_executable(gate-load EXCLUDE_FROM_ALL gate_load.cpp)
-target_link_libraries(gate-load PRIVATE echelon_plugin_parts nlohmann_json::nlohmann_json)
+target_link_libraries(gate-load PRIVATE echelon_plugin_parts virtual_nic nlohmann_json::nlohmann_json)
 
 add_executable(soak-load EXCLUDE_FROM_ALL soak_load.cpp)
 target_link_libraries(soak-load PRIVATE plugin_harness)

@@ -9,6 +9,7 @@ from bench import (
     coordinator,
     engine,
     gate,
+    harm,
     jobs,
     learned,
     learner,
@@ -28,6 +29,7 @@ TRANSPORTS = ["tcp", "verbs", "dpdk", "plugin"]
 UNDER_NCCL = {
     "allreduce": allreduce.run,
     "gate": gate.run,
+    "harm": harm.run,
     "overtake": overtake.run,
     "pipeline": pipeline.run,
     "learned": learned.run,
@@ -41,6 +43,7 @@ BENCHMARKS = {
     "power": power.run,
     "readers": readers.run,
     "learner": learner.run,
+    "harm-simulated": harm.run_simulated,
     "tagging": tagging.run,
     "soak": soak.run,
     "coordinator": coordinator.run,
@@ -61,6 +64,10 @@ def main() -> int:
     parser.add_argument(
         "--congestion", default="cubic", help="TCP's congestion control on both sides (cubic)"
     )
+    parser.add_argument(
+        "--only", default="", metavar="PATTERN", help="harm, pipeline: the cases whose names match"
+    )
+    parser.add_argument("--seed", type=int, default=1000, help="harm: the first of the random jobs (1000)")
     arguments = parser.parse_args()
 
     release = arguments.nccl or nccl.newest()
@@ -73,7 +80,14 @@ def main() -> int:
     transports = [arguments.transport] if arguments.transport else TRANSPORTS
     try:
         results = BENCHMARKS[arguments.name](
-            Options(release or "", arguments.runs, transports, arguments.congestion)
+            Options(
+                release or "",
+                arguments.runs,
+                transports,
+                arguments.congestion,
+                arguments.only,
+                arguments.seed,
+            )
         )
     except RuntimeError as error:
         print(f"bench: {error}", file=sys.stderr)

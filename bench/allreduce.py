@@ -54,7 +54,7 @@ def _rows(name: str, peer_name: str, sizes: list[int], ours: Times, peer: Times)
 def _tcp(options: Options) -> list[Result]:
     def measure(variables: dict[str, str]) -> list[float]:
         command = [*_sweep(options, variables, TCP_SIZES, 0.15), "--namespaces"]
-        return list(launch.result_of(launch.on_tcp_bed(command, 2, congestion=options.congestion))["time_s"])
+        return list(launch.result_of(launch.Bed(2).around(command, options.congestion))["time_s"])
 
     return _rows("tcp", "NCCL Socket", TCP_SIZES, *_interleaved("tcp", "Socket", options.runs or 7, measure))
 
@@ -70,8 +70,8 @@ def _verbs(options: Options) -> list[Result]:
 def _dpdk(options: Options) -> list[Result]:
     def megabits(variables: dict[str, str], mtu: int, loss: int) -> float:
         command = [*_sweep(options, variables, [DPDK_SIZE], 2), "--namespaces"]
-        bed = launch.on_tcp_bed(
-            command, 2, f"{LINK_MBIT}mbit", options.congestion, mtu=mtu, loss_percent=loss
+        bed = launch.Bed(2, f"{LINK_MBIT}mbit", mtu=mtu, loss_percent=loss).around(
+            command, options.congestion
         )
         return (
             8e-6 * DPDK_SIZE / float(launch.result_of(bed)["time_s"][0])

@@ -1,5 +1,5 @@
 // gate-load speed|link
-// Times 64 connections through one gate over a wire that takes no time; or runs the gate on a fast link in
+// Times 64 connections through one gate over a wire that takes no time; or runs the gate on random links in
 // virtual time. Prints one JSON object.
 
 #include <fmt/core.h>
@@ -9,13 +9,13 @@
 #include "bench/null_wire.h"
 #include "nccl-plugin/base/process.h"
 #include "nccl-plugin/core/sender.h"
-#include "tests/scheduler/virtual_nic.h"
+#include "tests/scheduler/random_link.h"
 
 namespace echelon::plugin {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::VirtualNic;
+using testing::RandomLink;
 
 constexpr int kConnections = 64;
 constexpr int kCommunicators = 8;
@@ -24,23 +24,23 @@ constexpr int kCommunicators = 8;
 class Driven {
  public:
   Driven(Nic& nic, Tagger& tagger, const Settings& settings, EventHandle part, std::size_t message_bytes)
-      : wire_(new NullWire),
-        sender_(std::unique_ptr<SendWire>(wire_), nic, tagger, settings),
+      : sender_(std::make_unique<NullWire>(), nic, tagger, settings),
         part_(part),
         message_bytes_(message_bytes) {}
 
   /// What it posts stays in flight until its next turn.
   void turn() {
-    while (!open_.empty() && sender_.test(*open_.front(), nullptr)) open_.pop_front();
+    for (; !open_.empty() && sender_.test(*open_.front(), nullptr); sent_ += message_bytes_)
+      open_.pop_front();
     while (!open_.full()) {
       Tagger::about_to_send(Tagger::proxy_step(part_));
       open_.push_back(sender_.send({.size = message_bytes_}, nullptr));
     }
   }
-  std::uint64_t chunks() const { return wire_->chunks; }
+  std::uint64_t sent() const { return sent_; }
 
  private:
-  NullWire* wire_;
+  std::uint64_t sent_ = 0;
   Sender sender_;
   EventHandle part_;
   std::size_t message_bytes_;
@@ -48,9 +48,8 @@ class Driven {
 };
 
 /// Every connection always has four messages open, and one communicator in eight is more urgent.
-double million_chunks_a_second(Tagger& tagger, const Settings& settings, GateConfig config,
-                               std::size_t message_bytes) {
-  Nic nic(config);
+double gigabits_a_second(Tagger& tagger, const Settings& settings, std::size_t message_bytes) {
+  Nic nic(settings.gate, BitRate{800e9});
   std::deque<Driven> connections;
   for (int index = 0; index < kCommunicators; ++index) {
     const CommunicatorId id = tagger.open_communicator(2, 2, index, false).communicator;
@@ -60,66 +59,40 @@ double million_chunks_a_second(Tagger& tagger, const Settings& settings, GateCon
       connections.emplace_back(nic, tagger, settings,
                                tagger.proxy_operation({}, operation, process_id(), true), message_bytes);
   }
-  const auto chunks_after = [&](Nanoseconds span) {
+  const auto bytes_after = [&](Nanoseconds span) {
     for (const Nanoseconds end = now() + span; now() < end;) {
       for (Driven& connection : connections) connection.turn();
     }
-    double chunks = 0;
-    for (const Driven& connection : connections) chunks += static_cast<double>(connection.chunks());
-    return chunks;
+    double bytes = 0;
+    for (const Driven& connection : connections) bytes += static_cast<double>(connection.sent());
+    return bytes;
   };
-  const double early = chunks_after(300ms);
-  return (chunks_after(500ms) - early) / 0.5e6;
+  const double early = bytes_after(300ms);
+  return (bytes_after(500ms) - early) * 8 / 0.5e9;
 }
 
 nlohmann::ordered_json speeds() {
   const Settings& settings = *new Settings(Settings::from_environment());
   Tagger& tagger = *new Tagger(settings);  // Like the plugin's, it is never destroyed.
   nlohmann::ordered_json speeds;
-  // This wire has no rate to measure, so the gate is given the budget of an 800 Gbit/s NIC.
-  for (const auto round_trip : {100us, 10us}) {
-    const Bytes budget{static_cast<std::uint64_t>(2 * 100e9 * Seconds(round_trip).count())};
-    for (const std::size_t kibibytes : {32, 1024}) {
-      speeds[fmt::format("the budget for {} us, messages of {} KiB", round_trip.count(), kibibytes)] =
-          million_chunks_a_second(tagger, settings, {budget, budget}, kibibytes << 10);
-    }
-  }
+  for (const std::size_t kibibytes : {8, 32, 1024})
+    speeds[fmt::format("messages of {} KiB", kibibytes)] =
+        gigabits_a_second(tagger, settings, kibibytes << 10);
   return speeds;
 }
 
-/// The share of the link that is used in 10 ms that begin with the disturbance.
-template <typename Disturb>
-double busy_share(Nanoseconds round_trip, Disturb disturb) {
-  constexpr std::uint64_t kBytesInAMillisecond = 50'000'000;
-  VirtualNic nic({400e9}, round_trip);
-  VirtualNic::Flow& bulk = nic.add(1, Urgency::of(Role::bulk), VirtualNic::kEndless);
-  VirtualNic::Flow& urgent = nic.add(2, Urgency::of(Role::blocking), 0);
-  nic.run_for(60 * kBytesInAMillisecond);
-  urgent.backlog = VirtualNic::kEndless;
-  nic.run_for(5 * kBytesInAMillisecond);
-  const double before = nic.bytes_carried();
-  for (int millisecond = 0; millisecond < 10; ++millisecond) {
-    disturb(millisecond, urgent, bulk);
-    nic.run_for(kBytesInAMillisecond);
+/// The tests use other seeds.
+nlohmann::ordered_json random_links() {
+  constexpr unsigned kFirstSeed = 5000;
+  constexpr unsigned kLinks = 200;
+  nlohmann::ordered_json figures;
+  for (unsigned seed = kFirstSeed; seed < kFirstSeed + kLinks; ++seed) {
+    figures["carried"].push_back(RandomLink(seed, true).bytes_carried() /
+                                 RandomLink(seed, false).bytes_carried());
+    figures["send"].push_back(RandomLink(seed, true).time_of_a_send(false) /
+                              RandomLink(seed, false).time_of_a_send(true));
   }
-  return (nic.bytes_carried() - before) / (10 * kBytesInAMillisecond);
-}
-
-nlohmann::ordered_json busy_shares() {
-  using Flow = VirtualNic::Flow;
-  nlohmann::ordered_json shares;
-  for (const auto round_trip : {10us, 30us, 100us}) {
-    const auto add = [&](const char* what, auto disturb) {
-      shares[fmt::format("{} us: {}", round_trip.count(), what)] = busy_share(round_trip, disturb);
-    };
-    add("undisturbed", [](int, Flow&, Flow&) {});
-    add("the urgent thread paused for 1 ms", [](int at, Flow& urgent, Flow&) { urgent.polled = at > 0; });
-    add("the bulk thread paused for 1 ms", [](int at, Flow&, Flow& bulk) { bulk.polled = at > 0; });
-    add("the urgent destination paused", [](int, Flow& urgent, Flow&) { urgent.answered = false; });
-    add("the urgent destination at a quarter of the rate",
-        [](int, Flow& urgent, Flow&) { urgent.far_bottleneck = BitRate{100e9}; });
-  }
-  return shares;
+  return figures;
 }
 
 }  // namespace
@@ -128,5 +101,5 @@ nlohmann::ordered_json busy_shares() {
 int main(int count, char** arguments) {
   if (count != 2) return 2;
   const bool is_speed = std::string_view(arguments[1]) == "speed";
-  fmt::print("{}\n", (is_speed ? echelon::plugin::speeds() : echelon::plugin::busy_shares()).dump());
+  fmt::print("{}\n", (is_speed ? echelon::plugin::speeds() : echelon::plugin::random_links()).dump());
 }

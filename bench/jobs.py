@@ -56,7 +56,7 @@ def run(options: Options) -> list[Result]:
                 progress(f"{trunk}, {case}, NCCL {options.release}: run {number + 1}")
                 command = [sys.executable, "-m", "bench.jobs_in_bed", options.release, case, str(classes)]
                 runs[case].append(
-                    launch.result_of(launch.on_tcp_bed(command, HOSTS, "200mbit", options.congestion, trunk))
+                    launch.result_of(launch.Bed(HOSTS, "200mbit", trunk).around(command, options.congestion))
                 )
         results += _rows(trunk, runs)
         takeovers += [run["takeover"] for pattern in PATTERNS for run in runs[pattern]]

@@ -10,8 +10,8 @@ from tests.testbed import launch, nccl
 
 HOSTS = {"testbed-pipeline": 4, "blocking-allreduce": 2}
 RATE = "200mbit"
-# The rig plays one more before these, so the learner's are timed from its eleventh.
-UNTIMED_WHILE_LEARNING = 9
+# The rig plays one more before these, so the learner's are timed from its twentieth.
+UNTIMED_WHILE_LEARNING = 18
 TIMED = 4
 UNIT = "s an iteration"
 PLUGIN = launch.through("tcp")
@@ -21,7 +21,7 @@ def _measure(scenario: Path, variables: dict[str, str], untimed: int, options: O
     command = launch.rig(
         options.release, variables, "play", scenario, "--iterations", untimed + TIMED, "--namespaces"
     )
-    played = launch.result_of(launch.on_tcp_bed(command, HOSTS[scenario.stem], RATE, options.congestion))
+    played = launch.result_of(launch.Bed(HOSTS[scenario.stem], RATE).around(command, options.congestion))
     return float(statistics.mean(played["jobs"][0]["iteration_s"][untimed:]))
 
 
@@ -38,7 +38,7 @@ def _scenario(name: str, folder: Path, options: Options) -> list[Result]:
             "ordering off": {**PLUGIN, "ECHELON_POLICY": "fair", "ECHELON_RECORD": str(recording)},
             "static": {**PLUGIN, "ECHELON_POLICY": "static"},
             "learned": PLUGIN,
-            "planned": {**PLUGIN, "ECHELON_PLAN": str(folder / "plan")},
+            "planned": {**PLUGIN, "ECHELON_POLICY": "plan", "ECHELON_PLAN": str(folder / "plan")},
         }
         for case, variables in cases.items():
             untimed = UNTIMED_WHILE_LEARNING if case == "learned" else 0

@@ -14,10 +14,8 @@ class NullWire final : public SendWire {
   void commit() override {}
   void poll(Events& events, bool credit_wanted) override {
     if (credit_wanted) return events.on_credit(credit_);
-    for (; posted_ > 0; --posted_, ++chunks) events.on_chunk_done(0);
+    for (; posted_ > 0; --posted_) events.on_chunk_done(0);
   }
-
-  std::uint64_t chunks = 0;
 
  private:
   Credit credit_{0, 1, {Target{.size = kLargestMessage}}};

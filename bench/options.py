@@ -1,5 +1,6 @@
 """The choices that all benchmarks share."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -9,3 +10,8 @@ class Options:
     runs: int | None  # None leaves it to the benchmark.
     transports: list[str]
     congestion: str
+    only: str = ""
+    first_seed: int = 0
+
+    def wants(self, case: str) -> bool:
+        return re.search(self.only, case) is not None

@@ -9,6 +9,7 @@ from bench.results import Result, compare, progress
 from tests.testbed import launch
 
 SENDS_PER_RUN = 10
+BY_ROLES = {"ECHELON_POLICY": "static"}  # Sends at random moments give the learner nothing to try.
 MINIMAL = "minimal11"  # The plugin in tests/vendor.
 
 
@@ -31,9 +32,9 @@ CASES = [
 
 def _sides(case: Case) -> tuple[dict[str, str], dict[str, str]]:
     if case.built_in != MINIMAL:
-        return launch.through(case.transport), launch.built_in(case.built_in)
+        return launch.through(case.transport) | BY_ROLES, launch.built_in(case.built_in)
     own = {"MINIMAL_INTERFACE": "eth0"}
-    return launch.through(f"plugin:{MINIMAL}") | own, {
+    return launch.through(f"plugin:{MINIMAL}") | BY_ROLES | own, {
         "NCCL_NET_PLUGIN": MINIMAL,
         "NCCL_NET": "Minimal",
     } | own
@@ -54,7 +55,7 @@ def _measure(case: Case, variables: dict[str, str], seed: int, options: Options)
     )
     if case.transport != "verbs":
         return launch.result_of(
-            launch.on_tcp_bed([*command, "--namespaces"], 2, case.rate, options.congestion)
+            launch.Bed(2, case.rate).around([*command, "--namespaces"], options.congestion)
         )
     return launch.result_of(launch.in_guest([*command, "--set", "NCCL_IB_HCA==rxe{}"], rate=case.rate))
 

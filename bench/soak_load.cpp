@@ -33,7 +33,8 @@ std::string holdings() {
 }
 
 void soak(Seconds span) {
-  const Variables settings{{"ECHELON_METRICS", "off"}, {"ECHELON_DSCP", "46,0"}};
+  const Variables settings{
+      {"ECHELON_POLICY", "static"}, {"ECHELON_METRICS", "off"}, {"ECHELON_DSCP", "46,0"}};
   Host a(settings), b(settings, driver::kNewestNetVersion, 1);
   std::array<std::optional<Communicator>, 64> communicators;
   for (auto& communicator : communicators) communicator.emplace(a, b);

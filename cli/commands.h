@@ -26,7 +26,7 @@ struct ScenarioFlags {
   std::optional<std::string> topology;
   std::optional<int> ranks;
   AssumedFlags assumed;
-  int classes = 4;
+  int classes = 1;
   std::string floor = "90%";
   double effort = 1;
   bool no_phases = false;
@@ -172,7 +172,7 @@ struct DoctorOptions {
 
 struct CoordinatorOptions {
   EtcdFlags etcd;
-  ScenarioFlags planning{.classes = 1};
+  ScenarioFlags planning;
   int gpus = 0;
 };
 

@@ -90,7 +90,7 @@ int run_demo(const DemoOptions& options) {
       to_string(link_rate_of(scenario.topology, job.placement[0]))));
   const Seconds off = play(scenario, "fair", options);
   say(fmt::format("  ordering off   {:.3f} s an iteration", off.count()));
-  const Seconds on = play(scenario, "echelon", options);
+  const Seconds on = play(scenario, "plan", options);
   say(fmt::format("  ordering on    {:.3f} s an iteration   {:.2f}x as fast", on.count(), off / on));
   say(
       fmt::format("  no contention  {:.3f} s, which no order can beat\n\nMedians of {} iterations, after one "

@@ -1,7 +1,8 @@
 add_library(echelon_plugin_parts STATIC
   base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp base/threads.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
-  host/liaison.cpp host/open_folder.cpp host/public_memory.cpp host/shared_board.cpp host/shared_folder.cpp
+  host/liaison.cpp host/open_folder.cpp host/public_memory.cpp host/shared_ballot.cpp
+  host/shared_folder.cpp host/shared_table.cpp
   hints/hints.cpp tagging/operation_ring.cpp tagging/origins.cpp tagging/tagger.cpp
   tagging/throttle.cpp tagging/turnstile.cpp
   watch/harvest.cpp watch/metrics.cpp watch/recorder.cpp watch/watcher.cpp

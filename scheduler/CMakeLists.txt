@@ -2,9 +2,9 @@
 add_library(echelon_core STATIC
   base/fmt_runtime.cpp base/input_file.cpp base/output_file.cpp base/text.cpp base/units.cpp
   cluster/coordinator_clock.cpp cluster/directive.cpp cluster/report.cpp job/transfer_kind.cpp
-  gate/budget.cpp gate/cadence.cpp gate/gate.cpp gate/link_estimate.cpp gate/roster.cpp gate/urgency.cpp
-  learn/follower.cpp learn/laps.cpp learn/learner.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp
-  plan/plan_file.cpp plan/plan_matcher.cpp policy/rule.cpp)
+  gate/cadence.cpp gate/gate.cpp gate/link_rate.cpp gate/registry.cpp gate/urgency.cpp
+  learn/ballot.cpp learn/evidence.cpp learn/follower.cpp learn/laps.cpp learn/learner.cpp learn/period.cpp
+  learn/recording.cpp learn/schedule.cpp plan/plan_file.cpp plan/plan_matcher.cpp policy/rule.cpp)
 target_link_libraries(echelon_core PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 add_dependencies(echelon_core folder_rules)
 target_include_directories(echelon_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

@@ -41,8 +41,20 @@ function(add_gtest name)
   target_compile_options(${name} PRIVATE -O0 -Wno-sign-compare -Wno-dangling-else)
 endfunction()
 
+add_library(virtual_nic STATIC scheduler/virtual_nic.cpp)
+target_link_libraries(virtual_nic PUBLIC echelon_core Boost::headers)
+add_gtest(gate_tests LIBRARIES virtual_nic Threads::Threads SOURCES scheduler/gate_test.cpp)
+if(NOT ECHELON_SANITIZE)
+  # The gate is small, so its tests can be built for TSan in every run.
+  set(gate gate.cpp link_rate.cpp registry.cpp urgency.cpp)
+  list(TRANSFORM gate PREPEND ${PROJECT_SOURCE_DIR}/scheduler/gate/)
+  add_gtest(gate_tests_tsan LIBRARIES echelon_core Boost::headers SOURCES
+    ${gate} scheduler/gate_test.cpp scheduler/virtual_nic.cpp)
+  target_compile_options(gate_tests_tsan PRIVATE -fsanitize=thread -O1)
+  target_link_options(gate_tests_tsan PRIVATE -fsanitize=thread)
+endif()
 add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
-  scheduler/cadence_test.cpp scheduler/echelon_flow_test.cpp scheduler/gate_test.cpp scheduler/learner_test.cpp
+  scheduler/cadence_test.cpp scheduler/echelon_flow_test.cpp scheduler/learner_test.cpp
   scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/topology_test.cpp
   scheduler/training_test.cpp scheduler/units_test.cpp)
 add_gtest(sim_tests LIBRARIES echelon_sim SOURCES

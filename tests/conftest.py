@@ -39,7 +39,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def namespaces():
-    result = launch.run(launch.on_tcp_bed(["true"], 1, "1gbit"), None)
+    result = launch.run(launch.Bed(1, "1gbit").around(["true"]), None)
     if result.returncode != 0:
         unavailable(f"shaped network namespaces cannot be made: {result.stderr}")
 

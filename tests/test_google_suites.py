@@ -2,19 +2,19 @@
 
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.testbed import launch, nccl
 
-NEEDS_A_TESTBED = "Verbs*:Dpdk.*:InAPrivateNetwork.*"
+NEEDS_A_TESTBED = "Verbs*:Dpdk.*:InAPrivateNetwork.*:Patience.*"
 EVERY_TRANSPORT = "*Contract.*:Traffic.*:Connection.*:LostPeer.*:InAPrivateNetwork.*"
 # The minimal plugin has no multi-receives, and delivers only while its receiver is polled.
 NOT_OF_THE_VENDOR = "*TagsChoose*:*BeforeAClose*"
 SUITES = {
     "tcp": "InAPrivateNetwork.*",  # The rest runs on TCP case by case.
-    # The rule's race is sometimes lost in a guest on a busy host: see docs/limits.md.
-    "verbs": f"{EVERY_TRANSPORT}:Verbs*:Order.*:Neighbours.*:Loading.*-Order.ARule*",
+    "verbs": f"{EVERY_TRANSPORT}:Verbs*:Order.*:Neighbours.*:Loading.*",
     "dpdk": f"{EVERY_TRANSPORT}:Dpdk.*:Order.*",
     "plugin:minimal8": f"{EVERY_TRANSPORT}-{NOT_OF_THE_VENDOR}",
     "plugin:minimal11": f"*Contract.*/11:*Contract.*/12:Traffic.*-{NOT_OF_THE_VENDOR}",
@@ -42,6 +42,16 @@ def run_case(program, case):
     )
 
 
+@pytest.mark.parametrize("case", cases_of("gate_tests"))
+def test_gate(case):
+    run_case("gate_tests", case)
+
+
+def test_the_gate_under_tsan():
+    # TSan's fixed address ranges clash with the wide randomisation of newer kernels.
+    assert passes(["setarch", "-R", nccl.BUILD / "bin/gate_tests_tsan", "--gtest_filter=-RandomLinks.*"])
+
+
 @pytest.mark.parametrize("case", cases_of("scheduler_tests"))
 def test_scheduler(case):
     run_case("scheduler_tests", case)
@@ -67,3 +77,11 @@ def test_each_transport_conforms(transport, request):
     assert passes(
         launch.over(transport, [str(nccl.BUILD / "bin/plugin_tests"), f"--gtest_filter={SUITES[transport]}"])
     )
+
+
+def test_a_stopped_rank_and_a_cut_idle_link_are_waited_for(guest, namespaces):
+    command = [str(nccl.BUILD / "bin/plugin_tests"), "--gtest_filter=Patience.*"]
+    with ThreadPoolExecutor(3) as pool:  # They mostly sleep.
+        assert all(
+            pool.map(lambda transport: passes(launch.over(transport, command)), ["tcp", "dpdk", "verbs"])
+        )

@@ -8,10 +8,10 @@
 namespace echelon::plugin {
 
 inline Nanoseconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
-/// On the same clock, but only as of its last tick, and several times as quick to read.
-inline Nanoseconds roughly_now() {
+/// The gates' clock. They measure rates to a fraction of a percent, and NTP may slew now() by far more.
+inline Nanoseconds gate_time() {
   timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  clock_gettime(CLOCK_MONOTONIC_RAW, &time);
   return std::chrono::seconds(time.tv_sec) + Nanoseconds{time.tv_nsec};
 }
 

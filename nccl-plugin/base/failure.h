@@ -33,4 +33,10 @@ inline Failure protocol_violation(const std::string& peer, const std::string& wh
   return {abi::Result::remote_error, "peer " + peer + " broke the wire protocol: " + what};
 }
 
+inline Failure oversized_send(std::size_t size, std::size_t room, const std::string& where) {
+  return {abi::Result::invalid_usage, "oversized send: " + std::to_string(size) + " bytes for a receive of " +
+                                          std::to_string(room) + " bytes " + where +
+                                          "; check that all ranks use the same sizes and NCCL settings"};
+}
+
 }  // namespace echelon::plugin

@@ -41,7 +41,7 @@ std::vector<int> class_list(const std::string& text, int most) {
   return values;
 }
 
-Bytes budget(const std::string& text) {
+Bytes window(const std::string& text) {
   const Bytes size = parse_bytes(text);
   if (size.count < 16384 || size.count > (1U << 30))
     throw InputError(quote(text) + " is not from 16KiB to 1GiB");
@@ -55,7 +55,7 @@ Seconds at_least(const std::string& text, Seconds least) {
 }
 
 void choose_policy(Settings& settings, const std::string& text) {
-  std::vector<std::string> names = {"echelon", "static", "fair"};
+  std::vector<std::string> names = {"echelon", "plan", "static", "fair"};
   const std::size_t named = names.size();
   std::ranges::transform(all_rules(), std::back_inserter(names),
                          [](const Rule& rule) { return std::string(rule.name); });
@@ -81,12 +81,13 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text text) {
        s.gpu_direct = choice<GpuDirect>(text, {"auto", "on", "off"});
      }},
-    {"ECHELON_POLICY", "echelon, static, fair, a rule", "echelon",
-     "Order by the plan or by what is learned, by roles alone, not at all, or by a rule such as "
+    {"ECHELON_POLICY", "echelon, plan, static, fair, a rule", "echelon",
+     "Order only where trials show a gain; always by the plan or hints; always by roles; never; or by a rule "
+     "such as "
      "smallest-first.",
      choose_policy},
     {"ECHELON_PLAN", "path", "",
-     "A file from `echelon plan -o`. If it is unusable, the plugin warns and uses roles.",
+     "A file from `echelon plan -o`. If it is unusable, the plugin warns and goes on without it.",
      [](Settings& s, Text text) { s.plan = text; }},
     {"ECHELON_JOB", "name", "", "This job's name, in a plan that holds several and for the agent.",
      [](Settings& s, Text text) { s.job = text; }},
@@ -118,17 +119,17 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text text) { s.dscp = class_list(text, 63); }},
     {"ECHELON_SL", "list of 0-15", "", "Each traffic class's service level, most urgent first. Verbs only.",
      [](Settings& s, Text text) { s.service_levels = class_list(text, 15); }},
-    {"ECHELON_BUDGET_MIN", "size", "128KiB", "The smallest in-flight budget of a contested NIC.",
-     [](Settings& s, Text text) { s.gate.least_budget = budget(text); }},
-    {"ECHELON_BUDGET_MAX", "size", "64MiB", "The largest in-flight budget of a contested NIC.",
-     [](Settings& s, Text text) { s.gate.most_budget = budget(text); }},
+    {"ECHELON_BUDGET_MIN", "size", "128KiB", "The least that a gate lets queue at its NIC.",
+     [](Settings& s, Text text) { s.gate.least_window = window(text); }},
+    {"ECHELON_BUDGET_MAX", "size", "64MiB", "The most that a gate lets queue at its NIC.",
+     [](Settings& s, Text text) { s.gate.most_window = window(text); }},
     {"ECHELON_FLOOR_PERCENT", "1-50", "2", "The share of a NIC that each waiting communicator keeps.",
      [](Settings& s, Text text) { s.gate.floor_share = integer(text, 1, 50) / 100.0; }},
     {"ECHELON_HOLD_MAX", "time", "100ms",
      "A connection with nothing in flight posts a chunk after this long.",
      [](Settings& s, Text text) { s.gate.longest_hold = to_nanoseconds(at_least(text, Seconds{1e-5})); }},
-    {"ECHELON_PEER_TIMEOUT", "time", "60s",
-     "A peer that is frozen or cut off for this long is reported lost.",
+    {"ECHELON_PEER_TIMEOUT", "time", "",
+     "A peer that is frozen or cut off for this long fails the connection. Otherwise it gets a warning.",
      [](Settings& s, Text text) { s.peer_timeout = at_least(text, Seconds{2}); }},
     {"ECHELON_CONNECT_TIMEOUT", "time", "30min",
      "How long making a connection may take, late ranks included.",
@@ -183,10 +184,11 @@ Settings Settings::from_environment() {
       settings.dscp.size() != settings.service_levels.size()) {
     throw InputError("ECHELON_DSCP and ECHELON_SL must list the same number of traffic classes");
   }
-  if (settings.gate.least_budget > settings.gate.most_budget) {
+  if (settings.gate.least_window > settings.gate.most_window) {
     throw InputError("ECHELON_BUDGET_MIN must not be above ECHELON_BUDGET_MAX");
   }
   settings.cluster_job = plain_name(settings.job.empty() ? launcher_job() : settings.job);
+  settings.host = environment("NCCL_HOSTID").value_or("");
   settings.gpu = launcher_gpu();
   try {
     settings.rank = launcher_rank();

@@ -6,14 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "scheduler/gate/budget.h"
+#include "scheduler/gate/admission.h"
 #include "scheduler/policy/rule.h"
 
 namespace echelon::plugin {
 
 enum class TransportChoice { automatic, verbs, tcp, dpdk, vendor };
 enum class GpuDirect { automatic, on, off };
-enum class Policy { echelon, roles, fair };
+enum class Policy { echelon, plan, roles, fair };
 
 struct DpdkSettings {
   std::vector<std::string> devices;  ///< This and the next two go by the local rank.
@@ -33,6 +33,7 @@ struct Settings {
   std::string plan;
   std::string job;
   std::string cluster_job;  ///< `job`, or else the launcher's name for it, in plain letters.
+  std::string host;         ///< NCCL_HOSTID.
   std::string description;
   std::optional<int> rank;
   std::optional<int> gpu;
@@ -46,7 +47,7 @@ struct Settings {
   std::vector<int> dscp;
   std::vector<int> service_levels;
   GateConfig gate;
-  Seconds peer_timeout{};
+  std::optional<Seconds> peer_timeout;
   Seconds connect_timeout{};
   std::string tcp_congestion;
   std::optional<BitRate> tcp_pace;
@@ -54,6 +55,8 @@ struct Settings {
   bool log_sends = false;
 
   int traffic_classes() const;
+  /// After this much silence a peer is warned of, or with a timeout given up.
+  Seconds longest_silence() const { return peer_timeout.value_or(Seconds{60}); }
 
   /// Throws InputError that names the variable.
   static Settings from_environment();

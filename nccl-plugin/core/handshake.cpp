@@ -35,12 +35,8 @@ void check_compatible(const Identity& theirs, TransportId ours, const std::strin
 }  // namespace
 
 Dialer::Dialer(const Handle& handle, TransportId transport, int sockets, std::uint32_t scope,
-               Seconds peer_timeout)
-    : theirs_(handle.identity),
-      transport_(transport),
-      peer_timeout_(peer_timeout),
-      began_(now()),
-      lines_(sockets) {
+               const Settings& settings)
+    : theirs_(handle.identity), transport_(transport), settings_(settings), began_(now()), lines_(sockets) {
   if (theirs_.magic != Identity().magic || (theirs_.address_size != 4 && theirs_.address_size != 16)) {
     throw Failure(
         abi::Result::invalid_usage,
@@ -58,7 +54,7 @@ bool Dialer::greet(std::size_t index) {
   try {
     if (line.socket.descriptor() < 0) {
       line.socket = Socket::connect(address_);
-      line.socket.set_peer_timeout(peer_timeout_);
+      if (settings_.peer_timeout) line.socket.set_peer_timeout(*settings_.peer_timeout);
     }
     Greeting greeting{{.transport = transport_, .token = theirs_.token},
                       static_cast<std::uint8_t>(index),
@@ -66,7 +62,7 @@ bool Dialer::greet(std::size_t index) {
     return line.socket.write_rest(bytes_of(greeting), line.written);
   } catch (const Failure& failure) {
     // While a large job starts, neighbour lookups and accept queues can fail for a moment.
-    if (failure.result() != abi::Result::remote_error || now() - began_ > peer_timeout_) throw;
+    if (failure.result() != abi::Result::remote_error || now() - began_ > settings_.longest_silence()) throw;
     line = {.redial_at = now() + kRedialDelay};
     return false;
   }
@@ -84,7 +80,7 @@ std::optional<std::vector<Socket>> Dialer::advance() {
   return sockets;
 }
 
-Listener::Listener(const Address& address, TransportId transport, Seconds peer_timeout)
+Listener::Listener(const Address& address, TransportId transport, std::optional<Seconds> peer_timeout)
     : socket_(Socket::listen(address)), peer_timeout_(peer_timeout) {
   Identity& identity = handle_.identity;
   if (getentropy(identity.token.data(), identity.token.size()) != 0)
@@ -109,7 +105,7 @@ bool Listener::hear(Caller& caller) {
       (!verified_.empty() && verified_.size() != greeting.sockets)) {
     throw protocol_violation(caller.socket.peer(), "an impossible greeting");
   }
-  caller.socket.set_peer_timeout(peer_timeout_);
+  if (peer_timeout_) caller.socket.set_peer_timeout(*peer_timeout_);
   verified_.resize(greeting.sockets);
   verified_[greeting.socket] = std::move(caller.socket);
   return true;

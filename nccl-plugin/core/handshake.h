@@ -9,12 +9,13 @@
 #include <vector>
 
 #include "nccl-plugin/abi/net.h"
+#include "nccl-plugin/base/settings.h"
 #include "nccl-plugin/core/transport.h"
 
 namespace echelon::plugin {
 
 /// Raised whenever any record on any wire changes.
-constexpr std::uint16_t kWireVersion = 3;
+constexpr std::uint16_t kWireVersion = 4;
 
 /// Opens both a handle and a greeting. Every wire version keeps this layout, so that any two can
 /// tell each other that they differ.
@@ -46,8 +47,9 @@ struct Greeting {
 class Dialer {
  public:
   /// Throws if the handle is not Echelon's. `scope` completes a link-local address.
-  Dialer(const Handle& handle, TransportId transport, int sockets, std::uint32_t scope, Seconds peer_timeout);
-  /// The sockets, once each has greeted the listener. Failed calls are repeated until the peer timeout.
+  Dialer(const Handle& handle, TransportId transport, int sockets, std::uint32_t scope,
+         const Settings& settings);
+  /// The sockets, once each has greeted the listener. Failed calls are repeated for the longest silence.
   std::optional<std::vector<Socket>> advance();
   const std::string& peer() const { return peer_; }
 
@@ -62,7 +64,7 @@ class Dialer {
 
   Identity theirs_;
   TransportId transport_;
-  Seconds peer_timeout_;
+  const Settings& settings_;
   Nanoseconds began_;
   Address address_;
   std::string peer_;
@@ -72,7 +74,7 @@ class Dialer {
 /// Callers that lack the token are dropped, and those that stay silent hold up nobody.
 class Listener {
  public:
-  Listener(const Address& address, TransportId transport, Seconds peer_timeout);
+  Listener(const Address& address, TransportId transport, std::optional<Seconds> peer_timeout);
   const Handle& handle() const { return handle_; }
   /// The peer's sockets, once all have arrived.
   std::optional<std::vector<Socket>> advance();
@@ -89,7 +91,7 @@ class Listener {
 
   Socket socket_;
   Handle handle_;
-  Seconds peer_timeout_;
+  std::optional<Seconds> peer_timeout_;
   std::deque<Caller> callers_;
   std::vector<Socket> verified_;
 };

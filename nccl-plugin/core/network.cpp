@@ -60,7 +60,7 @@ std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, 
   if (!attempt) {
     attempt =
         std::make_unique<Attempt>(Attempt{Dialer(handle, transport_->id(), transport_->data_sockets() + 1,
-                                                 device.listen_address.scope(), settings_.peer_timeout),
+                                                 device.listen_address.scope(), settings_),
                                           now(), context.session.get()});
   }
   if (!attempt->wire) {
@@ -78,22 +78,24 @@ std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, 
 }
 
 std::unique_ptr<SendingEnd> Network::make_sender(std::unique_ptr<Wire> wire, const Device& device) {
+  Nic& nic = nics_.of(device, tagger_.job());
   std::unique_ptr<SendingEnd> sender;
   if (auto relayed = take_as<MessageWire>(wire)) {
-    sender = std::make_unique<RelaySender>(std::move(relayed), nics_.of(device), tagger_, settings_);
+    sender = std::make_unique<RelaySender>(std::move(relayed), nic, tagger_, settings_);
   } else {
-    sender = std::make_unique<Sender>(take_as<SendWire>(wire), nics_.of(device), tagger_, settings_);
+    sender = std::make_unique<Sender>(take_as<SendWire>(wire), nic, tagger_, settings_);
   }
   watch(*sender);
   return sender;
 }
 
 std::unique_ptr<ReceivingEnd> Network::make_receiver(std::unique_ptr<Wire> wire, const Device& device) {
+  Nic& nic = nics_.of(device, tagger_.job());
   std::unique_ptr<ReceivingEnd> receiver;
   if (auto relayed = take_as<MessageWire>(wire)) {
-    receiver = std::make_unique<RelayReceiver>(std::move(relayed), nics_.of(device).gate, tagger_);
+    receiver = std::make_unique<RelayReceiver>(std::move(relayed), nic.gate, tagger_);
   } else {
-    receiver = std::make_unique<Receiver>(take_as<ReceiveWire>(wire), nics_.of(device).gate, tagger_);
+    receiver = std::make_unique<Receiver>(take_as<ReceiveWire>(wire), nic.gate, tagger_);
   }
   watch(*receiver);
   return receiver;

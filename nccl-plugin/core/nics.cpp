@@ -18,10 +18,7 @@ void warn_unshared(const InputError& error) {
 
 }  // namespace
 
-Nics::Nics(const Settings& settings)
-    : settings_(settings),
-      host_(environment("NCCL_HOSTID").value_or("")),
-      summary_("a gate for this process alone") {
+Nics::Nics(const Settings& settings) : settings_(settings), summary_("a gate for this process alone") {
   // A paced process imitates a link of its own. One that never asks would starve those that do.
   if (settings.tcp_pace || settings.policy == Policy::fair || lowercase(settings.shared) == "off") return;
   try {
@@ -34,21 +31,23 @@ Nics::Nics(const Settings& settings)
   }
 }
 
-std::unique_ptr<Nic> Nics::make_nic(const Device& device) const {
+std::unique_ptr<Nic> Nics::make_nic(const Device& device, const std::string& job) const {
+  const std::optional<BitRate> rate = device.has_a_true_rate ? std::optional(device.rate) : std::nullopt;
   try {
-    if (folder_)
-      return std::make_unique<Nic>(settings_.gate,
-                                   SharedBoard::join(*folder_, host_ + "/" + device.identity));
+    if (folder_ && !job.empty()) {
+      return std::make_unique<Nic>(settings_.gate, rate,
+                                   SharedTable::join(*folder_, job, settings_.host + "/" + device.identity));
+    }
   } catch (const InputError& error) {
     warn_unshared(error);
   }
-  return std::make_unique<Nic>(settings_.gate);
+  return std::make_unique<Nic>(settings_.gate, rate);
 }
 
-Nic& Nics::of(const Device& device) {
+Nic& Nics::of(const Device& device, const std::string& job) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Nic>& nic = nics_[&device];
-  if (!nic) nic = make_nic(device);
+  if (!nic) nic = make_nic(device, job);
   return *nic;
 }
 

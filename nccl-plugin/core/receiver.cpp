@@ -65,10 +65,10 @@ Request* Receiver::flush(std::span<const Buffer> buffers) {
 void Receiver::on_flushed() { flushes_[flushes_done_++ % kReceiveSlots].done = true; }
 
 std::byte* Receiver::destination(std::uint32_t slot, std::uint32_t index, std::uint32_t size) {
-  if (slot >= kReceiveSlots || index >= kMostGroupedReceives || (slots_[slot].awaited >> index & 1) == 0 ||
-      size > slots_[slot].buffers[index].size()) {
+  if (slot >= kReceiveSlots || index >= kMostGroupedReceives || (slots_[slot].awaited >> index & 1) == 0)
     throw protocol_violation(wire_.peer(), "a message that fits no posted receive");
-  }
+  if (const std::size_t room = slots_[slot].buffers[index].size(); size > room)
+    throw oversized_send(size, room, "from peer " + wire_.peer());
   return slots_[slot].buffers[index].data();
 }
 

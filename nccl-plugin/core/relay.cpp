@@ -7,7 +7,6 @@ namespace echelon::plugin {
 RelaySender::RelaySender(std::unique_ptr<MessageWire> wire, Nic& nic, Tagger& tagger,
                          const Settings& settings)
     : Relay(std::move(wire)),
-      gate_(nic.gate),
       at_gate_(nic.gate),
       ledger_(nic, tagger, settings, wire_.peer()),
       doubt_(settings.gate.longest_hold / 64) {}
@@ -32,11 +31,8 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
   at_gate_.introduce(tag.communicator, tag.precedence());
   Gate::Grant grant;
   if (buffer.size > 0 && ledger_.is_gated(tag)) {
-    const Nanoseconds time = now();
-    // NCCL shows one message at a time. More is presumed for as long as one is in flight, or each opening
-    // would go to a lesser message that then cannot be cut.
-    const std::uint64_t presumed = buffer.size + gate_.budget();
-    grant = at_gate_.request({tag.communicator, tag.precedence(), presumed, buffer.size, true}, time);
+    const Nanoseconds time = gate_time();
+    grant = at_gate_.request({tag.communicator, tag.precedence(), buffer.size, buffer.size, true}, time);
     // Others do not wait for a send whose receive was missing a moment ago. Later it claims its place again,
     // or it could be passed over for ever.
     if (!grant && time < doubted_until_) at_gate_.withdraw();
@@ -59,7 +55,7 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
 }
 
 void RelaySender::on_done(const Relayed& request) {
-  if (request.grant) at_gate_.acknowledge(request.grant, now());
+  if (request.grant) at_gate_.acknowledge(request.grant, gate_time());
   if (!is_held_ && !at_gate_.has_bytes_in_flight()) at_gate_.withdraw();
   ledger_.on_finished(request.tag);
 }

@@ -68,7 +68,6 @@ class RelaySender final : public Relay<SendingEnd> {
   void on_done(const Relayed& request) override;
   void on_failure() override { at_gate_.abandon(); }
 
-  const Gate& gate_;
   Gate::Connection at_gate_;
   SendLedger ledger_;
   const Nanoseconds doubt_;

@@ -25,10 +25,7 @@ class SendLedger {
   bool is_due(const Tag& tag) {
     return !tagger_.is_early(tag) && (!tag.is_throttled || tagger_.throttle().admits(nic_.paced_until));
   }
-  /// A job whose trials have turned its own order off may still not push its neighbours aside.
-  bool is_gated(const Tag& tag) {
-    return nic_.gate.contested() && (tag.source != Source::off || nic_.gate.shared());
-  }
+  bool is_gated(const Tag& tag) { return tag.source != Source::off && nic_.gate.contested(); }
 
   void on_accepted(const Found& found, std::size_t size);
   void on_held(Nanoseconds time) {

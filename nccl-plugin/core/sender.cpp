@@ -1,7 +1,5 @@
 #include "nccl-plugin/core/sender.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 namespace echelon::plugin {
@@ -11,11 +9,12 @@ Sender::Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const S
       at_gate_(nic.gate),
       ballot_(tagger.ballot()),
       ledger_(nic, tagger, settings, wire_.peer()),
+      eager_(wire_.takes_eager_chunks() ? kReceiveSlots / 2 : 0),
       lanes_(settings.traffic_classes()) {}
 
 Sender::~Sender() {
   for (Send& send : sends_) {
-    if (!send.done) finish(send);
+    if (!send.done) ledger_.on_finished(send.tag);
   }
 }
 
@@ -40,16 +39,26 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
     free_sends_.push_back(&sends_.emplace_back(Send{{.owner = this, .done = true, .count = 1}}));
   }
   Send* send = free_sends_.back();
-  if (!claim_target(buffer, send->next)) return nullptr;
+  const bool is_eager = credits_.empty() && may_go_eagerly(buffer, tag);
+  if (is_eager) {
+    send->next = {.message = buffer,
+                  .slot = static_cast<std::uint32_t>((next_slot_ + eager_.size()) % kReceiveSlots),
+                  .length = static_cast<std::uint32_t>(buffer.size)};
+    eager_.push_back(send);
+  } else if (!claim_target(buffer, send->next)) {
+    return nullptr;
+  }
+  send->next.is_eager = is_eager;
+  send->awaited = is_eager ? 2 : 1;
   free_sends_.pop_back();
   send->done = false;
   send->sizes[0] = static_cast<int>(buffer.size);
   send->next.lane = tag.traffic_class;
-  send->next.precedence = tag.precedence();
+  send->next.precedence = tag.source != Source::off ? tag.precedence() : Precedence{};
   send->tag = tag;
   send->progress = progress;
   ledger_.on_accepted(found, buffer.size);
-  if (progress != nullptr)
+  if (progress != nullptr && !is_eager)
     progress->peers_lap.store(send->next.target.news >> Ballot::kBits, Progress::kRelaxed);
   at_gate_.introduce(tag.communicator, tag.precedence());
   queue_.push_back(send);
@@ -62,13 +71,7 @@ bool Sender::claim_target(const Buffer& buffer, Chunk& whole) {
   for (std::uint32_t index = 0; index < credit.count; ++index) {
     const Target& target = credit.targets[index];
     if ((claimed_ >> index & 1) != 0 || target.tag != buffer.tag) continue;
-    if (buffer.size > target.size) {
-      throw Failure(
-          abi::Result::invalid_usage,
-          fmt::format("oversized send: {} bytes for a receive of {} bytes at peer {}; check that all ranks "
-                      "use the same sizes and NCCL settings",
-                      buffer.size, target.size, wire_.peer()));
-    }
+    if (buffer.size > target.size) throw oversized_send(buffer.size, target.size, "at peer " + wire_.peer());
     whole.message = buffer;
     whole.target = target;
     whole.slot = credit.slot;
@@ -83,6 +86,23 @@ bool Sender::claim_target(const Buffer& buffer, Chunk& whole) {
     return true;
   }
   return false;
+}
+
+bool Sender::may_go_eagerly(const Buffer& buffer, const Tag& tag) {
+  return !eager_.full() && only_tag_ == buffer.tag && buffer.size <= kLargestMessage &&
+         !ledger_.is_gated(tag);
+}
+
+void Sender::meet_the_credit(Send& send, const Credit& credit) {
+  const Target& target = credit.targets[0];
+  const Buffer& message = send.next.message;
+  if (credit.count != 1 || target.tag != message.tag)
+    throw Failure(abi::Result::invalid_usage,
+                  "receives on this transport must have one buffer, and keep one tag");
+  if (message.size > target.size) throw oversized_send(message.size, target.size, "at peer " + wire_.peer());
+  if (send.progress != nullptr)
+    send.progress->peers_lap.store(target.news >> Ballot::kBits, Progress::kRelaxed);
+  finish(send);
 }
 
 Gate::Demand Sender::demand() const {
@@ -104,11 +124,9 @@ void Sender::post_queued() {
   while (!queue_.empty() && wire_.has_room(queue_.front()->next.lane)) {
     Send& send = *queue_.front();
     Gate::Grant grant;
-    if (send.next.length > 0 && ledger_.is_gated(send.tag)) {
-      const Gate::Demand wanted = demand();
-      if (!time_ && at_gate_.needs_the_time(wanted)) time_ = now();
-      const Nanoseconds time = time_ ? *time_ : roughly_now();
-      grant = at_gate_.request(wanted, time);
+    if (send.next.length > 0 && !send.next.is_eager && ledger_.is_gated(send.tag)) {
+      const Nanoseconds time = time_ ? *time_ : time_.emplace(gate_time());
+      grant = at_gate_.request(demand(), time);
       if (!grant) {
         ledger_.on_held(time);
         if (has_posted) wire_.commit();
@@ -136,8 +154,8 @@ void Sender::post_queued() {
 
 void Sender::progress() {
   time_.reset();
-  wire_.poll(*this, false);
-  if (!at_gate_.is_still_held()) post_queued();
+  wire_.poll(*this, !eager_.empty());
+  if (!queue_.empty()) post_queued();
 }
 
 void Sender::on_credit(const Credit& credit) {
@@ -148,13 +166,17 @@ void Sender::on_credit(const Credit& credit) {
     throw protocol_violation(wire_.peer(), "an impossible credit");
   }
   ballot_.hear(credit.targets[0].news);
-  credits_.push_back(credit);
+  only_tag_ = credit.count == 1 ? std::optional(credit.targets[0].tag) : std::nullopt;
+  next_slot_ = credit.slot + 1;
+  if (eager_.empty()) return credits_.push_back(credit);
+  meet_the_credit(*eager_.front(), credit);
+  eager_.pop_front();
 }
 
 void Sender::on_chunk_done(int lane) {
   const Posted& posted = lanes_[lane].front();
   if (posted.grant && at_gate_.needs_the_time(posted.grant)) {
-    at_gate_.acknowledge(posted.grant, time_ ? *time_ : time_.emplace(now()));
+    at_gate_.acknowledge(posted.grant, time_ ? *time_ : time_.emplace(gate_time()));
   } else if (posted.grant) {
     at_gate_.acknowledge(posted.grant);
   }
@@ -163,6 +185,7 @@ void Sender::on_chunk_done(int lane) {
 }
 
 void Sender::finish(Send& send) {
+  if (--send.awaited > 0) return;
   send.done = true;
   ledger_.on_finished(send.tag);
 }

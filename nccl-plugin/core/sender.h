@@ -17,7 +17,9 @@ class Sender final : public SendingEnd, private SendWire::Events {
   Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const Settings& settings);
   ~Sender() override;
 
-  /// Null until the receive is posted: only then may the gate count on these bytes.
+  /// Null until the receive is posted: only then may the gate count on these bytes. A send that is not gated
+  /// may go eagerly, ahead of its credit, which saves it half a round trip. It still ends only once that has
+  /// come.
   Request* send(const Buffer& buffer, void* step) override;
 
  private:
@@ -27,6 +29,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
     Chunk next;  // What is left to post.
     Tag tag;
     Progress* progress;  // May be null.
+    int awaited;         // Its last chunk, and for an eager one its credit.
   };
 
   struct Posted {
@@ -43,6 +46,8 @@ class Sender final : public SendingEnd, private SendWire::Events {
   Send* enqueue(const Buffer& buffer, void* step);
   /// Fills `whole` in place, as copying a chunk that was just written stalls the core.
   bool claim_target(const Buffer& buffer, Chunk& whole);
+  bool may_go_eagerly(const Buffer& buffer, const Tag& tag);
+  void meet_the_credit(Send& send, const Credit& credit);
   void post_queued();
   void finish(Send& send);
   Gate::Demand demand() const;
@@ -55,7 +60,10 @@ class Sender final : public SendingEnd, private SendWire::Events {
   std::deque<Send> sends_;  // Grows to the most that were ever open; addresses are stable.
   std::vector<Send*> free_sends_;
   boost::circular_buffer<Credit> credits_{kReceiveSlots};
-  std::uint32_t claimed_ = 0;  // A bit for each taken target of the oldest credit.
+  std::uint32_t claimed_ = 0;            // A bit for each taken target of the oldest credit.
+  boost::circular_buffer<Send*> eager_;  // Those whose credits have not come.
+  std::optional<int> only_tag_;          // Of the latest credit, if it had one target.
+  std::uint32_t next_slot_ = 0;          // After that credit's.
   boost::circular_buffer<Send*> queue_{kMostOpenSends};
   std::vector<boost::circular_buffer<Posted>> lanes_;
   std::optional<Nanoseconds> time_;  // The latest reading of the clock in this call.

@@ -21,6 +21,7 @@ struct Device {
   std::uint64_t guid = 0;
   int port = 0;
   BitRate rate;
+  bool has_a_true_rate = false;  ///< A virtual or shaped interface may claim any.
   Address listen_address;
   int transport_index = 0;   ///< The transport's own number for it.
   std::vector<int> members;  ///< The physical devices in a fused one; otherwise empty.

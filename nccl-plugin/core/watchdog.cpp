@@ -18,12 +18,16 @@ constexpr Nanoseconds kTick = std::chrono::milliseconds(125);
 constexpr Nanoseconds kGrace = std::chrono::seconds(1);
 /// Any other byte on a lifeline is a beat, and says how many ticks its sender wants between ours.
 constexpr std::uint8_t kGoodbye = 0;
+/// Added to a beat if its sender has a timeout.
+constexpr std::uint8_t kWantsPulses = 128;
 
 }  // namespace
 
 Watchdog::Vigil::Vigil(std::shared_ptr<Watchdog> watchdog, Wire& wire) : watchdog_(std::move(watchdog)) {
   const std::lock_guard lock(watchdog_->mutex_);
   watch_ = watchdog_->watches_.emplace(watchdog_->watches_.end(), wire, watchdog_->wished_interval());
+  watch_->wants_pulses = watchdog_->settings_.peer_timeout.has_value();
+  if (!watch_->wants_pulses) wire.lifeline().never_time_out();
   watchdog_->beat(*watch_);
 }
 
@@ -42,11 +46,13 @@ void Watchdog::Vigil::say_goodbye() noexcept {
 
 Nanoseconds Watchdog::wished_interval() const {
   constexpr int kPulsesInATimeout = 8;
-  return kTick * static_cast<int>(std::clamp(settings_.peer_timeout / kPulsesInATimeout / kTick, 1.0, 255.0));
+  return kTick * static_cast<int>(std::clamp(settings_.longest_silence() / kPulsesInATimeout / kTick, 1.0,
+                                             kWantsPulses - 1.0));
 }
 
 void Watchdog::beat(Watch& watch) const {
-  watch.wire.lifeline().write_if_possible(static_cast<std::uint8_t>(wished_interval() / kTick));
+  watch.wire.lifeline().write_if_possible(
+      static_cast<std::uint8_t>(wished_interval() / kTick + (settings_.peer_timeout ? kWantsPulses : 0)));
 }
 
 Nanoseconds Watchdog::tick() {
@@ -68,7 +74,7 @@ Nanoseconds Watchdog::tick() {
     try {
       check(watch, elapsed);
     } catch (const Failure& failure) {
-      if (!watch.said_goodbye) warn(failure, watch.wire.peer());
+      if (!watch.said_goodbye) warn(failure.what(), watch.wire.peer(), "lost");
       watch.verdict = failure;
       watch.has_verdict.store(true, std::memory_order_release);
       watch.is_retired = true;
@@ -86,7 +92,9 @@ void Watchdog::read_lifeline(Watch& watch) {
       watch.silence = {};
       watch.has_begun = true;
       watch.said_goodbye = watch.said_goodbye || beat == kGoodbye;
-      if (beat != kGoodbye) watch.pulse_interval = std::min(watch.pulse_interval, beat * kTick);
+      watch.wants_pulses = watch.wants_pulses || beat >= kWantsPulses;
+      if (beat != kGoodbye)
+        watch.pulse_interval = std::min(watch.pulse_interval, beat % kWantsPulses * kTick);
     }
     if (lifeline.ended() || watch.said_goodbye) watch.since_end.emplace();
   } catch (const Failure&) {
@@ -104,37 +112,50 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
     const bool was_in_grace = *watch.since_end < kGrace;
     if ((*watch.since_end += elapsed) < kGrace) return;
     // Without a pulse, bytes that the peer handed to its kernel may still be on their way.
-    const bool is_final = wire.has_a_pulse() || watch.silence >= settings_.peer_timeout;
+    const bool is_final = wire.has_a_pulse() || watch.silence >= settings_.longest_silence();
     if (!is_final && (!was_in_grace || watch.said_goodbye)) return;
     const Failure ended =
         peer_lost(wire.peer(), watch.said_goodbye ? "it closed the connection; its own log should say why"
                                                   : "its process ended, or it gave the connection up");
     if (is_final) throw Failure(ended);
-    return warn(ended, wire.peer());
+    return warn(ended.what(), wire.peer(), "lost");
   }
   if (wire.heard_a_pulse()) {
     watch.silence = {};
     watch.has_begun = watch.has_pulsed = true;
   }
-  const Seconds limit = watch.has_begun || wire.has_a_pulse()
-                            ? settings_.peer_timeout
-                            : std::max(settings_.peer_timeout, settings_.connect_timeout);
-  if (watch.silence >= limit) {
-    throw peer_lost(
-        wire.peer(),
-        fmt::format("it has been silent for {} (ECHELON_PEER_TIMEOUT), so it is frozen or cut off",
-                    to_string(limit)));
-  }
+  check_silence(watch);
   if ((watch.since_pulse += elapsed) < watch.pulse_interval) return;
   watch.since_pulse = {};
-  wire.has_a_pulse() ? wire.send_pulse() : beat(watch);
+  wire.has_a_pulse() && watch.wants_pulses ? wire.send_pulse() : beat(watch);
 }
 
-/// A lost host takes many connections with it, and gets one line.
-void Watchdog::warn(const Failure& failure, const std::string& peer) {
-  std::erase_if(warned_at_,
-                [&](const auto& entry) { return ticked_at_ - entry.second > 2 * settings_.peer_timeout; });
-  if (warned_at_.emplace(peer.substr(0, peer.rfind(':')), ticked_at_).second) log_warning(failure.what());
+void Watchdog::check_silence(Watch& watch) {
+  const std::string& peer = watch.wire.peer();
+  const Seconds limit = watch.has_begun || watch.wire.has_a_pulse()
+                            ? settings_.longest_silence()
+                            : std::max(settings_.longest_silence(), settings_.connect_timeout);
+  const bool is_silent = watch.silence >= limit;
+  if (is_silent && settings_.peer_timeout) {
+    throw peer_lost(
+        peer, fmt::format("it has been silent for {} (ECHELON_PEER_TIMEOUT), so it is frozen or cut off",
+                          to_string(limit)));
+  }
+  if (std::exchange(watch.was_warned_of, is_silent) == is_silent) return;
+  if (!is_silent) return warn(fmt::format("peer {} answers again", peer), peer, "back");
+  warn(fmt::format("peer {} has been silent for {}, so it is frozen or cut off. Waiting for it; set "
+                   "ECHELON_PEER_TIMEOUT to fail instead.",
+                   peer, to_string(limit)),
+       peer, "silent");
+}
+
+/// A host takes many connections with it, and gets one line of each kind.
+void Watchdog::warn(const std::string& message, const std::string& peer, std::string_view kind) {
+  std::erase_if(warned_at_, [&](const auto& entry) {
+    return ticked_at_ - entry.second > 2 * settings_.longest_silence();
+  });
+  if (warned_at_.emplace(peer.substr(0, peer.rfind(':')).append(kind), ticked_at_).second)
+    log_warning(message);
 }
 
 }  // namespace echelon::plugin

@@ -14,6 +14,10 @@ namespace echelon::plugin {
 /// Finds peers that have ended, frozen or been cut off. NCCL does not call a plugin whose connections are
 /// idle, so a thread of ours shows each peer that this process lives, and listens for the same.
 ///
+/// A peer that has ended fails the connection. A silent one gets a warning, as NCCL's own transports would
+/// wait for it, unless ECHELON_PEER_TIMEOUT is set. Only then do signs of life take the data's network, where
+/// an unanswered one breaks an RDMA connection for good.
+///
 /// Silence is counted only while that thread runs. So a job that is suspended as a whole carries on.
 class Watchdog {
  public:
@@ -32,6 +36,8 @@ class Watchdog {
     std::optional<Nanoseconds> since_end;
     bool has_begun = false;  ///< The peer has its end of the connection too.
     bool has_pulsed = false;
+    bool wants_pulses = false;  ///< Either end has a timeout.
+    bool was_warned_of = false;
     bool said_goodbye = false;
     bool lifeline_is_broken = false;
     bool is_retired = false;
@@ -42,14 +48,15 @@ class Watchdog {
   Nanoseconds tick();
   static void read_lifeline(Watch& watch);
   void check(Watch& watch, Nanoseconds elapsed);
+  void check_silence(Watch& watch);
   void beat(Watch& watch) const;
-  void warn(const Failure& failure, const std::string& peer);
+  void warn(const std::string& message, const std::string& peer, std::string_view kind);
   Nanoseconds wished_interval() const;
 
   const Settings& settings_;
   std::mutex mutex_;
   std::list<Watch> watches_;
-  std::map<std::string, Nanoseconds> warned_at_;  // By host.
+  std::map<std::string, Nanoseconds> warned_at_;  // By host and kind.
   Nanoseconds ticked_at_{0};
   Ticker ticker_{[this] { return tick(); }};
 };

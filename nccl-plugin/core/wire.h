@@ -82,7 +82,8 @@ struct Chunk {
   std::uint32_t offset = 0;
   std::uint32_t length = 0;
   int lane = 0;
-  bool confirm = false;  ///< It is done only once the peer has it, not when its memory is free.
+  bool confirm = false;   ///< It is done only once the peer has it, not when its memory is free.
+  bool is_eager = false;  ///< It goes ahead of its credit, so its receive may not be posted yet.
   Precedence precedence;
 
   bool is_last() const { return offset + length == message.size; }
@@ -135,6 +136,8 @@ class SendWire : public Wire {
   };
 
   using Wire::Wire;
+  /// Whether the receiving end can leave a chunk unread until its receive is posted.
+  virtual bool takes_eager_chunks() const { return false; }
   virtual bool has_room(int /*lane*/) const { return true; }
   /// Chunks may wait for commit(), so that several share a system call or a doorbell.
   virtual void post(const Chunk& chunk) = 0;
@@ -147,6 +150,7 @@ class ReceiveWire : public Wire {
  public:
   class Events {
    public:
+    virtual bool is_awaited(std::uint32_t slot) const = 0;
     /// Where a message of this size goes. Throws unless that buffer is open and large enough.
     virtual std::byte* destination(std::uint32_t slot, std::uint32_t index, std::uint32_t size) = 0;
     virtual void on_message(std::uint32_t slot, std::uint32_t index, std::uint32_t size) = 0;

@@ -8,7 +8,7 @@
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/process.h"
 #include "nccl-plugin/host/open_folder.h"
-#include "nccl-plugin/host/shared_board.h"
+#include "nccl-plugin/host/shared_table.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
 #include "scheduler/base/text.h"
@@ -104,7 +104,7 @@ void Liaison::publish(Excerpt excerpt) {
 void Liaison::keep_in_touch(Nanoseconds time) {
   if (time < next_contact_) return;
   next_contact_ = time + kContactInterval;
-  SharedBoard::clear_the_dead();
+  SharedTable::clear_the_dead();
   if (!folder_) return;
   read_directive();
   write_report();

@@ -109,7 +109,8 @@ class PacketTransport final : public Transport {
     if (!port) throw Failure(abi::Result::system_error, printable(error.data()));
     return std::make_shared<TendedStation>(
         std::move(reservation), std::move(port),
-        Station::Config{attachment, settings_.peer_timeout, settings_.gate.floor_share, now});
+        Station::Config{attachment, settings_.longest_silence(), settings_.gate.floor_share, now,
+                        settings_.peer_timeout.has_value()});
   }
 
   const Settings& settings_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "nccl-plugin/base/log.h"
 #include "scheduler/plan/plan.h"
 
 namespace echelon::plugin {
@@ -164,14 +165,16 @@ void Station::check_timers() {
     lane->flow.check_timer(now_);
     if (lane->flow.stalled_for() < kSuspicious) continue;
     neighbours_.ask_for(*lane->owner.hop, now_);
-    if (lane->flow.stalled_for() < config_.peer_timeout) continue;
-    return fail(
-        lane->owner,
-        peer_lost(lane->owner.peer,
-                  fmt::format("packets have gone unanswered for {} (ECHELON_PEER_TIMEOUT); if it runs, "
-                              "check that the path takes {} bytes (ECHELON_DPDK_MTU)",
-                              to_string(config_.peer_timeout),
-                              std::min(lane->owner.mine.mtu, lane->owner.theirs.mtu))));
+    if (lane->flow.stalled_for() < config_.longest_silence || std::exchange(lane->was_warned_of, true))
+      continue;
+    Association& owner = lane->owner;
+    const std::string cause = fmt::format(
+        "packets have gone unanswered for {} (ECHELON_PEER_TIMEOUT); if it runs, check that the path takes "
+        "{} bytes "
+        "(ECHELON_DPDK_MTU)",
+        to_string(config_.longest_silence), std::min(owner.mine.mtu, owner.theirs.mtu));
+    if (config_.gives_up) return fail(owner, peer_lost(owner.peer, cause));
+    log_warning(fmt::format("waiting for peer {}: {}", owner.peer, cause));
   }
 }
 

@@ -34,6 +34,7 @@ struct Association {
     std::uint8_t index;
     std::uint8_t dscp;
     bool is_listed = false;
+    bool was_warned_of = false;
     std::uint64_t served_at = 0;
   };
 
@@ -57,9 +58,10 @@ class Station {
  public:
   struct Config {
     Attachment attachment;
-    Seconds peer_timeout;
+    Seconds longest_silence;
     double floor_share;
     std::function<Nanoseconds()> clock;
+    bool gives_up = true;  ///< After that silence. Otherwise it warns, since a stopped process cannot answer.
   };
 
   Station(std::unique_ptr<FramePort> port, Config config);

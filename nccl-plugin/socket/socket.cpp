@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <utility>
 
 #include "nccl-plugin/base/failure.h"
@@ -131,6 +132,11 @@ void Socket::set_peer_timeout(Seconds timeout) const {
   set_option(IPPROTO_TCP, TCP_KEEPIDLE, probe_every);
   set_option(IPPROTO_TCP, TCP_KEEPINTVL, probe_every);
   set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(timeout.count() * 1000));
+}
+
+void Socket::never_time_out() const noexcept {
+  const int milliseconds = INT_MAX;
+  setsockopt(descriptor_, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
 }
 
 void Socket::limit_unsent_bytes() const { set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 << 10); }

@@ -46,6 +46,8 @@ class Socket {
 
   /// Makes the kernel probe an idle peer, and fail the connection after this much silence.
   void set_peer_timeout(Seconds timeout) const;
+  /// Makes the kernel repeat what is unanswered for weeks, and not for a quarter of an hour.
+  void never_time_out() const noexcept;
   /// Writes take only a little more than can leave at once, so each copy is still in the cache when it is
   /// sent.
   void limit_unsent_bytes() const;

@@ -43,19 +43,20 @@ const JobPlan& job_in(const Plan& plan, const Settings& settings) {
 
 Tagger::Tagger(const Settings& settings)
     : ordering_(settings.policy != Policy::fair),
-      takes_deadlines_(settings.policy == Policy::echelon),
+      takes_deadlines_(settings.policy == Policy::echelon || settings.policy == Policy::plan),
       rule_(settings.rule),
       traffic_classes_(settings.traffic_classes()),
       order_source_(ordering_ ? "no plan, so order by inferred roles" : "ordering off"),
-      learning_(takes_deadlines_ && settings.plan.empty()),
+      job_(settings.cluster_job),
+      needs_evidence_(settings.policy == Policy::echelon),
       watcher_(settings, origins_.own(), throttle_) {
   if (rule_ != nullptr) order_source_ = fmt::format("order by the rule {}", rule_->name);
-  if (learning_) order_source_ += " until the job is learned";
-  if (settings.policy != Policy::echelon || settings.plan.empty()) return;
+  if (needs_evidence_) order_source_ = "no plan, so no order until a trial shows that one helps";
+  if (!takes_deadlines_ || settings.plan.empty()) return;
   try {
     load_plan_for(settings);
   } catch (const InputError& error) {
-    log_warning(fmt::format("{}. Ordering by roles instead of the plan.", error.what()));
+    log_warning(fmt::format("{}. Going on without the plan.", error.what()));
   }
 }
 
@@ -70,12 +71,34 @@ void Tagger::load_plan_for(const Settings& settings) {
   }
   matcher_.emplace(job, *rank);
   planned_classes_ = plan.traffic_classes;
+  if (planned_classes_ != traffic_classes_) {
+    log_warning(
+        fmt::format("the plan {} was made for {} traffic class{}, and ECHELON_DSCP and ECHELON_SL give this "
+                    "job {}, so its "
+                    "prediction does not hold. Plan again with --classes {}.",
+                    printable(settings.plan), planned_classes_, planned_classes_ == 1 ? "" : "es",
+                    traffic_classes_, traffic_classes_));
+  }
   plan_sets_levels_ = plan.traffic_classes > 1 || plan.jobs.size() > 1;
   scale_ = mix(hash_of(job.name), hash_of(settings.plan));
   order_source_ = fmt::format("plan {} (job {}, rank {})", printable(settings.plan), quote(job.name), *rank);
+  // A job cannot judge a plan that has it give way to others.
+  needs_evidence_ = needs_evidence_ && plan.jobs.size() == 1 && job.period <= Seconds{0};
+  if (plan.jobs.size() > 1) job_ = "plan " + settings.plan;
+  if (needs_evidence_) order_source_ += ", once a trial shows that it helps";
+  take_the_order_as_given();
   if (job.period <= Seconds{0}) return;
   turnstile_.emplace(Cycle{job.period, job.phase});
   order_source_ += ", taking turns every " + to_string(job.period);
+}
+
+void Tagger::take_the_order_as_given() {
+  if (!std::exchange(is_order_given_, true)) watcher_.take_the_order_as_given();
+}
+
+std::string Tagger::job() {
+  const std::lock_guard lock(mutex_);
+  return job_;
 }
 
 Tagger::Context Tagger::open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events) {
@@ -84,7 +107,9 @@ Tagger::Context Tagger::open_communicator(int hosts, int ranks, std::uint64_t ha
   profiler_status_known_ = true;
   if (communicators_.empty()) ticket_ = origins_.own().memory().publish();
   communicators_[++last_communicator_] = {hosts, ranks, hash};
-  watcher_.open_communicator();
+  // A job's first communicator usually has all its ranks.
+  if (job_.empty() && hash != 0) job_ = fmt::format("communicator {:x}", hash);
+  watcher_.open_communicator(needs_evidence_ ? job_ : "");
   return {last_communicator_, ticket_};
 }
 
@@ -111,6 +136,13 @@ Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
           .scale = scale_,
           .source = ordering_ ? Source::inferred : Source::off,
           .level = Precedence::level_of(treated_as)};
+}
+
+/// For a send whose operation is not known, which no trial can have covered.
+Tag Tagger::tag_of_a_stranger(Role role, CommunicatorId communicator) const {
+  Tag tag = tag_for(role, communicator);
+  if (needs_evidence_) follow({}, tag);
+  return tag;
 }
 
 EventHandle Tagger::announce(const Announcement& announcement) {
@@ -145,15 +177,15 @@ EventHandle Tagger::announce(const Announcement& announcement) {
   if (rule_ != nullptr) apply_rule(whole, tag);
   if (matcher_) apply_plan(announcement, communicator, tag);
   if (hints.deadline && takes_deadlines_) {
-    learning_ = false;  // The two kinds of deadline are not on one scale.
+    take_the_order_as_given();  // Learned deadlines are not on the same scale.
     tag.urgency = Urgency::of(*hints.deadline);
     tag.source = Source::hint;
   }
-  if (learning_) follow(advice, tag);
+  if (needs_evidence_) follow(advice, tag);
   tag.lap = advice.lap;
   throttle_.apply(tag, watched.enqueued);
   watched.source = tag.source;
-  watched.mode = learning_ ? advice.mode : Mode::roles;
+  watched.mode = needs_evidence_ ? advice.mode : Mode::fair;
   watched.serial = origins_.own().add(tag);
   watcher_.watch(watched);
   return {watched.serial, tag.role};
@@ -178,14 +210,11 @@ Follower::Advice Tagger::advice_for(Watched& watched) {
 }
 
 void Tagger::follow(const Follower::Advice& advice, Tag& tag) const {
-  if (advice.mode == Mode::roles) return;
-  if (advice.mode == Mode::fair) {
-    tag.traffic_class = traffic_class_of(Role::bulk, traffic_classes_);
-    tag.urgency = Urgency::of(Role::bulk);
-    tag.level = Precedence::level_of(Role::bulk);
-    tag.source = Source::off;
-    return;
-  }
+  const bool is_ordered = advice.mode != Mode::fair;
+  // Only a plan can know what a higher class would cost other jobs.
+  if (!is_ordered || !matcher_) tag.traffic_class = traffic_classes_ - 1;
+  if (!is_ordered) tag.source = Source::off;
+  if (advice.mode != Mode::learned || is_order_given_) return;
   tag.urgency = Urgency::of(advice.lap_end + advice.due);
   tag.source = Source::learned;
 }
@@ -271,11 +300,17 @@ Tagger::Found Tagger::resolve(void* step, EventHandle announced) const {
   }
   if (handle.serial() == 0) handle = announced;
   if (handle) return look_up(handle);
-  if (!last_proxy_operation || trust_net_events_) return {tag_for(Role::unknown, kUnknownCommunicator)};
+  if (!last_proxy_operation || trust_net_events_)
+    return {tag_of_a_stranger(Role::unknown, kUnknownCommunicator)};
 
   // NCCL 2.27.3 reports only the first proxy operation of a batch. Only sends and receives are
   // batched, and a proxy thread serves one communicator, so that much is still known.
-  Tag batched = tag_for(Role::blocking, look_up(last_proxy_operation).tag.communicator);
+  const Tag first = look_up(last_proxy_operation).tag;
+  Tag batched = tag_for(Role::blocking, first.communicator);
+  if (needs_evidence_) {
+    batched = first;
+    batched.position = -1;
+  }
   batched.operation = Operation::send;
   return {batched};
 }
@@ -288,7 +323,8 @@ Tagger::Found Tagger::look_up(EventHandle handle) const {
   if (ring == nullptr || !ring->find(handle.serial(), tag) || tag.operation > Operation::reduce ||
       tag.role > Role::bulk || tag.source > Source::off || tag.level >= Precedence::kLevels ||
       tag.traffic_class >= traffic_classes_) {
-    tag = tag_for(handle.role(), handle.origin() != 0 ? kForeignCommunicator : kUnknownCommunicator);
+    tag =
+        tag_of_a_stranger(handle.role(), handle.origin() != 0 ? kForeignCommunicator : kUnknownCommunicator);
     return found;
   }
   found.progress = ring->progress_of(handle.serial());

@@ -49,6 +49,9 @@ class Tagger {
   explicit Tagger(const Settings& settings);
   /// What the order comes from, for the log.
   const std::string& order_source() const { return order_source_; }
+  /// The same for the processes that are ordered together: those of a job, or of the jobs in one plan. Empty
+  /// if nothing tells.
+  std::string job();
 
   // The profiler half. `hosts` and `ranks` are 0 where NCCL does not say.
   Context open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events);
@@ -90,9 +93,11 @@ class Tagger {
 
   void load_plan_for(const Settings& settings);
   Tag tag_for(Role role, CommunicatorId communicator) const;
+  Tag tag_of_a_stranger(Role role, CommunicatorId communicator) const;
   void apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag);
   Follower::Advice advice_for(Watched& watched);
   void follow(const Follower::Advice& advice, Tag& tag) const;
+  void take_the_order_as_given();
   void apply_rule(Bytes size, Tag& tag) const;
   Found resolve(void* step, EventHandle announced) const;
   Found look_up(EventHandle handle) const;
@@ -112,7 +117,9 @@ class Tagger {
   CommunicatorId last_communicator_ = kUnknownCommunicator;
   std::optional<PlanMatcher> matcher_;
   std::optional<Turnstile> turnstile_;
-  bool learning_;
+  std::string job_;
+  bool needs_evidence_;  // Sends are ordered only where the learner's trials say so.
+  bool is_order_given_ = false;
   Group group_;
   PublicMemory::Ticket ticket_ = 0;
   Origins origins_;

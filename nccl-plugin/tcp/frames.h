@@ -12,7 +12,7 @@ struct ChunkHeader {
   std::uint8_t slot;
   std::uint8_t index;
   std::uint8_t confirm;
-  std::uint8_t reserved;
+  std::uint8_t is_eager;
   std::uint32_t message_size;
   std::uint32_t offset;
   std::uint32_t length;

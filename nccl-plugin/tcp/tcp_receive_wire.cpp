@@ -71,6 +71,7 @@ class TcpReceiveWire final : public ReceiveWire {
 
   /// True if the socket may hold more.
   bool read_more(Lane& lane, Events& events) const {
+    if (lane.incoming_bytes == sizeof lane.incoming) return begin_chunk(lane, events);
     const std::span header_rest = bytes_of(lane.incoming).subspan(lane.incoming_bytes);
     const std::size_t read = lane.socket.read(std::array{iovec{lane.unfilled.data(), lane.unfilled.size()},
                                                          iovec{header_rest.data(), header_rest.size()}});
@@ -78,13 +79,13 @@ class TcpReceiveWire final : public ReceiveWire {
     lane.unfilled = lane.unfilled.subspan(payload);
     if (payload > 0 && lane.unfilled.empty()) finish_chunk(lane, events);
     lane.incoming_bytes += read - payload;
-    if (lane.incoming_bytes < sizeof lane.incoming) return false;
-    begin_chunk(lane, events);
-    return true;
+    return lane.incoming_bytes == sizeof lane.incoming && begin_chunk(lane, events);
   }
 
-  void begin_chunk(Lane& lane, Events& events) const {
+  /// False while the chunk has to wait for its receive.
+  bool begin_chunk(Lane& lane, Events& events) const {
     const ChunkHeader& header = lane.incoming;
+    if (header.is_eager != 0 && !events.is_awaited(header.slot)) return false;
     const bool continues = header.slot == lane.current.slot && header.index == lane.current.index &&
                            header.message_size == lane.current.message_size;
     if (header.offset != lane.next_offset || (header.offset > 0 && !continues) ||
@@ -96,6 +97,7 @@ class TcpReceiveWire final : public ReceiveWire {
     lane.current = header;
     lane.incoming_bytes = 0;
     if (header.length == 0) finish_chunk(lane, events);
+    return true;
   }
 
   static void finish_chunk(Lane& lane, Events& events) {

@@ -20,11 +20,14 @@ class TcpSendWire final : public SendWire {
     for (Lane& lane : lanes_) lane.socket.hang_up();
   }
 
+  /// On several lanes, a message could pass the one that still has its slot.
+  bool takes_eager_chunks() const override { return lanes_.size() == 1; }
+
   void post(const Chunk& chunk) override {
     const ChunkHeader header{static_cast<std::uint8_t>(chunk.slot),
                              static_cast<std::uint8_t>(chunk.index),
                              chunk.confirm,
-                             0,
+                             chunk.is_eager,
                              static_cast<std::uint32_t>(chunk.message.size),
                              chunk.offset,
                              chunk.length};

@@ -13,8 +13,10 @@ class TcpTransport final : public Transport {
   explicit TcpTransport(const Settings& settings) : settings_(settings) {
     for (const Interface& interface : socket_interfaces()) {
       Device device = device_of(interface, device_count());
+      device.most_grouped_receives = 1;  // So that a send can be sure of its receive before the credit comes.
       if (settings.tcp_pace) {
         device.rate = *settings.tcp_pace;
+        device.has_a_true_rate = true;
         device.summary += " paced at " + to_string(device.rate);
         pacers_.try_emplace(device.name, device.rate);
       }

@@ -87,6 +87,7 @@ std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits
                  .guid = limits.sys_image_guid,
                  .port = number,
                  .rate = {(gigabits > 0 ? gigabits : kAssumedGigabits) * 1e9},
+                 .has_a_true_rate = gigabits > 0,
                  .registration_is_global = true,
                  .most_connections = limits.max_qp};
   return port;

@@ -12,7 +12,7 @@ struct Watched {
   Recording::Communicator communicator;
   Role role = Role::unknown;
   Source source = Source::inferred;
-  Mode mode = Mode::roles;
+  Mode mode = Mode::fair;
   /// The learner takes a group's sends as one operation, and its receives as another.
   bool joins_previous = false;
   bool opens_group = true;

@@ -20,13 +20,15 @@ constexpr std::size_t kMostEnqueued = 4 * OperationRing::kCapacity;
 }  // namespace
 
 Watcher::Watcher(const Settings& settings, OperationRing& ring, Throttle& throttle)
-    : harvest_(ring, origin_),
+    : settings_(settings),
+      harvest_(ring, origin_),
       recorder_(settings, origin_),
       metrics_(settings),
       liaison_(settings, origin_, throttle) {}
 
-void Watcher::open_communicator() {
+void Watcher::open_communicator(const std::string& job) {
   const std::lock_guard lock(mutex_);
+  job_ = job;
   ++open_;
   if (is_running_ || has_overflowed_) return;
   if (thread_.joinable()) thread_.join();
@@ -56,6 +58,12 @@ Follower::Advice Watcher::advise(const Sighting& sighting, Role role) {
   return has_overflowed_ ? Follower::Advice{} : follower_.advise(sighting, role);
 }
 
+void Watcher::take_the_order_as_given() {
+  const std::lock_guard lock(mutex_);
+  is_order_given_ = true;
+  follower_.take_the_order_as_given();
+}
+
 void Watcher::watch(const Watched& operation) {
   const std::lock_guard lock(mutex_);
   if (!is_running_ || has_overflowed_) return;
@@ -63,8 +71,8 @@ void Watcher::watch(const Watched& operation) {
   if (enqueued_.size() < kMostEnqueued) return;
   has_overflowed_ = true;
   log_warning(
-      "the watcher has fallen behind, perhaps on a slow file system. Ordering by roles from here on, with no "
-      "recording.");
+      "the watcher has fallen behind, perhaps on a slow file system. Nothing is learned or recorded from "
+      "here on.");
 }
 
 void Watcher::run() {
@@ -76,9 +84,13 @@ void Watcher::run() {
     enqueued.clear();
     enqueued.swap(enqueued_);
     const std::vector<CommunicatorId> closed = std::exchange(closed_, {});
+    const std::string job = job_;
     lock.unlock();
     try {
       digest(enqueued, closed);
+      shared_ballot_.join(settings_, job);
+      shared_ballot_.exchange(ballot_);
+      if (settings_.policy == Policy::echelon) report();
       is_last ? metrics_.withdraw() : metrics_.publish(learner_, now());
       is_last ? liaison_.withdraw() : liaison_.keep_in_touch(now());
     } catch (const std::exception& error) {
@@ -99,7 +111,6 @@ void Watcher::digest(const std::vector<Watched>& enqueued, const std::vector<Com
     metrics_.add(*operation);
     teach(*operation);
     liaison_.add(*operation, learner_.lap(), learner_.period());
-    report(*operation);
   }
   for (const CommunicatorId communicator : harvest_.drop_closed()) metrics_.forget(communicator);
   recorder_.flush();
@@ -128,31 +139,26 @@ void Watcher::teach(const Watched& operation) {
   group_.push_back(operation);
 }
 
-/// Says what was learned once it is in force, and what a vote has changed.
-void Watcher::report(const Watched& operation) {
-  if (operation.source == Source::learned &&
-      std::exchange(reported_period_, learner_.period()) != learner_.period()) {
-    log_info(fmt::format(
-        "learned an order for iterations of {} operations and {}; it is in force after {} of them",
-        learner_.period(), to_string(learner_.lap_length()), learner_.lap()));
-  }
-  const std::optional<Mode> chosen = ballot_.outcome_at(learner_.lap());
-  if (reported_period_ == 0 || !chosen || std::exchange(reported_, *chosen) == *chosen) return;
-  const Laps::Scores& scores = learner_.scores();
+/// Says what a trial has found, and when a veto changes that.
+void Watcher::report() {
+  const LapTask task = without_the_repeat(task_of(learner_.lap()));
+  const Evidence::Scores& scores = learner_.scores();
   const auto [learned, roles, fair] = scores;
-  constexpr std::array kModeNames{" with the learned order", " by roles", " with no order"};
+  if (task.kind != LapTask::Kind::standing || !ballot_.has_voted(task.round)) return;
+  const Mode chosen = ballot_.outcome(task.round);
+  if (learned + roles == Seconds{0} || std::exchange(reported_, chosen) == chosen) return;
+  const std::array<std::string, 3> orders{is_order_given_ ? "the given order" : "the learned order", "roles",
+                                          "no order"};
   std::vector<std::string> timed;
-  for (std::size_t mode = 0; mode < kModes; ++mode) {
-    if (scores.at(mode) > Seconds{0}) timed.push_back(to_string(scores.at(mode)) + kModeNames.at(mode));
+  for (std::size_t mode = 0; mode < scores.size(); ++mode) {
+    if (scores.at(mode) > Seconds{0})
+      timed.push_back(to_string(scores.at(mode)) + " with " + orders.at(mode));
   }
-  const std::string times = timed.empty() ? "the ranks have voted" : "iterations here took " + join(timed);
-  constexpr std::array kOutcomes{"the learned order is in force", "roles are in force",
-                                 "ordering is off until the next trial"};
-  constexpr double kRealHarm = 1.02;
-  const std::string message = times + ", so " + kOutcomes.at(static_cast<std::size_t>(*chosen));
-  const bool warns = chosen == Mode::fair && fair > Seconds{0} && learned > kRealHarm * fair &&
-                     !std::exchange(has_warned_, true);
-  warns ? log_warning(message) : log_info(message);
+  const std::string message =
+      fmt::format("in a trial, iterations of {} operations took {}; going on with {}", learner_.period(),
+                  join(timed), orders.at(static_cast<std::size_t>(chosen)));
+  // Whoever gave an order expects it to be used.
+  is_order_given_&& chosen == Mode::fair ? log_warning(message) : log_info(message);
 }
 
 }  // namespace echelon::plugin

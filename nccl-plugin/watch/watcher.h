@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "nccl-plugin/host/liaison.h"
+#include "nccl-plugin/host/shared_ballot.h"
 #include "nccl-plugin/watch/harvest.h"
 #include "nccl-plugin/watch/metrics.h"
 #include "nccl-plugin/watch/recorder.h"
@@ -19,22 +20,26 @@ class Watcher {
   Watcher(const Settings& settings, OperationRing& ring, Throttle& throttle);
 
   Ballot& ballot() { return ballot_; }
-  void open_communicator();
+  /// Vetoes are shared with the host's processes that give the same `job`, unless it is empty.
+  void open_communicator(const std::string& job);
   /// After the last, it waits a little for the recording to be written.
   void close_communicator(CommunicatorId communicator);
 
   /// Call both for every operation, in one order; but skip advise() for one that joins the previous.
   Follower::Advice advise(const Sighting& sighting, Role role);
   void watch(const Watched& operation);
+  void take_the_order_as_given();
 
  private:
   void run();
   void digest(const std::vector<Watched>& enqueued, const std::vector<CommunicatorId>& closed);
   void teach(const Watched& operation);
-  void report(const Watched& operation);
+  void report();
 
+  const Settings& settings_;
   const Nanoseconds origin_ = now();
   Ballot ballot_;
+  std::atomic<bool> is_order_given_{false};
   std::atomic<int> process_{0};  // That started the thread.
 
   std::mutex mutex_;  // For the members down to the thread.
@@ -42,6 +47,7 @@ class Watcher {
   Follower follower_{ballot_};
   std::vector<Watched> enqueued_;
   std::vector<CommunicatorId> closed_;
+  std::string job_;
   int open_ = 0;
   bool is_running_ = false;
   bool has_overflowed_ = false;
@@ -53,9 +59,8 @@ class Watcher {
   Recorder recorder_;
   Metrics metrics_;
   Liaison liaison_;
-  Mode reported_ = Mode::learned;
-  std::size_t reported_period_ = 0;
-  bool has_warned_ = false;
+  SharedBallot shared_ballot_;
+  std::optional<Mode> reported_;
 };
 
 }  // namespace echelon::plugin

@@ -18,13 +18,38 @@ void Follower::adopt(LearnedOrder order) {
   pending_.push_back(std::move(order));
 }
 
+Mode Follower::mode_of(const LapTask& task) const {
+  using Kind = LapTask::Kind;
+  const auto unless = [&](Ballot::Veto veto, Mode mode) {
+    return ballot_.is_vetoed(task.round, veto) ? Mode::fair : mode;
+  };
+  switch (task.kind) {
+    case Kind::trial:
+      if (task.mode == Mode::fair) return Mode::fair;
+      return task.mode == Mode::roles && !is_given_ ? unless(Ballot::kNoRoles, Mode::roles)
+                                                    : unless(Ballot::kNoLearnedOrder, Mode::learned);
+    case Kind::probe:
+      return !is_given_ ? unless(Ballot::kNoOrder, Mode::learned) : Mode::fair;
+    case Kind::search:
+      return Mode::learned;
+    case Kind::standing:
+      return ballot_.outcome(task.round);
+    case Kind::control:
+      break;
+  }
+  return Mode::fair;
+}
+
 void Follower::begin_lap(std::uint64_t lap) {
   // In laps: more than any lead and nudge together.
   constexpr double kRoom = 4;
   task_ = task_of(lap);
-  standing_ = lap < Ballot::kLapsToSpread ? Mode::learned : ballot_.outcome_at(lap).value_or(standing_);
-  mode_ = order_->pattern->has_rivals ? task_.trial.value_or(standing_) : Mode::roles;
-  if (mode_ == Mode::learned && order_->leads.empty()) mode_ = Mode::roles;
+  const bool has_voted = ballot_.has_voted(task_.round);
+  if (has_voted) task_ = without_the_repeat(task_);
+  if (task_.kind == LapTask::Kind::search &&
+      (is_given_ || !has_voted || ballot_.is_vetoed(task_.round, Ballot::kNoSearch)))
+    task_ = {task_.round};
+  mode_ = order_->pattern->has_rivals && !order_->leads.empty() ? mode_of(task_) : Mode::fair;
   lap_end_ += kRoom * order_->length;
 }
 
@@ -40,15 +65,14 @@ Follower::Advice Follower::advise(const Sighting& sighting, Role role) {
     order_ = std::move(pending_.front());
     pending_.pop_front();
   }
-  // A job that ordering slows stays unordered through its evaluations and checkpoints.
-  const Advice unplaced{standing_ == Mode::fair ? Mode::fair : Mode::roles};
-  if (!order_) return unplaced;
+  // No trial has covered what is outside the pattern, such as an evaluation.
+  if (!order_) return {};
   const auto [lap, position] = place_in(*order_);
   if (!order_->pattern->fits(position, sighting)) {
     std::erase_if(pending_, [&](const LearnedOrder& order) { return order.pattern == order_->pattern; });
     if (pending_.empty()) first_trusted_ = index;
     order_.reset();
-    return unplaced;
+    return {};
   }
   if (position == 0) begin_lap(lap);
   if (mode_ != Mode::learned) return {mode_, short_lap(lap)};

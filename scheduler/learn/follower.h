@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "scheduler/gate/urgency.h"
+#include "scheduler/learn/ballot.h"
 #include "scheduler/learn/period.h"
-#include "scheduler/learn/schedule.h"
 
 namespace echelon {
 
@@ -25,8 +25,7 @@ struct Sighting {
 struct LapPattern {
   std::vector<Signature> signatures;
   bool has_sizes = true;
-  /// Several communicators. Otherwise there is nothing to learn, and a trial could only hurt what comes
-  /// between.
+  /// Several communicators. Otherwise there is nothing to order.
   bool has_rivals = false;
 
   bool fits(std::size_t position, const Sighting& sighting) const {
@@ -49,7 +48,7 @@ struct LearnedOrder {
 class Follower {
  public:
   struct Advice {
-    Mode mode = Mode::roles;
+    Mode mode = Mode::fair;
     std::uint8_t lap = 0;  ///< A short_lap(), once a pattern fits.
     /// Under Mode::learned. Deadlines grow from lap to lap, and `due` counts back from the lap's end.
     Seconds lap_end{0};
@@ -60,19 +59,20 @@ class Follower {
 
   void adopt(LearnedOrder order);
   Advice advise(const Sighting& sighting, Role role);
-  /// What holds outside trials.
-  Mode standing() const { return standing_; }
+  /// A plan or hints give the order. It is then the only one tried, and stands for Mode::learned.
+  void take_the_order_as_given() { is_given_ = true; }
 
  private:
   void begin_lap(std::uint64_t lap);
+  Mode mode_of(const LapTask& task) const;
 
   const Ballot& ballot_;
   std::deque<LearnedOrder> pending_;
   std::optional<LearnedOrder> order_;
   std::uint64_t count_ = 0;
   std::uint64_t first_trusted_ = 0;  // An order from before a stray operation is out of step.
-  Mode standing_ = Mode::learned;
-  Mode mode_ = Mode::roles;
+  bool is_given_ = false;
+  Mode mode_ = Mode::fair;
   LapTask task_;
   Seconds lap_end_{0};
 };

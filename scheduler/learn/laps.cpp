@@ -1,7 +1,6 @@
 #include "scheduler/learn/laps.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace echelon {
 
@@ -11,18 +10,18 @@ double start_of(const std::vector<Timing>& timings) {
   return start;
 }
 
-void Laps::add(const std::vector<Timing>& timings, double next_start, Mode mode, bool is_timed) {
+std::optional<Seconds> Laps::add(const std::vector<Timing>& timings, double next_start) {
   constexpr std::size_t kLatestLengths = 6;
   const double start = start_of(timings);
-  if (next_start <= start || next_start == Timing::kNever) return;
+  if (next_start <= start || next_start == Timing::kNever) return std::nullopt;
   if (lengths_.size() == kLatestLengths) lengths_.pop_front();
   const Seconds length = lengths_.emplace_back(next_start - start);
-  if (is_timed) timed_.at(static_cast<std::size_t>(mode)).push_back(length);
   std::vector<Seconds> leads;
   leads.reserve(timings.size());
   for (const Timing& timing : timings)
     leads.push_back(timing.end < Timing::kNever ? Seconds{next_start - timing.end} : length);
   keep_if_fast({length, std::move(leads)});
+  return length;
 }
 
 Seconds Laps::Example::rated_length() const {
@@ -60,29 +59,6 @@ Seconds Laps::length() const {
   std::vector<Seconds> lengths(lengths_.begin(), lengths_.end());
   std::sort(lengths.begin(), lengths.end());
   return lengths.empty() ? Seconds{0} : lengths[(lengths.size() - 1) / 2];
-}
-
-Laps::Scores Laps::take_scores() {
-  Scores scores{};
-  for (std::size_t mode = 0; mode < kModes; ++mode) {
-    std::vector<Seconds>& lengths = timed_.at(mode);
-    std::sort(lengths.begin(), lengths.end());
-    lengths.resize(lengths.size() - lengths.size() / 4);
-    if (!lengths.empty())
-      scores.at(mode) = std::accumulate(lengths.begin(), lengths.end(), Seconds{0}) / lengths.size();
-    lengths.clear();
-  }
-  return scores;
-}
-
-Mode best_of(const Laps::Scores& scores, double margin, Mode standing) {
-  if (scores.at(static_cast<std::size_t>(standing)) == Seconds{0}) return standing;
-  std::size_t best = 0;
-  for (std::size_t mode = 1; mode < kModes; ++mode) {
-    if (scores.at(mode) == Seconds{0}) continue;
-    if (scores.at(best) == Seconds{0} || scores.at(mode) * (1 + margin) < scores.at(best)) best = mode;
-  }
-  return static_cast<Mode>(best);
 }
 
 }  // namespace echelon

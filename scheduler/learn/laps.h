@@ -1,12 +1,11 @@
 #pragma once
 
-#include <array>
 #include <deque>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "scheduler/base/units.h"
-#include "scheduler/learn/schedule.h"
 
 namespace echelon {
 
@@ -29,16 +28,12 @@ double start_of(const std::vector<Timing>& timings);
 /// So any order can be tried for a lap: it is kept if the lap was fast, and otherwise leaves no trace.
 class Laps {
  public:
-  /// `next_start` is the first time of the lap after it.
-  void add(const std::vector<Timing>& timings, double next_start, Mode mode, bool is_timed);
+  /// `next_start` is the first time of the lap after it. Returns its length, if the times give one.
+  std::optional<Seconds> add(const std::vector<Timing>& timings, double next_start);
 
   std::vector<Seconds> leads() const;
   /// The median of the latest laps'.
   Seconds length() const;
-
-  /// By mode: the mean length of its timed laps, without the slowest quarter. Zero if it had none.
-  using Scores = std::array<Seconds, kModes>;
-  Scores take_scores();
 
  private:
   struct Example {
@@ -54,11 +49,6 @@ class Laps {
 
   std::vector<Example> examples_;  // The best first.
   std::deque<Seconds> lengths_;
-  std::array<std::vector<Seconds>, kModes> timed_;
 };
-
-/// The boldest mode that no safer one beats by more than the margin. A mode with no score cannot win, and
-/// nothing can beat the standing one if that has none.
-Mode best_of(const Laps::Scores& scores, double margin, Mode standing);
 
 }  // namespace echelon

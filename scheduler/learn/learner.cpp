@@ -75,11 +75,8 @@ bool Learner::has_just_seen_a_lap() const {
 
 void Learner::finish_lap() {
   from_lap_ = lap_ + kLapsAhead;
-  const LapTask task = task_of(lap_ - 1);
-  laps_.add(std::exchange(unfinished_, {}), start_of(timings_), unfinished_mode_, task.is_timed);
-  if (!task.margin) return;
-  scores_ = laps_.take_scores();
-  ballot_.cast(lap_ - 1, best_of(scores_, *task.margin, ballot_.mode()));
+  if (const std::optional<Seconds> length = laps_.add(std::exchange(unfinished_, {}), start_of(timings_)))
+    evidence_.add(lap_ - 1, unfinished_mode_, *length, pattern_->has_rivals);
 }
 
 bool Learner::look_for_a_pattern() {
@@ -104,12 +101,14 @@ bool Learner::look_for_a_pattern() {
 
 /// One rank's operations may repeat several times in an iteration, and its peers' do not.
 bool Learner::lengthen_like_a_peer(const Observation& observation) {
-  if (observation.peers_lap == 0) return false;
-  auto& [theirs, ours] = peers_laps_[observation.sighting.shape];
+  const auto [seen, is_new] = peers_laps_.try_emplace(observation.sighting.shape);
+  auto& [theirs, ours] = seen->second;
   const std::uint8_t before = std::exchange(theirs, observation.peers_lap);
   if (theirs == before) return false;
+  // A peer that had no pattern takes one up at the start of a lap.
+  const bool opens_a_lap = !is_new && theirs != 0 && (before == 0 || theirs == short_lap(before));
   const std::optional<std::uint64_t> began =
-      std::exchange(ours, before != 0 && theirs == short_lap(before) ? std::optional(lap_) : std::nullopt);
+      std::exchange(ours, opens_a_lap ? std::optional(lap_) : std::nullopt);
   const std::size_t longer = began && ours ? (*ours - *began) * period() : 0;
   if (longer <= period() || longer > kLongestPeriod || run_ > history_.size()) return false;
   adopt(history_.size() - run_, longer, pattern_->has_sizes);
@@ -132,7 +131,7 @@ void Learner::adopt(std::size_t opening, std::size_t period, bool has_sizes) {
   timings_.clear();
   unfinished_.clear();
   laps_ = {};
-  ballot_.cast(0, Mode::learned);
+  evidence_.restart();
   peers_laps_.clear();
   for (; first != history_.end(); ++first) follow(*first);
   from_lap_ = lap_;

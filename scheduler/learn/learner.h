@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "scheduler/learn/evidence.h"
 #include "scheduler/learn/follower.h"
 #include "scheduler/learn/laps.h"
 
@@ -16,11 +17,11 @@ class Learner {
   struct Observation {
     Sighting sighting;
     Timing timing;
-    Mode mode = Mode::roles;     ///< As it was advised.
+    Mode mode = Mode::fair;      ///< As it was advised.
     std::uint8_t peers_lap = 0;  ///< The lap that its receiver was advised.
   };
 
-  explicit Learner(Ballot& ballot) : ballot_(ballot) {}
+  explicit Learner(Ballot& ballot) : evidence_(ballot) {}
 
   /// Takes everything that the follower was shown, in the same order. May return an order for it.
   std::optional<LearnedOrder> observe(const Observation& observation);
@@ -30,7 +31,7 @@ class Learner {
   std::uint64_t lap() const { return lap_; }
   Seconds lap_length() const { return laps_.length(); }
   /// At the latest vote.
-  const Laps::Scores& scores() const { return scores_; }
+  const Evidence::Scores& scores() const { return evidence_.scores(); }
 
  private:
   /// True if it ended a lap, or found its place again.
@@ -42,7 +43,7 @@ class Learner {
   /// Follows the history again, from its item `opening`.
   void adopt(std::size_t opening, std::size_t period, bool has_sizes);
 
-  Ballot& ballot_;
+  Evidence evidence_;
   std::deque<Observation> history_;
   std::uint64_t count_ = 0;
   std::uint64_t unsettled_since_ = 0;
@@ -54,10 +55,10 @@ class Learner {
   std::size_t run_ = 0;  // Operations in step, now and at most.
   std::size_t longest_run_ = 0;
   std::uint64_t lap_ = 0;
-  Mode mode_ = Mode::roles;
+  Mode mode_ = Mode::fair;
   std::vector<Timing> timings_;
   std::vector<Timing> unfinished_;  // The previous lap's, until this one's start is known.
-  Mode unfinished_mode_ = Mode::roles;
+  Mode unfinished_mode_ = Mode::fair;
   struct PeersLap {
     std::uint8_t theirs = 0;
     std::optional<std::uint64_t> ours;  // When theirs began.
@@ -65,7 +66,6 @@ class Learner {
   std::map<Signature, PeersLap> peers_laps_;
   std::uint64_t from_lap_ = 0;  // For the next order.
   Laps laps_;
-  Laps::Scores scores_{};
 };
 
 }  // namespace echelon

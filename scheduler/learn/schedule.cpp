@@ -1,66 +1,69 @@
 #include "scheduler/learn/schedule.h"
 
+#include <array>
+
 namespace echelon {
 namespace {
 
-constexpr std::uint64_t kProbe = 3;  // The first lap that the learner can be sure to steer.
-/// The lap after it turns the roles round, to show what does not wait for sends.
-constexpr double kReversal = -2;
-constexpr std::uint64_t kFirstOrder = kProbe + 4;  // The first lap whose order has seen both.
-constexpr std::uint64_t kFirstVote = 11;
-constexpr double kFirstMargin = 0.04;  // It rests on a lap or two of each mode.
+using Kind = LapTask::Kind;
 
-constexpr std::uint64_t kFirstTrial = 20;
-constexpr std::uint64_t kSecondTrial = 192;
-constexpr std::uint64_t kTrialEvery = 1024;
-constexpr std::uint64_t kBlock = 3;  // Its first lap is not timed, since ranks may count one apart.
-constexpr std::uint64_t kTrialLaps = 4 * kModes * kBlock;
-constexpr double kTrialMargin = 0.002;
+/// By then a rank has found its pattern, or has taken it from its peers.
+constexpr std::uint64_t kFirstTrial = 5;
+constexpr std::uint64_t kRepeat = 21;
+constexpr std::uint64_t kSecondTrial = 176;
+constexpr std::uint64_t kTrialEvery = 512;
+/// The first trial is short, and later ones can tell a smaller gain from noise.
+constexpr std::uint64_t kFirstTurns = 2;
+constexpr std::uint64_t kLaterTurns = 8;
+/// A lap's length is known two laps later, and a vote then has to reach every rank.
+constexpr std::uint64_t kLapsToAgree = 3;
+constexpr std::uint64_t kOpeningLaps = 4;
+constexpr std::uint64_t kControlEvery = 32;
 
 constexpr std::uint64_t kFirstSearch = 64;
 constexpr std::uint64_t kSearchLaps = 100;
+constexpr double kReversal = -2;
 constexpr double kLargestNudge = 0.25;
 constexpr double kShake = 1.5;
+
+constexpr std::uint64_t last_of_a_trial(std::uint64_t turns) { return kOpeningLaps + 3 * turns; }
+static_assert(kFirstOutcome == kFirstTrial + last_of_a_trial(kFirstTurns) + kLapsToAgree + 1);
+static_assert(kSecondOutcome == kSecondTrial + last_of_a_trial(kLaterTurns) + kLapsToAgree + 1);
+
+/// An order comes round only every third lap, so one that loses is vetoed before it runs again.
+std::optional<LapTask> in_a_trial(std::uint64_t place, std::uint64_t turns) {
+  constexpr std::array kTurn{Mode::learned, Mode::fair, Mode::roles};
+  const std::uint64_t last = last_of_a_trial(turns);
+  if (place > last + kLapsToAgree) return std::nullopt;
+  if (place == 0) return LapTask{.kind = Kind::trial, .mode = Mode::roles, .opens_a_trial = true};
+  if (place == 1) return LapTask{.kind = Kind::probe, .mode = Mode::learned, .nudge = kReversal};
+  if (place < kOpeningLaps || place > last) return LapTask{.kind = Kind::trial};
+  return LapTask{
+      .kind = Kind::trial, .mode = kTurn.at((place - kOpeningLaps) % 3), .ends_a_trial = place == last};
+}
+
+LapTask between_trials(std::uint64_t lap) {
+  if (lap % kControlEvery == kControlEvery - 1 && lap > kControlEvery) return {.kind = Kind::control};
+  const std::uint64_t place = lap - kFirstSearch;
+  if (lap < kFirstSearch || place >= kSearchLaps) return {};
+  const std::uint64_t step = place / 4;
+  const double nudge = (place % 4 == 0 ? kLargestNudge : -kLargestNudge) / static_cast<double>(1 + step);
+  return {.kind = Kind::search, .mode = Mode::learned, .nudge = place % 2 == 1 ? 0 : nudge, .shake = kShake};
+}
 
 }  // namespace
 
 LapTask task_of(std::uint64_t lap) {
-  if (lap <= kFirstVote) {
-    LapTask task{.is_timed = lap > 0 && (lap <= kProbe || lap >= kFirstOrder),
-                 .nudge = lap == kProbe + 1 ? kReversal : 0};
-    if (lap <= kProbe) task.trial = lap == kProbe ? Mode::fair : Mode::roles;
-    if (lap == kFirstVote) task.margin = kFirstMargin;
-    return task;
+  if (lap < kFirstTrial) return {.kind = Kind::control};
+  if (lap < kSecondTrial) {
+    std::optional<LapTask> task = in_a_trial(lap - (lap < kRepeat ? kFirstTrial : kRepeat), kFirstTurns);
+    if (task) task->is_a_repeat = lap >= kRepeat;
+    return task.value_or(between_trials(lap));
   }
-  const std::uint64_t start = lap >= kTrialEvery    ? lap - lap % kTrialEvery
-                              : lap >= kSecondTrial ? kSecondTrial
-                                                    : kFirstTrial;
-  if (const std::uint64_t place = lap - start; lap >= start && place < kTrialLaps) {
-    return {.trial = static_cast<Mode>(place / kBlock % kModes),
-            .is_timed = place % kBlock > 0,
-            .margin = place + 1 == kTrialLaps ? std::optional(kTrialMargin) : std::nullopt};
-  }
-  const std::uint64_t place = lap - kFirstSearch;
-  if (lap < kFirstSearch || place >= kSearchLaps) return {};
-  if (place % 2 == 1) return {.shake = kShake};
-  const std::uint64_t round = place / 4;
-  return {.nudge = (place % 4 == 0 ? kLargestNudge : -kLargestNudge) / static_cast<double>(1 + round),
-          .shake = kShake};
-}
-
-void Ballot::hear(std::uint32_t theirs) {
-  theirs %= 1U << kBits;
-  std::uint32_t own = word();
-  while (theirs > own && theirs >> 2 == own >> 2 && (theirs & 3) < kModes &&
-         !word_.compare_exchange_weak(own, theirs)) {
-  }
-}
-
-std::optional<Mode> Ballot::outcome_at(std::uint64_t lap) const {
-  const std::uint32_t own = word();
-  const std::uint32_t laps_since = (word_of(lap, Mode::learned) - (own & ~3U)) % (1U << kBits) >> 2;
-  if (laps_since < kLapsToSpread) return std::nullopt;
-  return static_cast<Mode>(own & 3);
+  const std::uint64_t since = lap - kSecondTrial;
+  LapTask task = in_a_trial(since % kTrialEvery, kLaterTurns).value_or(between_trials(lap));
+  task.round = 1 + since / kTrialEvery;
+  return task;
 }
 
 }  // namespace echelon

@@ -2,22 +2,33 @@
 
 // What the learner does in each iteration, or lap. It depends on the lap's number alone, so ranks that count
 // alike switch at the same operation without a word between them.
+//
+// Laps fall into rounds. A round opens with a trial, in which orders alternate with unordered laps. For the
+// rest of the round an order is in force if every rank saw it win. An order that loses is vetoed at once.
 
-#include <atomic>
 #include <cstdint>
 #include <optional>
 
 namespace echelon {
 
-/// From the boldest to the safest.
 enum class Mode : std::uint8_t { learned, roles, fair };
-constexpr std::size_t kModes = 3;
 
 struct LapTask {
-  std::optional<Mode> trial;  ///< Absent: the mode that the last vote chose.
-  bool is_timed = false;      ///< For the next vote.
-  /// At its end the ranks vote. A safer mode wins if it is faster by more than this share.
-  std::optional<double> margin;
+  enum class Kind : std::uint8_t {
+    standing,  ///< Whatever the trial chose.
+    trial,
+    probe,   ///< Part of a trial: a learned order with the roles turned round, to show what does not wait.
+    search,  ///< A learned order, varied at random.
+    control  ///< Unordered, to see whether the order still helps.
+  };
+
+  std::uint32_t round = 0;
+  Kind kind = Kind::standing;
+  Mode mode = Mode::fair;  ///< Unless it is standing.
+  bool opens_a_trial = false;
+  bool ends_a_trial = false;  ///< At its end the ranks vote.
+  /// A job may be recognised too late for the first trial, which is held again for it.
+  bool is_a_repeat = false;
   /// In laps: how much later a learned order makes gradients due, to find out whether they can wait.
   double nudge = 0;
   /// In mean gaps between operations: how far each one's deadline may move at random, to try other orders.
@@ -25,32 +36,19 @@ struct LapTask {
 };
 
 LapTask task_of(std::uint64_t lap);
+/// The round that a rank votes in once the lap is over. It turns a few laps early, which leaves unordered
+/// laps to compare the trial's first with.
+inline std::uint32_t round_of(std::uint64_t finished_lap) { return task_of(finished_lap + 4).round; }
+/// What a rank that has finished the trial does in its repeat.
+constexpr LapTask without_the_repeat(const LapTask& task) {
+  return task.is_a_repeat ? LapTask{task.round} : task;
+}
+
+/// The first lap in which the first trial's outcome is in force, and the second's.
+constexpr std::uint64_t kFirstOutcome = 19;
+constexpr std::uint64_t kSecondOutcome = 208;
 
 /// A lap's number as peers are told it: from 1 to 255 and round, with 0 for none.
 constexpr std::uint8_t short_lap(std::uint64_t lap) { return lap % UINT8_MAX + 1; }
-
-/// The latest vote. Each rank votes by its own clock, and passes on the safest vote that it has heard of, so
-/// all agree before it takes effect. Thread-safe, with no lock.
-class Ballot {
- public:
-  static constexpr std::uint32_t kLapsToSpread = 6;
-  static constexpr int kBits = 24;  ///< Of a word.
-
-  void cast(std::uint64_t lap, Mode mode) { word_ = word_of(lap, mode); }
-  /// What to tell a peer, and what one has told.
-  std::uint32_t word() const { return word_.load(std::memory_order_relaxed); }
-  void hear(std::uint32_t theirs);
-  /// The safest vote so far, whether or not it has taken effect.
-  Mode mode() const { return static_cast<Mode>(word() & 3); }
-  /// Absent while it is still spreading.
-  std::optional<Mode> outcome_at(std::uint64_t lap) const;
-
- private:
-  static std::uint32_t word_of(std::uint64_t lap, Mode mode) {
-    return (lap << 2 | static_cast<std::uint32_t>(mode)) % (1U << kBits);
-  }
-
-  std::atomic<std::uint32_t> word_{0};
-};
 
 }  // namespace echelon

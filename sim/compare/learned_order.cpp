@@ -10,9 +10,9 @@
 namespace echelon::sim {
 namespace {
 
-/// Just after the first trial's vote has taken effect, and the second's.
-constexpr int kShortSchooling = 62;
-constexpr int kLongSchooling = 236;
+/// Laps in which an outcome is in force: the first trial's or its repeat's, and the second trial's.
+constexpr int kShortSchooling = 2 * kFirstOutcome;
+constexpr int kLongSchooling = kSecondOutcome;
 constexpr std::size_t kMostTasksForTheLong = 20'000;
 
 struct Rank {
@@ -31,11 +31,11 @@ struct Rank {
 
 class School {
  public:
-  School(const Model& model, int job, int classes)
+  School(const Model& model, int job)
       : model_(model),
         index_(job),
         job_(model.jobs()[job]),
-        by_roles_(fixed_rule(Policy::static_classes, model, classes)),
+        by_roles_(fixed_rule(Policy::static_classes, model, 1)),
         ranks_(job_.graph().rank_count() / job_.graph().lanes()) {
     const JobGraph& graph = job_.graph();
     for (const TaskIndex index : graph.order()) {
@@ -50,8 +50,7 @@ class School {
 
   JobOrder run() {
     const int laps = job_.steps.size() <= kMostTasksForTheLong ? kLongSchooling : kShortSchooling;
-    // The lap that is kept must not be one that tries another order.
-    for (int lap = 0; lap <= laps; ++lap) play(advised(), lap);
+    for (int lap = 0; lap < laps; ++lap) play(advised(), lap);
     return advised();
   }
 
@@ -138,8 +137,7 @@ Sighting sighting_of(const JobGraph& graph, TaskIndex index, bool receives) {
 
 Regime learned_order(const Model& model, int classes) {
   Regime regime{.classes = classes};
-  for (int job = 0; job < std::ssize(model.jobs()); ++job)
-    regime.orders.push_back(School(model, job, classes).run());
+  for (int job = 0; job < std::ssize(model.jobs()); ++job) regime.orders.push_back(School(model, job).run());
   return regime;
 }
 

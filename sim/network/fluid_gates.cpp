@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "scheduler/gate/gate.h"
+#include "scheduler/gate/admission.h"
 
 namespace echelon::sim {
 namespace {
@@ -74,20 +74,17 @@ void FluidGates::adjust(std::uint32_t gate) {
 
   work_ += 4 * members.size();
   double taken = 0;
-  bool holds_budget = false;
   for (auto first = members.begin(); first != members.end();) {
     const auto last = std::upper_bound(first, members.end(), *first, sooner);
     double load = 0;
     for (auto member = first; member != last; ++member) load += member->load;
-    const double allowance =
-        first == members.begin() ? kInfinity : Gate::lasting_share(taken / capacity, holds_budget) * capacity;
+    const double allowance = first == members.begin()
+                                 ? kInfinity
+                                 : std::max(GateConfig{}.floor_share * capacity, capacity - taken);
     for (; first != last; ++first) {
       set_cap(*first, allowance / load, kCapTolerance * capacity / load);
-      // A flow that another gate holds back has nothing to post here, so it leaves the budget alone.
-      const std::uint32_t bottleneck = solver_.bottleneck(first->flow);
-      const bool takes_all = bottleneck == link || !flows_[first->flow].has_rate;
+      const bool takes_all = solver_.bottleneck(first->flow) == link || !flows_[first->flow].has_rate;
       taken += takes_all ? capacity : solver_.rate(first->flow) * first->load;
-      holds_budget = holds_budget || bottleneck != kNone;
     }
   }
 }

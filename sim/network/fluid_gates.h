@@ -4,9 +4,9 @@
 
 namespace echelon::sim {
 
-/// The plugin's gates, in the long run: each serves its most urgent flows first and caps the others,
-/// by Gate's own figures. Caps depend on rates and rates on caps, so the caller alternates
-/// adjust() and FlowSolver::solve() until they settle.
+/// The plugin's gates, in the long run: each serves its most urgent flows first and leaves the others the
+/// rest, or their floor. Each job has its own. Caps depend on rates and rates on caps, so the caller
+/// alternates adjust() and FlowSolver::solve() until they settle.
 class FluidGates {
  public:
   FluidGates(const Traffic& traffic, FlowSolver& solver);

@@ -6,7 +6,7 @@
 namespace echelon::sim {
 
 struct SearchOptions {
-  std::optional<int> classes = 4;  ///< As in Regime: absent for the fluid model.
+  std::optional<int> classes = 1;  ///< As in Regime: absent for the fluid model.
   double floor = 0.9;              ///< Of each job's speed under fair sharing.
   double effort = 1;               ///< Scales the work done. At 0, only the starting points are tried.
   bool phases = true;              ///< Whether hosts' clocks may be relied on.

@@ -163,4 +163,4 @@ def test_bad_flags_are_refused(flags, cause):
 
 def test_jobs_outlive_every_fault(release, namespaces, tmp_path):
     command = launch.with_variables({"PYTHONPATH": nccl.ROOT}, [sys.executable, "-m", "tests.cluster.faults"])
-    launch.run(launch.on_tcp_bed([*command, release, str(tmp_path)], 4, "200mbit", trunk="priorities"))
+    launch.run(launch.Bed(4, "200mbit", trunk="priorities").around([*command, release, str(tmp_path)]))

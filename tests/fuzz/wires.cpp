@@ -132,7 +132,7 @@ void fuzz_set_up(std::string_view input) {
     if (which == 0) return greet(input);
     // It dials nobody until it is advanced.
     if (which == 1)
-      return static_cast<void>(Dialer(take_record<Handle>(input), TransportId::tcp, 2, 0, Seconds{1}));
+      return static_cast<void>(Dialer(take_record<Handle>(input), TransportId::tcp, 2, 0, core().settings));
     const Port port{.attributes = {.link_layer = take_record<std::uint8_t>(input)}};
     const auto theirs = take_record<Introduction>(input);
     for (std::size_t index = 0; theirs.is_possible() && index < std::size_t{theirs.lanes} * theirs.paths;

@@ -11,6 +11,7 @@ from tests.testbed import launch, nccl
 ALL = nccl.RELEASES + ([nccl.SYSTEM] if nccl.system_library() else [])
 WITH_PROFILER = [release for release in ALL if not release.startswith("2.22")]
 SIZES = [0, 4, 1000, 65_536, 1_000_000, 5_000_016, 64 << 20]
+GATED = {"ECHELON_POLICY": "static", "ECHELON_HOLD_MAX": "1h"}
 SCENARIOS = nccl.ROOT / "examples"
 
 
@@ -95,7 +96,7 @@ def test_collectives_over_dpdk(release, ranks, loss, namespaces, tmp_path):
     command = collectives(
         release, launch.through("dpdk") | plugin_log.logging_to(tmp_path), ranks, SIZES[:-1]
     )
-    launch.run(launch.on_tcp_bed([*command, "--namespaces"], ranks, loss_percent=loss))
+    launch.run(launch.Bed(ranks, loss_percent=loss).around([*command, "--namespaces"]))
     check_carried_and_attributed(tmp_path, ranks, SIZES[:-1], "dpdk")
 
 
@@ -131,7 +132,7 @@ def test_declarations_match_the_debug_information(release):
 @releases(WITH_PROFILER)
 def test_programs_that_deadlock_a_naive_gate_finish(release, program, tmp_path):
     # With the timer out of reach, only the rule for what may be waited on can save these.
-    variables = launch.PLUGIN | plugin_log.logging_to(tmp_path) | {"ECHELON_HOLD_MAX": "1h"}
+    variables = launch.PLUGIN | plugin_log.logging_to(tmp_path) | GATED
     launch.run(launch.rig(release, variables, program, "--timeout", 60))
     assert [plugin_log.totals(log)["gated_chunks"] > 0 for log in plugin_log.logs_in(tmp_path)] == [
         True,
@@ -142,17 +143,20 @@ def test_programs_that_deadlock_a_naive_gate_finish(release, program, tmp_path):
 @pytest.mark.parametrize("program", ["announced-behind", "started-behind"])
 @pytest.mark.parametrize("transport", ["dpdk", "plugin:minimal11"])
 def test_those_programs_finish_on_other_transports(release, program, transport, namespaces):
-    variables = launch.through(transport) | {"ECHELON_HOLD_MAX": "1h"}
-    launch.run(launch.on_tcp_bed(launch.rig(release, variables, program, "--timeout", 60), 0))
+    variables = launch.through(transport) | GATED
+    launch.run(launch.Bed(0).around(launch.rig(release, variables, program, "--timeout", 60)))
 
 
 @releases(["2.30.7"])
 def test_those_programs_finish_on_soft_roce_with_classes(release, guest):
-    variables = launch.PLUGIN | {
-        "ECHELON_HOLD_MAX": "1h",
-        "ECHELON_DSCP": "46,0",
-        "ECHELON_TRANSPORT": "verbs",
-    }
+    variables = (
+        launch.PLUGIN
+        | GATED
+        | {
+            "ECHELON_DSCP": "46,0",
+            "ECHELON_TRANSPORT": "verbs",
+        }
+    )
     for program in ["announced-behind", "started-behind"]:
         launch.run(launch.in_guest(launch.rig(release, variables, program, "--set", "NCCL_IB_HCA==rxe{}")))
 
@@ -202,7 +206,9 @@ def test_a_dead_peer_becomes_nccls_error(release):
 def play(release, scenario, folder, scale, *flags):
     plan = folder / "plan"
     launch.run([launch.ECHELON, "plan", scenario, "--effort", 0.05, "-o", plan, *flags])
-    variables = launch.PLUGIN | plugin_log.logging_to(folder) | {"ECHELON_PLAN": plan}
+    variables = (
+        launch.PLUGIN | plugin_log.logging_to(folder) | {"ECHELON_PLAN": plan, "ECHELON_POLICY": "plan"}
+    )
     return launch.result_of(
         launch.rig(release, variables, "play", scenario, "--iterations", 1, "--scale", scale)
     )

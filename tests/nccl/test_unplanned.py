@@ -30,7 +30,7 @@ def play(release, variables, iterations, scale=0.25):
 @pytest.mark.parametrize(
     ("release", "kernel_events"), [("2.26.5", 0), ("2.27.3", 1), ("2.30.7", 0)], indirect=["release"]
 )
-def test_the_order_is_learned_within_ten_iterations(release, kernel_events, tmp_path):
+def test_a_learned_order_is_tried_within_ten_iterations(release, kernel_events, tmp_path):
     launch.run(
         play(
             release,
@@ -42,14 +42,17 @@ def test_the_order_is_learned_within_ten_iterations(release, kernel_events, tmp_
     logs = plugin_log.logs_in(tmp_path)
     assert len(logs) == 2
     for log in logs:
-        assert "learned an order for iterations of 7 operations" in log
         tags = {
             (kind, int(number)): (source, int(urgency))
             for kind, number, source, urgency in re.findall(
                 r"operation=(\w+) number=(\d+) .* source=(\w+) urgency=(-?\d+)", log
             )
         }
-        assert tags["send", 0][1] < tags["allreduce", 0][1], "roles put the snapshot first"
+        assert {source for (kind, number), (source, _) in tags.items() if kind == "send" and number < 5} == {
+            "off"
+        }
+        assert tags["send", 5][0] == "inferred"
+        assert tags["send", 5][1] < tags["allreduce", 25][1], "roles put the snapshot first"
         assert tags["send", 9][0] == "learned" and tags["allreduce", 45][1] < tags["send", 9][1]
 
 
@@ -80,12 +83,17 @@ def test_a_running_job_can_be_watched_and_a_killed_one_replayed(release, tmp_pat
     if not PROMTOOL.exists():
         unavailable("promtool is not installed; ./dev test fetches it")
     command = play(
-        release, PACED | {"ECHELON_METRICS": tmp_path / "m", "ECHELON_RECORD": tmp_path / "r"}, 1000
+        release,
+        PACED
+        | {"ECHELON_POLICY": "static", "ECHELON_METRICS": tmp_path / "m", "ECHELON_RECORD": tmp_path / "r"},
+        1000,
     )
     with subprocess.Popen(command, env=launch.clean_environment(), start_new_session=True) as job:
         try:
             rows, limit = [], time.monotonic() + 120
-            while len(rows) < 6 or not all(row["iteration_s"] and row["source"] == "learned" for row in rows):
+            while len(rows) < 6 or not all(
+                row["iteration_s"] and row["source"] == "inferred" for row in rows
+            ):
                 assert job.poll() is None and time.monotonic() < limit, rows
                 time.sleep(0.2)
                 rows = json.loads(echelon("top", tmp_path / "m", "--json").stdout)["communicators"]

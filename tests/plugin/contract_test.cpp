@@ -158,8 +158,44 @@ void exchange_randomly(Link& link, Profiler& communicator, unsigned seed) {
   }
 }
 
+TEST(Traffic, UnorderedSendsLoseNoByte) {
+  Host a, b({}, driver::kNewestNetVersion, 1);
+  Link link(a, b);
+  exchange_randomly(link, *a.communicator(), 9);
+}
+
+TEST(EagerSends, LeaveBeforeTheirReceivesAndEndAfterThem) {
+  constexpr int kSends = 8, kPiece = 1000;
+  Host a, b;
+  Link link(a, b);
+  link.transfer(0);
+  for (int round = 0; round < 20; ++round) {  // The slots go round.
+    std::ranges::fill(link.sink, 0);
+    std::array<void*, kSends> sends{};
+    for (int i = 0; i < kSends; ++i)
+      ASSERT_NE(sends.at(i) = link.try_send(link.outgoing(i * kPiece, kPiece - i)), nullptr);
+    for (int i = 0; i < kSends; ++i) {
+      EXPECT_FALSE(link.from.test(sends.at(i), nullptr));
+      EXPECT_THAT(link.finish({sends.at(i)}, link.receive({link.incoming(i * kPiece, kPiece)})),
+                  ElementsAre(kPiece - i));
+      EXPECT_TRUE(link.arrived(i * kPiece, kPiece - i));
+    }
+  }
+}
+
+TEST(EagerSends, AnOversizedOneIsAnErrorAtBothEnds) {
+  Host a, b;
+  Link link(a, b);
+  link.transfer(0);
+  void* send = link.try_send(link.outgoing(0, 1001));
+  void* receive = link.receive({link.incoming(0, 1000)});
+  EXPECT_THAT(error_of([&] { link.finish({}, receive); }), HasSubstr("oversized send: 1001 bytes"));
+  EXPECT_THAT(error_of([&] { link.finish({send}, nullptr); }), HasSubstr("oversized send: 1001 bytes"));
+  EXPECT_EQ(link.sink[0], 0);
+}
+
 TEST(Traffic, ThreadsThatShareAGateAndClassesLoseNoByte) {
-  const Variables classes{{"ECHELON_DSCP", "46,26,0"}};
+  const Variables classes{{"ECHELON_POLICY", "static"}, {"ECHELON_DSCP", "46,26,0"}};
   Host a(classes), b({}, driver::kNewestNetVersion, 1);
   std::deque<std::jthread> threads;
   for (unsigned seed = 0; seed < 4; ++seed) {

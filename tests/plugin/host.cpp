@@ -1,10 +1,33 @@
 #include "tests/plugin/host.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "nccl-plugin/base/settings.h"
 
+namespace {
+std::atomic<bool> is_gate_clock_stopped;
+timespec gate_clock_stopped_at;
+}  // namespace
+
+/// The plugin finds this before the C library's. Only the gates read that clock.
+extern "C" __attribute__((visibility("default"))) int clock_gettime(clockid_t clock,
+                                                                    timespec* time) noexcept {
+  static const auto real = reinterpret_cast<int (*)(clockid_t, timespec*)>(dlsym(RTLD_NEXT, "clock_gettime"));
+  if (clock != CLOCK_MONOTONIC_RAW || !is_gate_clock_stopped) return real(clock, time);
+  *time = gate_clock_stopped_at;
+  return 0;
+}
+
 namespace echelon::testing {
+
+StoppedGateClock::StoppedGateClock() {
+  clock_gettime(CLOCK_MONOTONIC_RAW, &gate_clock_stopped_at);
+  is_gate_clock_stopped = true;
+}
+
+StoppedGateClock::~StoppedGateClock() { is_gate_clock_stopped = false; }
 
 const std::string& transport() {
   static const std::string wanted = plugin::environment("TEST_TRANSPORT").value_or("tcp");

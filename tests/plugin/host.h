@@ -42,6 +42,14 @@ void await(Condition done) {
   }
 }
 
+/// Stops the gates' clock while it lives. A gate then cannot take a host that is short of CPU for an idle
+/// link, and goes by acknowledgements alone, so the order of bytes does not depend on how fast the test runs.
+struct StoppedGateClock {
+  StoppedGateClock();
+  StoppedGateClock(const StoppedGateClock&) = delete;
+  ~StoppedGateClock();
+};
+
 /// Collects the plugin's log while it lives.
 class Log {
  public:

@@ -86,7 +86,8 @@ TEST(Loading, RepeatedUseLeavesNothingBehind) {
     // The allocator's caches move by a few blocks. The leak sanitizer sees what is smaller.
     EXPECT_LE(least_heap_after(40), heap + remembered + 4096);
     EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
-    EXPECT_EQ(entries_in("/proc/self/task"), threads);
+    // The kernel wakes whoever joins a thread before it takes that thread off this list.
+    await([&] { return entries_in("/proc/self/task") <= threads; });
   }
 }
 

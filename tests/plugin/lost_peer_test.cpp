@@ -82,16 +82,20 @@ void await_a_warning(const Log& log, const std::string& text) {
   });
 }
 
-void lose_the_peer_by(int signal, const std::string& cause) {
-  const TemporaryFolder folder;
+pid_t spawn(const char* filter, const TemporaryFolder& folder) {
   const ScopedEnvironment environment(
       Variables{{"TEST_FOLDER", folder / ""}, {"GTEST_TOTAL_SHARDS", "1"}, {"GTEST_SHARD_INDEX", "0"}});
-  std::array<const char*, 4> arguments{"peer", "--gtest_also_run_disabled_tests",
-                                       "--gtest_filter=*PlaysThePeer"};
+  std::array<const char*, 4> arguments{"peer", "--gtest_also_run_disabled_tests", filter};
   pid_t peer = 0;
-  ASSERT_EQ(
-      posix_spawn(&peer, "/proc/self/exe", nullptr, nullptr, const_cast<char**>(arguments.data()), environ),
-      0);
+  if (posix_spawn(&peer, "/proc/self/exe", nullptr, nullptr, const_cast<char**>(arguments.data()), environ) !=
+      0)
+    throw std::runtime_error("the peer could not be started");
+  return peer;
+}
+
+void lose_the_peer_by(int signal, const std::string& cause) {
+  const TemporaryFolder folder;
+  const pid_t peer = spawn("--gtest_filter=*PlaysThePeer", folder);
   const Log log;
   Host host(impatient());
   Pair pair(host, folder / "test", folder / "peer");
@@ -115,6 +119,73 @@ TEST(LostPeer, AnIdleOneIsNotLostWhateverItsOwnTimeout) {
   std::this_thread::sleep_for(std::chrono::seconds(3));
   EXPECT_EQ(there.transfer(1000) + back.transfer(1000), 2000);
   EXPECT_THAT(log.lines_with("is lost"), ::testing::IsEmpty());
+}
+
+constexpr std::size_t kLateBytes = 16 << 20;  // More than the sockets' buffers take.
+std::uint8_t late_byte(std::size_t place) { return place % 251 + 1; }
+
+/// With these, an RDMA operation that goes unanswered fails in half a second.
+Variables few_retries() { return {{"NCCL_IB_TIMEOUT", "14"}, {"NCCL_IB_RETRY_CNT", "6"}}; }
+
+TEST(LostPeer, DISABLED_PlaysTheReceiver) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const std::filesystem::path folder = std::getenv("TEST_FOLDER");
+  Host host(few_retries(), driver::kNewestNetVersion, 1);
+  const Pair pair(host, folder / "peer", folder / "test");
+  std::vector<std::uint8_t> sink(kLateBytes);
+  void* memory = pair.net.register_memory(pair.receiver, sink.data(), kLateBytes);
+  void* receive =
+      pair.net.receive(pair.receiver, std::array{Message{sink.data(), kLateBytes, memory}}, nullptr);
+  while (!pair.net.test(receive, nullptr)) {
+    publish(folder / "connected", {});
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  for (std::size_t place = 0; place < kLateBytes; ++place) ASSERT_EQ(sink[place], late_byte(place));
+  pair.net.deregister_memory(pair.receiver, memory);
+}
+
+/// On RDMA the idle link is cut for that time too. Elsewhere a send is under way.
+TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
+  const TemporaryFolder folder;
+  const pid_t peer = spawn("--gtest_filter=*PlaysTheReceiver", folder);
+  const Log log;
+  Host host(few_retries());
+  const Pair pair(host, folder / "test", folder / "peer");
+  std::vector<std::uint8_t> source(kLateBytes);
+  for (std::size_t place = 0; place < kLateBytes; ++place) source[place] = late_byte(place);
+  const Message message{source.data(), kLateBytes,
+                        pair.net.register_memory(pair.sender, source.data(), kLateBytes)};
+  await([&] { return std::filesystem::exists(folder / "connected"); });
+  void* send = nullptr;
+  const auto start_sending = [&] {
+    await([&] { return (send = pair.net.send(pair.sender, message, nullptr)) != nullptr; });
+  };
+
+  if (!on_rdma()) start_sending();
+  {
+    std::optional<Change> cut;
+    if (on_rdma()) {
+      std::this_thread::sleep_for(std::chrono::seconds(3));  // Until the credit has been acknowledged.
+      cut.emplace("ip link set p1 nomaster", "ip link set p1 master br0");
+      std::this_thread::sleep_for(
+          std::chrono::seconds(10));  // Both ends run, and would have sent a sign of life.
+    }
+    kill(peer, SIGSTOP);
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(75);
+    while (std::chrono::steady_clock::now() < end || log.lines_with("has been silent").empty()) {
+      ASSERT_LT(std::chrono::steady_clock::now(), end + std::chrono::minutes(2));
+      if (send != nullptr) ASSERT_FALSE(pair.net.test(send, nullptr));
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+  }
+  kill(peer, SIGCONT);
+  if (on_rdma()) start_sending();
+  await([&] { return pair.net.test(send, nullptr); });
+  int status = -1;
+  waitpid(peer, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_THAT(log.lines_with("has been silent"), ::testing::ElementsAre(HasSubstr("peer 1")));
+  pair.net.deregister_memory(pair.sender, message.memory);
 }
 
 TEST(InAPrivateNetwork, ACutIsReportedAtBothEndsWhileIdle) {

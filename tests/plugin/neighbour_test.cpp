@@ -8,11 +8,12 @@
 #include <random>
 
 #include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/host/shared_ballot.h"
 #include "scheduler/base/input_file.h"
 #include "scheduler/base/output_file.h"
 #include "scheduler/cluster/directive.h"
 #include "scheduler/cluster/report.h"
-#include "scheduler/gate/board.h"
+#include "scheduler/gate/table.h"
 #include "scheduler/plan/plan_file.h"
 #include "tests/plugin/order.h"
 #include "tests/support/plans.h"
@@ -75,7 +76,8 @@ class Neighbours : public Order {
   /// It has an urgent send under way, with chunks in flight and more that are ready.
   std::unique_ptr<Child> busy_neighbour() const {
     return std::make_unique<Child>([&](Child::Message& message) {
-      Host sender(sharing()), receiver({}, driver::kNewestNetVersion, 1);
+      Host sender(sharing({{"ECHELON_POLICY", "static"}, {"ECHELON_JOB", "j"}})),
+          receiver({}, driver::kNewestNetVersion, 1);
       const auto other = sender.communicator(), own = sender.communicator();
       Link idle(sender, receiver), busy(sender, receiver, kSize);
       const Announced bulk(*other, Operation::allreduce), urgent(*own, Operation::send);
@@ -105,6 +107,26 @@ TEST_F(Neighbours, ASendOvertakesAnotherProcesssAllReduce) {
   EXPECT_THAT(log_.lines_with("gates shared through"), SizeIs(2));
 }
 
+TEST_F(Neighbours, SeparateJobsAreNotOrdered) {
+  start(sharing(), Variables{{"ECHELON_JOB", "k"}});
+  race({*first_, Operation::allreduce}, {*second_, Operation::send});
+  EXPECT_THAT(totals(), Each(HasSubstr("gated_chunks=0")));
+}
+
+TEST_F(Neighbours, AJobsProcessesHearEachOthersVetoesAndNoOtherJobs) {
+  plugin::Settings settings;
+  settings.shared = folder_ / "shared";
+  std::array<Ballot, 3> ballots;
+  std::array<plugin::SharedBallot, 3> shared;
+  ballots[0].veto(Ballot::kNoRoles);
+  for (int process = 0; process < 3; ++process) {
+    shared.at(process).join(settings, process < 2 ? "j" : "k");
+    shared.at(process).exchange(ballots.at(process));
+  }
+  EXPECT_TRUE(ballots[1].is_vetoed(0, Ballot::kNoRoles));
+  EXPECT_FALSE(ballots[2].is_vetoed(0, Ballot::kNoRoles));
+}
+
 TEST_F(Neighbours, APlanForTwoJobsOrdersThemByClass) {
   Plan plan = make_plan(parse_scenario("jobs: [{name: j, tasks: [{id: s, send: 4MiB, ranks: [0, 1]}]},"
                                        "{name: k, tasks: [{id: r, allreduce: 4MiB, ranks: [0, 1]}]}]",
@@ -112,15 +134,15 @@ TEST_F(Neighbours, APlanForTwoJobsOrdersThemByClass) {
                         2);
   plan.jobs[0].transfers[0].traffic_class = 1;
   save_plan(plan, folder_ / "plan");
-  start(sharing({{"ECHELON_PLAN", folder_ / "plan"}, {"RANK", "0"}, {"ECHELON_JOB", "j"}}),
+  start(sharing({{"ECHELON_PLAN", folder_ / "plan"}, {"RANK", "0"}, {"ECHELON_POLICY", ""}}),
         Variables{{"ECHELON_JOB", "k"}});
   EXPECT_LT(race({*first_, Operation::send, kSize}, {*second_, Operation::allreduce, kSize}), kSize / 2);
 }
 
-TEST_F(Neighbours, AlikeJobsAndThoseWithOrderingOffAreNotGated) {
+TEST_F(Neighbours, AlikeProcessesAndThoseWithOrderingOffAreNotGated) {
   start(sharing(), Variables{});
   race({*first_, Operation::allreduce}, {*second_, Operation::allreduce});
-  Host unordered(sharing({{"ECHELON_POLICY", "fair"}}));
+  Host unordered(sharing({{"ECHELON_POLICY", "fair"}, {"ECHELON_JOB", "j"}}));
   const auto communicator = unordered.communicator();
   const Announced urgent(*communicator, Operation::send);
   Link link(unordered, b_);
@@ -128,7 +150,7 @@ TEST_F(Neighbours, AlikeJobsAndThoseWithOrderingOffAreNotGated) {
   EXPECT_EQ(gated_chunks(), 0);
 }
 
-TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheBoard) {
+TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheTable) {
   const auto mode_of = [](const std::filesystem::path& path) {
     return static_cast<int>(std::filesystem::status(path).permissions()) & 0777;
   };
@@ -136,7 +158,9 @@ TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheBoard) {
   EXPECT_EQ(mode_of(folder_ / "shared"), 0700);
   EXPECT_EQ(mode_of(shared_files(".gate").at(0)), 0600);
 
-  Host member({{"ECHELON_SHARED", folder_ / "group"}, {"ECHELON_GROUP", std::to_string(getegid())}});
+  Host member({{"ECHELON_JOB", "j"},
+               {"ECHELON_SHARED", folder_ / "group"},
+               {"ECHELON_GROUP", std::to_string(getegid())}});
   const Link link(member, b_);
   EXPECT_EQ(mode_of(folder_ / "group"), 0770);
   EXPECT_EQ(mode_of(files_in(folder_ / "group").at(0)), 0660);
@@ -156,21 +180,21 @@ TEST_F(Neighbours, WithNoSafeFolderEachProcessHasItsOwnGateAndSaysSo) {
 TEST_F(Neighbours, OneThatIsFrozenHoldsNobodyAndOneThatIsKilledIsForgotten) {
   auto neighbour = busy_neighbour();
   kill(neighbour->id(), SIGSTOP);
-  start(sharing({{"ECHELON_HOLD_MAX", "20ms"}}));
+  start(sharing());
   EXPECT_GT(gated_chunks(), 0);
   neighbour.reset();
   await([&] { return gated_chunks() == 0; });
 }
 
-TEST_F(Neighbours, NothingWrittenOnTheBoardSpoilsAByte) {
-  start(sharing({{"ECHELON_HOLD_MAX", "1ms"}}), Variables{});
+TEST_F(Neighbours, NothingWrittenInTheTableSpoilsAByte) {
+  start(sharing(), Variables{});
   const Announced bulk(*first_, Operation::allreduce), urgent(*second_, Operation::send);
   for (unsigned seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     void* receive = one_->receive({one_->incoming(0, kSize / 8)});
     two_->transfer(1, &urgent);
     void* send = one_->send(one_->outgoing(0, kSize / 8), &bulk);
-    std::string noise(sizeof(Board), seed == 0 ? '\0' : '\xff');
+    std::string noise(sizeof(GateTable), seed == 0 ? '\0' : '\xff');
     if (seed > 1) std::generate(noise.begin(), noise.end(), std::mt19937(seed));
     std::fstream(shared_files(".gate").at(0)) << noise;
     one_->finish({send}, receive);
@@ -189,6 +213,7 @@ TEST_P(Pxn, ARelayedSendKeepsItsTagBesideALocalOneInAMultiReceive) {
                       3),
             folder_ / "plan");
   const Variables job{{"ECHELON_PLAN", folder_ / "plan"},
+                      {"ECHELON_POLICY", "plan"},
                       {"ECHELON_DSCP", "46,26,0"},
                       {"ECHELON_LOG_SENDS", "1"},
                       {"ECHELON_PROFILER", GetParam() ? ECHELON_OTHER_PROFILER : ""},
@@ -228,7 +253,7 @@ class Directed : public Neighbours {
  protected:
   void start_job(Variables more = {}) {
     more.insert(
-        {{"ECHELON_JOB", "j"}, {"RANK", "3"}, {"ECHELON_DSCP", "46,26,0"}, {"ECHELON_LOG_SENDS", "1"}});
+        {{"ECHELON_POLICY", ""}, {"RANK", "3"}, {"ECHELON_DSCP", "46,26,0"}, {"ECHELON_LOG_SENDS", "1"}});
     start(sharing(more));
     const Announced first(*first_, Operation::allreduce);
     await([&] { return !shared_files(".report").empty(); });

@@ -7,14 +7,15 @@
 namespace echelon::testing {
 
 constexpr std::size_t kSize = 4 << 20;
-constexpr std::size_t kBudget = 128 << 10;
+constexpr std::size_t kWindow = 128 << 10;
 
 /// Two communicators on one sending host, each with a connection that the gate has seen in use.
 class Order : public ::testing::Test {
  protected:
   /// With `neighbours`, the second communicator is another process's, which has those variables too.
   void start(Variables variables = {}, std::optional<Variables> neighbours = {}) {
-    variables.insert({{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", "30s"}});
+    variables.insert(
+        {{"ECHELON_POLICY", "plan"}, {"ECHELON_JOB", "j"}});  // No trials, which take iterations.
     a_.emplace(variables);
     if (neighbours) {
       neighbours->merge(variables);
@@ -38,6 +39,7 @@ class Order : public ::testing::Test {
   /// Sends `earlier` on the first link, then `later` on the second. Returns how much of the
   /// earlier had arrived when the later one finished.
   std::size_t race(const Announced& earlier, const Announced& later) {
+    const StoppedGateClock stopped;
     one_->transfer(0, &earlier);
     two_->transfer(0, &later);
     std::array<void*, 2> receives{one_->receive({one_->incoming(0, kSize)}),
@@ -59,6 +61,7 @@ class Order : public ::testing::Test {
 
   /// How much of a bulk send gets out while its sender learns of no acknowledgement.
   std::size_t bytes_posted_unacknowledged() {
+    const StoppedGateClock stopped;
     const Announced bulk(*first_, Operation::allreduce);
     one_->transfer(kSize / 4, &bulk);
     std::fill(one_->sink.begin(), one_->sink.end(), 0);

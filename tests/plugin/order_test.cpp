@@ -36,7 +36,7 @@ TEST_F(Order, APlanCanPutAnAllReduceBeforeASend) {
   save_plan(make_plan(parse_scenario(R"(jobs: [{name: j, tasks: [{id: s, send: 4MiB, ranks: [0, 1]},
       {id: r, allreduce: 4MiB, ranks: [0, 1]}, {id: work, compute: 1s, rank: 0, after: r}]}])",
                                      "s.yaml"),
-                      4),
+                      1),
             folder / "plan");
   start({{"ECHELON_PLAN", folder / "plan"}, {"RANK", "0"}});
   EXPECT_LT(race({*first_, Operation::send, kSize}, {*second_, Operation::allreduce, kSize}), kSize / 2);
@@ -85,11 +85,11 @@ TEST_F(Turns, AnAbsurdPeriodHoldsNothing) {
   EXPECT_EQ(one_->transfer(4096, &opening), 4096);
 }
 
-TEST_F(Order, AnIdleUrgentCommunicatorKeepsUnacknowledgedBytesBounded) {
+TEST_F(Order, AnIdleUrgentCommunicatorKeepsTheQueueToTheWindow) {
   start();
   const Announced urgent(*second_, Operation::send);
   two_->transfer(1, &urgent);
-  EXPECT_LE(bytes_posted_unacknowledged(), 2 * kBudget + kBudget / 4);
+  EXPECT_LE(bytes_posted_unacknowledged(), kWindow + kWindow / 4);
 }
 
 TEST_F(Order, SoDoesOneThatOnlyReceives) {
@@ -97,7 +97,7 @@ TEST_F(Order, SoDoesOneThatOnlyReceives) {
   Link inbound(b_, *a_);
   const Announced urgent(*second_, Operation::receive);
   inbound.receive({inbound.incoming(0, 1)}, &urgent);
-  EXPECT_LE(bytes_posted_unacknowledged(), 2 * kBudget + kBudget / 4);
+  EXPECT_LE(bytes_posted_unacknowledged(), kWindow + kWindow / 4);
 }
 
 TEST_F(Order, OneCommunicatorIsNeverGated) {
@@ -112,8 +112,15 @@ TEST_F(Order, NothingIsGatedWithOrderingOff) {
   EXPECT_THAT(totals(), Each(HasSubstr("gated_chunks=0")));
 }
 
+TEST_F(Order, NothingIsGatedOrMarkedByDefaultBeforeATrial) {
+  start({{"ECHELON_POLICY", ""}, {"ECHELON_DSCP", "46,26,0"}, {"ECHELON_LOG_SENDS", "1"}});
+  race({*first_, Operation::allreduce}, {*second_, Operation::send});
+  EXPECT_THAT(log_.lines_with("send bytes"), Each(HasSubstr("class=2 source=off")));
+  EXPECT_THAT(totals(), Each(HasSubstr("gated_chunks=0")));
+}
+
 TEST_F(Order, AnUrgentSendThatIsNeverPolledHoldsNobodyForGood) {
-  start({{"ECHELON_HOLD_MAX", "20ms"}});
+  start();
   const Announced bulk(*first_, Operation::allreduce), urgent(*second_, Operation::send);
   one_->transfer(1, &bulk);
   two_->receive({two_->incoming(0, kSize)});
@@ -122,7 +129,7 @@ TEST_F(Order, AnUrgentSendThatIsNeverPolledHoldsNobodyForGood) {
   EXPECT_TRUE(one_->arrived(0, kSize));
 }
 
-TEST_F(Order, AConnectionClosedWithChunksInFlightGivesItsBudgetBack) {
+TEST_F(Order, AConnectionClosedWithChunksInFlightHoldsNobody) {
   start();
   const Announced bulk(*first_, Operation::allreduce), urgent(*second_, Operation::send);
   one_->transfer(1, &bulk);

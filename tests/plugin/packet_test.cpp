@@ -49,6 +49,7 @@ class Stream final : plugin::SendWire::Events, plugin::ReceiveWire::Events {
   }
   void on_chunk_done(int) override {}
   void on_flushed() override {}
+  bool is_awaited(std::uint32_t) const override { return true; }
   std::byte* destination(std::uint32_t, std::uint32_t, std::uint32_t) override { return nullptr; }
 
   std::vector<std::byte> source_{kMessage}, sink_{kMessage};

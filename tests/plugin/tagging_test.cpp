@@ -18,7 +18,9 @@ using ::testing::IsEmpty;
 /// A host that logs its sends, with a connection to itself.
 struct Tagged {
   explicit Tagged(Variables variables = {}, int net_version = driver::kNewestNetVersion)
-      : host((variables.insert({{"ECHELON_LOG_SENDS", "1"}, {"ECHELON_DSCP", "46,26,0"}}), variables),
+      : host((variables.insert(
+                  {{"ECHELON_POLICY", "plan"}, {"ECHELON_LOG_SENDS", "1"}, {"ECHELON_DSCP", "46,26,0"}}),
+              variables),
              net_version) {}
 
   std::string tag_of(const Announced* operation) {
@@ -160,7 +162,7 @@ TEST_F(Planned, TheRankComesFromTheMostSpecificVariable) {
 TEST_F(Planned, AnUnusablePlanCostsAWarningAndRolesTakeOver) {
   const auto expect_roles = [](const Variables& variables, const std::string& cause) {
     Tagged tagged(variables);
-    EXPECT_THAT(tagged.log.lines_with("Ordering by roles"), ElementsAre(HasSubstr(cause)));
+    EXPECT_THAT(tagged.log.lines_with("without the plan"), ElementsAre(HasSubstr(cause)));
     EXPECT_THAT(tagged.tag_of({*tagged.host.communicator(), Operation::allreduce, 1'000'000}),
                 HasSubstr("position=-1 role=bulk"));
   };
@@ -199,11 +201,25 @@ TEST_F(Planned, ACommunicatorWithinOneHostLeavesThePlanToOthers) {
   EXPECT_EQ(tagged.log.lines_with("fit nothing left in the plan").size(), 1U);
 }
 
+TEST_F(Planned, APlanForOtherClassesIsNamedAsSuch) {
+  EXPECT_THAT(Tagged(with_plan(job("j"))).log.lines_with("was made for"),
+              ElementsAre(AllOf(HasSubstr("4 traffic classes"), HasSubstr("--classes 3"))));
+  EXPECT_THAT(Tagged(with_plan(job("j"), {{"RANK", "0"}, {"ECHELON_DSCP", "3,2,1,0"}}))
+                  .log.lines_with("was made for"),
+              IsEmpty());
+}
+
+TEST_F(Planned, ByDefaultAPlanWaitsForItsTrial) {
+  Tagged tagged(with_plan(job("j"), {{"RANK", "0"}, {"ECHELON_POLICY", ""}}));
+  EXPECT_THAT(tagged.tag_of({*tagged.host.communicator(), Operation::allreduce, 1'000'000}),
+              HasSubstr("position=0 role=bulk class=2 source=off"));
+}
+
 TEST_F(Planned, TheStaticPolicyIgnoresThePlan) {
   Tagged tagged(with_plan(job("j"), {{"RANK", "0"}, {"ECHELON_POLICY", "static"}}));
   EXPECT_THAT(tagged.tag_of({*tagged.host.communicator(), Operation::allreduce, 1'000'000}),
               HasSubstr("position=-1"));
-  EXPECT_THAT(tagged.log.lines_with("instead of the plan"), IsEmpty());
+  EXPECT_THAT(tagged.log.lines_with("without the plan"), IsEmpty());
 }
 
 }  // namespace

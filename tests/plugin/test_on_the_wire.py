@@ -55,7 +55,12 @@ def capture_script(folder, interface, **launching):
         capturing(
             interface,
             folder / f"{collective}.pcap",
-            two_ranks(f"{collective} -b 1MB -e 1MB -n 1 -w 0 -c 0", ECHELON_DSCP="46,26,10", **launching),
+            two_ranks(
+                f"{collective} -b 1MB -e 1MB -n 1 -w 0 -c 0",
+                ECHELON_DSCP="46,26,10",
+                ECHELON_POLICY="static",
+                **launching,
+            ),
         )
         for collective in CLASSES
     ]
@@ -81,7 +86,7 @@ def test_each_class_has_its_dscp_on_tcp(namespaces, tmp_path):
     script = capture_script(
         tmp_path, "p0", prefix="ip netns exec h$r", MASTER_ADDR="10.9.0.1", ECHELON_TRANSPORT="tcp"
     )
-    launch.run(launch.on_tcp_bed(script, 2))
+    launch.run(launch.Bed(2).around(script))
     # Credits are the only segments with 20 bytes of payload, or a multiple, that begin with kind 1.
     credit = "tcp and not port 29501 and ip[2:2] < 200 and ip[2:2] % 20 = 12 and tcp[32:2] = 0x0100"
     check_classes(tmp_path, "tcp and ip[2:2] > 1000", credit)
@@ -91,7 +96,7 @@ def test_each_class_has_its_dscp_on_dpdk(namespaces, tmp_path):
     script = capture_script(
         tmp_path, "p0", prefix="ip netns exec h$r", MASTER_ADDR="10.9.0.1", ECHELON_TRANSPORT="dpdk"
     )
-    launch.run(launch.on_tcp_bed(script, 2))
+    launch.run(launch.Bed(2).around(script))
     check_classes(tmp_path, "udp and ip[2:2] > 1000", "udp and udp[20] = 3")  # Kind 3 acknowledges.
 
 
@@ -108,7 +113,7 @@ def test_a_silent_host_is_reported_at_both_ends(namespaces, collective, transpor
     )
     busy = "tc -s qdisc show dev p1 | grep -Eq 'Sent [0-9]{8}'"
     script = f"(until {busy}; do sleep 0.1; done; ip link set p1 nomaster) & {ranks}"
-    result = launch.run(launch.on_tcp_bed(["bash", "-c", script], 2, "200mbit"), status=2)
+    result = launch.run(launch.Bed(2, "200mbit").around(["bash", "-c", script]), status=2)
     assert set(re.findall(r"echelon: .*peer (10\.9\.0\.\d):\d+ is lost", result.stderr)) == {
         "10.9.0.1",
         "10.9.0.2",

@@ -68,21 +68,21 @@ TEST(Vendor, HostStagingIsAnnounced) {
 
 /// A bulk and an urgent connection through one gate, which has seen both in use.
 struct Contest {
-  explicit Contest(const char* longest_hold)
-      : a(on_minimal(11, {{"ECHELON_BUDGET_MAX", "128KiB"}, {"ECHELON_HOLD_MAX", longest_hold}})) {
+  Contest() {
     slow.transfer(1, &bulk);
     fast.transfer(1, &urgent);
   }
 
-  Host a, b{on_minimal(11)};
+  Host a{on_minimal(11, {{"ECHELON_POLICY", "static"}})}, b{on_minimal(11)};
   const std::unique_ptr<Profiler> first = a.communicator(), second = a.communicator();
   const Announced bulk{*first, Operation::allreduce}, urgent{*second, Operation::send};
   Link slow{a, b, kSize}, fast{a, b, kSize};
 };
 
 TEST(Vendor, BulkMessagesWaitAtTheGateButNotForASendWithNoReceive) {
-  constexpr std::size_t kMessage = 2 * kBudget;
-  Contest contest("1h");
+  constexpr std::size_t kMessage = 2 * kWindow;
+  const StoppedGateClock stopped;
+  Contest contest;
 
   std::array receives{contest.slow.receive({contest.slow.incoming(0, kMessage)}),
                       contest.slow.receive({contest.slow.incoming(kMessage, kMessage)})};
@@ -97,8 +97,9 @@ TEST(Vendor, BulkMessagesWaitAtTheGateButNotForASendWithNoReceive) {
 }
 
 TEST(Vendor, NoBulkMessageSlipsBetweenUrgentOnes) {
-  constexpr std::size_t kSmall = 1024, kLarge = 2 * kBudget;
-  Contest contest("1h");
+  constexpr std::size_t kSmall = 1024, kLarge = 2 * kWindow;
+  const StoppedGateClock stopped;
+  Contest contest;
 
   void* bulk_receive = contest.slow.receive({contest.slow.incoming(0, kLarge)});
   void* urgent_receive = contest.fast.receive({contest.fast.incoming(0, kSmall)});
@@ -111,8 +112,8 @@ TEST(Vendor, NoBulkMessageSlipsBetweenUrgentOnes) {
 }
 
 TEST(Vendor, ASendWhoseReceiveCameLateIsNotPassedOverForEver) {
-  constexpr std::size_t kMessage = 2 * kBudget;
-  Contest contest("2s");
+  constexpr std::size_t kMessage = 2 * kWindow;
+  Contest contest;
   ASSERT_EQ(contest.fast.try_send(contest.fast.outgoing(0, kMessage), &contest.urgent), nullptr);
   void* late = contest.fast.receive({contest.fast.incoming(0, kMessage)});
 

@@ -202,7 +202,7 @@ TEST_F(Verbs, Ipv6CarriesBothTheSetUpAndTheData) {
 }
 
 TEST_F(Verbs, CreditsPassASaturatedLowClass) {
-  const Variables classes{{"ECHELON_DSCP", "46,0"}};
+  const Variables classes{{"ECHELON_POLICY", "static"}, {"ECHELON_DSCP", "46,0"}};
   Host a(classes), b(classes, kNet, 1);
   const auto here = a.communicator(), there = b.communicator();
   const Announced stuck(*here, Operation::allreduce), opposite(*there, Operation::allreduce);

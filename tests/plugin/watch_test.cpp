@@ -53,7 +53,7 @@ class Watching : public ::testing::Test {
 };
 
 TEST_F(Watching, AHintedRoleStaysWithItsCommunicator) {
-  start();
+  start({{"ECHELON_POLICY", "static"}});
   hints().set_role(ECHELON_ROLE_BLOCKING);
   std::thread([&] { EXPECT_THAT(run({*second_, Operation::allreduce}), HasSubstr("role=bulk")); }).join();
   EXPECT_THAT(run({*first_, Operation::allreduce}), HasSubstr("role=blocking class=0 source=hint"));
@@ -63,7 +63,7 @@ TEST_F(Watching, AHintedRoleStaysWithItsCommunicator) {
 }
 
 TEST_F(Watching, AHintedDeadlineIsTheUrgency) {
-  start();
+  start({{"ECHELON_POLICY", "plan"}});
   hints().set_deadline(0.25);
   EXPECT_THAT(run({*first_, Operation::allreduce}), HasSubstr("source=hint urgency=250000000"));
   hints().set_deadline(NAN);
@@ -82,10 +82,9 @@ TEST_F(Watching, AGroupsSendsAreLearnedAsOne) {
       urgencies.at(i) = line.substr(line.find("source="));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
-    return urgencies[0].starts_with("source=learned") && !log_.lines_with("learned an order").empty();
+    return urgencies[0].starts_with("source=learned");
   });
   EXPECT_EQ(urgencies[0], urgencies[1]);
-  EXPECT_THAT(log_.lines_with("iterations of 2 operations"), SizeIs(1));
 }
 
 TEST_F(Watching, TheRecordingHasEveryOperationInOrder) {

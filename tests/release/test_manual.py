@@ -54,7 +54,7 @@ def test_each_command_runs(text, clone, namespaces, request):
         "ECHELON_CACHE": nccl.CACHE,
     }
     shell = ["bash", "-eo", "pipefail", "-c", f"cd {shlex.quote(str(clone))}\n{script}"]
-    launch.run(launch.on_tcp_bed(launch.with_variables(variables, shell), 0))
+    launch.run(launch.Bed(0).around(launch.with_variables(variables, shell)))
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))

@@ -37,7 +37,7 @@ def prefixes(portable_plugin, tmp_path_factory):
 
 def without_the_checkout(*command):
     hide = 'mount -t tmpfs none "$1" && cd / && shift && exec "$@"'
-    return launch.on_tcp_bed(["sh", "-c", hide, "-", nccl.ROOT, *command], 0)
+    return launch.Bed(0).around(["sh", "-c", hide, "-", nccl.ROOT, *command])
 
 
 @pytest.mark.parametrize("kind", ["deb", "tarball"])

@@ -27,6 +27,9 @@ int main(int count, char** arguments) {
   app.add_option("--until", options.stop_file, "Stop playing soon after this file appears");
   app.add_flag("--check-all", options.check_all, "Check the data of every iteration played");
   app.add_option("--scale", options.scale, "Multiplies a scenario's sizes and times");
+  app.add_flag("--vary-sizes", options.varies_sizes,
+               "Shrink each transfer played by up to a half, at random");
+  app.add_option("--skip", options.skipped_share, "The share of transfers to leave out, at random");
   app.add_option("--seconds", options.seconds, "How long `sweep` stays at a size");
   app.add_option("--seed", options.seed);
   app.add_option("--timeout", options.timeout_s, "Seconds until every rank is ended");

@@ -6,6 +6,7 @@
 
 #include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/driver/job_player.h"
+#include "scheduler/base/hash.h"
 #include "scheduler/job/lanes.h"
 #include "scheduler/scenario/scenario.h"
 #include "tests/rig/programs.h"
@@ -29,8 +30,8 @@ struct Stage {
 /// One rank. Like PyTorch, it queues a whole iteration ahead of the GPU, so receives are posted early.
 class Player {
  public:
-  Player(const Stage& stage, int rank, const Nccl& nccl, double scale)
-      : stage_(stage), graph_(stage.job.graph), rank_(rank), scale_(scale) {
+  Player(const Stage& stage, int rank, const Nccl& nccl, const Options& options)
+      : stage_(stage), graph_(stage.job.graph), rank_(rank), options_(options) {
     for (std::size_t i = 0; i < graph_.communicators().size(); ++i) {
       const auto& [name, ranks, tasks] = graph_.communicators()[i];
       const auto position = std::find(ranks.begin(), ranks.end(), rank);
@@ -56,10 +57,16 @@ class Player {
   }
 
  private:
+  /// From 0 to 1, and the same on every rank. The first iteration, which makes the connections, is whole.
+  double draw(TaskIndex index, int purpose) const {
+    return iteration_ <= 1 ? 1 : uniform_from(mix(mix(options_.seed, purpose), mix(iteration_, index)));
+  }
+
   Call call_of(TaskIndex index) const {
+    const double scale = options_.scale * (options_.varies_sizes ? (1 + draw(index, 0)) / 2 : 1);
     Task task = graph_[index];
     task.transfer->size.count =
-        static_cast<std::uint64_t>(static_cast<double>(task.transfer->size.count) * scale_);
+        static_cast<std::uint64_t>(static_cast<double>(task.transfer->size.count) * scale);
     return driver::call_for(task, graph_.communicators()[graph_.communicator_of(index)].ranks, rank_);
   }
 
@@ -92,8 +99,8 @@ class Player {
       });
     }
     if (comm == nullptr) {
-      stream.enqueue([time = task.compute * scale_] { std::this_thread::sleep_for(time); });
-    } else {
+      stream.enqueue([time = task.compute * options_.scale] { std::this_thread::sleep_for(time); });
+    } else if (draw(index, 1) >= options_.skipped_share) {
       const Call call = call_of(index);
       if (check) stream.enqueue([=] { comm->fill(call, index); });
       comm->enqueue(call);
@@ -105,7 +112,7 @@ class Player {
   const Stage& stage_;
   const JobGraph& graph_;
   int rank_;
-  double scale_;
+  const Options& options_;
   std::uint32_t iteration_ = 0;
   std::map<std::size_t, Comm> comms_;
   std::deque<Stream> streams_;
@@ -137,7 +144,7 @@ int run_scenario(const Options& options) {
     const auto [stage, rank] = roles[process];
     setenv("RANK", std::to_string(rank).c_str(), 1);
     setenv("ECHELON_JOB", stage->job.name.c_str(), 1);
-    Player player(*stage, rank, nccl, options.scale);
+    Player player(*stage, rank, nccl, options);
     player.play_iteration(true);  // Also makes the connections.
     warmed_up.raise();
     warmed_up.await(hosts.size());

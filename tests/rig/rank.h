@@ -25,6 +25,8 @@ struct Options {
   int iterations = 0;
   std::string stop_file;  ///< Once it exists, each job plays at most two more iterations.
   bool check_all = false;
+  bool varies_sizes = false;  ///< Each transfer of each iteration has from half of its size to all.
+  double skipped_share = 0;   ///< Of the transfers, at random, so that the job has no period.
   double scale = 1;
   double seconds = 0.2;
   unsigned seed = 1;

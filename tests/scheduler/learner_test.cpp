@@ -32,15 +32,18 @@ struct Rank {
   Ballot ballot;
   Learner learner{ballot};
   Follower follower{ballot};
-  std::array<double, kModes> pace{1, 1.1, 1.2};
+  std::array<double, 3> pace{1, 1.1, 1.2};
+  double noise = 0;  // The share by which a lap may be longer or shorter.
+  std::mt19937 random;
   double now = 0;
 
   std::vector<Follower::Advice> play(const Sightings& lap, std::uint8_t peers_lap = 0) {
     std::vector<Follower::Advice> advice;
     advice.reserve(lap.size());
     for (const Sighting& sighting : lap) advice.push_back(follower.advise(sighting, Role::bulk));
+    const double luck = 1 + noise * std::uniform_real_distribution(-1.0, 1.0)(random);
     for (std::size_t at = 0; at < lap.size(); ++at) {
-      const Timing timing{now, now + pace.at(static_cast<std::size_t>(advice[at].mode))};
+      const Timing timing{now, now + luck * pace.at(static_cast<std::size_t>(advice[at].mode))};
       now = timing.end;
       if (auto order = learner.observe({lap[at], timing, advice[at].mode, peers_lap})) follower.adopt(*order);
     }
@@ -51,6 +54,13 @@ struct Rank {
       int laps, const std::function<Sightings()>& make = [] { return pipeline_lap(); }) {
     for (int lap = 0; lap < laps; ++lap) play(make());
     return play(make()).back().mode;
+  }
+
+  /// Over those laps, as a share of its speed with no order.
+  double speed_over(int laps, const Sightings& lap = pipeline_lap()) {
+    const double began = now;
+    for (int played = 0; played < laps; ++played) play(lap);
+    return pace[2] * laps * lap.size() / (now - began);
   }
 };
 
@@ -80,9 +90,9 @@ TEST(Period, HasSizesIfTheyRepeatLongEnoughAndOpensAtAMark) {
 
 TEST(Laps, LeadsComeFromTheFastestUntilThoseAreOld) {
   Laps laps;
-  laps.add({{0, 2}, {0, 10}}, 10, Mode::roles, false);
+  laps.add({{0, 2}, {0, 10}}, 10);
   const auto add_slow_laps = [&](int count) {
-    for (int lap = 0; lap < count; ++lap) laps.add({{0, 12}, {0, 3}}, 12, Mode::learned, false);
+    for (int lap = 0; lap < count; ++lap) laps.add({{0, 12}, {0, 3}}, 12);
   };
   add_slow_laps(36);
   EXPECT_EQ(laps.leads(), (std::vector{Seconds{8}, Seconds{0}}));
@@ -90,39 +100,24 @@ TEST(Laps, LeadsComeFromTheFastestUntilThoseAreOld) {
   EXPECT_EQ(laps.leads(), (std::vector{Seconds{0}, Seconds{9}}));
 }
 
-TEST(Laps, AVoteChangesNothingWithoutTimesOnBothSides) {
-  const auto vote = [](double learned, double roles, double fair, Mode standing) {
-    return best_of({Seconds{learned}, Seconds{roles}, Seconds{fair}}, 0.04, standing);
-  };
-  for (const Mode standing : {Mode::learned, Mode::roles, Mode::fair}) {
-    EXPECT_EQ(vote(0, 0, 0, standing), standing);
-    EXPECT_EQ(vote(1, 0, 0, standing), standing);
-    EXPECT_EQ(vote(0, 1, 0, standing), standing);
-    EXPECT_EQ(vote(0, 0, 1, standing), standing);
-  }
-  EXPECT_EQ(vote(0, 1, 2, Mode::fair), Mode::roles);
-  EXPECT_EQ(vote(0, 2, 1, Mode::roles), Mode::fair);
-  EXPECT_EQ(vote(2, 1, 0, Mode::learned), Mode::roles);
-}
-
 TEST(Learner, FindsTheIterationAndNotItsSteadyState) {
   Rank rank;
   rank.play({on(7), on(8), on(7)});
-  EXPECT_EQ(rank.mode_after(8), Mode::learned);
+  EXPECT_EQ(rank.mode_after(kFirstOutcome), Mode::learned);
   EXPECT_EQ(rank.learner.period(), pipeline_lap().size());
-  EXPECT_EQ(rank.learner.lap(), 9);
+  EXPECT_EQ(rank.learner.lap(), kFirstOutcome + 1);
 }
 
 TEST(Learner, DeadlinesFollowTheTimeLeftAndItsDrift) {
   Rank rank;
-  rank.mode_after(12);
+  rank.mode_after(kFirstOutcome);
   const auto advice = rank.play(pipeline_lap());
   EXPECT_NEAR(advice.front().due.count(), -31, 1e-6);
   EXPECT_NEAR(advice.back().due.count(), 0, 1e-6);
-  rank.pace = {2, 2.2, 2.4};
-  rank.mode_after(45);
+  rank.pace = {0.5, 0.55, 0.6};
+  rank.mode_after(5);
   const auto later = rank.play(pipeline_lap());
-  EXPECT_NEAR(later.front().due.count(), -62, 1e-6);
+  EXPECT_NEAR(later.front().due.count(), -15.5, 1e-6);
   EXPECT_GT(later.front().lap_end + later.front().due, advice.back().lap_end);
 }
 
@@ -139,23 +134,23 @@ TEST(Learner, ReplicasTryTheSameOtherOrders) {
 TEST(Learner, CopesWithSizesThatVary) {
   Rank rank;
   std::mt19937 random(1);
-  EXPECT_EQ(rank.mode_after(8, [&] { return pipeline_lap(random()); }), Mode::learned);
+  EXPECT_EQ(rank.mode_after(kFirstOutcome, [&] { return pipeline_lap(random()); }), Mode::learned);
 }
 
 TEST(Learner, KeepsWhatItKnowsThroughAnInterruption) {
   Rank rank;
-  rank.mode_after(12);
-  for (const auto& advice : rank.play({on(9), on(9), on(1)})) EXPECT_EQ(advice.mode, Mode::roles);
+  rank.mode_after(kFirstOutcome);
+  for (const auto& advice : rank.play({on(9), on(9), on(1)})) EXPECT_EQ(advice.mode, Mode::fair);
   EXPECT_EQ(rank.mode_after(1), Mode::learned);
-  EXPECT_EQ(rank.learner.lap(), 14);
+  EXPECT_EQ(rank.learner.lap(), kFirstOutcome + 2);
 }
 
 TEST(Learner, LearnsAnotherBatchSize) {
   Rank rank;
-  rank.mode_after(12);
+  rank.mode_after(kFirstOutcome);
   Sightings longer = pipeline_lap();
   longer.insert(longer.begin() + 3, {on(1), on(2)});
-  EXPECT_EQ(rank.mode_after(9, [&] { return longer; }), Mode::learned);
+  EXPECT_EQ(rank.mode_after(kFirstOutcome + 1, [&] { return longer; }), Mode::learned);
   EXPECT_EQ(rank.learner.period(), longer.size());
 }
 
@@ -179,29 +174,76 @@ TEST(Learner, LeavesAJobWithNoPeriodAlone) {
     std::mt19937 random(seed);
     int steered = 0;
     for (int operation = 0; operation < 5000; ++operation)
-      steered += rank.play({on(random() % 3, random() % 4)})[0].mode != Mode::roles ? 1 : 0;
+      steered += rank.play({on(random() % 3, random() % 4)})[0].mode != Mode::fair ? 1 : 0;
     EXPECT_LE(steered, 5) << "seed " << seed;
   }
 }
 
-TEST(Learner, KeepsToRolesWhileOneCommunicatorRepeats) {
+TEST(Learner, OrdersNothingWhileOneCommunicatorRepeats) {
   Rank rank;
-  for (int lap = 0; lap < 100; ++lap) ASSERT_EQ(rank.play({on(1, 1), on(1, 2)})[0].mode, Mode::roles);
+  for (int lap = 0; lap < 100; ++lap) ASSERT_EQ(rank.play({on(1, 1), on(1, 2)})[0].mode, Mode::fair);
   EXPECT_EQ(rank.learner.period(), 2);
 }
 
-TEST(Learner, BacksOffAndComesBack) {
-  Rank rank;
-  rank.pace = {1.2, 1.1, 1};
-  EXPECT_EQ(rank.mode_after(18), Mode::fair);
-  EXPECT_EQ(rank.mode_after(100), Mode::fair);
-  rank.pace = {1, 1.01, 1.01};
-  EXPECT_EQ(rank.mode_after(120), Mode::learned);
+TEST(Trials, CostLittleWhateverLoses) {
+  for (const Sightings& lap : {pipeline_lap(), Sightings{on(1), on(2)}, Sightings{on(1), on(2), on(2, 5)}}) {
+    for (const auto& pace : {std::array{1.6, 1.6, 1.0},
+                             {1.6, 1.0, 1.0},
+                             {1.0, 1.6, 1.0},
+                             {1.3, 1.3, 1.0},
+                             {1.015, 1.015, 1.0}}) {
+      SCOPED_TRACE(::testing::PrintToString(pace) + ", " + std::to_string(lap.size()) + " operations");
+      Rank rank{.pace = pace};
+      EXPECT_GE(rank.speed_over(30, lap), 0.95);
+      EXPECT_GE(rank.speed_over(30, lap), 0.99);
+      EXPECT_GE(rank.speed_over(140, lap), 0.99);
+      EXPECT_GE(rank.speed_over(600, lap), 0.99);
+    }
+  }
 }
 
-TEST(Learner, RanksThatMeasureDifferentlySwitchTogether) {
+TEST(Trials, AJobWithFewOperationsGetsItsGain) {
+  Rank rank;
+  EXPECT_EQ(rank.mode_after(kFirstOutcome, [] { return Sightings{on(1), on(2)}; }), Mode::learned);
+}
+
+TEST(Trials, NoiseSeldomPassesForAGainAndNeverHidesALargeLoss) {
+  int mistaken = 0;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    Rank neutral{.pace = {1, 1, 1}, .noise = 0.1, .random = std::mt19937(seed)};
+    Rank harmed{.pace = {1.15, 1.15, 1}, .noise = 0.1, .random = std::mt19937(seed)};
+    mistaken += neutral.mode_after(40) != Mode::fair ? 1 : 0;
+    EXPECT_EQ(harmed.mode_after(40), Mode::fair) << "seed " << seed;
+  }
+  EXPECT_LE(mistaken, 5);
+}
+
+TEST(Trials, AnOrderGoesWhenItStopsHelpingAndComesBack) {
+  Rank rank;
+  EXPECT_EQ(rank.mode_after(35), Mode::learned);
+  rank.pace = {1.3, 1.3, 1.2};
+  EXPECT_EQ(rank.mode_after(7), Mode::fair);
+  rank.pace = {1, 1.01, 1.01};
+  EXPECT_EQ(rank.mode_after(kSecondOutcome - 44), Mode::learned);
+}
+
+TEST(Trials, AGivenOrderIsTriedOnceIfItIsStaleAndKeptIfItHelps) {
+  Rank stale{.pace = {2, 1, 1}};
+  Rank sound;
+  for (Rank* rank : {&stale, &sound}) rank->follower.take_the_order_as_given();
+  EXPECT_NEAR(stale.speed_over(150), 150.0 / 151, 1e-9);
+  EXPECT_EQ(sound.mode_after(kFirstOutcome), Mode::learned);
+}
+
+TEST(Trials, APatternThatKeepsChangingDoesNotKeepPaying) {
+  Rank rank{.pace = {1.5, 1.5, 1}};
+  for (int pattern = 0; pattern < 3; ++pattern) rank.speed_over(12, pipeline_lap(pattern + 1));
+  for (int pattern = 3; pattern < 8; ++pattern) EXPECT_EQ(rank.speed_over(12, pipeline_lap(pattern + 1)), 1);
+}
+
+TEST(Trials, RanksThatMeasureDifferentlyComeToOneOutcome) {
   std::array<Rank, 3> ranks;
-  ranks[2].pace = {1.2, 1, 1.1};
+  ranks[2].pace = {1.1, 1, 1.1};
   for (int lap = 0; lap < 70; ++lap) {
     const Mode mode = ranks[0].play(pipeline_lap())[0].mode;
     for (Rank* other : {&ranks[1], &ranks[2]})
@@ -209,7 +251,19 @@ TEST(Learner, RanksThatMeasureDifferentlySwitchTogether) {
     ranks[0].ballot.hear(ranks[1].ballot.word());
     ranks[1].ballot.hear(ranks[2].ballot.word());
   }
-  EXPECT_EQ(ranks[0].follower.standing(), Mode::roles);
+  EXPECT_EQ(ranks[0].ballot.outcome(0), Mode::roles);
+}
+
+TEST(Trials, AVetoFromAnotherCountOfLapsIsNotHeard) {
+  Ballot own, near, far;
+  own.move_to(5);
+  near.move_to(6);
+  far.move_to(20);
+  near.veto(Ballot::kNoRoles);
+  far.veto(Ballot::kNoOrder);
+  for (const Ballot* other : {&near, &far}) own.hear(other->word());
+  EXPECT_TRUE(own.is_vetoed(0, Ballot::kNoRoles));
+  EXPECT_FALSE(own.is_vetoed(0, Ballot::kNoLearnedOrder));
 }
 
 TEST(Recording, CanBeReadWhereverItIsCut) {

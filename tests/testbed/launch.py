@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -39,25 +40,30 @@ def rig(release: str, variables: Mapping[str, object], *arguments: object) -> Co
     return with_variables({**libraries, **variables}, program)
 
 
-def on_tcp_bed(
-    command: Command,
-    hosts: int,
-    rate: str = "none",
-    congestion: str = "cubic",
-    trunk: str = "",
-    *,
-    mtu: int = 1500,
-    loss_percent: int = 0,
-) -> Command:
-    return with_variables(
-        {
+@dataclass(frozen=True)
+class Bed:
+    """A private network; tcp-bed's header explains the settings."""
+
+    hosts: int
+    rate: str = "none"
+    trunk: str = ""
+    mtu: int = 1500
+    loss_percent: int = 0
+    queue: str = "8m"
+    delay_ms: int = 0
+    slow_rate: str = ""
+
+    def around(self, command: Command, congestion: str = "cubic") -> Command:
+        settings = {
             "TCP_BED_CONGESTION": congestion,
-            "TCP_BED_TRUNK": trunk,
-            "TCP_BED_MTU": mtu,
-            "TCP_BED_LOSS": loss_percent,
-        },
-        [str(_HERE / "tcp-bed"), rate, str(hosts), *command],
-    )
+            "TCP_BED_TRUNK": self.trunk,
+            "TCP_BED_MTU": self.mtu,
+            "TCP_BED_LOSS": self.loss_percent,
+            "TCP_BED_QUEUE": self.queue,
+            "TCP_BED_DELAY": self.delay_ms,
+            "TCP_BED_SLOW_RATE": self.slow_rate,
+        }
+        return with_variables(settings, [str(_HERE / "tcp-bed"), self.rate, str(self.hosts), *command])
 
 
 def in_guest(command: Command, devices: int = 2, rate: str = "", writable: Path | None = None) -> Command:
@@ -90,7 +96,7 @@ def over(transport: str, command: Command, libraries: Path = nccl.BUILD / "lib")
         done | ip -batch -
         until [ "$(ip -br link show type veth | grep -c ' UP ')" = 24 ]; do sleep 0.1; done
     """
-    return on_tcp_bed(["bash", "-ec", f'{links * (transport == "dpdk")} exec "$@"', "-", *command], 0)
+    return Bed(0).around(["bash", "-ec", f'{links * (transport == "dpdk")} exec "$@"', "-", *command])
 
 
 def clean_environment() -> dict[str, str]:
