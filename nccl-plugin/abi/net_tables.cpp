@@ -1,7 +1,7 @@
 // Translates each version of NCCL's net interface onto the one core.
 
 #include <algorithm>
-#include <array>
+#include <boost/container/static_vector.hpp>
 #include <memory>
 
 #include "nccl-plugin/abi/boundary.h"
@@ -139,13 +139,13 @@ Result with_buffers(int count, void** data, Size* sizes, const int* tags, void**
   return guarded([&] {
     if (count < 1 || count > plugin::kMostGroupedReceives)
       throw plugin::Failure(Result::invalid_argument, "a receive must have 1 to 8 buffers");
-    std::array<plugin::Buffer, plugin::kMostGroupedReceives> buffers;
+    boost::container::static_vector<plugin::Buffer, plugin::kMostGroupedReceives> buffers;
     for (int i = 0; i < count; ++i) {
-      buffers[i] = {static_cast<std::byte*>(data[i]), static_cast<std::size_t>(sizes[i]),
-                    tags != nullptr ? tags[i] : 0,
-                    memories != nullptr ? static_cast<const Memory*>(memories[i]) : nullptr};
+      buffers.push_back({static_cast<std::byte*>(data[i]), static_cast<std::size_t>(sizes[i]),
+                         tags != nullptr ? tags[i] : 0,
+                         memories != nullptr ? static_cast<const Memory*>(memories[i]) : nullptr});
     }
-    *request = begin(std::span(buffers).first(count));
+    *request = begin(std::span(buffers.data(), buffers.size()));
   });
 }
 

@@ -21,19 +21,21 @@ class Failure : public std::runtime_error {
 
 inline std::string error_text(int error) { return std::generic_category().message(error); }
 
-inline Failure system_failure(const std::string& action, int error = errno) {
+[[gnu::cold, gnu::noinline]] inline Failure system_failure(const std::string& action, int error = errno) {
   return {abi::Result::system_error, "cannot " + action + ": " + error_text(error)};
 }
 
-inline Failure peer_lost(const std::string& peer, const std::string& cause) {
+[[gnu::cold, gnu::noinline]] inline Failure peer_lost(const std::string& peer, const std::string& cause) {
   return {abi::Result::remote_error, "peer " + peer + " is lost: " + cause};
 }
 
-inline Failure protocol_violation(const std::string& peer, const std::string& what) {
+[[gnu::cold, gnu::noinline]] inline Failure protocol_violation(const std::string& peer,
+                                                               const std::string& what) {
   return {abi::Result::remote_error, "peer " + peer + " broke the wire protocol: " + what};
 }
 
-inline Failure oversized_send(std::size_t size, std::size_t room, const std::string& where) {
+[[gnu::cold, gnu::noinline]] inline Failure oversized_send(std::size_t size, std::size_t room,
+                                                           const std::string& where) {
   return {abi::Result::invalid_usage, "oversized send: " + std::to_string(size) + " bytes for a receive of " +
                                           std::to_string(room) + " bytes " + where +
                                           "; check that all ranks use the same sizes and NCCL settings"};

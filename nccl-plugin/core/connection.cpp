@@ -1,14 +1,12 @@
 #include "nccl-plugin/core/connection.h"
 
-#include <algorithm>
-
 namespace echelon::plugin {
 
 bool Connection::test(Request& request, int* sizes) {
   if (!request.done || !may_report()) attempt([&] { advance(request); });
   if (!request.done) throw_if_failed();
   if (!request.done || (!may_report() && !failure_)) return false;
-  if (sizes != nullptr) std::copy_n(request.sizes.begin(), request.count, sizes);
+  for (int i = 0; sizes != nullptr && i < request.count; ++i) sizes[i] = request.sizes[i];
   release(request);
   return true;
 }

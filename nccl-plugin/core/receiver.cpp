@@ -29,7 +29,10 @@ Receiver::Receive* Receiver::post(std::span<const Buffer> buffers, std::uint32_t
   }
   credit_.slot = next_slot_;
   credit_.count = buffers.size();
-  static_cast<Slot&>(receive) = {{.owner = this, .count = static_cast<int>(credit_.count)}, true};
+  receive.owner = this;
+  receive.count = static_cast<int>(credit_.count);
+  receive.done = false;
+  receive.open = true;
   receive.awaited = (1U << credit_.count) - 1;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     const Buffer& buffer = buffers[i];

@@ -13,13 +13,11 @@ SendLedger::~SendLedger() {
       sends_, bytes_, attributed_, planned_, gated_chunks_, learned_));
 }
 
-void SendLedger::on_accepted(const Found& found, std::size_t size) {
+void SendLedger::count_tagged(const Found& found, std::size_t size) {
   const Tag& tag = found.tag;
   if (tag.is_throttled) tagger_.throttle().on_accepted(nic_.paced_until, size);
   if (found.progress != nullptr)
     found.progress->sent.fetch_add(static_cast<std::int64_t>(size), Progress::kRelaxed);
-  ++sends_;
-  bytes_ += size;
   attributed_ += tag.attributed() ? 1 : 0;
   planned_ += tag.position >= 0 ? 1 : 0;
   learned_ += tag.source == Source::learned ? 1 : 0;

@@ -27,7 +27,11 @@ class SendLedger {
   }
   bool is_gated(const Tag& tag) { return tag.source != Source::off && nic_.gate.contested(); }
 
-  void on_accepted(const Found& found, std::size_t size);
+  void on_accepted(const Found& found, std::size_t size) {
+    ++sends_;
+    bytes_ += size;
+    if (found.tag.communicator != kUnknownCommunicator || log_sends_) count_tagged(found, size);
+  }
   void on_held(Nanoseconds time) {
     if (!held_since_) held_since_ = time;
   }
@@ -37,6 +41,8 @@ class SendLedger {
   }
 
  private:
+  void count_tagged(const Found& found, std::size_t size);
+
   Nic& nic_;
   Tagger& tagger_;
   const bool log_sends_;

@@ -1,6 +1,7 @@
 #include "nccl-plugin/core/sender.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace echelon::plugin {
 
@@ -32,14 +33,14 @@ Request* Sender::send(const Buffer& buffer, void* step) {
 Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   const SendLedger::Found found = ledger_.identify(step);
   const auto& [tag, progress] = found;
-  if (credits_.empty()) wire_.poll(*this, true);
+  if (!has_a_credit()) wire_.poll(*this, true);
   if (!ledger_.is_due(tag)) return nullptr;
-  if (free_sends_.empty()) {
+  if (free_send_ == nullptr) {
     if (sends_.size() == kMostOpenSends) return nullptr;
-    free_sends_.push_back(&sends_.emplace_back(Send{{.owner = this, .done = true, .count = 1}}));
+    free_send_ = &sends_.emplace_back(Send{{.owner = this, .done = true, .count = 1}});
   }
-  Send* send = free_sends_.back();
-  const bool is_eager = credits_.empty() && may_go_eagerly(buffer, tag);
+  Send* send = free_send_;
+  const bool is_eager = !has_a_credit() && may_go_eagerly(buffer, tag);
   if (is_eager) {
     send->next = {.message = buffer,
                   .slot = static_cast<std::uint32_t>((next_slot_ + eager_.size()) % kReceiveSlots),
@@ -50,7 +51,7 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   }
   send->next.is_eager = is_eager;
   send->awaited = is_eager ? 2 : 1;
-  free_sends_.pop_back();
+  free_send_ = send->next_free;
   send->done = false;
   send->sizes[0] = static_cast<int>(buffer.size);
   send->next.lane = tag.traffic_class;
@@ -60,14 +61,14 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   ledger_.on_accepted(found, buffer.size);
   if (progress != nullptr && !is_eager)
     progress->peers_lap.store(send->next.target.news >> Ballot::kBits, Progress::kRelaxed);
-  at_gate_.introduce(tag.communicator, tag.precedence());
+  if (tag.attributed() || tag.source != Source::off) at_gate_.introduce(tag.communicator, tag.precedence());
   queue_.push_back(send);
   return send;
 }
 
 bool Sender::claim_target(const Buffer& buffer, Chunk& whole) {
-  if (credits_.empty()) return false;
-  const Credit& credit = credits_.front();
+  if (!has_a_credit()) return false;
+  const Credit& credit = credits_[credits_out_ % kReceiveSlots];
   for (std::uint32_t index = 0; index < credit.count; ++index) {
     const Target& target = credit.targets[index];
     if ((claimed_ >> index & 1) != 0 || target.tag != buffer.tag) continue;
@@ -80,7 +81,7 @@ bool Sender::claim_target(const Buffer& buffer, Chunk& whole) {
     whole.length = static_cast<std::uint32_t>(buffer.size);
     claimed_ |= 1U << index;
     if (claimed_ + 1 == 1U << credit.count) {
-      credits_.pop_front();
+      ++credits_out_;
       claimed_ = 0;
     }
     return true;
@@ -134,18 +135,16 @@ void Sender::post_queued() {
       }
       ledger_.on_granted(send.progress, time);
     }
-    Chunk chunk = send.next;
-    if (grant) chunk.length = grant.bytes;
+    Chunk& chunk = send.next;
+    const std::uint32_t rest = grant ? chunk.length - grant.bytes : 0;
+    chunk.length -= rest;
     chunk.confirm = static_cast<bool>(grant);
     boost::circular_buffer<Posted>& lane = lanes_[chunk.lane];
     if (lane.full()) lane.set_capacity(2 * lane.size() + 1);
-    lane.push_back();
-    lane.back().finishes = chunk.is_last() ? &send : nullptr;
-    lane.back().grant = grant;
-    send.next.offset += chunk.length;
-    send.next.length -= chunk.length;
-    if (chunk.is_last()) queue_.pop_front();
+    lane.push_back({rest == 0 ? &send : nullptr, grant});
+    if (rest == 0) queue_.pop_front();
     wire_.post(chunk);
+    chunk.offset += std::exchange(chunk.length, rest);
     has_posted = true;
   }
   if (has_posted) wire_.commit();
@@ -159,18 +158,24 @@ void Sender::progress() {
 }
 
 void Sender::on_credit(const Credit& credit) {
-  const auto too_large = [](const Target& target) { return target.size > kLargestMessage; };
   if (credit.slot >= kReceiveSlots || credit.count < 1 || credit.count > kMostGroupedReceives ||
-      credits_.size() == kReceiveSlots ||
-      std::any_of(credit.targets.begin(), credit.targets.begin() + credit.count, too_large)) {
+      credits_in_ - credits_out_ == kReceiveSlots)
     throw protocol_violation(wire_.peer(), "an impossible credit");
+  for (const Target& target : std::span(credit.targets).first(credit.count)) {
+    if (target.size > kLargestMessage) throw protocol_violation(wire_.peer(), "an impossible credit");
   }
   ballot_.hear(credit.targets[0].news);
   only_tag_ = credit.count == 1 ? std::optional(credit.targets[0].tag) : std::nullopt;
   next_slot_ = credit.slot + 1;
-  if (eager_.empty()) return credits_.push_back(credit);
-  meet_the_credit(*eager_.front(), credit);
-  eager_.pop_front();
+  if (!eager_.empty()) {
+    meet_the_credit(*eager_.front(), credit);
+    return eager_.pop_front();
+  }
+  Credit& kept = credits_[credits_in_++ % kReceiveSlots];
+  kept.slot = credit.slot;
+  kept.count = credit.count;
+  kept.targets[0] = credit.targets[0];
+  if (credit.count > 1) kept.targets = credit.targets;
 }
 
 void Sender::on_chunk_done(int lane) {
@@ -190,6 +195,9 @@ void Sender::finish(Send& send) {
   ledger_.on_finished(send.tag);
 }
 
-void Sender::release(Request& request) { free_sends_.push_back(static_cast<Send*>(&request)); }
+void Sender::release(Request& request) {
+  auto& send = static_cast<Send&>(request);
+  send.next_free = std::exchange(free_send_, &send);
+}
 
 }  // namespace echelon::plugin

@@ -29,7 +29,8 @@ class Sender final : public SendingEnd, private SendWire::Events {
     Chunk next;  // What is left to post.
     Tag tag;
     Progress* progress;  // May be null.
-    int awaited;         // Its last chunk, and for an eager one its credit.
+    Send* next_free;
+    int awaited;  // Its last chunk, and for an eager one its credit.
   };
 
   struct Posted {
@@ -43,6 +44,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   void on_credit(const Credit& credit) override;
   void on_chunk_done(int lane) override;
 
+  bool has_a_credit() const { return credits_in_ != credits_out_; }
   Send* enqueue(const Buffer& buffer, void* step);
   /// Fills `whole` in place, as copying a chunk that was just written stalls the core.
   bool claim_target(const Buffer& buffer, Chunk& whole);
@@ -58,8 +60,10 @@ class Sender final : public SendingEnd, private SendWire::Events {
   SendLedger ledger_;
 
   std::deque<Send> sends_;  // Grows to the most that were ever open; addresses are stable.
-  std::vector<Send*> free_sends_;
-  boost::circular_buffer<Credit> credits_{kReceiveSlots};
+  Send* free_send_ = nullptr;
+  std::array<Credit, kReceiveSlots> credits_;  // A ring. Only the used part of each is copied.
+  std::uint32_t credits_in_ = 0;
+  std::uint32_t credits_out_ = 0;
   std::uint32_t claimed_ = 0;            // A bit for each taken target of the oldest credit.
   boost::circular_buffer<Send*> eager_;  // Those whose credits have not come.
   std::optional<int> only_tag_;          // Of the latest credit, if it had one target.

@@ -60,7 +60,7 @@ struct Target {
   std::int32_t tag = 0;
   std::uint32_t news = 0;  ///< For the learner: the receive's lap, above the receiver's Ballot.
   Keys keys{};
-  std::uint32_t reserved = 0;
+  std::uint32_t checksum = 0;  ///< For a transport that cannot otherwise tell when it has arrived.
 };
 
 /// Permission to send: one receive's buffers. Credits arrive in posting order.

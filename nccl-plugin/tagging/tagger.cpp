@@ -20,9 +20,12 @@ namespace {
 constexpr CommunicatorId kCommunicatorsPerOrigin = 1'000'000;
 
 // NCCL reports a step on the thread that then sends or receives it.
-thread_local EventHandle next_send;
-thread_local EventHandle next_receive;
-thread_local EventHandle last_proxy_operation;
+struct LatestEvents {
+  EventHandle send;
+  EventHandle receive;
+  EventHandle proxy_operation;
+};
+thread_local LatestEvents latest;  // As one, since each look-up is a call in a loaded library.
 thread_local std::uint64_t group_number = 0;
 
 std::optional<TransferKind> planned_kind(Operation operation) {
@@ -52,12 +55,12 @@ Tagger::Tagger(const Settings& settings)
       watcher_(settings, origins_.own(), throttle_) {
   if (rule_ != nullptr) order_source_ = fmt::format("order by the rule {}", rule_->name);
   if (needs_evidence_) order_source_ = "no plan, so no order until a trial shows that one helps";
-  if (!takes_deadlines_ || settings.plan.empty()) return;
   try {
-    load_plan_for(settings);
+    if (takes_deadlines_ && !settings.plan.empty()) load_plan_for(settings);
   } catch (const InputError& error) {
     log_warning(fmt::format("{}. Going on without the plan.", error.what()));
   }
+  untagged_ = tag_of_a_stranger(Role::unknown, kUnknownCommunicator);
 }
 
 void Tagger::load_plan_for(const Settings& settings) {
@@ -262,7 +265,7 @@ Progress* Tagger::progress_of(EventHandle handle) const {
 }
 
 EventHandle Tagger::proxy_operation(Context context, EventHandle parent, int process, bool is_send) {
-  last_proxy_operation =
+  const EventHandle last_proxy_operation = latest.proxy_operation =
       parent.with(process == process_id() ? 0 : origins_.number_of(process, context.ticket), !is_send);
   Progress* progress = progress_of(last_proxy_operation);
   if (progress != nullptr) progress->on_part_begun();
@@ -282,17 +285,17 @@ void Tagger::end_part(EventHandle part) {
 }
 
 EventHandle Tagger::proxy_step(EventHandle parent) {
-  if (parent.receiving()) next_receive = parent;
+  if (parent.receiving()) latest.receive = parent;
   return parent.as_part(false);
 }
 
-void Tagger::about_to_send(EventHandle step) { next_send = step; }
+void Tagger::about_to_send(EventHandle step) { latest.send = step; }
 
 void Tagger::net_event(EventHandle step, std::int64_t plugin_id, void* data) {
   if (plugin_id == kNetEventId) *static_cast<EventHandle*>(data) = step;
 }
 
-Tagger::Found Tagger::resolve(void* step, EventHandle announced) const {
+Tagger::Found Tagger::resolve(void* step, EventHandle announced, EventHandle last_proxy_operation) const {
   EventHandle handle;
   if (const auto callback = callback_.load(); callback != nullptr && step != nullptr && trust_net_events_) {
     void* event = nullptr;
@@ -300,8 +303,7 @@ Tagger::Found Tagger::resolve(void* step, EventHandle announced) const {
   }
   if (handle.serial() == 0) handle = announced;
   if (handle) return look_up(handle);
-  if (!last_proxy_operation || trust_net_events_)
-    return {tag_of_a_stranger(Role::unknown, kUnknownCommunicator)};
+  if (!last_proxy_operation || trust_net_events_) return {untagged_};
 
   // NCCL 2.27.3 reports only the first proxy operation of a batch. Only sends and receives are
   // batched, and a proxy thread serves one communicator, so that much is still known.
@@ -338,9 +340,13 @@ Tagger::Found Tagger::find_send(void* step) {
         "sends cannot be tagged, so they are carried in the order they come. NCCL did not load Echelon's "
         "profiler half: it needs NCCL 2.23 or later, and NCCL_PROFILER_PLUGIN must not be none.");
   }
-  return resolve(step, std::exchange(next_send, {}));
+  LatestEvents& events = latest;
+  return resolve(step, std::exchange(events.send, {}), events.proxy_operation);
 }
 
-Tagger::Found Tagger::find_receive(void* step) { return resolve(step, std::exchange(next_receive, {})); }
+Tagger::Found Tagger::find_receive(void* step) {
+  LatestEvents& events = latest;
+  return resolve(step, std::exchange(events.receive, {}), events.proxy_operation);
+}
 
 }  // namespace echelon::plugin

@@ -99,7 +99,7 @@ class Tagger {
   void follow(const Follower::Advice& advice, Tag& tag) const;
   void take_the_order_as_given();
   void apply_rule(Bytes size, Tag& tag) const;
-  Found resolve(void* step, EventHandle announced) const;
+  Found resolve(void* step, EventHandle announced, EventHandle last_proxy_operation) const;
   Found look_up(EventHandle handle) const;
   Progress* progress_of(EventHandle handle) const;
 
@@ -120,6 +120,7 @@ class Tagger {
   std::string job_;
   bool needs_evidence_;  // Sends are ordered only where the learner's trials say so.
   bool is_order_given_ = false;
+  Tag untagged_;
   Group group_;
   PublicMemory::Ticket ticket_ = 0;
   Origins origins_;

@@ -82,10 +82,11 @@ ibv_send_wr Endpoint::to_mailbox(ibv_wr_opcode opcode, ibv_sge& local, std::size
   return request;
 }
 
-Failure Endpoint::failure_of(const ibv_wc& completion, std::size_t rail) const {
-  return peer_lost(peer_, fmt::format("an RDMA operation on {} ended with '{}' (status {}, vendor code {})",
-                                      port(rail).device.summary, verbs().wc_status_str(completion.status),
-                                      static_cast<int>(completion.status), completion.vendor_err));
+std::unique_ptr<Failure> Endpoint::failure_of(const ibv_wc& completion, std::size_t rail) const {
+  return std::make_unique<Failure>(
+      peer_lost(peer_, fmt::format("an RDMA operation on {} ended with '{}' (status {}, vendor code {})",
+                                   port(rail).device.summary, verbs().wc_status_str(completion.status),
+                                   static_cast<int>(completion.status), completion.vendor_err)));
 }
 
 bool Endpoint::heard_a_pulse() {

@@ -48,19 +48,18 @@ class Endpoint {
   /// A request to the peer's mailbox, at that offset.
   ibv_send_wr to_mailbox(ibv_wr_opcode opcode, ibv_sge& local, std::size_t offset, std::size_t path) const;
 
-  /// Passes each successful completion to `handle`, and returns the first failed one, if any.
+  /// Passes each successful completion to `handle`, and returns the first failure, if any.
   template <typename Handler>
-  std::optional<ibv_wc> poll(ibv_cq* queue, Handler handle) const {
+  std::unique_ptr<Failure> poll(ibv_cq* queue, std::size_t rail, Handler handle) const {
     std::array<ibv_wc, 32> completions;
     const int count = ibv_poll_cq(queue, completions.size(), completions.data());
     if (count < 0) throw system_failure("poll a completion queue", EIO);
     for (const ibv_wc& completion : std::span(completions).first(count)) {
-      if (completion.status != IBV_WC_SUCCESS) return completion;
+      if (completion.status != IBV_WC_SUCCESS) return failure_of(completion, rail);
       handle(completion);
     }
-    return std::nullopt;
+    return nullptr;
   }
-  Failure failure_of(const ibv_wc& completion, std::size_t rail) const;
 
   /// Advances our own pulse, which the receiver reads from the sender and writes to it.
   bool heard_a_pulse();
@@ -70,6 +69,8 @@ class Endpoint {
   Introduction theirs;
 
  private:
+  std::unique_ptr<Failure> failure_of(const ibv_wc& completion, std::size_t rail) const;
+
   // Destroyed from the bottom up.
   const VerbsSettings& settings_;
   const std::string peer_;

@@ -5,6 +5,8 @@
 // Set-up takes four messages on the lifeline: the receiver's number of rails, the sender's introduction, the
 // receiver's, and the sender's word that its queue pairs can take a credit.
 
+#include <cstring>
+
 #include "nccl-plugin/verbs/queue_pair.h"
 #include "scheduler/plan/plan.h"
 
@@ -42,6 +44,18 @@ struct Arrival {
   std::uint32_t buffer : 9;
 };
 static_assert(sizeof(Arrival) == 4 && kReceiveBuffers == 1U << 9);
+
+/// Credits are written to the sender's mailbox, and their bytes may land in any order. Each target's checksum
+/// shows that it is whole, and belongs to the credit of that number and not to the slot's last.
+inline std::uint32_t checksum_of(const Target& target, std::uint32_t count, std::uint32_t number) {
+  constexpr std::uint64_t kOdd = 0x9e37'79b9'7f4a'7c15;
+  static_assert(offsetof(Target, checksum) == 36);
+  std::array<std::uint64_t, 4> words;
+  std::memcpy(words.data(), &target, sizeof words);
+  const auto mixed = [](std::uint64_t sum, std::uint64_t word) { return (std::rotl(sum, 32) ^ word) * kOdd; };
+  const std::uint64_t first = (std::uint64_t{number} << 32 | count) * kOdd + target.keys.back();
+  return mixed(mixed(mixed(mixed(first, words[0]), words[1]), words[2]), words[3]) >> 32;
+}
 
 /// An end's registered records. Whole pages, since on old kernels a forked child loses every page that a
 /// registration touches.

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <mutex>
 
 #include "nccl-plugin/verbs/endpoint.h"
@@ -65,10 +64,17 @@ class VerbsReceiveWire final : public ReceiveWire {
   void offer(const Credit& credit) override {
     // The slot's last credit was delivered, or its receive could not have finished.
     Credit& stored = end_.mailbox().credits[credit.slot];
-    std::memcpy(static_cast<void*>(&stored), &credit, credit.used_bytes());
+    stored.slot = credit.slot;
+    stored.count = credit.count;
+    for (std::uint32_t i = 0; i < credit.count; ++i) {
+      stored.targets[i] = credit.targets[i];
+      stored.targets[i].checksum = checksum_of(credit.targets[i], credit.count, credits_);
+    }
     ibv_sge record = end_.piece(stored, 0, credit.used_bytes());
     ReliablePair& pair = end_.pair(0, 0);
     credit_request_.sg_list = &record;
+    credit_request_.wr.rdma = {end_.theirs.mailbox + offsetof(Mailbox, credits) + credit.slot * sizeof credit,
+                               end_.theirs.mailbox_keys[0]};
     credit_request_.send_flags =
         pair.inline_flag(record.length) | (++credits_ % kBatch == 0 ? IBV_SEND_SIGNALED : 0);
     pair.post(credit_request_);
@@ -88,10 +94,11 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   void poll(Events& events) override {
     for (std::size_t rail = 0; rail < arrivals_.size(); ++rail) {
-      const auto failed = end_.poll(arrivals_[rail], [&](const ibv_wc& done) { take(done, rail, events); });
+      const auto failed =
+          end_.poll(arrivals_[rail], rail, [&](const ibv_wc& done) { take(done, rail, events); });
       if (!failed) continue;
       reap_sends();  // A failed credit is the cause of the receives' failure.
-      throw end_.failure_of(*failed, rail);
+      throw Failure(*failed);
     }
   }
 
@@ -127,7 +134,7 @@ class VerbsReceiveWire final : public ReceiveWire {
     }
   }
 
-  void refill(std::size_t index) {
+  [[gnu::noinline]] void refill(std::size_t index) {
     for (ibv_recv_wr& request : refill_) request.wr_id = index;
     end_.pair(0, index).post(refill_[0]);
   }
@@ -152,14 +159,13 @@ class VerbsReceiveWire final : public ReceiveWire {
     events.on_flushed();
   }
 
-  void reap_sends() {
+  [[gnu::noinline]] void reap_sends() {
     const std::lock_guard lock(reaping_);
     for (std::size_t rail = 0; rail < sent_.size() && !send_failure_; ++rail) {
-      const auto failed = end_.poll(sent_[rail], [&](const ibv_wc& completion) {
-        if (completion.opcode == IBV_WC_SEND) retired_credits_ += kBatch;
+      send_failure_ = end_.poll(sent_[rail], rail, [&](const ibv_wc& completion) {
+        if (completion.opcode == IBV_WC_RDMA_WRITE) retired_credits_ += kBatch;
         if (completion.opcode == IBV_WC_RDMA_READ) is_pulsing_ = false;
       });
-      if (failed) send_failure_ = end_.failure_of(*failed, rail);
     }
     if (send_failure_) throw Failure(*send_failure_);
   }
@@ -171,7 +177,7 @@ class VerbsReceiveWire final : public ReceiveWire {
   std::array<ibv_recv_wr, kBatch> refill_{};
   std::vector<std::uint32_t> used_receives_;
   std::array<std::uint8_t, kReceiveBuffers> stripes_{};
-  ibv_send_wr credit_request_{.num_sge = 1, .opcode = IBV_WR_SEND};
+  ibv_send_wr credit_request_{.num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
   std::uint32_t credits_ = 0;
   std::uint32_t pulses_ = 0;
   std::size_t rails_told_ = 0;
@@ -179,7 +185,7 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   std::mutex reaping_;
   std::vector<ibv_cq*> sent_;
-  std::optional<Failure> send_failure_;
+  std::unique_ptr<Failure> send_failure_;
   std::atomic<std::uint32_t> retired_credits_{0};
   std::atomic<bool> is_pulsing_{false};
 };

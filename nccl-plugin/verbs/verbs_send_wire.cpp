@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 
 #include "nccl-plugin/verbs/endpoint.h"
 
@@ -58,10 +59,11 @@ class VerbsSendWire final : public SendWire {
     chained_for_->post(chain_[0]);
   }
 
-  void poll(Events& events, bool /*credit_wanted*/) override {
+  void poll(Events& events, bool credit_wanted) override {
+    if (credit_wanted && take_a_credit(events)) return;
     for (std::size_t rail = 0; rail < queues_.size(); ++rail) {
-      const auto failed = end_.poll(queues_[rail], [&](const ibv_wc& done) { take(done, events); });
-      if (failed) throw end_.failure_of(*failed, rail);
+      const auto failed = end_.poll(queues_[rail], rail, [&](const ibv_wc& done) { take(done, events); });
+      if (failed) throw Failure(*failed);
     }
   }
 
@@ -99,19 +101,27 @@ class VerbsSendWire final : public SendWire {
       largest_static_write_ = settings_.largest_static_write;
 
     constexpr std::uint32_t kDepth = kRequestsPerWrite * kChunksPerLane;
-    queues_ = end_.add_queues(lanes_.size() * paths * kDepth + kReceiveSlots);
-    end_.add_lanes(lanes_.size(), paths, [&](std::size_t lane, std::size_t path) {
+    queues_ = end_.add_queues(lanes_.size() * paths * kDepth);
+    end_.add_lanes(lanes_.size(), paths, [&](std::size_t /*lane*/, std::size_t path) {
       ibv_cq* queue = queues_[end_.our_rail(path)];
-      return ReliablePair::Queues{queue, queue, kDepth, lane + path == 0 ? kReceiveSlots : 1};
+      return ReliablePair::Queues{queue, queue, kDepth, 1};
     });
     end_.mine.top_marking = markings_[0];
-    for (std::uint32_t entry = 0; entry < kReceiveSlots; ++entry) await_credit(entry);
   }
 
-  void await_credit(std::uint64_t entry) {
-    ibv_sge piece = end_.piece(end_.mailbox().credits[entry], 0);
-    ibv_recv_wr request{.wr_id = entry, .sg_list = &piece, .num_sge = 1};
-    end_.pair(0, 0).post(request);
+  /// False if the next one has not come.
+  bool take_a_credit(Events& events) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // The NIC writes behind the compiler's back.
+    const Credit& credit = end_.mailbox().credits[credits_ % kReceiveSlots];
+    const std::uint32_t count = credit.count;
+    if (count < 1 || count > kMostGroupedReceives || credit.slot != credits_ % kReceiveSlots) return false;
+    for (const Target& target : std::span(credit.targets).first(count)) {
+      if (target.checksum != checksum_of(target, count, credits_)) return false;
+    }
+    std::atomic_thread_fence(std::memory_order_acquire);
+    ++credits_;
+    events.on_credit(credit);
+    return true;
   }
 
   /// The next request of the chain. One doorbell serves all that follow each other to a queue pair.
@@ -162,13 +172,6 @@ class VerbsSendWire final : public SendWire {
   }
 
   void take(const ibv_wc& completion, Events& events) {
-    if (completion.opcode == IBV_WC_RECV) {
-      const Credit& credit = end_.mailbox().credits[completion.wr_id];
-      if (completion.byte_len != credit.used_bytes())
-        throw protocol_violation(peer(), "an impossible credit");
-      events.on_credit(credit);
-      return await_credit(completion.wr_id);
-    }
     if (completion.opcode != IBV_WC_RDMA_WRITE)
       throw protocol_violation(peer(), "a write towards the sender");
     const auto index = static_cast<int>(completion.wr_id / kChunksPerLane);
@@ -183,6 +186,7 @@ class VerbsSendWire final : public SendWire {
   std::vector<Marking> markings_;
   std::vector<Lane> lanes_;
   std::vector<ibv_cq*> queues_;
+  std::uint32_t credits_ = 0;
   std::size_t least_striped_ = SIZE_MAX;
   std::uint32_t largest_static_write_ = UINT32_MAX;
 

@@ -23,7 +23,6 @@ Seconds mean_of(const std::vector<Seconds>& lengths) {
 /// Student's test. The bar is high, as it is put to two orders in every trial.
 bool is_faster(const std::vector<Seconds>& ordered, const std::vector<Seconds>& unordered) {
   constexpr double kStandardErrors = 3;
-  constexpr double kLeastGain = 0.002;
   if (ordered.size() < 2 || unordered.size() < 3) return false;
   double squares = 0;
   for (const std::vector<Seconds>* lengths : {&ordered, &unordered}) {
@@ -33,7 +32,7 @@ bool is_faster(const std::vector<Seconds>& ordered, const std::vector<Seconds>& 
   const auto m = static_cast<double>(unordered.size());
   const Seconds error{std::sqrt(squares / (n + m - 2) * (1 / n + 1 / m))};
   return mean_of(unordered) - mean_of(ordered) >
-         std::max(kStandardErrors * error, kLeastGain * mean_of(unordered));
+         std::max(kStandardErrors * error, Evidence::kLeastGain * mean_of(unordered));
 }
 
 }  // namespace

@@ -13,6 +13,9 @@ namespace echelon {
 /// Not thread-safe.
 class Evidence {
  public:
+  /// An order must be faster by this share.
+  static constexpr double kLeastGain = 0.002;
+
   /// By mode: the mean length of the latest trial's laps. Zero if it had none.
   using Scores = std::array<Seconds, 3>;
 

@@ -1,6 +1,7 @@
 #include "sim/compare/learned_order.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "scheduler/learn/learner.h"
 #include "sim/compare/history.h"
@@ -126,6 +127,21 @@ class School {
   double now_ = 0;
 };
 
+/// The plugin's trials run beside the other jobs, where an order that helped a job alone may not.
+void drop_what_loses_in_company(const Model& model, Regime& regime) {
+  const Trial trial = Trial::of(model);
+  const Outcome fair = simulate(model, {}, trial);
+  std::vector<bool> is_dropped(regime.orders.size());
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    const Outcome outcome = simulate(model, regime, trial);
+    for (std::size_t job = 0; job < regime.orders.size(); ++job) {
+      if (is_dropped[job] || gain_of(outcome.jobs[job], fair.jobs[job]) > 1 + Evidence::kLeastGain) continue;
+      regime.orders[job] = JobOrder::fair(model.jobs()[job].timeline);
+      is_dropped[job] = has_changed = true;
+    }
+  }
+}
+
 }  // namespace
 
 Sighting sighting_of(const JobGraph& graph, TaskIndex index, bool receives) {
@@ -138,6 +154,7 @@ Sighting sighting_of(const JobGraph& graph, TaskIndex index, bool receives) {
 Regime learned_order(const Model& model, int classes) {
   Regime regime{.classes = classes};
   for (int job = 0; job < std::ssize(model.jobs()); ++job) regime.orders.push_back(School(model, job).run());
+  if (model.jobs().size() > 1) drop_what_loses_in_company(model, regime);
   return regime;
 }
 

@@ -9,7 +9,8 @@ namespace echelon::sim {
 Sighting sighting_of(const JobGraph& graph, TaskIndex index, bool receives);
 
 /// The order that the plugin comes to with no plan. Each job runs alone for some iterations, and each of its
-/// ranks has the plugin's own learner, which is shown only what the plugin would see.
+/// ranks has the plugin's own learner, which is shown only what the plugin would see. An order is
+/// then kept only if it also helps its job beside the others.
 Regime learned_order(const Model& model, int classes);
 
 }  // namespace echelon::sim

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from bench import harm
 from bench.learner import KINDS, gains_in, random_scenario
 from tests.cli.test_commands import EXAMPLES, echelon
 from tests.testbed import nccl
@@ -26,8 +27,17 @@ def test_it_improves_on_roles_in_a_pipeline():
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_does_no_harm(kind, seed, tmp_path):
-    gains = gains_in(written(tmp_path / "s.yaml", random_scenario(kind, seed)), "static,learned")
-    assert gains["learned"] >= 0.99 * max(gains["static"], 1)
+    gains = gains_in(written(tmp_path / "s.yaml", random_scenario(kind, seed)), "learned")
+    assert gains["learned"] >= 0.995
+
+
+@pytest.mark.parametrize("classes", [1, 4])
+def test_classes_do_not_rank_jobs_that_nobody_planned_together(classes):
+    assert harm.slowest_job(harm.SCENARIOS / "classes-between-jobs.yaml", classes) >= 0.98
+
+
+def test_the_default_is_one_class_as_in_the_plugin():
+    assert json.loads(echelon("sim", EXAMPLES / "demo.yaml", "--effort", 0, "--json").stdout)["classes"] == 1
 
 
 def test_a_stored_recording_replays_in_the_time_that_it_took():

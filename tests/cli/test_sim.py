@@ -48,7 +48,7 @@ def test_the_search_reaches_the_best_known_order(scenario):
 
 @pytest.mark.parametrize("scenario", ["testbed-pipeline", "two-equal-jobs"])
 def test_senders_alone_gain_with_no_switch_priorities(scenario):
-    run = runs(policies.file_of(scenario), "--classes", 1, "--effort", 0.3, "--trials", 4)["echelon"]
+    run = runs(policies.file_of(scenario), "--classes", 1, "--trials", 4)["echelon"]
     assert 1.15 <= run["gain"] <= run["ideal"]["gain"]
     assert run["trials"]["gain"] > 1.1
 

@@ -36,8 +36,14 @@ class Order : public ::testing::Test {
     return arrived;
   }
 
-  /// Sends `earlier` on the first link, then `later` on the second. Returns how much of the
-  /// earlier had arrived when the later one finished.
+  __attribute__((no_sanitize("thread"))) static bool has_arrived(const Link& link, std::size_t place) {
+    const std::uint8_t* sink = link.sink.data();
+    return sink[place] != 0;
+  }
+
+  /// Sends `earlier` on the first link, then `later` on the second. Returns how much of the earlier had
+  /// arrived when the later was seven eighths there. Once its last window is posted the earlier may go, and
+  /// on a busy host all of that can arrive before the later's completion does.
   std::size_t race(const Announced& earlier, const Announced& later) {
     const StoppedGateClock stopped;
     one_->transfer(0, &earlier);
@@ -46,15 +52,15 @@ class Order : public ::testing::Test {
                                   two_->receive({two_->incoming(0, kSize)})};
     std::array<void*, 2> sends{one_->send(one_->outgoing(0, kSize), &earlier),
                                two_->send(two_->outgoing(0, kSize), &later)};
-    await([&] {
+    const auto poll = [&] {
       for (int i = 0; i < 2; ++i) {
         if (sends[i] != nullptr && (i == 0 ? one_ : two_)->from.test(sends[i], nullptr)) sends[i] = nullptr;
         if (receives[i] != nullptr && b_.net().test(receives[i], nullptr)) receives[i] = nullptr;
       }
-      return sends[1] == nullptr && receives[1] == nullptr;
-    });
+    };
+    await([&] { return poll(), has_arrived(*two_, kSize / 8 * 7); });
     const std::size_t arrived = bytes_arrived(*one_);
-    one_->finish(sends[0] != nullptr ? std::vector{sends[0]} : std::vector<void*>{}, receives[0]);
+    await([&] { return poll(), sends == decltype(sends){} && receives == sends; });
     EXPECT_TRUE(one_->arrived(0, kSize) && two_->arrived(0, kSize));
     return arrived;
   }

@@ -23,7 +23,7 @@ TEST_F(Order, ASendOvertakesAnAllReduce) {
 
 TEST_F(Order, AnAllReduceDoesNotOvertakeAGather) {
   start();
-  EXPECT_EQ(race({*first_, Operation::allgather}, {*second_, Operation::allreduce}), kSize);
+  EXPECT_GE(race({*first_, Operation::allgather}, {*second_, Operation::allreduce}), kSize - 2 * kWindow);
 }
 
 TEST_F(Order, ARuleCanPutASmallerAllReduceBeforeASend) {

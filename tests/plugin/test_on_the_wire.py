@@ -72,13 +72,13 @@ def test_each_class_has_its_dscp_on_soft_roce(guest, tmp_path):
         tmp_path, "p0", MASTER_ADDR="127.0.0.1", NCCL_IB_HCA="=rxe$r", ECHELON_TRANSPORT="verbs"
     )
     launch.run(launch.in_guest(script, writable=tmp_path))
-    # The first byte after the UDP header is the opcode: 4 is a send, 6 to 11 are writes, 17 acknowledges.
+    # The first byte after the UDP header is the opcode: 6 to 11 are writes, 17 acknowledges.
     roce = "udp dst port 4791 and "
-    # Pulses are the only short writes.
+    # Credits are the only short writes.
     check_classes(
         tmp_path,
-        roce + "udp[8] >= 6 and udp[8] <= 11 and ip[2:2] > 100",
-        roce + "(udp[8] = 4 or udp[8] = 17)",
+        roce + "udp[8] >= 6 and udp[8] <= 11 and ip[2:2] > 150",
+        roce + "((udp[8] = 10 and ip[2:2] = 108) or udp[8] = 17)",
     )
 
 

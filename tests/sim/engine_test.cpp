@@ -204,7 +204,7 @@ TEST(Plugin, AGateFillsInBehindTrafficThatIsSlowElsewhere) {
              "topology: {hosts: [a, b, c], switches: [s], links: [{between: [a, s], rate: 1GB/s}, "
              "{between: [b, s], rate: 0.1GB/s}, {between: [c, s], rate: 1GB/s}]}"));
   const Outcome outcome = race.run(deadline_rule(race.model, 1));
-  EXPECT_NEAR(outcome.jobs[0].tardiness.at(0).worst.count(), 3 / (0.85 - 0.1), 1e-6);
+  EXPECT_NEAR(outcome.jobs[0].tardiness.at(0).worst.count(), 3 / (1 - 0.1), 1e-6);
   EXPECT_NEAR(outcome.end.count(), 20, 1e-6);
 }
 
