@@ -33,7 +33,7 @@ Request* Sender::send(const Buffer& buffer, void* step) {
 Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   const SendLedger::Found found = ledger_.identify(step);
   const auto& [tag, progress] = found;
-  if (!has_a_credit()) wire_.poll(*this, true);
+  if (!has_a_credit()) poll(true);
   if (!ledger_.is_due(tag)) return nullptr;
   if (free_send_ == nullptr) {
     if (sends_.size() == kMostOpenSends) return nullptr;
@@ -151,9 +151,17 @@ void Sender::post_queued() {
   at_gate_.withdraw();
 }
 
+inline void Sender::poll(bool credit_wanted) {
+  wire_.poll(*this, credit_wanted);
+  if (!done_) return;
+  const Gate::Grant done = std::exchange(done_, {});
+  at_gate_.needs_the_time(done) ? at_gate_.acknowledge(done, time_.emplace(gate_time()))
+                                : at_gate_.acknowledge(done);
+}
+
 void Sender::progress() {
   time_.reset();
-  wire_.poll(*this, !eager_.empty());
+  poll(!eager_.empty());
   if (!queue_.empty()) post_queued();
 }
 
@@ -180,11 +188,7 @@ void Sender::on_credit(const Credit& credit) {
 
 void Sender::on_chunk_done(int lane) {
   const Posted& posted = lanes_[lane].front();
-  if (posted.grant && at_gate_.needs_the_time(posted.grant)) {
-    at_gate_.acknowledge(posted.grant, time_ ? *time_ : time_.emplace(gate_time()));
-  } else if (posted.grant) {
-    at_gate_.acknowledge(posted.grant);
-  }
+  if (posted.grant) done_.merge(posted.grant);
   if (posted.finishes != nullptr) finish(*posted.finishes);
   lanes_[lane].pop_front();
 }

@@ -50,6 +50,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   bool claim_target(const Buffer& buffer, Chunk& whole);
   bool may_go_eagerly(const Buffer& buffer, const Tag& tag);
   void meet_the_credit(Send& send, const Credit& credit);
+  void poll(bool credit_wanted);
   void post_queued();
   void finish(Send& send);
   Gate::Demand demand() const;
@@ -70,6 +71,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   std::uint32_t next_slot_ = 0;          // After that credit's.
   boost::circular_buffer<Send*> queue_{kMostOpenSends};
   std::vector<boost::circular_buffer<Posted>> lanes_;
+  Gate::Grant done_;                 // In the present poll.
   std::optional<Nanoseconds> time_;  // The latest reading of the clock in this call.
 };
 

@@ -31,6 +31,8 @@ class Gate {
     std::uint32_t bytes = 0;
 
     explicit operator bool() const { return bytes > 0; }
+    /// Those that one poll finds done are acknowledged as one.
+    void merge(const Grant& other) { *this = {std::max(time, other.time), bytes + other.bytes}; }
   };
 
   class Connection;

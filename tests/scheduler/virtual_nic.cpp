@@ -82,17 +82,19 @@ void VirtualNic::transmit(double until) {
 
 void VirtualNic::poll(const Thread& thread, Flow& flow) {
   Gate::Connection& connection = *flow.connection;
+  Gate::Grant done;
   while (flow.answered && flow.sent_chunks > 0 &&
          flow.chunks.front().acknowledged_at <= static_cast<double>(now_.count())) {
     const Gate::Grant& grant = flow.chunks.front().grant;
-    if (shape_.is_gated)
-      connection.needs_the_time(grant) ? connection.acknowledge(grant, now_) : connection.acknowledge(grant);
+    done.merge(grant);
     flow.delivered += grant.bytes;
     flow.last_delivery = now_;
     flow.open -= flow.chunks.front().ends_a_message_of;
     flow.chunks.pop_front();
     --flow.sent_chunks;
   }
+  if (done && shape_.is_gated)
+    connection.needs_the_time(done) ? connection.acknowledge(done, now_) : connection.acknowledge(done);
   while (flow.backlog > 0 && flow.open < flow.window) {
     const std::uint64_t size = flow.messages.emplace_back(std::min(flow.backlog, flow.message_bytes));
     flow.backlog -= size;
