@@ -44,8 +44,10 @@ int run_plan(const PlanOptions& options) {
   if (options.output.empty()) {
     fmt::print("Add -o FILE to write the plan.\n");
   } else {
-    fmt::print("Plan written. Set ECHELON_PLAN={} on every rank.\n",
-               std::filesystem::absolute(options.output).string());
+    fmt::print(
+        "Plan written. Set ECHELON_PLAN={} on every rank. A job that is planned alone keeps the "
+        "plan if it wins a trial; ECHELON_POLICY=plan skips that.\n",
+        std::filesystem::absolute(options.output).string());
   }
   return 0;
 }

@@ -101,7 +101,7 @@ bool Listener::hear(Caller& caller) {
   if (greeting.identity.magic != handle_.identity.magic || greeting.identity.token != handle_.identity.token)
     return true;
   check_compatible(greeting.identity, handle_.identity.transport, caller.socket.peer());
-  if (greeting.socket >= greeting.sockets || greeting.sockets > kMostTrafficClasses + 1 ||
+  if (greeting.socket >= greeting.sockets || greeting.sockets > kMostTrafficClasses + 2 ||
       (!verified_.empty() && verified_.size() != greeting.sockets)) {
     throw protocol_violation(caller.socket.peer(), "an impossible greeting");
   }

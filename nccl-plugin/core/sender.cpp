@@ -15,7 +15,7 @@ Sender::Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const S
 
 Sender::~Sender() {
   for (Send& send : sends_) {
-    if (!send.done) ledger_.on_finished(send.tag);
+    if (!send.done) finish(send);
   }
 }
 
@@ -45,12 +45,12 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
     send->next = {.message = buffer,
                   .slot = static_cast<std::uint32_t>((next_slot_ + eager_.size()) % kReceiveSlots),
                   .length = static_cast<std::uint32_t>(buffer.size)};
-    eager_.push_back(send);
+    eager_.push_back({buffer.size, buffer.tag});
   } else if (!claim_target(buffer, send->next)) {
     return nullptr;
   }
   send->next.is_eager = is_eager;
-  send->awaited = is_eager ? 2 : 1;
+
   free_send_ = send->next_free;
   send->done = false;
   send->sizes[0] = static_cast<int>(buffer.size);
@@ -60,7 +60,7 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   send->progress = progress;
   ledger_.on_accepted(found, buffer.size);
   if (progress != nullptr && !is_eager)
-    progress->peers_lap.store(send->next.target.news >> Ballot::kBits, Progress::kRelaxed);
+    progress->peers_lap.store((send->next.target.news >> Ballot::kBits) + 1, Progress::kRelaxed);
   if (tag.attributed() || tag.source != Source::off) at_gate_.introduce(tag.communicator, tag.precedence());
   queue_.push_back(send);
   return send;
@@ -94,16 +94,12 @@ bool Sender::may_go_eagerly(const Buffer& buffer, const Tag& tag) {
          !ledger_.is_gated(tag);
 }
 
-void Sender::meet_the_credit(Send& send, const Credit& credit) {
+void Sender::check_the_credit(const Eager& sent, const Credit& credit) const {
   const Target& target = credit.targets[0];
-  const Buffer& message = send.next.message;
-  if (credit.count != 1 || target.tag != message.tag)
+  if (credit.count != 1 || target.tag != sent.tag)
     throw Failure(abi::Result::invalid_usage,
                   "receives on this transport must have one buffer, and keep one tag");
-  if (message.size > target.size) throw oversized_send(message.size, target.size, "at peer " + wire_.peer());
-  if (send.progress != nullptr)
-    send.progress->peers_lap.store(target.news >> Ballot::kBits, Progress::kRelaxed);
-  finish(send);
+  if (sent.size > target.size) throw oversized_send(sent.size, target.size, "at peer " + wire_.peer());
 }
 
 Gate::Demand Sender::demand() const {
@@ -161,7 +157,7 @@ inline void Sender::poll(bool credit_wanted) {
 
 void Sender::progress() {
   time_.reset();
-  poll(!eager_.empty());
+  poll(false);
   if (!queue_.empty()) post_queued();
 }
 
@@ -176,7 +172,7 @@ void Sender::on_credit(const Credit& credit) {
   only_tag_ = credit.count == 1 ? std::optional(credit.targets[0].tag) : std::nullopt;
   next_slot_ = credit.slot + 1;
   if (!eager_.empty()) {
-    meet_the_credit(*eager_.front(), credit);
+    check_the_credit(eager_.front(), credit);
     return eager_.pop_front();
   }
   Credit& kept = credits_[credits_in_++ % kReceiveSlots];
@@ -194,7 +190,6 @@ void Sender::on_chunk_done(int lane) {
 }
 
 void Sender::finish(Send& send) {
-  if (--send.awaited > 0) return;
   send.done = true;
   ledger_.on_finished(send.tag);
 }

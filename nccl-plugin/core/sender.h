@@ -18,8 +18,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   ~Sender() override;
 
   /// Null until the receive is posted: only then may the gate count on these bytes. A send that is not gated
-  /// may go eagerly, ahead of its credit, which saves it half a round trip. It still ends only once that has
-  /// come.
+  /// may go eagerly, ahead of its credit, so that a distant peer costs it no more than under NCCL's sockets.
   Request* send(const Buffer& buffer, void* step) override;
 
  private:
@@ -30,7 +29,11 @@ class Sender final : public SendingEnd, private SendWire::Events {
     Tag tag;
     Progress* progress;  // May be null.
     Send* next_free;
-    int awaited;  // Its last chunk, and for an eager one its credit.
+  };
+
+  struct Eager {
+    std::size_t size;
+    int tag;
   };
 
   struct Posted {
@@ -49,7 +52,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   /// Fills `whole` in place, as copying a chunk that was just written stalls the core.
   bool claim_target(const Buffer& buffer, Chunk& whole);
   bool may_go_eagerly(const Buffer& buffer, const Tag& tag);
-  void meet_the_credit(Send& send, const Credit& credit);
+  void check_the_credit(const Eager& sent, const Credit& credit) const;
   void poll(bool credit_wanted);
   void post_queued();
   void finish(Send& send);
@@ -66,7 +69,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   std::uint32_t credits_in_ = 0;
   std::uint32_t credits_out_ = 0;
   std::uint32_t claimed_ = 0;            // A bit for each taken target of the oldest credit.
-  boost::circular_buffer<Send*> eager_;  // Those whose credits have not come.
+  boost::circular_buffer<Eager> eager_;  // Those whose credits have not come.
   std::optional<int> only_tag_;          // Of the latest credit, if it had one target.
   std::uint32_t next_slot_ = 0;          // After that credit's.
   boost::circular_buffer<Send*> queue_{kMostOpenSends};

@@ -16,6 +16,8 @@ constexpr Nanoseconds kTick = std::chrono::milliseconds(125);
 /// A peer that has all its data may close before our completion for that data has surfaced. And the ranks of
 /// a job that ends without closing anything do not all end at once.
 constexpr Nanoseconds kGrace = std::chrono::seconds(1);
+/// A reset may be a firewall's doing. A peer that lives meets it by its next beat, and then pulses too.
+constexpr Nanoseconds kDoubt = std::chrono::seconds(15);
 /// Any other byte on a lifeline is a beat, and says how many ticks its sender wants between ours.
 constexpr std::uint8_t kGoodbye = 0;
 /// Added to a beat if its sender has a timeout.
@@ -101,7 +103,13 @@ void Watchdog::read_lifeline(Watch& watch) {
     // The lifeline may be on another network than the data, and then the pulse has the last word. But a peer
     // that is killed before it has read our first beat resets the lifeline too.
     watch.lifeline_is_broken = true;
-    if (!watch.has_pulsed) watch.since_end.emplace();
+    if (watch.wire.has_a_pulse() && !watch.wants_pulses && watch.has_begun) {
+      watch.wants_pulses = watch.is_in_doubt = true;
+      watch.pulse_interval = 8 * kTick;
+      watch.silence = {};
+    } else if (!watch.has_pulsed) {
+      watch.since_end.emplace();
+    }
   }
 }
 
@@ -112,7 +120,8 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
     const bool was_in_grace = *watch.since_end < kGrace;
     if ((*watch.since_end += elapsed) < kGrace) return;
     // Without a pulse, bytes that the peer handed to its kernel may still be on their way.
-    const bool is_final = wire.has_a_pulse() || watch.silence >= settings_.longest_silence();
+    const bool is_final = wire.has_a_pulse() || (watch.silence >= settings_.longest_silence() &&
+                                                 (settings_.peer_timeout || !wire.sees_the_end()));
     if (!is_final && (!was_in_grace || watch.said_goodbye)) return;
     const Failure ended =
         peer_lost(wire.peer(), watch.said_goodbye ? "it closed the connection; its own log should say why"
@@ -124,6 +133,7 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
     watch.silence = {};
     watch.has_begun = watch.has_pulsed = true;
   }
+  if (watch.is_in_doubt && !watch.has_pulsed && watch.silence >= kDoubt) watch.since_end.emplace(kGrace);
   check_silence(watch);
   if ((watch.since_pulse += elapsed) < watch.pulse_interval) return;
   watch.since_pulse = {};

@@ -37,6 +37,7 @@ class Watchdog {
     bool has_begun = false;  ///< The peer has its end of the connection too.
     bool has_pulsed = false;
     bool wants_pulses = false;  ///< Either end has a timeout.
+    bool is_in_doubt = false;   ///< Its lifeline was reset before any pulse.
     bool was_warned_of = false;
     bool said_goodbye = false;
     bool lifeline_is_broken = false;

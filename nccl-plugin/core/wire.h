@@ -112,6 +112,8 @@ class Wire {
   /// Whether signs of life take the data's own network instead of the lifeline. The sends of such a wire
   /// finish only once the peer has them, so nothing can arrive long after its peer has closed.
   virtual bool has_a_pulse() const { return false; }
+  /// Whether it fails by itself when its peer has ended, after delivering what was sent.
+  virtual bool sees_the_end() const { return false; }
   virtual void send_pulse() {}
   /// Since the last call. Throws if the wire has broken.
   virtual bool heard_a_pulse() { return false; }

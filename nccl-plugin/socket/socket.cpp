@@ -139,7 +139,7 @@ void Socket::never_time_out() const noexcept {
   setsockopt(descriptor_, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
 }
 
-void Socket::limit_unsent_bytes() const { set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 << 10); }
+void Socket::limit_unsent_bytes() const { set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1 << 20); }
 
 void Socket::set_type_of_service(int tos) const {
   if (local_address().family() == AF_INET) return set_option(IPPROTO_IP, IP_TOS, tos);

@@ -48,8 +48,8 @@ class Socket {
   void set_peer_timeout(Seconds timeout) const;
   /// Makes the kernel repeat what is unanswered for weeks, and not for a quarter of an hour.
   void never_time_out() const noexcept;
-  /// Writes take only a little more than can leave at once, so each copy is still in the cache when it is
-  /// sent.
+  /// Writes take little enough that each copy is still in the cache when it is sent, and enough to keep the
+  /// link busy while the writer is off its core.
   void limit_unsent_bytes() const;
   void set_type_of_service(int tos) const;
   void set_congestion_control(const std::string& name) const;

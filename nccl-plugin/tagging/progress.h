@@ -29,7 +29,7 @@ struct Progress {
   std::atomic<std::int64_t> held{0};
   std::atomic<std::int64_t> sent{0};
   std::atomic<std::int64_t> open{0};
-  std::atomic<std::int64_t> peers_lap{0};
+  std::atomic<std::int64_t> peers_lap{0};  ///< Plus one. A send that goes ahead of its credit learns of none.
 };
 
 }  // namespace echelon::plugin

@@ -163,8 +163,11 @@ EventHandle Tagger::announce(const Announcement& announcement) {
                     announcement.communicator);
   tag.operation = announcement.operation;
   tag.number = communicator.operations++;
-  // A communicator within one host never uses the network, and must not take another's place in the plan.
-  if (communicator.hosts == 1) return {origins_.own().add(tag), tag.role};
+  // A communicator within one host seldom uses the network, and must not take another's place in the plan.
+  if (communicator.hosts == 1) {
+    if (needs_evidence_) follow({}, tag);
+    return {origins_.own().add(tag), tag.role};
+  }
 
   const auto& [id, rank, operation, peer, size, hash] = announcement;
   Watched watched{.call = {.communicator = id,
@@ -330,6 +333,8 @@ Tagger::Found Tagger::look_up(EventHandle handle) const {
     return found;
   }
   found.progress = ring->progress_of(handle.serial());
+  // It may have been enqueued iterations before the veto.
+  if (needs_evidence_ && watcher_.ballot().bars_all_orders()) tag.source = Source::off;
   if (handle.origin() != 0) tag.communicator += handle.origin() * kCommunicatorsPerOrigin;
   return found;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// The TCP transport's records. Chunks go forward on their lane's socket; replies come back on
-// the first socket, where no data queues ahead of them.
+// The TCP transport's records. Chunks go forward on their lane's socket, and replies come back on one of
+// their own. A socket that is closed with replies unread is reset, which would drop a finished sender's last
+// bytes.
 
 #include <cstdint>
 

@@ -9,14 +9,18 @@ namespace {
 
 class TcpReceiveWire final : public ReceiveWire {
  public:
-  TcpReceiveWire(Socket lifeline, std::vector<Socket> sockets) : ReceiveWire(std::move(lifeline)) {
+  TcpReceiveWire(Socket lifeline, std::vector<Socket> sockets)
+      : ReceiveWire(std::move(lifeline)), replies_to_(std::move(sockets.back())) {
+    sockets.pop_back();
     for (Socket& socket : sockets) lanes_.emplace_back().socket = std::move(socket);
   }
 
+  bool sees_the_end() const override { return true; }
   bool settled() const override { return replies_.empty(); }
 
   void abort() noexcept override {
     for (Lane& lane : lanes_) lane.socket.hang_up();
+    replies_to_.hang_up();
   }
 
   void offer(const Credit& credit) override {
@@ -64,9 +68,12 @@ class TcpReceiveWire final : public ReceiveWire {
 
   void write_replies() {
     if (replies_.empty()) return;
-    const auto written =
-        static_cast<std::ptrdiff_t>(lanes_[0].socket.write(replies_.data(), replies_.size()));
-    replies_.erase(replies_.begin(), replies_.begin() + written);
+    try {
+      const auto written = static_cast<std::ptrdiff_t>(replies_to_.write(replies_.data(), replies_.size()));
+      replies_.erase(replies_.begin(), replies_.begin() + written);
+    } catch (const Failure&) {
+      replies_.clear();  // The sender may have finished and gone. The lanes tell whether its data is whole.
+    }
   }
 
   /// True if the socket may hold more.
@@ -111,6 +118,7 @@ class TcpReceiveWire final : public ReceiveWire {
   }
 
   std::vector<Lane> lanes_;
+  Socket replies_to_;
   std::vector<std::byte> replies_;
 };
 

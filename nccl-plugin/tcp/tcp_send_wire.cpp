@@ -12,7 +12,8 @@ namespace {
 class TcpSendWire final : public SendWire {
  public:
   TcpSendWire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer)
-      : SendWire(std::move(lifeline)), pacer_(pacer) {
+      : SendWire(std::move(lifeline)), replies_from_(std::move(sockets.back())), pacer_(pacer) {
+    sockets.pop_back();
     for (Socket& socket : sockets) lanes_.emplace_back().socket = std::move(socket);
   }
 
@@ -43,7 +44,7 @@ class TcpSendWire final : public SendWire {
     if (awaiting || credit_wanted) {
       read_replies(events);
       retire_frames(events);
-      lanes_[0].socket.throw_if_ended();
+      replies_from_.throw_if_ended();
     }
     commit();
     retire_frames(events);
@@ -114,7 +115,7 @@ class TcpSendWire final : public SendWire {
   }
 
   void read_replies(Events& events) {
-    buffered_ += lanes_[0].socket.read(&replies_[buffered_], replies_.size() - buffered_);
+    buffered_ += replies_from_.read(&replies_[buffered_], replies_.size() - buffered_);
     std::size_t used = 0;
     while (const std::size_t size = take_reply({&replies_[0] + used, buffered_ - used}, events)) used += size;
     buffered_ -= used;
@@ -149,6 +150,7 @@ class TcpSendWire final : public SendWire {
   }
 
   std::deque<Lane> lanes_;
+  Socket replies_from_;
   Pacer* pacer_;
   std::array<std::byte, 2048> replies_{};
   std::size_t buffered_ = 0;

@@ -27,18 +27,19 @@ class TcpTransport final : public Transport {
   }
 
   TransportId id() const override { return TransportId::tcp; }
-  int data_sockets() const override { return settings_.traffic_classes(); }
+  int data_sockets() const override { return settings_.traffic_classes() + 1; }
 
   std::unique_ptr<Wire> open_send(Opening opening) override {
     std::vector<Socket>& sockets = opening.data_sockets;
     configure(opening.lifeline, 0);
-    for (std::size_t lane = 0; lane < sockets.size(); ++lane) configure(sockets[lane], lane);
+    for (std::size_t lane = 0; lane + 1 < sockets.size(); ++lane) configure(sockets[lane], lane);
+    configure(sockets.back(), 0);
     return make_tcp_send_wire(std::move(opening.lifeline), std::move(sockets),
                               pacers_.empty() ? nullptr : &pacers_.at(opening.device.name));
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
-    if (opening.data_sockets.empty())
+    if (opening.data_sockets.size() < 2)
       throw protocol_violation(opening.lifeline.peer(), "an impossible greeting");
     // All that a receiver sends is credits, acknowledgements and beats, which take the top class.
     configure(opening.lifeline, 0);

@@ -53,8 +53,9 @@ inline std::uint32_t checksum_of(const Target& target, std::uint32_t count, std:
   std::array<std::uint64_t, 4> words;
   std::memcpy(words.data(), &target, sizeof words);
   const auto mixed = [](std::uint64_t sum, std::uint64_t word) { return (std::rotl(sum, 32) ^ word) * kOdd; };
-  const std::uint64_t first = (std::uint64_t{number} << 32 | count) * kOdd + target.keys.back();
-  return mixed(mixed(mixed(mixed(first, words[0]), words[1]), words[2]), words[3]) >> 32;
+  const std::uint64_t first = (std::uint64_t{target.keys.back()} << 32 | count) * kOdd;
+  // The number is added last, so that an earlier credit cannot match by chance.
+  return (mixed(mixed(mixed(mixed(first, words[0]), words[1]), words[2]), words[3]) >> 32) + number;
 }
 
 /// An end's registered records. Whole pages, since on old kernels a forked child loses every page that a

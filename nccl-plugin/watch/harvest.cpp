@@ -34,7 +34,7 @@ std::optional<Watched> Harvest::take(Nanoseconds now) {
         operation.call.timing.ready = Seconds(ready - origin_).count();
     }
     operation.call.sent = {static_cast<std::uint64_t>(progress->sent)};
-    operation.peers_lap = progress->peers_lap;
+    if (const std::int64_t told = progress->peers_lap; told > 0) operation.peers_lap = told - 1;
     operation.held = Nanoseconds{progress->held};
   }
   waiting_.pop_front();

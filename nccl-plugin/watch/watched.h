@@ -19,7 +19,7 @@ struct Watched {
   std::uint64_t serial = 0;
   Nanoseconds enqueued{0};
   Seconds held{0};
-  std::uint8_t peers_lap = 0;
+  std::optional<std::uint8_t> peers_lap;
 
   /// Among several peers, the first stands for all.
   Sighting sighting() const {

@@ -20,6 +20,7 @@ class Watcher {
   Watcher(const Settings& settings, OperationRing& ring, Throttle& throttle);
 
   Ballot& ballot() { return ballot_; }
+  const Ballot& ballot() const { return ballot_; }
   /// Vetoes are shared with the host's processes that give the same `job`, unless it is empty.
   void open_communicator(const std::string& job);
   /// After the last, it waits a little for the recording to be written.

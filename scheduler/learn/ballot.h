@@ -35,6 +35,7 @@ class Ballot {
 
   bool has_voted(std::uint32_t round) const { return has_voted_ && round_ == round; }
   bool is_vetoed(std::uint32_t round, Veto veto) const { return round_ == round && (word() & veto) == veto; }
+  bool bars_all_orders() const { return (word() & kNoOrder) == kNoOrder; }
   /// What is in force between trials. Without a vote of its own, a rank has no evidence.
   Mode outcome(std::uint32_t round) const;
 

@@ -49,6 +49,7 @@ void Evidence::begin(std::uint64_t lap) {
   trial_laps_ = {};
   loss_ = {};
   slower_in_a_row_ = 0;
+  has_tried_roles_ = false;
 }
 
 Seconds Evidence::usual_length() const {
@@ -86,6 +87,11 @@ void Evidence::weigh(const LapTask& task, Mode mode, Seconds length) {
   constexpr int kSlowerToGoBack = 5;
   const Seconds usual = usual_length();
   loss_ = std::max(loss_ + length - usual, -kMostCredit * usual);
+
+  has_tried_roles_ = has_tried_roles_ || task.opens_a_trial;
+  // The two come back to back, so after a loss only one may be untried.
+  if (task.kind == LapTask::Kind::probe && !has_tried_roles_ && loss_ > kMostLossToSearch * usual)
+    ballot_.veto(Ballot::kNoLearnedOrder);
 
   if (task.kind == LapTask::Kind::standing) {
     slower_in_a_row_ = length > kSlower * usual ? slower_in_a_row_ + 1 : 0;

@@ -42,6 +42,7 @@ class Evidence {
   Scores scores_{};
   Seconds loss_{0};  // What ordering has cost in this round. A gain makes it negative.
   int slower_in_a_row_ = 0;
+  bool has_tried_roles_ = false;
 };
 
 }  // namespace echelon

@@ -101,9 +101,13 @@ bool Learner::look_for_a_pattern() {
 
 /// One rank's operations may repeat several times in an iteration, and its peers' do not.
 bool Learner::lengthen_like_a_peer(const Observation& observation) {
+  if (!observation.peers_lap) {
+    peers_laps_.erase(observation.sighting.shape);
+    return false;
+  }
   const auto [seen, is_new] = peers_laps_.try_emplace(observation.sighting.shape);
   auto& [theirs, ours] = seen->second;
-  const std::uint8_t before = std::exchange(theirs, observation.peers_lap);
+  const std::uint8_t before = std::exchange(theirs, *observation.peers_lap);
   if (theirs == before) return false;
   // A peer that had no pattern takes one up at the start of a lap.
   const bool opens_a_lap = !is_new && theirs != 0 && (before == 0 || theirs == short_lap(before));

@@ -17,8 +17,8 @@ class Learner {
   struct Observation {
     Sighting sighting;
     Timing timing;
-    Mode mode = Mode::fair;      ///< As it was advised.
-    std::uint8_t peers_lap = 0;  ///< The lap that its receiver was advised.
+    Mode mode = Mode::fair;                 ///< As it was advised.
+    std::optional<std::uint8_t> peers_lap;  ///< The lap that its receiver was advised, if it said.
   };
 
   explicit Learner(Ballot& ballot) : evidence_(ballot) {}

@@ -17,7 +17,7 @@ constexpr std::uint64_t kFirstTurns = 2;
 constexpr std::uint64_t kLaterTurns = 8;
 /// A lap's length is known two laps later, and a vote then has to reach every rank.
 constexpr std::uint64_t kLapsToAgree = 3;
-constexpr std::uint64_t kOpeningLaps = 4;
+constexpr std::uint64_t kOpeningLaps = 6;
 constexpr std::uint64_t kControlEvery = 32;
 
 constexpr std::uint64_t kFirstSearch = 64;
@@ -26,17 +26,18 @@ constexpr double kReversal = -2;
 constexpr double kLargestNudge = 0.25;
 constexpr double kShake = 1.5;
 
-constexpr std::uint64_t last_of_a_trial(std::uint64_t turns) { return kOpeningLaps + 3 * turns; }
+constexpr std::uint64_t last_of_a_trial(std::uint64_t turns) { return kOpeningLaps + 3 * turns - 2; }
 static_assert(kFirstOutcome == kFirstTrial + last_of_a_trial(kFirstTurns) + kLapsToAgree + 1);
 static_assert(kSecondOutcome == kSecondTrial + last_of_a_trial(kLaterTurns) + kLapsToAgree + 1);
 
-/// An order comes round only every third lap, so one that loses is vetoed before it runs again.
+/// An order's first lap is three after any other's, and it comes round every third. So a loss is known, and
+/// vetoed, before another can be added to it.
 std::optional<LapTask> in_a_trial(std::uint64_t place, std::uint64_t turns) {
-  constexpr std::array kTurn{Mode::learned, Mode::fair, Mode::roles};
+  constexpr std::array kTurn{Mode::learned, Mode::roles, Mode::fair};
   const std::uint64_t last = last_of_a_trial(turns);
   if (place > last + kLapsToAgree) return std::nullopt;
   if (place == 0) return LapTask{.kind = Kind::trial, .mode = Mode::roles, .opens_a_trial = true};
-  if (place == 1) return LapTask{.kind = Kind::probe, .mode = Mode::learned, .nudge = kReversal};
+  if (place == 3) return LapTask{.kind = Kind::probe, .mode = Mode::learned, .nudge = kReversal};
   if (place < kOpeningLaps || place > last) return LapTask{.kind = Kind::trial};
   return LapTask{
       .kind = Kind::trial, .mode = kTurn.at((place - kOpeningLaps) % 3), .ends_a_trial = place == last};

@@ -95,14 +95,15 @@ template <typename MakeEnd>
 void feed_lanes(std::string_view input, MakeEnd make_end) {
   auto [first, far_first] = socket_pair();
   auto [second, far_second] = socket_pair();
+  auto [replies, far_replies] = socket_pair();
   std::vector<Socket> lanes;
-  lanes.push_back(std::move(first));
-  lanes.push_back(std::move(second));
+  for (Socket* socket : {&first, &second, &replies}) lanes.push_back(std::move(*socket));
   Busy busy;
   auto end = make_end(std::move(lanes));
   while (succeeds([&] { busy.keep(end); }) && !input.empty()) {
     const std::string_view piece = take_piece(input);
     (take_record<std::uint8_t>(input) % 4 == 3 ? far_second : far_first).write(piece.data(), piece.size());
+    far_replies.write(piece.data(), piece.size());
   }
 }
 

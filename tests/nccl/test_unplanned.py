@@ -30,12 +30,12 @@ def play(release, variables, iterations, scale=0.25):
 @pytest.mark.parametrize(
     ("release", "kernel_events"), [("2.26.5", 0), ("2.27.3", 1), ("2.30.7", 0)], indirect=["release"]
 )
-def test_a_learned_order_is_tried_within_ten_iterations(release, kernel_events, tmp_path):
+def test_roles_are_tried_and_then_turned_round(release, kernel_events, tmp_path):
     launch.run(
         play(
             release,
             PACED | plugin_log.logging_to(tmp_path) | {"ECHELON_KERNEL_EVENTS": kernel_events},
-            9,
+            8,
             0.5,
         )
     )
@@ -53,7 +53,7 @@ def test_a_learned_order_is_tried_within_ten_iterations(release, kernel_events, 
         }
         assert tags["send", 5][0] == "inferred"
         assert tags["send", 5][1] < tags["allreduce", 25][1], "roles put the snapshot first"
-        assert tags["send", 9][0] == "learned" and tags["allreduce", 45][1] < tags["send", 9][1]
+        assert tags["send", 8][0] == "learned" and tags["allreduce", 40][1] < tags["send", 8][1]
 
 
 @pytest.mark.parametrize(("release", "kernel_events"), [("2.26.5", 0), ("2.30.7", 1)], indirect=["release"])

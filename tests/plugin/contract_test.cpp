@@ -164,19 +164,17 @@ TEST(Traffic, UnorderedSendsLoseNoByte) {
   exchange_randomly(link, *a.communicator(), 9);
 }
 
-TEST(EagerSends, LeaveBeforeTheirReceivesAndEndAfterThem) {
-  constexpr int kSends = 8, kPiece = 1000;
+TEST(EagerSends, EndBeforeTheirReceivesAndOutliveTheirSender) {
+  constexpr int kSends = 8, kPiece = 1000, kRounds = 20;  // The slots go round.
   Host a, b;
   Link link(a, b);
   link.transfer(0);
-  for (int round = 0; round < 20; ++round) {  // The slots go round.
+  for (int round = 1; round <= kRounds; ++round) {
     std::ranges::fill(link.sink, 0);
-    std::array<void*, kSends> sends{};
-    for (int i = 0; i < kSends; ++i)
-      ASSERT_NE(sends.at(i) = link.try_send(link.outgoing(i * kPiece, kPiece - i)), nullptr);
+    for (int i = 0; i < kSends; ++i) link.finish({link.send(link.outgoing(i * kPiece, kPiece - i))}, nullptr);
+    if (round == kRounds) link.close_sender();
     for (int i = 0; i < kSends; ++i) {
-      EXPECT_FALSE(link.from.test(sends.at(i), nullptr));
-      EXPECT_THAT(link.finish({sends.at(i)}, link.receive({link.incoming(i * kPiece, kPiece)})),
+      EXPECT_THAT(link.finish({}, link.receive({link.incoming(i * kPiece, kPiece)})),
                   ElementsAre(kPiece - i));
       EXPECT_TRUE(link.arrived(i * kPiece, kPiece - i));
     }
@@ -187,10 +185,11 @@ TEST(EagerSends, AnOversizedOneIsAnErrorAtBothEnds) {
   Host a, b;
   Link link(a, b);
   link.transfer(0);
-  void* send = link.try_send(link.outgoing(0, 1001));
+  link.send(link.outgoing(0, 1001));
   void* receive = link.receive({link.incoming(0, 1000)});
   EXPECT_THAT(error_of([&] { link.finish({}, receive); }), HasSubstr("oversized send: 1001 bytes"));
-  EXPECT_THAT(error_of([&] { link.finish({send}, nullptr); }), HasSubstr("oversized send: 1001 bytes"));
+  EXPECT_THAT(error_of([&] { await([&] { return link.try_send(link.outgoing(0, 1)), false; }); }),
+              HasSubstr("oversized send: 1001 bytes"));
   EXPECT_EQ(link.sink[0], 0);
 }
 

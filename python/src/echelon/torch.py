@@ -1,4 +1,4 @@
-"""Hints for PyTorch. They are roles and marks only, because a deadline makes the plugin stop learning."""
+"""Hints for PyTorch. They are roles and marks only, as a deadline would replace the learned order."""
 
 from __future__ import annotations
 
