@@ -66,7 +66,8 @@ def played_case(seed: int) -> PlayedCase:
         for name in (["a", "b"] if trouble == "a neighbour" else ["a"])
     ]
     flags = {"no period": ["--skip", "0.2"], "sizes that vary": ["--vary-sizes"]}.get(trouble, [])
-    scenario = json.dumps({"topology": {"generate": "leaf-spine", "hosts": hosts}, "jobs": jobs})
+    topology = {"generate": "leaf-spine", "hosts": hosts, "nic": f"{megabits}Mbps"}
+    scenario = json.dumps({"topology": topology, "jobs": jobs})
     return PlayedCase(f"seed {seed}, {trouble}", scenario, bed, [*flags, "--seed", str(seed)])
 
 
