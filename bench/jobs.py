@@ -1,5 +1,6 @@
 """Two jobs across one shaped trunk, through real NCCL, etcd, agents and a coordinator."""
 
+import statistics
 import sys
 from collections import defaultdict
 
@@ -26,16 +27,17 @@ def _rows(trunk: str, runs: dict[str, Runs]) -> list[Result]:
     command = [launch.ECHELON, "sim", SCENARIO, "--enforce", "plugin", "--classes", TRUNKS[trunk], "--json"]
     predicted = launch.result_of(command)["runs"][1]
     predicted_speed = _speeds([{job["name"]: job["iteration_s"] for job in predicted["jobs"]}])
-    peer = runs["built-in"]
+    baseline = max((case for case in runs if case not in PATTERNS), key=lambda case: statistics.median(_speeds(runs[case])))
+    peer, peer_name = runs[baseline], baseline.replace("built-in", PEER)
     rows = []
     for pattern in PATTERNS:
         case, own = f"{trunk}, {pattern}", _speeds(runs[pattern])
-        rows.append(compare(f"{case}: both jobs", own, _speeds(peer), PEER, SPEED, higher_is_better=True))
+        rows.append(compare(f"{case}: both jobs", own, _speeds(peer), peer_name, SPEED, higher_is_better=True))
         late, peers = (_speeds(side, "settled ") for side in (runs[pattern], peer))
-        rows.append(compare(f"{case}: both, at the end", late, peers, PEER, SPEED, higher_is_better=True))
+        rows.append(compare(f"{case}: both, at the end", late, peers, peer_name, SPEED, higher_is_better=True))
         for job in JOBS:
             ours, theirs = ([run[job] for run in side] for side in (runs[pattern], peer))
-            rows.append(compare(f"{case}: job {job}", ours, theirs, PEER, "s an iteration"))
+            rows.append(compare(f"{case}: job {job}", ours, theirs, peer_name, "s an iteration"))
         gains = [mine / base for mine, base in zip(own, _speeds(peer), strict=True)]
         for what, measured, simulated, unit in [
             ("speed", own, predicted_speed, SPEED),
@@ -52,7 +54,7 @@ def run(options: Options) -> list[Result]:
     for trunk, classes in TRUNKS.items():
         runs: dict[str, Runs] = defaultdict(list)
         for number in range(options.runs or 3):
-            for case in ["built-in", *PATTERNS]:
+            for case in ["built-in", *(["built-in with classes"] if classes > 1 else []), *PATTERNS]:
                 progress(f"{trunk}, {case}, NCCL {options.release}: run {number + 1}")
                 command = [sys.executable, "-m", "bench.jobs_in_bed", options.release, case, str(classes)]
                 runs[case].append(

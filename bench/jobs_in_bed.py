@@ -17,6 +17,7 @@ HOSTS = 4
 HORIZON_S = 60  # The scenario's.
 START_UP_S = 10  # Also covers the last iterations, in which the other job may have stopped.
 SETTLED = 20
+FIRST_JOBS_HOSTS = ["h0", "h2"]
 
 
 def _within_the_horizon(iterations: list[float]) -> list[float]:
@@ -26,9 +27,18 @@ def _within_the_horizon(iterations: list[float]) -> list[float]:
     return iterations[:count]
 
 
+def _put_the_first_job_first() -> None:
+    """A fixed traffic class for its one communicator. NCCL's sockets cannot mark, so its hosts do."""
+    rule = "add table ip marks; add chain ip marks out { type filter hook output priority 0; };"
+    for host in FIRST_JOBS_HOSTS:
+        launch.run(["ip", "netns", "exec", host, "nft", f"{rule} add rule ip marks out ip dscp set 46"])
+
+
 def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, float]:
     variables = launch.built_in("Socket")
-    if case != "built-in":
+    if case == "built-in with classes":
+        _put_the_first_job_first()
+    if not case.startswith("built-in"):
         variables = launch.through("tcp")
         variables |= {"ECHELON_DSCP": "46,26,0"} if classes > 1 else {}
         variables |= {"ECHELON_DESCRIPTION": str(SCENARIO)} if case == "declared" else {}
@@ -38,7 +48,7 @@ def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, fl
             cluster.agent(host)
     jobs = cluster.play(release, SCENARIO, variables)
     ends = time.monotonic() + START_UP_S + HORIZON_S
-    if case != "built-in":
+    if not case.startswith("built-in"):
         leader.says("planned 2 jobs")
         standby = cluster.coordinator(SCENARIO, "--classes", classes)
     time.sleep(max(0, ends - time.monotonic()))
@@ -48,7 +58,7 @@ def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, fl
         iterations = _within_the_horizon(job["iteration_s"])
         figures[job["name"]] = statistics.mean(iterations)
         figures[f"settled {job['name']}"] = statistics.mean(iterations[-SETTLED:])
-    if case != "built-in":
+    if not case.startswith("built-in"):
         leader.kill()
         began = time.monotonic()
         standby.says("elected")

@@ -23,8 +23,8 @@ class Site:
             host, flag, "--clock-state", self.cluster.folder / f"state{host}", variables=variables
         )
 
-    def power(self, *flags):
-        own = ["--live", "--budget", "600W", "--interval", "3s", "--etcd", self.cluster.url]
+    def power(self, *flags, budget="600W"):
+        own = ["--live", "--budget", budget, "--interval", "3s", "--etcd", self.cluster.url]
         return self.cluster.start("power", [launch.ECHELON, "power", *own, *flags])
 
     def changes(self, host):
@@ -61,14 +61,15 @@ def test_it_keeps_the_budget_and_a_second_stands_by(site):
 
 
 def test_clocks_are_restored_whoever_ends(site):
+    budget = "450W"  # One GPU at full speed draws 400 W, so slowing only the other cannot keep it.
     agents = [site.agent(0), site.agent(1)]
     for ending in (signal.SIGTERM, signal.SIGKILL):
-        power = site.power("--apply")
+        power = site.power("--apply", budget=budget)
         site.waits_for("limit", 0, 1)
         power.signal(ending)
         site.waits_for("reset", 0, 1)
 
-    site.power("--apply")
+    site.power("--apply", budget=budget)
     site.waits_for("limit", 0, 1)
     agents[0].signal(signal.SIGTERM)
     assert agents[0].wait() == 0 and site.changes(0)[-1] == "reset"
