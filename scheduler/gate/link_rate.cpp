@@ -1,6 +1,5 @@
 #include "scheduler/gate/link_rate.h"
 
-#include <cmath>
 #include <utility>
 
 namespace echelon {
@@ -8,6 +7,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
+/// Shares of the best rate. They cover its error, so that a queue which has formed drains again.
+constexpr double kUnderTheBest = 0.995;
+constexpr double kWhileLate = 0.982;
 /// Headers leave a sound link at least this share of its nominal rate.
 constexpr double kSound = 0.9;
 constexpr Nanoseconds kShortestSample = milliseconds(10);
@@ -86,14 +88,6 @@ double LinkRate::Estimate::median() const {
   return std::clamp(samples[0], std::min(samples[1], samples[2]), std::max(samples[1], samples[2]));
 }
 
-/// It covers the best rate's error, so that a queue which has formed drains again.
-double LinkRate::Estimate::margin(bool is_late) const {
-  constexpr double kLeast = 0.005;
-  constexpr double kLeastWhileLate = 0.018;
-  constexpr double kMost = 0.05;
-  return std::clamp(1.5 * (noise - 2 * kLeast), is_late ? kLeastWhileLate : kLeast, kMost);
-}
-
 /// Only time in which bytes were late makes a rate old.
 void LinkRate::Estimate::add(double rate, Nanoseconds late_time) {
   if ((span_age += late_time) > kSpan) {
@@ -116,10 +110,6 @@ void LinkRate::take(const Sample& sample, double in_flight) {
   const bool piles_up = was_held && sample.bytes < 0.996 * sample.posted;
   const bool is_late = (piles_up || 2 * sample.late_bytes > sample.bytes) && estimate.draining <= 0;
   estimate.has_just_fallen = estimate.has_just_fallen && (is_late || estimate.draining > 0);
-  // A link with no nominal rate is in software, where acknowledgements share it and their timing is loose.
-  if (presumed_ == 0 && was_held && estimate.has_met_a_queue && estimate.probe == 0 &&
-      estimate.draining <= 0 && sample.bytes > 0)
-    estimate.noise += (std::min(std::abs(sample.posted / sample.bytes - 1), 0.1) - estimate.noise) / 8;
   estimate.draining -= sample.bytes;
   estimate.late_samples = is_late ? estimate.late_samples + 1 : 0;
   // More than the best is believed only if it was posted too, and is not just acknowledgements that were held
@@ -155,7 +145,7 @@ void LinkRate::take(const Sample& sample, double in_flight) {
   }
   if (sample.held > Nanoseconds{0} && estimate.draining <= 0 && --estimate.samples_to_a_probe < 0)
     probe_further();
-  const double share = estimate.probe > 0 ? 1 + estimate.probe : 1 - estimate.margin(is_late);
+  const double share = estimate.probe > 0 ? 1 + estimate.probe : is_late ? kWhileLate : kUnderTheBest;
   value_.set(std::min(share * estimate.best(), highest_));
 }
 
@@ -168,7 +158,7 @@ void LinkRate::settle(double excess, double in_flight) {
   estimate.probe = estimate.undelivered = 0;
   // A probe costs order, and a sound link has little more to give.
   estimate.samples_to_a_probe = estimate.best() > kSound * highest_ ? 100 : 8;
-  value_.set((1 - estimate.margin(false)) * estimate.best());
+  value_.set(kUnderTheBest * estimate.best());
   estimate.excess = std::clamp(excess, 0.0, in_flight);
 }
 

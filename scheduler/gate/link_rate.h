@@ -98,7 +98,6 @@ class LinkRate {
     std::array<double, 3> spans{};  // The best rate in each of the latest, newest first.
     Nanoseconds span_age{0};
     std::array<double, 3> samples{};  // The latest, newest first.
-    double noise = 0;                 // The usual share by which deliveries differ from what was posted.
     bool has_met_a_queue = false;
     bool has_just_fallen = false;  // Far, and no sample has been on time since.
     int late_samples = 0;          // In a row.
@@ -110,7 +109,7 @@ class LinkRate {
 
     double best() const { return std::ranges::max(spans); }
     double median() const;
-    double margin(bool is_late) const;
+
     void add(double rate, Nanoseconds late_time);
   };
 
