@@ -27,14 +27,21 @@ def _rows(trunk: str, runs: dict[str, Runs]) -> list[Result]:
     command = [launch.ECHELON, "sim", SCENARIO, "--enforce", "plugin", "--classes", TRUNKS[trunk], "--json"]
     predicted = launch.result_of(command)["runs"][1]
     predicted_speed = _speeds([{job["name"]: job["iteration_s"] for job in predicted["jobs"]}])
-    baseline = max((case for case in runs if case not in PATTERNS), key=lambda case: statistics.median(_speeds(runs[case])))
+    baseline = max(
+        (case for case in runs if case not in PATTERNS),
+        key=lambda case: statistics.median(_speeds(runs[case])),
+    )
     peer, peer_name = runs[baseline], baseline.replace("built-in", PEER)
     rows = []
     for pattern in PATTERNS:
         case, own = f"{trunk}, {pattern}", _speeds(runs[pattern])
-        rows.append(compare(f"{case}: both jobs", own, _speeds(peer), peer_name, SPEED, higher_is_better=True))
+        rows.append(
+            compare(f"{case}: both jobs", own, _speeds(peer), peer_name, SPEED, higher_is_better=True)
+        )
         late, peers = (_speeds(side, "settled ") for side in (runs[pattern], peer))
-        rows.append(compare(f"{case}: both, at the end", late, peers, peer_name, SPEED, higher_is_better=True))
+        rows.append(
+            compare(f"{case}: both, at the end", late, peers, peer_name, SPEED, higher_is_better=True)
+        )
         for job in JOBS:
             ours, theirs = ([run[job] for run in side] for side in (runs[pattern], peer))
             rows.append(compare(f"{case}: job {job}", ours, theirs, peer_name, "s an iteration"))
