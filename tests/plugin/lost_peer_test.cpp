@@ -198,6 +198,8 @@ TEST(InAPrivateNetwork, ACutIsReportedAtBothEndsWhileIdle) {
                    : transport() == "dpdk" ? Change("ip link set switch down", "ip link set switch up")
                                            : Change("ip link set lo down", "ip link set lo up");
   await_a_warning(log, "is lost");
+  // An eager send waits for nothing, so it fails only once its own end has given up too.
+  if (transport() == "tcp") await([&] { return log.lines_with("is lost").size() >= 2; });
   EXPECT_THAT(error_of([&] { link.send(link.outgoing(0, 1)); }), HasSubstr("is lost"));
   EXPECT_THAT(error_of([&] { link.finish({}, link.receive({link.incoming(0, 1)})); }), HasSubstr("is lost"));
 }
