@@ -76,9 +76,10 @@ Nanoseconds Watchdog::tick() {
     try {
       check(watch, elapsed);
     } catch (const Failure& failure) {
-      if (!watch.said_goodbye) warn(failure.what(), watch.wire.peer(), "lost");
       watch.verdict = failure;
       watch.has_verdict.store(true, std::memory_order_release);
+      // Only now, so that no call succeeds after the log has called its peer lost.
+      if (!watch.said_goodbye) warn(failure.what(), watch.wire.peer(), "lost");
       watch.is_retired = true;
       watch.wire.lifeline().hang_up();
     }

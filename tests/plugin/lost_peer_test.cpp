@@ -75,10 +75,10 @@ void expect_both_lost(Pair& pair) {
   });
 }
 
-void await_a_warning(const Log& log, const std::string& text) {
+void await_warnings(const Log& log, const std::string& text, std::size_t count = 1) {
   await([&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    return !log.lines_with(text).empty();
+    return log.lines_with(text).size() >= count;
   });
 }
 
@@ -101,7 +101,7 @@ void lose_the_peer_by(int signal, const std::string& cause) {
   Pair pair(host, folder / "test", folder / "peer");
   await([&] { return std::filesystem::exists(folder / "connected"); });
   kill(peer, signal);
-  await_a_warning(log, cause);
+  await_warnings(log, cause);
   expect_both_lost(pair);
   kill(peer, SIGKILL);
   waitpid(peer, nullptr, 0);
@@ -197,9 +197,7 @@ TEST(InAPrivateNetwork, ACutIsReportedAtBothEndsWhileIdle) {
   const auto cut = on_rdma()               ? Change("ip link set p1 nomaster", "ip link set p1 master br0")
                    : transport() == "dpdk" ? Change("ip link set switch down", "ip link set switch up")
                                            : Change("ip link set lo down", "ip link set lo up");
-  await_a_warning(log, "is lost");
-  // An eager send waits for nothing, so it fails only once its own end has given up too.
-  if (transport() == "tcp") await([&] { return log.lines_with("is lost").size() >= 2; });
+  await_warnings(log, "is lost", 2);
   EXPECT_THAT(error_of([&] { link.send(link.outgoing(0, 1)); }), HasSubstr("is lost"));
   EXPECT_THAT(error_of([&] { link.finish({}, link.receive({link.incoming(0, 1)})); }), HasSubstr("is lost"));
 }
