@@ -35,10 +35,11 @@ def _put_the_first_job_first() -> None:
 
 
 def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, float]:
+    uses_the_plugin = not case.startswith("built-in")
     variables = launch.built_in("Socket")
     if case == "built-in with classes":
         _put_the_first_job_first()
-    if not case.startswith("built-in"):
+    if uses_the_plugin:
         variables = launch.through("tcp")
         variables |= {"ECHELON_DSCP": "46,26,0"} if classes > 1 else {}
         variables |= {"ECHELON_DESCRIPTION": str(SCENARIO)} if case == "declared" else {}
@@ -48,7 +49,7 @@ def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, fl
             cluster.agent(host)
     jobs = cluster.play(release, SCENARIO, variables)
     ends = time.monotonic() + START_UP_S + HORIZON_S
-    if not case.startswith("built-in"):
+    if uses_the_plugin:
         leader.says("planned 2 jobs")
         standby = cluster.coordinator(SCENARIO, "--classes", classes)
     time.sleep(max(0, ends - time.monotonic()))
@@ -58,7 +59,7 @@ def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, fl
         iterations = _within_the_horizon(job["iteration_s"])
         figures[job["name"]] = statistics.mean(iterations)
         figures[f"settled {job['name']}"] = statistics.mean(iterations[-SETTLED:])
-    if not case.startswith("built-in"):
+    if uses_the_plugin:
         leader.kill()
         began = time.monotonic()
         standby.says("elected")

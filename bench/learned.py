@@ -1,33 +1,22 @@
 """What the plugin gains with no plan, and how well a recording predicts it, under real NCCL."""
 
-import statistics
 import tempfile
 from pathlib import Path
 
+from bench.iterations import UNIT, UNTIMED_WHILE_LEARNING, mean_time
 from bench.options import Options
 from bench.results import Result, compare, progress
 from tests.testbed import launch, nccl
 
 HOSTS = {"testbed-pipeline": 4, "blocking-allreduce": 2}
 RATE = "200mbit"
-# The rig plays one more before these, so the learner's are timed from its twentieth.
-UNTIMED_WHILE_LEARNING = 18
-TIMED = 4
-UNIT = "s an iteration"
 PLUGIN = launch.through("tcp")
-
-
-def _measure(scenario: Path, variables: dict[str, str], untimed: int, options: Options) -> float:
-    command = launch.rig(
-        options.release, variables, "play", scenario, "--iterations", untimed + TIMED, "--namespaces"
-    )
-    played = launch.result_of(launch.Bed(HOSTS[scenario.stem], RATE).around(command, options.congestion))
-    return float(statistics.mean(played["jobs"][0]["iteration_s"][untimed:]))
 
 
 def _scenario(name: str, folder: Path, options: Options) -> list[Result]:
     scenario = nccl.ROOT / f"examples/{name}.yaml"
     launch.run([launch.ECHELON, "plan", scenario, "--classes", 1, "-o", folder / "plan"])
+    bed = launch.Bed(HOSTS[name], RATE)
     times: dict[str, list[float]] = {}
     predicted: dict[str, list[float]] = {}
     for number in range(options.runs or 3):
@@ -42,7 +31,9 @@ def _scenario(name: str, folder: Path, options: Options) -> list[Result]:
         }
         for case, variables in cases.items():
             untimed = UNTIMED_WHILE_LEARNING if case == "learned" else 0
-            times.setdefault(case, []).append(_measure(scenario, variables, untimed, options))
+            times.setdefault(case, []).append(
+                mean_time(options.release, variables, scenario, untimed, bed, options.congestion)
+            )
         replayed = launch.result_of(
             [
                 launch.ECHELON,

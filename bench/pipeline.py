@@ -6,6 +6,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from bench.iterations import UNIT, UNTIMED_WHILE_LEARNING, mean_time
 from bench.options import Options
 from bench.results import Result, compare, progress
 from tests.testbed import launch, nccl
@@ -13,21 +14,9 @@ from tests.testbed import launch, nccl
 SCENARIO = nccl.ROOT / "examples/testbed-pipeline.yaml"
 HOSTS = 4
 RATE = "200mbit"
-TIMED = 4
-UNTIMED_BY_DEFAULT = 18  # The rig plays one more before these, so the twentieth is the first that is timed.
-UNIT = "s an iteration"
 PLUGIN = launch.through("tcp")
 # An 8 MiB queue is 335 ms of the link, and the shallow one 20 ms.
 NETWORKS = [(congestion, queue) for queue in ("8m", "512k") for congestion in ("cubic", "bbr")]
-
-
-def _measure(variables: dict[str, str], congestion: str, queue: str, options: Options) -> float:
-    untimed = UNTIMED_BY_DEFAULT if variables == PLUGIN else 1
-    command = launch.rig(
-        options.release, variables, "play", SCENARIO, "--iterations", untimed + TIMED, "--namespaces"
-    )
-    played = launch.result_of(launch.Bed(HOSTS, RATE, queue=queue).around(command, congestion))
-    return float(statistics.mean(played["jobs"][0]["iteration_s"][untimed:]))
 
 
 def run(options: Options) -> list[Result]:
@@ -46,8 +35,12 @@ def run(options: Options) -> list[Result]:
             if not options.wants(network):
                 continue
             progress(f"{network}, NCCL {options.release}: run {number + 1}")
+            bed = launch.Bed(HOSTS, RATE, queue=queue)
             for case, variables in cases.items():
-                times[network][case].append(_measure(variables, congestion, queue, options))
+                untimed = UNTIMED_WHILE_LEARNING if case == "by default" else 1
+                times[network][case].append(
+                    mean_time(options.release, variables, SCENARIO, untimed, bed, congestion)
+                )
     peers = {network: sides.pop("built-in") for network, sides in times.items()}
     results = [
         compare(f"{network}: {case}", samples, peers[network], "NCCL Socket", UNIT)

@@ -83,8 +83,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      }},
     {"ECHELON_POLICY", "echelon, plan, static, fair, a rule", "echelon",
      "echelon orders only where a trial shows a gain. plan always orders, by the plan or hints. static "
-     "always "
-     "orders by roles, and a rule such as smallest-first by that rule. fair never orders.",
+     "always orders by roles, and a rule such as smallest-first by that rule. fair never orders.",
      choose_policy},
     {"ECHELON_PLAN", "path", "",
      "A file from `echelon plan -o`. If it is unusable, the plugin warns and goes on without it.",

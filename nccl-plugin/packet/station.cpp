@@ -170,8 +170,7 @@ void Station::check_timers() {
     Association& owner = lane->owner;
     const std::string cause = fmt::format(
         "packets have gone unanswered for {} (ECHELON_PEER_TIMEOUT); if it runs, check that the path takes "
-        "{} bytes "
-        "(ECHELON_DPDK_MTU)",
+        "{} bytes (ECHELON_DPDK_MTU)",
         to_string(config_.longest_silence), std::min(owner.mine.mtu, owner.theirs.mtu));
     if (config_.gives_up) return fail(owner, peer_lost(owner.peer, cause));
     log_warning(fmt::format("waiting for peer {}: {}", owner.peer, cause));

@@ -77,8 +77,7 @@ void Tagger::load_plan_for(const Settings& settings) {
   if (planned_classes_ != traffic_classes_) {
     log_warning(
         fmt::format("the plan {} was made for {} traffic class{}, and ECHELON_DSCP and ECHELON_SL give this "
-                    "job {}, so its "
-                    "prediction does not hold. Plan again with --classes {}.",
+                    "job {}, so its prediction does not hold. Plan again with --classes {}.",
                     printable(settings.plan), planned_classes_, planned_classes_ == 1 ? "" : "es",
                     traffic_classes_, traffic_classes_));
   }
@@ -311,11 +310,8 @@ Tagger::Found Tagger::resolve(void* step, EventHandle announced, EventHandle las
   // NCCL 2.27.3 reports only the first proxy operation of a batch. Only sends and receives are
   // batched, and a proxy thread serves one communicator, so that much is still known.
   const Tag first = look_up(last_proxy_operation).tag;
-  Tag batched = tag_for(Role::blocking, first.communicator);
-  if (needs_evidence_) {
-    batched = first;
-    batched.position = -1;
-  }
+  Tag batched = needs_evidence_ ? first : tag_for(Role::blocking, first.communicator);
+  batched.position = -1;
   batched.operation = Operation::send;
   return {batched};
 }

@@ -158,7 +158,8 @@ void Watcher::report() {
       fmt::format("in a trial, iterations of {} operations took {}; going on with {}", learner_.period(),
                   join(timed), orders.at(static_cast<std::size_t>(chosen)));
   // Whoever gave an order expects it to be used.
-  is_order_given_&& chosen == Mode::fair ? log_warning(message) : log_info(message);
+  if (is_order_given_ && chosen == Mode::fair) return log_warning(message);
+  log_info(message);
 }
 
 }  // namespace echelon::plugin
