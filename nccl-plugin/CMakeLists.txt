@@ -11,7 +11,7 @@ add_library(echelon_plugin_parts STATIC
   core/transport.cpp core/watchdog.cpp
   packet/attachment.cpp packet/congestion.cpp packet/inflow.cpp packet/neighbours.cpp packet/outflow.cpp
   packet/packet_transport.cpp packet/packet_wires.cpp packet/packets.cpp packet/station.cpp
-  tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
+  tcp/retransmit_timer.cpp tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
   vendor/net_client.cpp vendor/vendor_library.cpp vendor/vendor_transport.cpp vendor/vendor_wire.cpp)
 if(ECHELON_VERBS)
   target_sources(echelon_plugin_parts PRIVATE

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <utility>
 
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/tcp/frames.h"
+#include "nccl-plugin/tcp/retransmit_timer.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 
 namespace echelon::plugin {
@@ -59,6 +61,8 @@ class TcpSendWire final : public SendWire {
 
   struct Lane {
     Socket socket;
+    RetransmitTimer timer;
+    Nanoseconds written_at{0};
     std::deque<Frame> frames;
     std::size_t written_frames = 0;  // At the front of `frames`.
     std::size_t written_bytes = 0;   // Of the frame after those.
@@ -78,11 +82,23 @@ class TcpSendWire final : public SendWire {
     return now() >= lane.booked_for ? lane.booked_bytes : 0;
   }
 
+  /// If the host's full queue refuses a socket's first packet, the kernel tries again only after 200 ms. A
+  /// tiny packet still fits, and its acknowledgement brings the next try.
+  static bool header_goes_alone(Lane& lane, const Frame& frame) {
+    constexpr std::uint32_t kSmall = 1024;
+    constexpr Nanoseconds kIdle = std::chrono::milliseconds(1);
+    if (frame.header.length <= kSmall || lane.written_frames > 0) return false;
+    const Nanoseconds time = now();
+    return time - std::exchange(lane.written_at, time) > kIdle;
+  }
+
   void write_frames(Lane& lane) const {
     while (lane.written_frames < lane.frames.size()) {
       Frame& frame = lane.frames[lane.written_frames];
-      const std::size_t allowed = allowance(lane, frame.size() - lane.written_bytes);
+      std::size_t allowed = allowance(lane, frame.size() - lane.written_bytes);
       if (allowed == 0) return;
+      if (lane.written_bytes == 0 && header_goes_alone(lane, frame))
+        allowed = std::min(allowed, sizeof frame.header);
       const std::size_t header_done = std::min(lane.written_bytes, sizeof frame.header);
       const std::size_t header_part = std::min(sizeof frame.header - header_done, allowed);
       const std::size_t written = lane.socket.write(
@@ -92,6 +108,7 @@ class TcpSendWire final : public SendWire {
       lane.written_bytes += written;
       if (written < allowed) return;
       if (lane.written_bytes < frame.size()) continue;
+      lane.timer.on_chunk_written(lane.socket);
       ++lane.written_frames;
       lane.written_bytes = 0;
     }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "nccl-plugin/core/kernel_device.h"
+#include "nccl-plugin/tcp/retransmit_timer.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 
 namespace echelon::plugin {
@@ -34,6 +35,7 @@ class TcpTransport final : public Transport {
     configure(opening.lifeline, 0);
     for (std::size_t lane = 0; lane + 1 < sockets.size(); ++lane) configure(sockets[lane], lane);
     configure(sockets.back(), 0);
+    acknowledge_sooner(sockets.back());
     return make_tcp_send_wire(std::move(opening.lifeline), std::move(sockets),
                               pacers_.empty() ? nullptr : &pacers_.at(opening.device.name));
   }
@@ -43,7 +45,11 @@ class TcpTransport final : public Transport {
       throw protocol_violation(opening.lifeline.peer(), "an impossible greeting");
     // All that a receiver sends is credits, acknowledgements and beats, which take the top class.
     configure(opening.lifeline, 0);
-    for (const Socket& socket : opening.data_sockets) configure(socket, 0);
+    for (const Socket& socket : opening.data_sockets) {
+      configure(socket, 0);
+      acknowledge_sooner(socket);
+    }
+    retransmit_sooner(opening.data_sockets.back());  // Every reply is the last packet of a burst.
     return make_tcp_receive_wire(std::move(opening.lifeline), std::move(opening.data_sockets));
   }
 
