@@ -9,13 +9,15 @@ add_library(echelon_plugin_parts STATIC
   core/chained_profiler.cpp core/connection.cpp core/handshake.cpp core/kernel_device.cpp core/network.cpp
   core/nics.cpp core/receiver.cpp core/relay.cpp core/runtime.cpp core/send_ledger.cpp core/sender.cpp
   core/transport.cpp core/watchdog.cpp
-  packet/attachment.cpp packet/congestion.cpp packet/inflow.cpp packet/neighbours.cpp packet/outflow.cpp
+  packet/attachment.cpp packet/congestion.cpp packet/flow_paths.cpp packet/inflow.cpp packet/neighbours.cpp packet/outflow.cpp
   packet/packet_transport.cpp packet/packet_wires.cpp packet/packets.cpp packet/station.cpp
-  tcp/retransmit_timer.cpp tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
+  tcp/incoming_stream.cpp tcp/kernel_tcp.cpp tcp/outgoing_stream.cpp tcp/path_listener.cpp tcp/redial.cpp
+  tcp/sending_lane.cpp tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
   vendor/net_client.cpp vendor/vendor_library.cpp vendor/vendor_transport.cpp vendor/vendor_wire.cpp)
 if(ECHELON_VERBS)
   target_sources(echelon_plugin_parts PRIVATE
-    verbs/domain.cpp verbs/endpoint.cpp verbs/gid_selection.cpp verbs/library.cpp verbs/port.cpp
+    verbs/domain.cpp verbs/endpoint.cpp verbs/gid_selection.cpp verbs/library.cpp verbs/path_keeper.cpp
+    verbs/port.cpp
     verbs/queue_pair.cpp verbs/verbs_receive_wire.cpp verbs/verbs_send_wire.cpp verbs/verbs_settings.cpp
     verbs/verbs_transport.cpp)
 else()

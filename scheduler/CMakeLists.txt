@@ -4,7 +4,9 @@ add_library(echelon_core STATIC
   cluster/coordinator_clock.cpp cluster/directive.cpp cluster/report.cpp job/transfer_kind.cpp
   gate/cadence.cpp gate/gate.cpp gate/link_rate.cpp gate/registry.cpp gate/urgency.cpp
   learn/ballot.cpp learn/evidence.cpp learn/follower.cpp learn/laps.cpp learn/learner.cpp learn/period.cpp
-  learn/recording.cpp learn/schedule.cpp plan/plan_file.cpp plan/plan_matcher.cpp policy/rule.cpp)
+  learn/recording.cpp learn/schedule.cpp
+  paths/nic_paths.cpp paths/path_chooser.cpp paths/path_set.cpp paths/spread_trial.cpp
+  plan/plan_file.cpp plan/plan_matcher.cpp policy/rule.cpp)
 target_link_libraries(echelon_core PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 add_dependencies(echelon_core folder_rules)
 target_include_directories(echelon_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

@@ -12,6 +12,7 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 #include "scheduler/cluster/report.h"
+#include "scheduler/paths/path_set.h"
 #include "scheduler/plan/plan.h"
 
 namespace echelon::plugin {
@@ -85,6 +86,12 @@ constexpr auto kSettings = std::to_array<Setting>({
      "echelon orders only where a trial shows a gain. plan always orders, by the plan or hints. static "
      "always orders by roles, and a rule such as smallest-first by that rule. fair never orders.",
      choose_policy},
+    {"ECHELON_PATHS", "auto, 1-16", "auto",
+     "Paths for each pair of NICs. auto opens more only where they help. 1 is NCCL's behaviour, with no "
+     "failover, and is the default under ECHELON_POLICY=fair.",
+     [](Settings& s, Text text) {
+       if (lowercase(text) != "auto") s.paths = integer(text, 1, PathSet::kMostPaths);
+     }},
     {"ECHELON_PLAN", "path", "",
      "A file from `echelon plan -o`. If it is unusable, the plugin warns and goes on without it.",
      [](Settings& s, Text text) { s.plan = text; }},
@@ -186,6 +193,7 @@ Settings Settings::from_environment() {
   if (settings.gate.least_window > settings.gate.most_window) {
     throw InputError("ECHELON_BUDGET_MIN must not be above ECHELON_BUDGET_MAX");
   }
+  if (settings.policy == Policy::fair && !environment("ECHELON_PATHS")) settings.paths = 1;
   settings.cluster_job = plain_name(settings.job.empty() ? launcher_job() : settings.job);
   settings.host = environment("NCCL_HOSTID").value_or("");
   settings.gpu = launcher_gpu();

@@ -29,7 +29,8 @@ struct Settings {
   std::string vendor;  ///< The net plugin that is the transport.
   GpuDirect gpu_direct{};
   Policy policy{};
-  const Rule* rule = nullptr;  ///< It takes the place of the roles.
+  std::optional<std::size_t> paths;  ///< For each pair of NICs. Empty for as many as help.
+  const Rule* rule = nullptr;        ///< It takes the place of the roles.
   std::string plan;
   std::string job;
   std::string cluster_job;  ///< `job`, or else the launcher's name for it, in plain letters.

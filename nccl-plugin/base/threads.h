@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -13,6 +14,19 @@ namespace echelon::plugin {
 
 /// A thread that takes no signals, as those are for the host's threads.
 std::thread start_deaf(std::function<void()> body);
+
+/// For a lock that is taken on every call and almost never contended. It costs a quarter of a mutex.
+class SpinLock {
+ public:
+  bool try_lock() { return !is_held_.exchange(true, std::memory_order_acquire); }
+  void lock() {
+    while (!try_lock()) [[unlikely]] std::this_thread::yield();
+  }
+  void unlock() { is_held_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> is_held_{false};
+};
 
 /// Runs a step on a thread of its own for as long as it lives. The step returns how long to wait.
 class Ticker {

@@ -11,10 +11,12 @@ bool Connection::test(Request& request, int* sizes) {
   return true;
 }
 
-/// What arrived before the peer was lost still counts, and a poll takes in only so much.
-void Connection::accept_verdict() {
+void Connection::attend() {
+  const Failure* verdict = vigil_->take_attention();
+  if (verdict == nullptr) return owned_wire_->tend();
+  // What arrived before the peer was lost still counts, and a poll takes in only so much.
   for (std::uint32_t polls = 0; polls < kReceiveBuffers; ++polls) progress();
-  throw Failure(*vigil_->verdict());
+  throw Failure(*verdict);
 }
 
 void Connection::fail(const Failure& failure) {

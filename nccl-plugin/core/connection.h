@@ -42,8 +42,9 @@ class Connection {
   template <typename Step>
   void attempt(Step step) {
     if (failure_) return;
+    const std::lock_guard lock(owned_wire_->in_use);
     try {
-      if (vigil_ && vigil_->verdict() != nullptr) accept_verdict();
+      if (vigil_ && vigil_->needs_attention()) attend();
       step();
     } catch (const Failure& failure) {
       fail(failure);
@@ -61,7 +62,7 @@ class Connection {
   virtual void release(Request& request) = 0;
   virtual void on_failure() {}
 
-  [[noreturn]] void accept_verdict();
+  void attend();
   void fail(const Failure& failure);
 
   std::unique_ptr<Wire> owned_wire_;

@@ -12,10 +12,16 @@
 namespace echelon::plugin {
 namespace {
 
-Opening opening_of(const Network::Context& context, const Device& device, std::vector<Socket> sockets) {
+Opening opening_of(const Network::Context& context, const Device& device, std::vector<Socket> sockets,
+                   Nics& nics) {
   Socket lifeline = std::move(sockets.back());
   sockets.pop_back();
-  return {device, context.session, context.traffic_class, std::move(lifeline), std::move(sockets)};
+  return {device,
+          context.session,
+          context.traffic_class,
+          std::move(lifeline),
+          std::move(sockets),
+          nics.paths_of(device)};
 }
 
 /// Takes the wire only if it is of that kind.
@@ -65,7 +71,7 @@ std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, 
   }
   if (!attempt->wire) {
     if (auto sockets = attempt->dialer.advance())
-      attempt->wire = transport_->open_send(opening_of(context, device, std::move(*sockets)));
+      attempt->wire = transport_->open_send(opening_of(context, device, std::move(*sockets), nics_));
   }
   if (attempt->wire && attempt->wire->establish()) return make_sender(std::move(attempt->wire), device);
   check_deadline(attempt->began, "peer " + attempt->dialer.peer() + " did not answer");
@@ -133,7 +139,8 @@ std::unique_ptr<ReceivingEnd> Acceptor::accept() {
   if (!began_) began_ = now();
   if (!wire_) {
     if (auto sockets = listener_.advance())
-      wire_ = network_.transport_->open_receive(opening_of(context_, device_, std::move(*sockets)));
+      wire_ = network_.transport_->open_receive(
+          opening_of(context_, device_, std::move(*sockets), network_.nics_));
   }
   if (wire_ && wire_->establish()) {
     began_.reset();

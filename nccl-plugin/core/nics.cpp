@@ -44,6 +44,12 @@ std::unique_ptr<Nic> Nics::make_nic(const Device& device, const std::string& job
   return std::make_unique<Nic>(settings_.gate, rate);
 }
 
+NicPaths* Nics::paths_of(const Device& device) {
+  if (settings_.paths == 1) return nullptr;
+  const std::lock_guard lock(mutex_);
+  return &paths_.try_emplace(&device, device.rate, settings_.paths).first->second;
+}
+
 Nic& Nics::of(const Device& device, const std::string& job) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Nic>& nic = nics_[&device];

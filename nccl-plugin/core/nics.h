@@ -27,6 +27,8 @@ class Nics {
 
   /// It is made on first use, since a rank sends through few of its host's NICs.
   Nic& of(const Device& device, const std::string& job);
+  /// Null if paths are off.
+  NicPaths* paths_of(const Device& device);
   /// For the log.
   const std::string& summary() const { return summary_; }
 
@@ -38,6 +40,7 @@ class Nics {
   std::string summary_;
   std::mutex mutex_;
   std::map<const Device*, std::unique_ptr<Nic>> nics_;
+  std::map<const Device*, NicPaths> paths_;
 };
 
 }  // namespace echelon::plugin

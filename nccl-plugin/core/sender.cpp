@@ -43,7 +43,7 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   const bool is_eager = !has_a_credit() && may_go_eagerly(buffer, tag);
   if (is_eager) {
     send->next = {.message = buffer,
-                  .slot = static_cast<std::uint32_t>((next_slot_ + eager_.size()) % kReceiveSlots),
+                  .receive = static_cast<std::uint32_t>(credits_in_ + eager_.size()),
                   .length = static_cast<std::uint32_t>(buffer.size)};
     eager_.push_back({buffer.size, buffer.tag});
   } else if (!claim_target(buffer, send->next)) {
@@ -75,7 +75,7 @@ bool Sender::claim_target(const Buffer& buffer, Chunk& whole) {
     if (buffer.size > target.size) throw oversized_send(buffer.size, target.size, "at peer " + wire_.peer());
     whole.message = buffer;
     whole.target = target;
-    whole.slot = credit.slot;
+    whole.receive = credits_out_;
     whole.index = index;
     whole.offset = 0;
     whole.length = static_cast<std::uint32_t>(buffer.size);
@@ -102,9 +102,9 @@ void Sender::check_the_credit(const Eager& sent, const Credit& credit) const {
   if (sent.size > target.size) throw oversized_send(sent.size, target.size, "at peer " + wire_.peer());
 }
 
-Gate::Demand Sender::demand() const {
+Gate::Demand Sender::demand(std::uint32_t largest_chunk) const {
   const Send& head = *queue_.front();
-  Gate::Demand demand{head.tag.communicator, head.tag.precedence(), 0, head.next.length};
+  Gate::Demand demand{head.tag.communicator, head.tag.precedence(), 0, largest_chunk};
   Precedence& precedence = demand.precedence;
   for (const Send* send : queue_) {
     demand.ready_bytes += send->next.length;
@@ -118,22 +118,27 @@ Gate::Demand Sender::demand() const {
 
 void Sender::post_queued() {
   bool has_posted = false;
-  while (!queue_.empty() && wire_.has_room(queue_.front()->next.lane)) {
+  while (!queue_.empty()) {
     Send& send = *queue_.front();
+    std::uint32_t length = wire_.room(send.next.lane);
+    if (length == 0) break;
+    length = std::min(length, send.next.length);
     Gate::Grant grant;
     if (send.next.length > 0 && !send.next.is_eager && ledger_.is_gated(send.tag)) {
       const Nanoseconds time = time_ ? *time_ : time_.emplace(gate_time());
-      grant = at_gate_.request(demand(), time);
+      grant = at_gate_.request(demand(length), time);
       if (!grant) {
         ledger_.on_held(time);
         if (has_posted) wire_.commit();
         return;
       }
       ledger_.on_granted(send.progress, time);
+      length = grant.bytes;
     }
     Chunk& chunk = send.next;
-    const std::uint32_t rest = grant ? chunk.length - grant.bytes : 0;
-    chunk.length -= rest;
+    const std::uint32_t rest = chunk.length - length;
+    chunk.length = length;
+    chunk.behind = rest + (queue_.size() - 1) * chunk.message.size;
     chunk.confirm = static_cast<bool>(grant);
     boost::circular_buffer<Posted>& lane = lanes_[chunk.lane];
     if (lane.full()) lane.set_capacity(2 * lane.size() + 1);
@@ -162,7 +167,7 @@ void Sender::progress() {
 }
 
 void Sender::on_credit(const Credit& credit) {
-  if (credit.slot >= kReceiveSlots || credit.count < 1 || credit.count > kMostGroupedReceives ||
+  if (credit.slot != credits_in_ % kReceiveSlots || credit.count < 1 || credit.count > kMostGroupedReceives ||
       credits_in_ - credits_out_ == kReceiveSlots)
     throw protocol_violation(wire_.peer(), "an impossible credit");
   for (const Target& target : std::span(credit.targets).first(credit.count)) {
@@ -170,13 +175,14 @@ void Sender::on_credit(const Credit& credit) {
   }
   ballot_.hear(credit.targets[0].news);
   only_tag_ = credit.count == 1 ? std::optional(credit.targets[0].tag) : std::nullopt;
-  next_slot_ = credit.slot + 1;
+
   if (!eager_.empty()) {
     check_the_credit(eager_.front(), credit);
+    credits_out_ = ++credits_in_;
     return eager_.pop_front();
   }
   Credit& kept = credits_[credits_in_++ % kReceiveSlots];
-  kept.slot = credit.slot;
+
   kept.count = credit.count;
   kept.targets[0] = credit.targets[0];
   if (credit.count > 1) kept.targets = credit.targets;

@@ -56,7 +56,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   void poll(bool credit_wanted);
   void post_queued();
   void finish(Send& send);
-  Gate::Demand demand() const;
+  Gate::Demand demand(std::uint32_t largest_chunk) const;
 
   SendWire& wire_ = wire_as<SendWire>();
   Gate::Connection at_gate_;
@@ -71,7 +71,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   std::uint32_t claimed_ = 0;            // A bit for each taken target of the oldest credit.
   boost::circular_buffer<Eager> eager_;  // Those whose credits have not come.
   std::optional<int> only_tag_;          // Of the latest credit, if it had one target.
-  std::uint32_t next_slot_ = 0;          // After that credit's.
+
   boost::circular_buffer<Send*> queue_{kMostOpenSends};
   std::vector<boost::circular_buffer<Posted>> lanes_;
   Gate::Grant done_;                 // In the present poll.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "nccl-plugin/core/wire.h"
+#include "scheduler/paths/nic_paths.h"
 
 namespace echelon::plugin {
 
@@ -59,6 +60,7 @@ struct Opening {
   int traffic_class = -1;  ///< The one in the communicator's NCCL configuration, if any.
   Socket lifeline;
   std::vector<Socket> data_sockets;
+  NicPaths* paths = nullptr;  ///< Null if the connection must keep the paths that it starts with.
 };
 
 /// Thread-safe.

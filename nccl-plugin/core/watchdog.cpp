@@ -13,15 +13,19 @@ namespace echelon::plugin {
 namespace {
 
 constexpr Nanoseconds kTick = std::chrono::milliseconds(125);
+constexpr Nanoseconds kHurriedTick = std::chrono::milliseconds(4);
+constexpr Nanoseconds kHurry = std::chrono::milliseconds(400);
 /// A peer that has all its data may close before our completion for that data has surfaced. And the ranks of
 /// a job that ends without closing anything do not all end at once.
 constexpr Nanoseconds kGrace = std::chrono::seconds(1);
 /// A reset may be a firewall's doing. A peer that lives meets it by its next beat, and then pulses too.
 constexpr Nanoseconds kDoubt = std::chrono::seconds(15);
-/// Any other byte on a lifeline is a beat, and says how many ticks its sender wants between ours.
+/// Most bytes on a lifeline are beats. Each says how many ticks its sender wants between ours.
 constexpr std::uint8_t kGoodbye = 0;
 /// Added to a beat if its sender has a timeout.
 constexpr std::uint8_t kWantsPulses = 128;
+/// Followed by one of the wire's Notes.
+constexpr std::uint8_t kNote = 128;
 
 }  // namespace
 
@@ -53,6 +57,7 @@ Nanoseconds Watchdog::wished_interval() const {
 }
 
 void Watchdog::beat(Watch& watch) const {
+  if (!watch.unwritten.empty()) return;
   watch.wire.lifeline().write_if_possible(
       static_cast<std::uint8_t>(wished_interval() / kTick + (settings_.peer_timeout ? kWantsPulses : 0)));
 }
@@ -77,28 +82,66 @@ Nanoseconds Watchdog::tick() {
       check(watch, elapsed);
     } catch (const Failure& failure) {
       watch.verdict = failure;
-      watch.has_verdict.store(true, std::memory_order_release);
+      watch.has_verdict = true;
+      watch.needs_attention = true;
       // Only now, so that no call succeeds after the log has called its peer lost.
       if (!watch.said_goodbye) warn(failure.what(), watch.wire.peer(), "lost");
       watch.is_retired = true;
       watch.wire.lifeline().hang_up();
     }
   }
-  return kTick;
+  const bool hurries =
+      std::ranges::any_of(watches_, [&](const Watch& watch) { return time < watch.hurries_until; });
+  return hurries ? kHurriedTick : kTick;
 }
 
-void Watchdog::read_lifeline(Watch& watch) {
-  Socket& lifeline = watch.wire.lifeline();
-  std::array<std::uint8_t, 256> beats{};
-  try {
-    for (const std::uint8_t beat : std::span(beats).first(lifeline.read(beats.data(), beats.size()))) {
-      watch.silence = {};
-      watch.has_begun = true;
-      watch.said_goodbye = watch.said_goodbye || beat == kGoodbye;
-      watch.wants_pulses = watch.wants_pulses || beat >= kWantsPulses;
-      if (beat != kGoodbye)
-        watch.pulse_interval = std::min(watch.pulse_interval, beat % kWantsPulses * kTick);
+void Watchdog::hear(Watch& watch, std::uint8_t byte) const {
+  watch.silence = {};
+  watch.has_begun = true;
+  if (watch.note) {
+    watch.note->push_back(std::byte{byte});
+    if (Notes::Note note; watch.note->size() == note.size()) {
+      std::ranges::copy(*std::exchange(watch.note, std::nullopt), note.begin());
+      watch.wire.notes.deliver(note);
+      watch.hurries_until = ticked_at_ + kHurry;
     }
+  } else if (byte == kNote) {
+    watch.note.emplace();
+  } else if (byte == kGoodbye) {
+    watch.said_goodbye = true;
+  } else {
+    watch.wants_pulses = watch.wants_pulses || byte > kWantsPulses;
+    watch.pulse_interval = std::min(watch.pulse_interval, byte % kWantsPulses * kTick);
+  }
+}
+
+void Watchdog::tend(Watch& watch) const {
+  if (ticked_at_ >= watch.hurries_until && ticked_at_ - watch.tended_at < kTick - kHurriedTick) return;
+  watch.tended_at = ticked_at_;
+  Wire& wire = watch.wire;
+  if (const std::unique_lock lock(wire.in_use, std::try_to_lock); lock) {
+    wire.tend();
+  } else {
+    watch.needs_attention = true;
+    watch.tended_at = {};  // It may leave a note.
+  }
+  while (const std::optional<Notes::Note> note = wire.notes.take_outgoing()) {
+    if (watch.lifeline_is_broken) continue;
+    watch.unwritten.push_back(std::byte{kNote});
+    watch.unwritten.insert(watch.unwritten.end(), note->begin(), note->end());
+    watch.hurries_until = ticked_at_ + kHurry;
+  }
+  if (watch.unwritten.empty()) return;
+  const auto written = static_cast<std::ptrdiff_t>(wire.lifeline().write_if_possible(watch.unwritten));
+  watch.unwritten.erase(watch.unwritten.begin(), watch.unwritten.begin() + written);
+}
+
+void Watchdog::read_lifeline(Watch& watch) const {
+  Socket& lifeline = watch.wire.lifeline();
+  std::array<std::uint8_t, 4096> bytes{};
+  try {
+    for (const std::uint8_t byte : std::span(bytes).first(lifeline.read(bytes.data(), bytes.size())))
+      hear(watch, byte);
     if (lifeline.ended() || watch.said_goodbye) watch.since_end.emplace();
   } catch (const Failure&) {
     // The lifeline may be on another network than the data, and then the pulse has the last word. But a peer
@@ -130,6 +173,7 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
     if (is_final) throw Failure(ended);
     return warn(ended.what(), wire.peer(), "lost");
   }
+  tend(watch);
   if (wire.heard_a_pulse()) {
     watch.silence = {};
     watch.has_begun = watch.has_pulsed = true;

@@ -12,6 +12,8 @@
 
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/base/failure.h"
+#include "nccl-plugin/base/threads.h"
+#include "nccl-plugin/core/notes.h"
 #include "nccl-plugin/socket/socket.h"
 #include "scheduler/gate/urgency.h"
 
@@ -72,15 +74,16 @@ struct Credit {
   std::size_t used_bytes() const { return offsetof(Credit, targets) + count * sizeof(Target); }
 };
 
-/// Part of a message. All chunks of a message go in order on one lane, which is a traffic class's
-/// own socket, queue pairs or stream of packets.
+/// Part of a message. All chunks of a message go on one lane, which is a traffic class's own sockets, queue
+/// pairs or stream of packets.
 struct Chunk {
   Buffer message;
   Target target;
-  std::uint32_t slot = 0;
-  std::uint32_t index = 0;  ///< Of the target within its credit.
+  std::uint32_t receive = 0;  ///< Counts credits, modulo 2^32. Slots are used in turn.
+  std::uint32_t index = 0;    ///< Of the target within its credit.
   std::uint32_t offset = 0;
   std::uint32_t length = 0;
+  std::uint64_t behind = 0;  ///< About how many bytes wait to be posted after it.
   int lane = 0;
   bool confirm = false;   ///< It is done only once the peer has it, not when its memory is free.
   bool is_eager = false;  ///< It goes ahead of its credit, so its receive may not be posted yet.
@@ -88,11 +91,11 @@ struct Chunk {
 
   bool is_last() const { return offset + length == message.size; }
   /// Among all of the receiver's.
-  std::uint32_t buffer() const { return slot * kMostGroupedReceives + index; }
+  std::uint32_t buffer() const { return receive % kReceiveSlots * kMostGroupedReceives + index; }
 };
 
-/// No call blocks. One thread at a time uses it, except that memory may be registered from another, and
-/// that the Watchdog's thread has the lifeline and the pulse once the wire is established.
+/// No call blocks. Once it is established, calls need `in_use`, except that memory may be registered from any
+/// thread, and that the Watchdog's thread has the lifeline and the pulse.
 class Wire {
  public:
   /// The lifeline is the socket over which the two ends are set up.
@@ -118,8 +121,15 @@ class Wire {
   /// Since the last call. Throws if the wire has broken.
   virtual bool heard_a_pulse() { return false; }
 
+  /// For what cannot wait until NCCL polls. It is called several times a second, and more often while notes
+  /// pass, by whichever thread has `in_use`.
+  virtual void tend() {}
+
   Socket& lifeline() { return lifeline_; }
   const std::string& peer() const { return lifeline_.peer(); }
+
+  SpinLock in_use;
+  Notes notes;
 
  private:
   Socket lifeline_;
@@ -140,7 +150,8 @@ class SendWire : public Wire {
   using Wire::Wire;
   /// Whether the receiving end can leave a chunk unread until its receive is posted.
   virtual bool takes_eager_chunks() const { return false; }
-  virtual bool has_room(int /*lane*/) const { return true; }
+  /// The largest chunk that the lane takes now, in whole multiples of 128 bytes if it cuts any. May be 0.
+  virtual std::uint32_t room(int /*lane*/) { return UINT32_MAX; }
   /// Chunks may wait for commit(), so that several share a system call or a doorbell.
   virtual void post(const Chunk& chunk) = 0;
   virtual void commit() = 0;
@@ -152,7 +163,6 @@ class ReceiveWire : public Wire {
  public:
   class Events {
    public:
-    virtual bool is_awaited(std::uint32_t slot) const = 0;
     /// Where a message of this size goes. Throws unless that buffer is open and large enough.
     virtual std::byte* destination(std::uint32_t slot, std::uint32_t index, std::uint32_t size) = 0;
     virtual void on_message(std::uint32_t slot, std::uint32_t index, std::uint32_t size) = 0;

@@ -29,6 +29,7 @@ bool Inflow::is_new(const Packet& packet) {
   const PacketHeader& header = packet.header;
   const std::uint32_t sequence = header.sequence;
   if (is_after(header.serial, highest_serial_)) highest_serial_ = header.serial;
+  from_port_ = packet.from_port;
   marks_ += packet.met_congestion ? 1 : 0;
   is_owed_ = is_owed_ || header.kind == PacketKind::data_to_acknowledge || sequence != end_;
   if (sequence - next_ >= arrived_.size() || arrived_[sequence % arrived_.size()]) return false;

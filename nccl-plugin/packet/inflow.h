@@ -15,6 +15,8 @@ class Inflow {
 
   bool is_new(const Packet& packet);
   bool owes_an_acknowledgement() const { return is_owed_; }
+  /// Of the latest packet.
+  std::uint16_t from_port() const { return from_port_; }
   /// The header lacks the association, the flow and the window. Returns the used part of the bitmap.
   Frame acknowledge(PacketHeader& header, Bitmap& bitmap);
 
@@ -24,6 +26,7 @@ class Inflow {
   std::uint32_t end_ = kFirstNumber;
   std::uint32_t highest_serial_ = kFirstNumber - 1;
   std::uint32_t marks_ = 0;
+  std::uint16_t from_port_ = 0;
   bool is_owed_ = false;
 };
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <boost/circular_buffer.hpp>
+#include <memory>
 #include <utility>
 
 #include "nccl-plugin/packet/congestion.h"
+#include "nccl-plugin/packet/flow_paths.h"
 #include "nccl-plugin/packet/packets.h"
 #include "scheduler/gate/urgency.h"
 
@@ -24,9 +26,12 @@ class Outflow {
   struct Outgoing {
     PacketHeader header;
     Frame payload;
+    std::uint16_t port;  ///< Added to the flow's first source port.
   };
 
-  explicit Outflow(std::size_t largest_payload) : largest_payload_(largest_payload) {}
+  /// With no `paths`, it keeps one source port.
+  Outflow(std::size_t largest_payload, std::unique_ptr<FlowPaths> paths)
+      : largest_payload_(largest_payload), paths_(std::move(paths)) {}
 
   void push(const Piece& piece);
   /// How many pieces have been acknowledged whole since the last call. They finish in order.
@@ -52,6 +57,8 @@ class Outflow {
     bool ends_its_piece;
     State state;
     std::uint32_t serial;
+    FlowPaths::Ticket ticket;
+    Nanoseconds sent_at;
   };
 
   struct Transmission {
@@ -62,13 +69,15 @@ class Outflow {
 
   std::uint32_t limit() const { return std::min(congestion_.packets(), peers_window_); }
   Segment* find(std::uint32_t sequence);
-  std::uint32_t cut_segment();
-  std::uint32_t deliver(Segment& segment);
+  std::uint32_t cut_segment(Nanoseconds now);
+  std::uint32_t deliver(Segment& segment, Nanoseconds now);
   void declare_lost(std::uint32_t sequence);
+  bool is_lost(const Segment& segment, Nanoseconds now) const;
   void find_losses(Nanoseconds now);
   void retire();
 
   const std::size_t largest_payload_;
+  std::unique_ptr<FlowPaths> paths_;
   CongestionWindow congestion_;
   Precedence precedence_;
   boost::circular_buffer<Piece> waiting_;
@@ -78,6 +87,9 @@ class Outflow {
   std::uint32_t first_sequence_ = kFirstNumber;
   std::uint32_t next_serial_ = kFirstNumber;
   std::uint32_t highest_seen_ = kFirstNumber - 1;
+  /// For each path: the latest packet that it has delivered.
+  std::array<std::pair<std::uint16_t, std::uint32_t>, PathSet::kMostPaths> latest_on_{};
+  std::uint64_t waiting_bytes_ = 0;
   std::uint32_t round_ends_ = kFirstNumber;
   std::uint32_t in_flight_ = 0;
   std::uint32_t peers_window_ = 32;

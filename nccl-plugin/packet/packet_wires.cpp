@@ -6,8 +6,10 @@ namespace {
 template <typename Role>
 class PacketWire : public Role {
  public:
-  PacketWire(Socket lifeline, std::shared_ptr<Station> station, std::size_t buffers)
-      : Role(std::move(lifeline)), station_(std::move(station)), association_{Inbox(buffers), this->peer()} {
+  PacketWire(Socket lifeline, std::shared_ptr<Station> station, std::size_t buffers, NicPaths* paths)
+      : Role(std::move(lifeline)),
+        station_(std::move(station)),
+        association_{Inbox(buffers), this->peer(), paths} {
     const auto lock = locked();
     station_->enter(association_);
   }
@@ -50,8 +52,8 @@ class PacketWire : public Role {
 
 class PacketSendWire final : public PacketWire<SendWire> {
  public:
-  PacketSendWire(Socket lifeline, std::shared_ptr<Station> station, std::vector<int> dscps)
-      : PacketWire(std::move(lifeline), std::move(station), kReceiveSlots), dscps_(std::move(dscps)) {}
+  PacketSendWire(Socket lifeline, std::shared_ptr<Station> station, std::vector<int> dscps, NicPaths* paths)
+      : PacketWire(std::move(lifeline), std::move(station), kReceiveSlots, paths), dscps_(std::move(dscps)) {}
 
   bool establish() override {
     if (!hear_peer()) return false;
@@ -111,8 +113,8 @@ class PacketSendWire final : public PacketWire<SendWire> {
 
 class PacketReceiveWire final : public PacketWire<ReceiveWire> {
  public:
-  PacketReceiveWire(Socket lifeline, std::shared_ptr<Station> station)
-      : PacketWire(std::move(lifeline), std::move(station), kReceiveBuffers) {}
+  PacketReceiveWire(Socket lifeline, std::shared_ptr<Station> station, NicPaths* paths)
+      : PacketWire(std::move(lifeline), std::move(station), kReceiveBuffers, paths) {}
 
   bool establish() override {
     if (!tell_peer() || !hear_peer()) return false;
@@ -151,12 +153,13 @@ class PacketReceiveWire final : public PacketWire<ReceiveWire> {
 }  // namespace
 
 std::unique_ptr<SendWire> make_packet_send_wire(Socket lifeline, std::shared_ptr<Station> station,
-                                                std::vector<int> dscps) {
-  return std::make_unique<PacketSendWire>(std::move(lifeline), std::move(station), std::move(dscps));
+                                                std::vector<int> dscps, NicPaths* paths) {
+  return std::make_unique<PacketSendWire>(std::move(lifeline), std::move(station), std::move(dscps), paths);
 }
 
-std::unique_ptr<ReceiveWire> make_packet_receive_wire(Socket lifeline, std::shared_ptr<Station> station) {
-  return std::make_unique<PacketReceiveWire>(std::move(lifeline), std::move(station));
+std::unique_ptr<ReceiveWire> make_packet_receive_wire(Socket lifeline, std::shared_ptr<Station> station,
+                                                      NicPaths* paths) {
+  return std::make_unique<PacketReceiveWire>(std::move(lifeline), std::move(station), paths);
 }
 
 }  // namespace echelon::plugin

@@ -92,7 +92,11 @@ std::optional<Packet> read_packet(Frame frame, Ipv4 address, std::uint16_t port)
   // Ethernet pads short frames.
   const std::size_t length = ntohs(udp.len);
   if (length < sizeof udp || length - sizeof udp > frame.size()) return std::nullopt;
-  Packet packet{{}, frame.first(length - sizeof udp), IPTOS_ECN(ip.tos) == IPTOS_ECN_CE};
+  Packet packet{{},
+                frame.first(length - sizeof udp),
+                IPTOS_ECN(ip.tos) == IPTOS_ECN_CE,
+                ntohs(udp.source),
+                IPDEFTTL - ip.ttl};
   return take(packet.payload, packet.header) ? std::optional(packet) : std::nullopt;
 }
 

@@ -60,6 +60,8 @@ struct Packet {
   PacketHeader header;
   Frame payload;
   bool met_congestion;
+  std::uint16_t from_port;
+  int routers;  ///< That it has passed.
 
   bool is_intact(std::uint64_t secret) const;
 };

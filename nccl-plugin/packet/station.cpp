@@ -38,8 +38,14 @@ void Station::connect(Association& association, std::span<const int> dscps, std:
   association.top_dscp = dscps[0];
   association.in.resize(inflows);
   for (const int dscp : dscps) {
-    association.out.push_back({Outflow((mtu - kPacketOverhead) / kLine * kLine), association,
-                               static_cast<std::uint8_t>(association.out.size()),
+    std::unique_ptr<FlowPaths> paths;
+    if (association.paths != nullptr) {
+      // Credits never fill a path, so their flows take no share of those to the peer.
+      const std::string nic = association.sends_credits ? "" : std::to_string(association.theirs.address);
+      paths = std::make_unique<FlowPaths>(*association.paths, nic, association.peer);
+    }
+    association.out.push_back({Outflow((mtu - kPacketOverhead) / kLine * kLine, std::move(paths)),
+                               association, static_cast<std::uint8_t>(association.out.size()),
                                static_cast<std::uint8_t>(dscp)});
   }
   now_ = config_.clock();
@@ -77,7 +83,8 @@ void Station::send_pulse(Association& association) {
   // Asking anew keeps up with a hop whose address has changed.
   if (!association.was_heard) neighbours_.ask_for(*association.hop, now_);
   if (can_reach(association) && port_->has_room())
-    send(association, {.kind = PacketKind::pulse}, {}, association.top_dscp);
+    send(association, {.kind = PacketKind::pulse}, {}, association.top_dscp,
+         association.paths != nullptr ? ++association.pulses : 0);
   port_->transmit();
 }
 
@@ -154,7 +161,8 @@ void Station::send_acknowledgements(Association& association, bool even_if_not_o
     header.flow = flow;
     header.buffer = stamp_of(now_);
     header.size_or_window = std::max(port_->receive_ring / (1 + std::ranges::max(senders_)), kLeastWindow);
-    send(association, header, arrived, association.top_dscp);
+    // Each path has its own way back, so the sender can leave one that has failed in either direction.
+    send(association, header, arrived, association.top_dscp, association.in[flow].from_port());
   }
 }
 
@@ -202,9 +210,9 @@ void Station::send_data() {
     Association::Lane* lane = next_lane();
     if (lane == nullptr) return;
     for (int sent = 0; sent < kPacketsInATurn && port_->has_room() && lane->flow.can_send(); ++sent) {
-      auto [header, payload] = lane->flow.next(now_);
+      auto [header, payload, port] = lane->flow.next(now_);
       header.flow = lane->index;
-      send(lane->owner, header, payload, lane->dscp);
+      send(lane->owner, header, payload, lane->dscp, port);
     }
   }
 }
@@ -214,12 +222,13 @@ bool Station::can_reach(Association& association) {
   return association.hop->mac.has_value();
 }
 
-void Station::send(Association& association, PacketHeader header, Frame payload, std::uint8_t dscp) {
+void Station::send(Association& association, PacketHeader header, Frame payload, std::uint8_t dscp,
+                   std::uint16_t port) {
   // Each flow has a source port of its own, so that a fabric that hashes them spreads the load.
   constexpr std::uint16_t kDynamicPorts = 0xc000;
   const PacketAddress& theirs = association.theirs;
   const auto from_port = static_cast<std::uint16_t>(
-      kDynamicPorts | (association.mine.association * 8 + association.mine.udp_port + header.flow));
+      kDynamicPorts | (association.mine.association * 8 + association.mine.udp_port + header.flow + port));
   header.association = theirs.association;
   const std::size_t size = kEthernetBytes + kPacketOverhead + payload.size();
   const bool is_to_itself =

@@ -40,7 +40,9 @@ struct Association {
 
   Inbox inbox;
   std::string peer;
+  NicPaths* paths = nullptr;  ///< Null if each flow keeps one source port.
   PacketAddress mine, theirs;
+  std::uint16_t pulses = 0;
   std::uint8_t top_dscp = 0;
   Neighbours::Hop* hop = nullptr;
   std::deque<Lane> out;
@@ -90,7 +92,8 @@ class Station {
   Association::Lane* next_lane();
   void send_data();
   bool can_reach(Association& association);
-  void send(Association& association, PacketHeader header, Frame payload, std::uint8_t dscp);
+  void send(Association& association, PacketHeader header, Frame payload, std::uint8_t dscp,
+            std::uint16_t port);
   void fail(Association& association, Failure failure);
   void unlist(Association& association) noexcept;
 

@@ -1,6 +1,7 @@
 #include "nccl-plugin/socket/socket.h"
 
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,6 +14,17 @@
 #include "scheduler/base/text.h"
 
 namespace echelon::plugin {
+namespace {
+
+Address address_by(int (*call)(int, sockaddr*, socklen_t*), int descriptor) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  auto* native = reinterpret_cast<sockaddr*>(&address);
+  if (call(descriptor, native, &size) != 0) throw system_failure("read a socket's address");
+  return Address::from(native).value();
+}
+
+}  // namespace
 
 Socket::Socket(int descriptor, std::string peer) : descriptor_(descriptor), peer_(std::move(peer)) {}
 
@@ -41,6 +53,9 @@ Socket Socket::open(int family, std::string peer) {
 
 Socket Socket::listen(const Address& address) {
   Socket listener = open(address.family(), "");
+  const int yes =
+      1;  // Its first packet shows how far a caller is. A kernel that cannot keep it says nothing.
+  setsockopt(listener.descriptor_, IPPROTO_TCP, TCP_SAVE_SYN, &yes, sizeof yes);
   if (address.port() != 0) listener.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
   if (bind(listener.descriptor_, address.native(), address.native_size()) != 0 ||
       ::listen(listener.descriptor_, SOMAXCONN) != 0) {
@@ -50,8 +65,9 @@ Socket Socket::listen(const Address& address) {
   return listener;
 }
 
-Socket Socket::connect(const Address& address) {
+Socket Socket::connect(const Address& address, const std::function<void(const Socket&)>& prepare) {
   Socket dialled = open(address.family(), address.to_string());
+  if (prepare) prepare(dialled);
   if (::connect(dialled.descriptor_, address.native(), address.native_size()) != 0 && errno != EINPROGRESS) {
     throw peer_lost(dialled.peer_, error_text(errno));
   }
@@ -93,8 +109,14 @@ std::size_t Socket::write(const void* data, std::size_t size) const {
 
 std::size_t Socket::read(void* data, std::size_t size) { return read(std::array{iovec{data, size}}); }
 
-void Socket::write_if_possible(std::uint8_t byte) const noexcept {
-  send(descriptor_, &byte, 1, MSG_NOSIGNAL);
+std::size_t Socket::discard(std::size_t size) {
+  const ssize_t result = recv(descriptor_, nullptr, size, MSG_TRUNC);
+  ended_ = result == 0;
+  return moved(result);
+}
+
+std::size_t Socket::write_if_possible(std::span<const std::byte> bytes) const noexcept {
+  return std::max<ssize_t>(send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL), 0);
 }
 
 void Socket::throw_if_ended() const {
@@ -159,12 +181,14 @@ void Socket::hang_up() noexcept {
   shutdown(descriptor_, SHUT_WR);
 }
 
-Address Socket::local_address() const {
-  sockaddr_storage address{};
-  socklen_t size = sizeof address;
-  auto* native = reinterpret_cast<sockaddr*>(&address);
-  if (getsockname(descriptor_, native, &size) != 0) throw system_failure("read a socket's address");
-  return Address::from(native).value();
+Address Socket::local_address() const { return address_by(getsockname, descriptor_); }
+
+Address Socket::peer_address() const { return address_by(getpeername, descriptor_); }
+
+/// The kernel gives out the lowest free number.
+bool Socket::is_near_the_limit() const {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(descriptor_) > limit.rlim_cur / 4 * 3;
 }
 
 }  // namespace echelon::plugin

@@ -2,7 +2,9 @@
 
 #include <sys/uio.h>
 
+#include <array>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -25,7 +27,7 @@ class Socket {
   /// Port 0 takes any free one.
   static Socket listen(const Address& address);
   /// Starts to connect. Writes take nothing until that has succeeded.
-  static Socket connect(const Address& address);
+  static Socket connect(const Address& address, const std::function<void(const Socket&)>& prepare = {});
   std::optional<Socket> accept() const;
 
   /// Both return how many bytes moved, which may be 0. After the peer's last byte, reads set ended().
@@ -33,8 +35,11 @@ class Socket {
   std::size_t read(std::span<const iovec> pieces);
   std::size_t write(const void* data, std::size_t size) const;
   std::size_t read(void* data, std::size_t size);
-  /// For a byte whose loss the reader will notice by itself.
-  void write_if_possible(std::uint8_t byte) const noexcept;
+  /// Reads up to that many, to nowhere.
+  std::size_t discard(std::size_t size);
+  /// For bytes whose loss the reader will notice by itself.
+  void write_if_possible(std::uint8_t byte) const noexcept { write_if_possible(std::array{std::byte{byte}}); }
+  std::size_t write_if_possible(std::span<const std::byte> bytes) const noexcept;
   bool ended() const { return ended_; }
   void throw_if_ended() const;
   /// Reads nothing. Throws if the peer has closed and left nothing to read.
@@ -58,6 +63,9 @@ class Socket {
 
   int descriptor() const { return descriptor_; }
   Address local_address() const;
+  Address peer_address() const;
+  /// Whether the process is running out of descriptors, so that it should not keep this one without need.
+  bool is_near_the_limit() const;
   const std::string& peer() const { return peer_; }
 
  private:

@@ -1,131 +1,256 @@
+#include <poll.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "nccl-plugin/base/failure.h"
-#include "nccl-plugin/tcp/frames.h"
+#include "nccl-plugin/tcp/incoming_stream.h"
+#include "nccl-plugin/tcp/kernel_tcp.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 
 namespace echelon::plugin {
 namespace {
 
+/// The writing end of the stream of credits. It remembers as many as a sender can lack.
+class CreditStream {
+ public:
+  explicit CreditStream(Socket socket) : socket_(std::move(socket)) {}
+
+  template <typename Record>
+  void queue(Record record) {
+    bytes_.insert(bytes_.end(), bytes_of(record).begin(), bytes_of(record).end());
+  }
+
+  void write() {
+    if (is_settled()) return;
+    try {
+      written_ += socket_.write(&bytes_[written_ - first_], first_ + bytes_.size() - written_);
+    } catch (const Failure&) {
+      is_broken_ = true;  // The sender may have finished and gone. The lanes tell whether its data is whole.
+    }
+  }
+  bool is_settled() const { return is_broken_ || written_ == first_ + bytes_.size(); }
+
+  /// Forgets what was queued before the last call.
+  void forget_some() {
+    bytes_.erase(bytes_.begin(),
+                 bytes_.begin() + static_cast<std::ptrdiff_t>(std::min(mark_, written_) - first_));
+    first_ = std::min(mark_, written_);
+    mark_ = first_ + bytes_.size();
+  }
+
+  /// False if no honest sender could be at that position.
+  bool move_to(Socket socket, std::uint32_t generation, std::uint64_t position) {
+    if (generation <= generation_) return true;
+    if (position < first_ || position > first_ + bytes_.size()) return false;
+    socket_ = std::move(socket);
+    generation_ = generation;
+    written_ = position;
+    is_broken_ = false;
+    return true;
+  }
+  Socket& socket() { return socket_; }
+
+ private:
+  Socket socket_;
+  std::vector<std::byte> bytes_;
+  std::uint64_t first_ = 0;  // These are positions.
+  std::uint64_t written_ = 0;
+  std::uint64_t mark_ = 0;
+  std::uint32_t generation_ = 0;
+  bool is_broken_ = false;
+};
+
 class TcpReceiveWire final : public ReceiveWire {
  public:
-  TcpReceiveWire(Socket lifeline, std::vector<Socket> sockets)
-      : ReceiveWire(std::move(lifeline)), replies_to_(std::move(sockets.back())) {
-    sockets.pop_back();
-    for (Socket& socket : sockets) lanes_.emplace_back().socket = std::move(socket);
+  TcpReceiveWire(Socket lifeline, std::vector<Socket> sockets, std::shared_ptr<PathListener> listener,
+                 Configure configure)
+      : ReceiveWire(std::move(lifeline)),
+        listener_(std::move(listener)),
+        configure_(std::move(configure)),
+        lanes_(sockets.size() - 1),
+        credits_(std::move(sockets.back())) {
+    Invitation invitation{};
+    if (listener_) invitation = {token_ = listener_->enrol(), listener_->port(), routers_passed(sockets[0])};
+    credits_.queue(invitation);
+    for (std::size_t lane = 0; lane < lanes_; ++lane)
+      paths_[stream_of(lane, 0)].stream.add(std::move(sockets[lane]), 0, 0);
+  }
+  ~TcpReceiveWire() override {
+    if (listener_) listener_->withdraw(token_);
   }
 
   bool sees_the_end() const override { return true; }
-  bool settled() const override { return replies_.empty(); }
+  bool settled() const override { return offered_ == 0 || credits_.is_settled(); }
 
   void abort() noexcept override {
-    for (Lane& lane : lanes_) lane.socket.hang_up();
-    replies_to_.hang_up();
+    for (auto& [number, path] : paths_) path.stream.hang_up();
+    credits_.socket().hang_up();
   }
 
   void offer(const Credit& credit) override {
-    queue(Reply{ReplyKind::credit, static_cast<std::uint16_t>(credit.slot), credit.count});
+    if (++offered_ % (2 * kReceiveSlots) == 0) credits_.forget_some();
+    credits_.queue(CreditHeader{credit.count});
     for (std::size_t i = 0; i < credit.count; ++i)
-      queue(OfferedBuffer{credit.targets[i].size, credit.targets[i].tag, credit.targets[i].news});
-    write_replies();
+      credits_.queue(OfferedBuffer{credit.targets[i].size, credit.targets[i].tag, credit.targets[i].news});
+
+    credits_.write();
   }
 
   void poll(Events& events) override {
-    for (std::size_t index = 0; index < lanes_.size(); ++index) {
-      Lane& lane = lanes_[index];
-      // Bounded, so that one fast sender cannot keep the thread from its other connections.
-      for (int reads = 0; reads < kMostReadsPerPoll && read_more(lane, events); ++reads) {
-      }
-      if (lane.confirmation_due)
-        queue(Reply{ReplyKind::confirmation, static_cast<std::uint16_t>(index), lane.chunks});
-      lane.confirmation_due = false;
-    }
-    write_replies();
-    // A sender that has finished closes every lane, and some may still hold data when the first ends.
-    if (std::all_of(lanes_.begin(), lanes_.end(), [](const Lane& lane) { return lane.socket.ended(); })) {
-      lanes_[0].socket.throw_if_ended();
-    }
+    constexpr Nanoseconds kBetweenLooks = std::chrono::milliseconds(1);
+    if (listener_ && now() - looked_at_ >= kBetweenLooks) take_calls(false);
+    const bool has_read = read_paths(events);
+    credits_.write();
+    if (!has_ended(has_read)) return;
+    if (!listener_ || !take_calls(true)) throw Failure(*paths_[0].stream.end());
   }
 
  private:
-  static constexpr int kMostReadsPerPoll = 16;
-
-  struct Lane {
-    Socket socket;
+  struct Path {
+    IncomingStream stream;
     ChunkHeader incoming{};  // Read along with the payload before it.
     std::size_t incoming_bytes = 0;
     ChunkHeader current{};
     std::span<std::byte> unfilled;
-    std::uint32_t next_offset = 0;
-    std::uint32_t chunks = 0;
-    bool confirmation_due = false;
+    bool owes_an_acknowledgement = false;
+
+    bool has_a_header() const { return incoming_bytes == sizeof incoming; }
   };
 
-  template <typename Record>
-  void queue(Record record) {
-    replies_.insert(replies_.end(), bytes_of(record).begin(), bytes_of(record).end());
+  /// A message's chunks come in any order.
+  struct Assembly {
+    std::uint32_t size = 0;
+    std::uint32_t begun = 0;
+    std::uint32_t filled = 0;
+  };
+
+  /// A sender that has finished closes every socket, and some may still hold data when the first ends. The
+  /// end of a further path may never come, if that has failed.
+  bool has_ended(bool has_read) {
+    constexpr Nanoseconds kLongestWait = std::chrono::seconds(30);
+    bool has_an_open_path = false;
+    for (const auto& [number, path] : paths_) {
+      if (path.stream.socket() == nullptr) continue;
+      if (number % PathSet::kMostPaths == 0) return false;
+      has_an_open_path = true;
+    }
+    if (has_read || !ended_at_) ended_at_ = now();
+    return !has_an_open_path || now() - *ended_at_ > kLongestWait;
   }
 
-  void write_replies() {
-    if (replies_.empty()) return;
-    try {
-      const auto written = static_cast<std::ptrdiff_t>(replies_to_.write(replies_.data(), replies_.size()));
-      replies_.erase(replies_.begin(), replies_.begin() + written);
-    } catch (const Failure&) {
-      replies_.clear();  // The sender may have finished and gone. The lanes tell whether its data is whole.
+  bool take_calls(bool looks_now) {
+    std::vector<PathListener::Call> calls = listener_->take(token_, looked_at_ = now(), looks_now);
+    for (auto& [socket, greeting, read] : calls) {
+      configure_(socket, 0);
+      acknowledge_sooner(socket);
+      if (greeting.stream < stream_of(lanes_, 0)) {
+        paths_[greeting.stream].stream.add(std::move(socket), greeting.generation, greeting.position);
+        continue;
+      }
+      retransmit_sooner(socket);
+      if (greeting.stream != kCreditStream ||
+          !credits_.move_to(std::move(socket), greeting.generation, greeting.position))
+        throw protocol_violation(peer(), "an impossible greeting");
     }
+    return !calls.empty();
+  }
+
+  /// True if anything was read.
+  bool read_paths(Events& events) {
+    // Bounded, so that one fast sender cannot keep the thread from its other connections.
+    constexpr int kMostReads = 16;
+    const bool asks_first = paths_.size() > 2;
+    if (asks_first) {
+      readable_.clear();
+      for (const auto& [number, path] : paths_)
+        readable_.push_back({path.stream.socket() ? path.stream.socket()->descriptor() : -1, POLLIN, 0});
+      ::poll(readable_.data(), readable_.size(), 0);
+    }
+    const std::uint64_t steps_before = steps_;
+    std::size_t place = 0;
+    for (auto& [number, path] : paths_) {
+      const bool is_quiet = asks_first && readable_[place++].revents == 0;
+      if (is_quiet && !path.has_a_header() && !path.stream.has_several_sockets()) continue;
+      for (int reads = 0; reads < kMostReads && read_more(path, events); ++reads) {
+      }
+      if (std::exchange(path.owes_an_acknowledgement, false) && path.stream.socket() != nullptr)
+        acknowledge_now(*path.stream.socket());
+    }
+    return steps_ != steps_before;
   }
 
   /// True if the socket may hold more.
-  bool read_more(Lane& lane, Events& events) const {
-    if (lane.incoming_bytes == sizeof lane.incoming) return begin_chunk(lane, events);
-    const std::span header_rest = bytes_of(lane.incoming).subspan(lane.incoming_bytes);
-    const std::size_t read = lane.socket.read(std::array{iovec{lane.unfilled.data(), lane.unfilled.size()},
+  bool read_more(Path& path, Events& events) {
+    if (path.has_a_header()) return begin_chunk(path, events);
+    const std::span header_rest = bytes_of(path.incoming).subspan(path.incoming_bytes);
+    const std::size_t read = path.stream.read(std::array{iovec{path.unfilled.data(), path.unfilled.size()},
                                                          iovec{header_rest.data(), header_rest.size()}});
-    const std::size_t payload = std::min(read, lane.unfilled.size());
-    lane.unfilled = lane.unfilled.subspan(payload);
-    if (payload > 0 && lane.unfilled.empty()) finish_chunk(lane, events);
-    lane.incoming_bytes += read - payload;
-    return lane.incoming_bytes == sizeof lane.incoming && begin_chunk(lane, events);
+    steps_ += read;
+    const std::size_t payload = std::min(read, path.unfilled.size());
+    path.unfilled = path.unfilled.subspan(payload);
+    if (payload > 0 && path.unfilled.empty()) finish_chunk(path, events);
+    path.incoming_bytes += read - payload;
+    return path.has_a_header() && begin_chunk(path, events);
+  }
+
+  static std::uint32_t buffer_of(const ChunkHeader& header) {
+    return header.receive % kReceiveSlots * kMostGroupedReceives + header.index;
   }
 
   /// False while the chunk has to wait for its receive.
-  bool begin_chunk(Lane& lane, Events& events) const {
-    const ChunkHeader& header = lane.incoming;
-    if (header.is_eager != 0 && !events.is_awaited(header.slot)) return false;
-    const bool continues = header.slot == lane.current.slot && header.index == lane.current.index &&
-                           header.message_size == lane.current.message_size;
-    if (header.offset != lane.next_offset || (header.offset > 0 && !continues) ||
-        header.length > header.message_size - header.offset) {
+  bool begin_chunk(Path& path, Events& events) {
+    const ChunkHeader& header = path.incoming;
+    if (header.receive - offered_ < kReceiveSlots) return false;
+    std::byte* message =
+        events.destination(header.receive % kReceiveSlots, header.index, header.message_size);
+    Assembly& assembly = assemblies_[buffer_of(header)];
+    if (assembly.begun == 0) assembly.size = header.message_size;
+    // So a message can be whole only when no path is in the middle of one of its chunks.
+    if (offered_ - header.receive > kReceiveSlots || header.message_size != assembly.size ||
+        header.length > assembly.size - assembly.begun || header.offset > assembly.size - header.length ||
+        (header.length == 0 && assembly.size > 0))
       throw protocol_violation(peer(), "a chunk out of place");
-    }
-    lane.unfilled = {events.destination(header.slot, header.index, header.message_size) + header.offset,
-                     header.length};
-    lane.current = header;
-    lane.incoming_bytes = 0;
-    if (header.length == 0) finish_chunk(lane, events);
+    assembly.begun += header.length;
+    path.unfilled = {message + header.offset, header.length};
+    path.current = header;
+    path.incoming_bytes = 0;
+    ++steps_;
+    if (header.length == 0) finish_chunk(path, events);
     return true;
   }
 
-  static void finish_chunk(Lane& lane, Events& events) {
-    const ChunkHeader& header = lane.current;
-    ++lane.chunks;
-    lane.confirmation_due = lane.confirmation_due || header.confirm != 0;
-    lane.next_offset = header.offset + header.length;
-    if (lane.next_offset < header.message_size) return;
-    lane.next_offset = 0;
-    events.on_message(header.slot, header.index, header.message_size);
+  void finish_chunk(Path& path, Events& events) {
+    const ChunkHeader& header = path.current;
+    path.owes_an_acknowledgement = path.owes_an_acknowledgement || header.confirm != 0;
+    Assembly& assembly = assemblies_[buffer_of(header)];
+    if ((assembly.filled += header.length) < assembly.size) return;
+    assembly = {};
+
+    events.on_message(header.receive % kReceiveSlots, header.index, header.message_size);
   }
 
-  std::vector<Lane> lanes_;
-  Socket replies_to_;
-  std::vector<std::byte> replies_;
+  const std::shared_ptr<PathListener> listener_;
+  const Configure configure_;
+  const std::size_t lanes_;
+  Token token_{};
+  Nanoseconds looked_at_{0};
+  CreditStream credits_;
+  std::uint32_t offered_ = 0;
+  std::optional<Nanoseconds> ended_at_;
+  std::uint64_t steps_ = 0;
+  std::map<std::uint16_t, Path> paths_;
+  std::vector<pollfd> readable_;
+  std::array<Assembly, kReceiveBuffers> assemblies_;
 };
 
 }  // namespace
 
-std::unique_ptr<ReceiveWire> make_tcp_receive_wire(Socket lifeline, std::vector<Socket> sockets) {
-  return std::make_unique<TcpReceiveWire>(std::move(lifeline), std::move(sockets));
+std::unique_ptr<ReceiveWire> make_tcp_receive_wire(Socket lifeline, std::vector<Socket> sockets,
+                                                   std::shared_ptr<PathListener> listener,
+                                                   Configure configure) {
+  return std::make_unique<TcpReceiveWire>(std::move(lifeline), std::move(sockets), std::move(listener),
+                                          std::move(configure));
 }
 
 }  // namespace echelon::plugin

@@ -1,11 +1,9 @@
 #include <algorithm>
 #include <cstring>
-#include <deque>
 #include <utility>
 
 #include "nccl-plugin/base/failure.h"
-#include "nccl-plugin/tcp/frames.h"
-#include "nccl-plugin/tcp/retransmit_timer.h"
+#include "nccl-plugin/tcp/sending_lane.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 
 namespace echelon::plugin {
@@ -13,170 +11,174 @@ namespace {
 
 class TcpSendWire final : public SendWire {
  public:
-  TcpSendWire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer)
-      : SendWire(std::move(lifeline)), replies_from_(std::move(sockets.back())), pacer_(pacer) {
+  TcpSendWire(Socket lifeline, std::vector<Socket> sockets, TcpSending options)
+      : SendWire(std::move(lifeline)),
+        options_(std::move(options)),
+        credits_from_(std::move(sockets.back())) {
     sockets.pop_back();
-    for (Socket& socket : sockets) lanes_.emplace_back().socket = std::move(socket);
+    for (Socket& socket : sockets) lanes_.emplace_back(lanes_.size(), std::move(socket), options_.pacer);
   }
 
   void abort() noexcept override {
-    for (Lane& lane : lanes_) lane.socket.hang_up();
+    has_paths_ = false;
+    for (SendingLane& lane : lanes_) lane.hang_up();
   }
 
-  /// On several lanes, a message could pass the one that still has its slot.
-  bool takes_eager_chunks() const override { return lanes_.size() == 1; }
+  bool takes_eager_chunks() const override { return true; }
+
+  std::uint32_t room(int lane) override { return lanes_[lane].room(); }
 
   void post(const Chunk& chunk) override {
-    const ChunkHeader header{static_cast<std::uint8_t>(chunk.slot),
-                             static_cast<std::uint8_t>(chunk.index),
-                             chunk.confirm,
-                             chunk.is_eager,
-                             static_cast<std::uint32_t>(chunk.message.size),
-                             chunk.offset,
-                             chunk.length};
-    lanes_[chunk.lane].frames.push_back({header, chunk.message.data + chunk.offset});
+    const ChunkHeader header{chunk.receive, static_cast<std::uint16_t>(chunk.index),
+                             chunk.confirm, static_cast<std::uint32_t>(chunk.message.size),
+                             chunk.offset,  chunk.length};
+    lanes_[chunk.lane].post(header, chunk.message.data + chunk.offset, chunk.behind);
   }
 
   void commit() override {
-    for (Lane& lane : lanes_) write_frames(lane);
+    for (SendingLane& lane : lanes_) lane.write();
   }
 
   void poll(Events& events, bool credit_wanted) override {
-    const bool awaiting = retire_frames(events);
-    if (awaiting || credit_wanted) {
-      read_replies(events);
-      retire_frames(events);
-      replies_from_.throw_if_ended();
+    constexpr Nanoseconds kMaintenance = std::chrono::milliseconds(2);
+    for (std::size_t index = 0; index < lanes_.size(); ++index) {
+      lanes_[index].write();
+      for (std::size_t done = lanes_[index].retire(); done > 0; --done)
+        events.on_chunk_done(static_cast<int>(index));
     }
-    commit();
-    retire_frames(events);
+    if (credit_wanted) read_credits(events);
+    if (const Nanoseconds time = now(); time - maintained_at_ >= kMaintenance) {
+      maintained_at_ = time;
+      for (SendingLane& lane : lanes_) lane.check_for_the_end();
+      maintain(time);
+    }
+  }
+
+  /// Sends may finish before they arrive, and NCCL then stops polling.
+  void tend() override {
+    try {
+      maintain(now());
+    } catch (const Failure&) {
+      has_paths_ = false;  // The peer may just have closed. If it matters, the next poll finds the same.
+    }
   }
 
  private:
-  struct Frame {
-    ChunkHeader header;
-    std::byte* payload;
-    std::size_t size() const { return sizeof header + header.length; }
-  };
+  void maintain(Nanoseconds time) {
+    if (!has_paths_) return;
+    bool has_failed = maintain_the_credits_path(time);
+    for (SendingLane& lane : lanes_) has_failed = lane.maintain(time) || has_failed;
+    if (!has_failed) return;
+    for (SendingLane& lane : lanes_) lane.replace_idle_paths();
+  }
 
-  struct Lane {
-    Socket socket;
-    RetransmitTimer timer;
-    Nanoseconds written_at{0};
-    std::deque<Frame> frames;
-    std::size_t written_frames = 0;  // At the front of `frames`.
-    std::size_t written_bytes = 0;   // Of the frame after those.
-    std::uint32_t retired = 0;       // Chunks so far, modulo 2^32.
-    std::size_t confirmed = 0;       // Frames at the front that the peer has.
-    std::size_t booked_bytes = 0;
-    Nanoseconds booked_for{0};
-  };
-
-  /// How many of `wanted` bytes the pacer lets the lane write now.
-  std::size_t allowance(Lane& lane, std::size_t wanted) const {
-    if (pacer_ == nullptr) return wanted;
-    if (lane.booked_bytes == 0) {
-      lane.booked_bytes = std::min(wanted, Pacer::kTurnBytes + sizeof(ChunkHeader));
-      lane.booked_for = pacer_->book(lane.booked_bytes);
+  /// A credit may be late only because its receive is. A byte the other way shows whether the path works.
+  bool maintain_the_credits_path(Nanoseconds time) {
+    constexpr Nanoseconds kFirstProbe = std::chrono::milliseconds(50);
+    constexpr Nanoseconds kLongestPause = std::chrono::milliseconds(500);
+    const bool is_missed = std::exchange(has_missed_a_credit_, false);
+    if (is_missed && !missed_since_) missed_since_ = probed_at_ = time;
+    is_probing_ = is_probing_ && unacknowledged_bytes(credits_from_) > 0;
+    if (is_missed && !is_probing_ &&
+        time - probed_at_ >= std::clamp(probed_at_ - *missed_since_, kFirstProbe, kLongestPause)) {
+      credits_from_.write_if_possible(0);
+      is_probing_ = true;
+      probed_at_ = time;
+      ++probes_;
     }
-    return now() >= lane.booked_for ? lane.booked_bytes : 0;
-  }
-
-  /// If the host's full queue refuses a socket's first packet, the kernel tries again only after 200 ms. A
-  /// tiny packet still fits, and its acknowledgement brings the next try.
-  static bool header_goes_alone(Lane& lane, const Frame& frame) {
-    constexpr std::uint32_t kSmall = 1024;
-    constexpr Nanoseconds kIdle = std::chrono::milliseconds(1);
-    if (frame.header.length <= kSmall || lane.written_frames > 0) return false;
-    const Nanoseconds time = now();
-    return time - std::exchange(lane.written_at, time) > kIdle;
-  }
-
-  void write_frames(Lane& lane) const {
-    while (lane.written_frames < lane.frames.size()) {
-      Frame& frame = lane.frames[lane.written_frames];
-      std::size_t allowed = allowance(lane, frame.size() - lane.written_bytes);
-      if (allowed == 0) return;
-      if (lane.written_bytes == 0 && header_goes_alone(lane, frame))
-        allowed = std::min(allowed, sizeof frame.header);
-      const std::size_t header_done = std::min(lane.written_bytes, sizeof frame.header);
-      const std::size_t header_part = std::min(sizeof frame.header - header_done, allowed);
-      const std::size_t written = lane.socket.write(
-          std::array{iovec{bytes_of(frame.header).data() + header_done, header_part},
-                     iovec{frame.payload + (lane.written_bytes - header_done), allowed - header_part}});
-      if (pacer_ != nullptr) lane.booked_bytes -= written;
-      lane.written_bytes += written;
-      if (written < allowed) return;
-      if (lane.written_bytes < frame.size()) continue;
-      lane.timer.on_chunk_written(lane.socket);
-      ++lane.written_frames;
-      lane.written_bytes = 0;
+    if (!silence_.is_silent(credits_from_, probes_, is_probing_, time)) {
+      redial_.cancel();
+      return false;
     }
+    std::optional<Socket> socket =
+        redial_.advance(dial(0), {invitation_.token, position_, 0, kCreditStream}, time);
+    if (!socket) return false;
+    silence_.keep(std::exchange(credits_from_, std::move(*socket)), time);
+    acknowledge_sooner(credits_from_);
+    return true;
   }
 
-  /// Reports the frames that are done. True if any other is outstanding.
-  bool retire_frames(Events& events) {
-    bool outstanding = false;
-    for (std::size_t index = 0; index < lanes_.size(); ++index) {
-      Lane& lane = lanes_[index];
-      while (lane.written_frames > 0 && (lane.frames.front().header.confirm == 0 || lane.confirmed > 0)) {
-        lane.frames.pop_front();
-        --lane.written_frames;
-        ++lane.retired;
-        if (lane.confirmed > 0) --lane.confirmed;
-        events.on_chunk_done(static_cast<int>(index));
-      }
-      outstanding = outstanding || !lane.frames.empty();
+  Redial::Dial dial(std::size_t lane) const {
+    return [this, lane] {
+      return Socket::connect(listener_, [&](const Socket& socket) { options_.configure(socket, lane); });
+    };
+  }
+
+  void accept_the_invitation() {
+    if (options_.paths == nullptr || invitation_.port == 0 ||
+        (fabric_with(invitation_.routers) == Fabric::one_path && !options_.paths->wanted))
+      return;
+    const Address peer = credits_from_.peer_address();
+    listener_ = Address::from(peer.octets(), invitation_.port, peer.scope());
+    for (std::size_t lane = 0; lane < lanes_.size(); ++lane)
+      lanes_[lane].allow_paths({invitation_.token, dial(lane)}, *options_.paths, peer.host());
+    has_paths_ = true;
+  }
+
+  void read_credits(Events& events) {
+    if (position_ < sizeof invitation_) {
+      if (!credits_from_.read_rest(bytes_of(invitation_), position_)) return;
+      accept_the_invitation();
     }
-    return outstanding;
-  }
-
-  void read_replies(Events& events) {
-    buffered_ += replies_from_.read(&replies_[buffered_], replies_.size() - buffered_);
+    const std::size_t read = credits_from_.read(&buffer_[buffered_], buffer_.size() - buffered_);
+    credits_from_.throw_if_ended();
+    has_missed_a_credit_ = read == 0;
+    if (read == 0) return;
+    missed_since_.reset();
+    is_probing_ = false;
+    position_ += read;
+    buffered_ += read;
     std::size_t used = 0;
-    while (const std::size_t size = take_reply({&replies_[0] + used, buffered_ - used}, events)) used += size;
+    while (const std::size_t size = take_credit({&buffer_[0] + used, buffered_ - used}, events)) used += size;
     buffered_ -= used;
-    std::memmove(replies_.data(), replies_.data() + used, buffered_);
+    std::memmove(buffer_.data(), buffer_.data() + used, buffered_);
   }
 
-  /// Returns the size of the reply at the front, or 0 if it is not whole yet.
-  std::size_t take_reply(std::span<const std::byte> bytes, Events& events) {
-    Reply reply{};
-    if (bytes.size() < sizeof reply) return 0;
-    std::memcpy(&reply, bytes.data(), sizeof reply);
-    if (reply.kind == ReplyKind::confirmation && reply.place < lanes_.size()) {
-      Lane& lane = lanes_[reply.place];
-      lane.confirmed = reply.count - lane.retired;
-      if (lane.confirmed > lane.written_frames)
-        throw protocol_violation(peer(), "it confirmed an unsent chunk");
-      return sizeof reply;
-    }
-    if (reply.kind != ReplyKind::credit || reply.count > kMostGroupedReceives) {
-      throw protocol_violation(peer(), "an unknown reply");
-    }
-    const std::size_t size = sizeof reply + reply.count * sizeof(OfferedBuffer);
+  /// Returns the size of the credit at the front, or 0 if it is not whole yet.
+  std::size_t take_credit(std::span<const std::byte> bytes, Events& events) {
+    CreditHeader header{};
+    if (bytes.size() < sizeof header) return 0;
+    std::memcpy(&header, bytes.data(), sizeof header);
+    if (header.count > kMostGroupedReceives) throw protocol_violation(peer(), "an impossible credit");
+    const std::size_t size = sizeof header + header.count * sizeof(OfferedBuffer);
     if (bytes.size() < size) return 0;
-    Credit credit{reply.place, reply.count};
-    for (std::size_t i = 0; i < reply.count; ++i) {
+    Credit credit{credits_++ % kReceiveSlots, header.count};
+    for (std::size_t i = 0; i < header.count; ++i) {
       OfferedBuffer offered{};
-      std::memcpy(&offered, &bytes[sizeof reply + i * sizeof offered], sizeof offered);
+      std::memcpy(&offered, &bytes[sizeof header + i * sizeof offered], sizeof offered);
       credit.targets[i] = {.size = offered.size, .tag = offered.tag, .news = offered.news};
     }
     events.on_credit(credit);
     return size;
   }
 
-  std::deque<Lane> lanes_;
-  Socket replies_from_;
-  Pacer* pacer_;
-  std::array<std::byte, 2048> replies_{};
+  const TcpSending options_;
+  std::deque<SendingLane> lanes_;
+  Nanoseconds maintained_at_{0};
+  bool has_paths_ = false;
+  Invitation invitation_{};
+  Address listener_;
+
+  Socket credits_from_;
+  std::size_t position_ = 0;
+  std::uint32_t credits_ = 0;
+  std::array<std::byte, 2048> buffer_{};
   std::size_t buffered_ = 0;
+
+  bool has_missed_a_credit_ = false;  // Since the last look at its path.
+  std::optional<Nanoseconds> missed_since_;
+  bool is_probing_ = false;
+  Nanoseconds probed_at_{0};
+  std::uint64_t probes_ = 0;
+  SilenceWatch silence_;
+  Redial redial_;
 };
 
 }  // namespace
 
-std::unique_ptr<SendWire> make_tcp_send_wire(Socket lifeline, std::vector<Socket> sockets, Pacer* pacer) {
-  return std::make_unique<TcpSendWire>(std::move(lifeline), std::move(sockets), pacer);
+std::unique_ptr<SendWire> make_tcp_send_wire(Socket lifeline, std::vector<Socket> sockets,
+                                             TcpSending options) {
+  return std::make_unique<TcpSendWire>(std::move(lifeline), std::move(sockets), std::move(options));
 }
 
 }  // namespace echelon::plugin

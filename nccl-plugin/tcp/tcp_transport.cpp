@@ -2,8 +2,9 @@
 
 #include <map>
 
+#include "nccl-plugin/base/threads.h"
 #include "nccl-plugin/core/kernel_device.h"
-#include "nccl-plugin/tcp/retransmit_timer.h"
+#include "nccl-plugin/tcp/kernel_tcp.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 
 namespace echelon::plugin {
@@ -21,6 +22,7 @@ class TcpTransport final : public Transport {
         device.summary += " paced at " + to_string(device.rate);
         pacers_.try_emplace(device.name, device.rate);
       }
+      listeners_.try_emplace(device.name);
       add(std::move(device));
     }
     // A wrong name should stop the start, not the first connection.
@@ -36,8 +38,9 @@ class TcpTransport final : public Transport {
     for (std::size_t lane = 0; lane + 1 < sockets.size(); ++lane) configure(sockets[lane], lane);
     configure(sockets.back(), 0);
     acknowledge_sooner(sockets.back());
-    return make_tcp_send_wire(std::move(opening.lifeline), std::move(sockets),
-                              pacers_.empty() ? nullptr : &pacers_.at(opening.device.name));
+    return make_tcp_send_wire(
+        std::move(opening.lifeline), std::move(sockets),
+        {pacers_.empty() ? nullptr : &pacers_.at(opening.device.name), opening.paths, configure_});
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
@@ -49,8 +52,11 @@ class TcpTransport final : public Transport {
       configure(socket, 0);
       acknowledge_sooner(socket);
     }
-    retransmit_sooner(opening.data_sockets.back());  // Every reply is the last packet of a burst.
-    return make_tcp_receive_wire(std::move(opening.lifeline), std::move(opening.data_sockets));
+    retransmit_sooner(opening.data_sockets.back());  // Every credit is the last packet of a burst.
+    const auto listen = [&] { return std::make_shared<PathListener>(opening.device.listen_address); };
+    return make_tcp_receive_wire(
+        std::move(opening.lifeline), std::move(opening.data_sockets),
+        opening.paths != nullptr ? listeners_.at(opening.device.name).get(listen) : nullptr, configure_);
   }
 
  private:
@@ -61,7 +67,9 @@ class TcpTransport final : public Transport {
   }
 
   const Settings& settings_;
+  const Configure configure_ = std::bind_front(&TcpTransport::configure, this);
   std::map<std::string, Pacer> pacers_;
+  std::map<std::string, WhileHeld<PathListener>> listeners_;
 };
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include "nccl-plugin/verbs/domain.h"
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
+
+#include "nccl-plugin/base/clock.h"
 
 namespace echelon::plugin {
 namespace {
@@ -23,6 +26,20 @@ Domain::Domain(const std::string& device_name, bool relaxes_ordering)
   }
   if (context_) protection_.reset(verbs().alloc_pd(context_.get()));
   if (const int error = errno; !protection_) throw system_failure("open " + device_name, error);
+}
+
+std::string Domain::recent_event() {
+  const std::lock_guard lock(mutex_);
+  if (now() - event_read_at_ > std::chrono::seconds(10)) event_.clear();
+  pollfd events{context_->async_fd, POLLIN, 0};
+  for (ibv_async_event event; poll(&events, 1, 0) > 0 && verbs().get_async_event(context(), &event) == 0;) {
+    if (event.event_type != IBV_EVENT_COMM_EST && event.event_type != IBV_EVENT_GID_CHANGE) {
+      event_ = fmt::format(", after the event '{}'", verbs().event_type_str(event.event_type));
+      event_read_at_ = now();
+    }
+    verbs().ack_async_event(&event);
+  }
+  return event_;
 }
 
 Domain::Region Domain::cover(const Range& range, bool must_be_writable) {

@@ -26,6 +26,9 @@ class Domain : public std::enable_shared_from_this<Domain> {
   /// For the plugin's own records, whose writes must stay in order.
   MemoryRegion register_records(void* data, std::size_t size) const;
 
+  /// The device's latest asynchronous event, if it is recent, as the end of a sentence.
+  std::string recent_event();
+
  private:
   struct Entry {
     std::uintptr_t end;
@@ -43,6 +46,8 @@ class Domain : public std::enable_shared_from_this<Domain> {
   std::mutex mutex_;
   std::multimap<std::uintptr_t, Entry> entries_;  // By where they begin.
   std::size_t longest_ = 0;
+  std::string event_;
+  Nanoseconds event_read_at_{0};
 };
 
 }  // namespace echelon::plugin

@@ -14,8 +14,9 @@ struct Registration final : Memory {
 
 }  // namespace
 
-Endpoint::Endpoint(std::vector<Rail> rails, const VerbsSettings& settings, std::string peer)
+Endpoint::Endpoint(std::vector<Rail> rails, const VerbsSettings& settings, std::string peer, bool may_recover)
     : settings_(settings), peer_(std::move(peer)), rails_(std::move(rails)) {
+  mine.may_recover = may_recover ? 1 : 0;
   mine.mailbox = reinterpret_cast<std::uintptr_t>(mailbox_.get());
   for (const Rail& rail : rails_) {
     mailbox_regions_.push_back(rail.domain->register_records(mailbox_.get(), sizeof(Mailbox)));
@@ -24,22 +25,42 @@ Endpoint::Endpoint(std::vector<Rail> rails, const VerbsSettings& settings, std::
   }
 }
 
-std::vector<ibv_cq*> Endpoint::add_queues(std::uint32_t entries) {
-  std::vector<ibv_cq*> added;
-  added.reserve(rails_.size());
-  for (const Rail& rail : rails_)
-    added.push_back(queues_.emplace_back(make_completion_queue(*rail.domain, entries)).get());
-  return added;
+std::unique_ptr<Path> Endpoint::make_path(std::size_t route, Path::Depth depth) const {
+  const Rail& rail = rails_[route % rails()];
+  // To connect through a port that is down can take seconds.
+  ibv_port_attr port{};
+  if (told_ > 0 && (verbs().query_port(rail.domain->context(), rail.port->number, &port) != 0 ||
+                    port.state != IBV_PORT_ACTIVE))
+    throw system_failure("use " + rail.port->device.summary, ENETDOWN);
+  auto path = std::make_unique<Path>(rail, settings_, depth);
+  path->route = route;
+  path->rail = route % rails();
+  return path;
 }
 
-ReliablePair& Endpoint::add_pair(std::size_t rail, ReliablePair::Queues queues) {
-  return pairs_.emplace_back(*rails_[rail].domain, port(rail), settings_, queues);
+void Endpoint::add_lanes(std::size_t lanes, std::size_t paths, std::size_t their_rails, Path::Depth depth) {
+  const std::size_t routes = std::max(rails(), their_rails);
+  mine.lanes = lanes;
+  mine.paths = paths;
+  paths_.resize(lanes * kMostPaths);
+  for (std::size_t index = 0; index < lanes * paths; ++index)
+    install(index / paths, index % paths, make_path(index % paths % routes, depth));
+}
+
+void Endpoint::install(std::size_t lane, std::size_t index, std::unique_ptr<Path> path) {
+  std::unique_ptr<Path>& place = paths_[lane * kMostPaths + index];
+  std::erase(open_paths_, place.get());
+  place = std::move(path);
+  if (!place) return;
+  place->lane = lane;
+  place->index = index;
+  open_paths_.push_back(place.get());
 }
 
 bool Endpoint::tell(Socket& lifeline) {
   // Not before, since the receiver's options are what is left of the sender's once it has connected.
-  for (std::size_t index = 0; told_ == 0 && index < lanes_.size(); ++index)
-    mine.pairs[index] = lanes_[index]->address();
+  for (std::size_t index = 0; told_ == 0 && index < open_paths_.size(); ++index)
+    mine.pairs[index] = open_paths_[index]->pair.address();
   return lifeline.write_rest(bytes_of(mine), told_);
 }
 
@@ -47,20 +68,26 @@ bool Endpoint::hear(Socket& lifeline) {
   if (!lifeline.read_rest(bytes_of(theirs), heard_)) return false;
   if (!theirs.is_possible() || (mine.lanes > 0 && (theirs.lanes != mine.lanes || theirs.paths != mine.paths)))
     throw protocol_violation(peer_, "an impossible introduction");
-  for (std::size_t path = 0; path < theirs.paths; ++path) their_rail_of_path_[path] = path % theirs.rails;
   return true;
 }
 
 bool Endpoint::connect(std::span<const Marking> markings) {
-  for (std::size_t index = 0; index < lanes_.size(); ++index) {
-    const PortAddress& port = theirs.ports[their_rail(index % mine.paths)];
-    if (!lanes_[index]->connect(port, theirs.pairs[index], markings[index / mine.paths], peer_)) return false;
+  for (std::size_t index = 0; index < open_paths_.size(); ++index) {
+    Path& path = *open_paths_[index];
+
+    if (!connect(path, theirs.pairs[index], markings[path.lane])) return false;
   }
   return true;
 }
 
+bool Endpoint::connect(Path& path, const PairAddress& far, Marking marking) const {
+  path.far_rail = path.route % theirs.rails;
+  path.far_number = far.number;
+  return path.pair.connect(theirs.ports[path.far_rail], far, marking, peer_);
+}
+
 void Endpoint::abort() noexcept {
-  for (ReliablePair& pair : pairs_) pair.abort();
+  for (Path* path : open_paths_) path->take_down();
 }
 
 std::unique_ptr<Memory> Endpoint::register_memory(const Range& range, bool must_be_writable) const {
@@ -76,17 +103,21 @@ std::unique_ptr<Memory> Endpoint::register_memory(const Range& range, bool must_
 }
 
 ibv_send_wr Endpoint::to_mailbox(ibv_wr_opcode opcode, ibv_sge& local, std::size_t offset,
-                                 std::size_t path) const {
+                                 const Path& path) const {
   ibv_send_wr request{.sg_list = &local, .num_sge = 1, .opcode = opcode};
-  request.wr.rdma = {theirs.mailbox + offset, theirs.mailbox_keys[their_rail(path)]};
+  request.wr.rdma = {theirs.mailbox + offset, theirs.mailbox_keys[path.far_rail]};
   return request;
 }
 
-std::unique_ptr<Failure> Endpoint::failure_of(const ibv_wc& completion, std::size_t rail) const {
-  return std::make_unique<Failure>(
-      peer_lost(peer_, fmt::format("an RDMA operation on {} ended with '{}' (status {}, vendor code {})",
-                                   port(rail).device.summary, verbs().wc_status_str(completion.status),
-                                   static_cast<int>(completion.status), completion.vendor_err)));
+void Endpoint::take_a_failure(const ibv_wc& completion, Path& path) const {
+  path.has_flushed_a_receive = path.has_flushed_a_receive || completion.wr_id == kReceive;
+  if (std::exchange(path.is_down, true)) return;
+  path.error = std::make_unique<Failure>(peer_lost(
+      peer_, fmt::format("an RDMA operation on {} ended with '{}' (status {}, vendor code {}){}",
+                         port(path.rail).device.summary, verbs().wc_status_str(completion.status),
+                         static_cast<int>(completion.status), completion.vendor_err, event_of(path))));
+  if (!recovers() || (completion.status != IBV_WC_RETRY_EXC_ERR && completion.status != IBV_WC_WR_FLUSH_ERR))
+    throw Failure(*path.error);
 }
 
 bool Endpoint::heard_a_pulse() {

@@ -39,6 +39,9 @@ VerbsLibrary load() {
   find(library, "ibv_modify_qp", calls.modify_qp);
   find(library, "ibv_destroy_qp", calls.destroy_qp);
   find(library, "ibv_wc_status_str", calls.wc_status_str);
+  find(library, "ibv_get_async_event", calls.get_async_event);
+  find(library, "ibv_ack_async_event", calls.ack_async_event);
+  find(library, "ibv_event_type_str", calls.event_type_str);
   look_for(library, "ibv_reg_mr_iova2", "IBVERBS_1.8", calls.reg_mr_iova2);
   look_for(library, "ibv_query_ece", "IBVERBS_1.10", calls.query_ece);
   look_for(library, "ibv_set_ece", "IBVERBS_1.10", calls.set_ece);

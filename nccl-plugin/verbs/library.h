@@ -28,6 +28,9 @@ struct VerbsLibrary {
   decltype(&ibv_modify_qp) modify_qp;
   decltype(&ibv_destroy_qp) destroy_qp;
   decltype(&ibv_wc_status_str) wc_status_str;
+  decltype(&ibv_get_async_event) get_async_event;
+  decltype(&ibv_ack_async_event) ack_async_event;
+  decltype(&ibv_event_type_str) event_type_str;
 
   // Null in older releases.
   decltype(&ibv_reg_mr_iova2) reg_mr_iova2;

@@ -7,13 +7,15 @@
 
 #include <cstring>
 
+#include "nccl-plugin/core/notes.h"
 #include "nccl-plugin/verbs/queue_pair.h"
+#include "scheduler/paths/path_set.h"
 #include "scheduler/plan/plan.h"
 
 namespace echelon::plugin {
 
-/// A lane has a queue pair for each path. Path p is on rail p modulo the number of rails, at either end.
-constexpr std::size_t kMostPaths = 16;
+/// A lane has a queue pair for each path. Path p starts on rail p modulo the number of rails, at either end.
+constexpr std::size_t kMostPaths = PathSet::kMostPaths;
 
 struct Introduction {
   std::uint64_t mailbox = 0;
@@ -23,7 +25,8 @@ struct Introduction {
   std::uint8_t lanes = 0;
   std::uint8_t paths = 0;
   Marking top_marking;  ///< The sender's, which the receiver's credits and acknowledgements take.
-  std::array<std::uint8_t, 3> reserved{};
+  std::uint8_t may_recover = 0;
+  std::array<std::uint8_t, 2> reserved{};
   std::array<PairAddress, kMostTrafficClasses * kMostPaths> pairs;
 
   bool is_possible() const {
@@ -33,17 +36,49 @@ struct Introduction {
 };
 static_assert(std::has_unique_object_representations_v<Introduction>);
 
-/// The immediate of a message's last write on a path.
+/// How the ends change their paths later. The sender asks for a spare queue pair (`open`, `opened`), and
+/// proves it with a write of no bytes. It then gives the spare a path's place (`assign`), or gives it up
+/// (`drop`).
+///
+/// The receiver takes down the queue pair that had the place, so that no late write can land, and says how
+/// many of its immediates arrived (`assigned`). The sender repeats only what followed them.
+struct PathNote {
+  enum class Kind : std::uint8_t { open, opened, drop, assign, assigned, broken };
+
+  PathNote(Kind kind, std::size_t lane, std::size_t index, std::size_t route = 0, std::uint32_t serial = 0,
+           PairAddress pair = {}, std::uint32_t arrivals = 0)
+      : kind(kind), lane(lane), index(index), route(route), serial(serial), pair(pair), arrivals(arrivals) {}
+  operator Notes::Note() const { return std::bit_cast<Notes::Note>(*this); }
+
+  Kind kind;
+  std::uint8_t lane;
+  std::uint8_t index;
+  std::uint8_t route;
+  std::uint32_t serial;  ///< Of the spare. To assign none closes the path.
+  PairAddress pair;
+  std::uint32_t arrivals;
+};
+
+/// The immediate of a message's last write on a path, and of each chunk of one that is spread.
 struct Arrival {
   static constexpr int kSizeBits = 22;
   /// A size from here up is written to the receiver's mailbox first.
   static constexpr std::uint32_t kSizeInMailbox = (1U << kSizeBits) - 1;
+  /// In place of the size of a message that is spread. Before its last part, the mailbox is told of the
+  /// whole.
+  static constexpr std::uint32_t kPart = 0;
+  static constexpr std::uint32_t kLastPart = 1;
 
   std::uint32_t size : kSizeBits;
-  std::uint32_t is_striped : 1;  ///< Then every path of the lane brings one.
+  std::uint32_t is_a_part : 1;  ///< With any other size it is a stripe, and each first path brings one.
   std::uint32_t buffer : 9;
 };
 static_assert(sizeof(Arrival) == 4 && kReceiveBuffers == 1U << 9);
+
+struct MessageSize {
+  std::uint32_t bytes;
+  std::uint32_t parts;
+};
 
 /// Credits are written to the sender's mailbox, and their bytes may land in any order. Each target's checksum
 /// shows that it is whole, and belongs to the credit of that number and not to the slot's last.
@@ -62,7 +97,7 @@ inline std::uint32_t checksum_of(const Target& target, std::uint32_t count, std:
 /// registration touches.
 struct alignas(4096) Mailbox {
   std::array<Credit, kReceiveSlots> credits;
-  std::array<std::uint32_t, kReceiveBuffers> sizes;
+  std::array<MessageSize, kReceiveBuffers> sizes;
   std::uint64_t own_pulse;
   std::uint64_t peers_pulse;
   std::uint64_t flushed;

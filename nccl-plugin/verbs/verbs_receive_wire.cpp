@@ -1,33 +1,34 @@
 #include <algorithm>
 #include <atomic>
-#include <mutex>
+#include <map>
+#include <utility>
 
+#include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/verbs/endpoint.h"
 
 namespace echelon::plugin {
 namespace {
 
-/// Credits and pulses complete on queues of their own, which either thread may reap. So the pulse goes on
-/// while NCCL leaves the connection alone, and needs no queue pair to itself.
 class VerbsReceiveWire final : public ReceiveWire {
  public:
-  VerbsReceiveWire(Socket lifeline, std::vector<Rail> rails, const VerbsSettings& settings)
-      : ReceiveWire(std::move(lifeline)), settings_(settings), end_(std::move(rails), settings, peer()) {
-    for (std::size_t i = 0; i + 1 < refill_.size(); ++i) refill_[i].next = &refill_[i + 1];
+  VerbsReceiveWire(Socket lifeline, std::vector<Rail> rails, const VerbsSettings& settings, bool may_recover)
+      : ReceiveWire(std::move(lifeline)),
+        settings_(settings),
+        end_(std::move(rails), settings, peer(), may_recover) {
+    for (std::size_t i = 0; i < refill_.size(); ++i)
+      refill_[i] = {.wr_id = Endpoint::kReceive, .next = i + 1 < refill_.size() ? &refill_[i + 1] : nullptr};
   }
 
   bool establish() override {
     if (!lifeline().write_rest(bytes_of(end_.mine.rails), rails_told_) || !end_.hear(lifeline()))
       return false;
-    if (arrivals_.empty()) create_queue_pairs();
-    Marking marking = end_.theirs.top_marking;
-    marking.traffic_class = settings_.credit_traffic_class.value_or(marking.traffic_class);
+    if (end_.open_paths().empty()) create_queue_pairs();
     for (std::size_t rail = 0; rail < flushers_.size(); ++rail) {
-      ReliablePair& pair = *flushers_[rail].pair;
-      if (!pair.connect(end_.mine.ports[rail], {pair.address().number}, marking, "itself")) return false;
+      ReliablePair& pair = flushers_[rail].path->pair;
+      if (!pair.connect(end_.mine.ports[rail], {pair.address().number}, marking(), "itself")) return false;
     }
     std::uint8_t ready = 0;
-    return end_.connect(std::vector(end_.mine.lanes, marking)) && end_.tell(lifeline()) &&
+    return end_.connect(std::vector(end_.mine.lanes, marking())) && end_.tell(lifeline()) &&
            lifeline().read_rest(bytes_of(ready), readiness_heard_);
   }
 
@@ -37,29 +38,10 @@ class VerbsReceiveWire final : public ReceiveWire {
   void abort() noexcept override { end_.abort(); }
 
   bool has_a_pulse() const override { return true; }
-  bool heard_a_pulse() override {
-    reap_sends();
-    return end_.heard_a_pulse();
-  }
+  bool heard_a_pulse() override { return end_.heard_a_pulse(); }
+  void send_pulse() override { is_a_pulse_due_ = true; }
 
-  /// Each takes the next path, and waits for the one before. So a path that is cut ends in silence.
-  void send_pulse() override {
-    if (is_pulsing_.exchange(true)) return;
-    const std::size_t path = pulses_++ % end_.mine.paths;
-    ibv_sge own = end_.piece(end_.mailbox().own_pulse, end_.our_rail(path));
-    ibv_sge theirs = end_.piece(end_.mailbox().peers_pulse, end_.our_rail(path));
-    ibv_send_wr write = end_.to_mailbox(IBV_WR_RDMA_WRITE, own, offsetof(Mailbox, peers_pulse), path);
-    ibv_send_wr read = end_.to_mailbox(IBV_WR_RDMA_READ, theirs, offsetof(Mailbox, own_pulse), path);
-    write.next = &read;
-    read.send_flags = IBV_SEND_SIGNALED;
-    end_.pair(0, path).post(write);
-  }
-
-  bool has_room() override {
-    const auto is_full = [&] { return credits_ - retired_credits_ == kCreditDepth; };
-    if (is_full()) reap_sends();
-    return !is_full();
-  }
+  bool has_room() override { return credits_ - retired_credits_ < kCreditDepth; }
 
   void offer(const Credit& credit) override {
     // The slot's last credit was delivered, or its receive could not have finished.
@@ -70,131 +52,255 @@ class VerbsReceiveWire final : public ReceiveWire {
       stored.targets[i] = credit.targets[i];
       stored.targets[i].checksum = checksum_of(credit.targets[i], credit.count, credits_);
     }
-    ibv_sge record = end_.piece(stored, 0, credit.used_bytes());
-    ReliablePair& pair = end_.pair(0, 0);
+    Path& path = *end_.path(0, 0);
+    ibv_sge record = end_.piece(stored, path.rail, credit.used_bytes());
     credit_request_.sg_list = &record;
     credit_request_.wr.rdma = {end_.theirs.mailbox + offsetof(Mailbox, credits) + credit.slot * sizeof credit,
-                               end_.theirs.mailbox_keys[0]};
+                               end_.theirs.mailbox_keys[path.far_rail]};
     credit_request_.send_flags =
-        pair.inline_flag(record.length) | (++credits_ % kBatch == 0 ? IBV_SEND_SIGNALED : 0);
-    pair.post(credit_request_);
+        path.pair.inline_flag(record.length) | (++credits_ % kBatch == 0 ? IBV_SEND_SIGNALED : 0);
+    if (!path.is_down) path.pair.post(credit_request_);
   }
 
-  /// A read through the same NIC cannot pass that NIC's writes on their way to the GPU.
+  /// A read through the same NIC cannot pass that NIC's writes on their way to the GPU. A rail that has lost
+  /// its paths has none on their way.
   bool flush(const Buffer& buffer) override {
+    if (flushers_.empty()) return false;
     for (std::size_t rail = 0; rail < flushers_.size(); ++rail) {
+      if (std::ranges::none_of(end_.open_paths(), [&](const Path* path) { return path->rail == rail; })) {
+        ++flushers_[rail].unreported;
+        continue;
+      }
       ibv_sge sink = end_.piece(end_.mailbox().flushed, rail, 1);
       ibv_send_wr read{
           .sg_list = &sink, .num_sge = 1, .opcode = IBV_WR_RDMA_READ, .send_flags = IBV_SEND_SIGNALED};
       read.wr.rdma = {reinterpret_cast<std::uintptr_t>(buffer.data), buffer.memory->remote_keys[rail]};
-      flushers_[rail].pair->post(read);
+      flushers_[rail].path->pair.post(read);
     }
-    return !flushers_.empty();
+    ++open_flushes_;
+    return true;
   }
 
   void poll(Events& events) override {
-    for (std::size_t rail = 0; rail < arrivals_.size(); ++rail) {
-      const auto failed =
-          end_.poll(arrivals_[rail], rail, [&](const ibv_wc& done) { take(done, rail, events); });
-      if (!failed) continue;
-      reap_sends();  // A failed credit is the cause of the receives' failure.
-      throw Failure(*failed);
+    if (open_flushes_ > 0 || !unreported_.empty()) [[unlikely]]
+      report_the_rest(events);
+    for (Path* path : end_.open_paths()) poll(*path, [&](Arrival arrival) { take(arrival, events); });
+  }
+
+  void tend() override {
+    for (Path* path : end_.open_paths()) drain(*path);
+    if (is_a_pulse_due_.exchange(false)) pulse();
+    if (!end_.recovers()) return;
+    for (; (note_ || (note_ = notes.receive())) && follow(std::bit_cast<PathNote>(*note_)); note_.reset()) {
     }
+    report_failures();
   }
 
  private:
   /// One credit in so many is signalled, and so many receives are posted at once.
   static constexpr std::uint32_t kBatch = 16;
   static constexpr std::uint32_t kCreditDepth = kReceiveSlots + 2 * kBatch;
-  static constexpr std::uint32_t kSendDepth = kCreditDepth + 2;
   static constexpr std::uint32_t kReceiveDepth = kReceiveBuffers + kBatch;
+  /// With room for a pulse, all credits again, and a receive that is posted only to be flushed.
+  static constexpr Path::Depth kDepth{kCreditDepth + kBatch + 3, kReceiveDepth + 1};
 
   struct Flusher {
-    ReliablePair* pair;
+    std::unique_ptr<Path> path;
     std::uint32_t unreported = 0;  // Flushes that this rail has finished and another has not.
   };
 
+  /// Of a message that comes on several paths.
+  struct Parts {
+    std::uint32_t arrived : 31 = 0;
+    std::uint32_t has_the_last : 1 = 0;
+  };
+
+  Marking marking() const {
+    Marking marking = end_.theirs.top_marking;
+    marking.traffic_class = settings_.credit_traffic_class.value_or(marking.traffic_class);
+    return marking;
+  }
+
   void create_queue_pairs() {
-    const std::size_t lanes = end_.theirs.lanes;
-    const std::size_t paths = end_.theirs.paths;
-    arrivals_ = end_.add_queues(lanes * paths * kReceiveDepth + kReceiveSlots);
-    sent_ = end_.add_queues(kSendDepth);
-    end_.add_lanes(lanes, paths, [&](std::size_t lane, std::size_t path) {
-      const std::size_t rail = end_.our_rail(path);
-      return ReliablePair::Queues{sent_[rail], arrivals_[rail], lane + path == 0 ? kSendDepth : 2,
-                                  kReceiveDepth};
-    });
-    used_receives_.resize(lanes * paths);
-    for (std::size_t index = 0; index < lanes * paths; ++index) {
-      for (std::uint32_t posted = 0; posted < kReceiveDepth; posted += kBatch) refill(index);
-    }
+    end_.add_lanes(end_.theirs.lanes, end_.theirs.paths, end_.theirs.rails, kDepth);
+    for (Path* path : end_.open_paths()) fill(*path);
     for (std::size_t rail = 0; rail < end_.rails() && settings_.flushes; ++rail) {
-      if (end_.port(0).device.reaches_gpus())
-        flushers_.push_back({&end_.add_pair(rail, {arrivals_[rail], arrivals_[rail], kReceiveSlots, 1})});
+      if (end_.port(0).device.reaches_gpus()) flushers_.push_back({end_.make_path(rail, {kReceiveSlots, 1})});
     }
   }
 
-  [[gnu::noinline]] void refill(std::size_t index) {
-    for (ibv_recv_wr& request : refill_) request.wr_id = index;
-    end_.pair(0, index).post(refill_[0]);
+  void fill(Path& path) {
+    for (std::uint32_t posted = 0; posted < kReceiveDepth; posted += kBatch) refill(path);
+  }
+  [[gnu::noinline]] void refill(Path& path) {
+    if (!path.is_down) path.pair.post(refill_[0]);
   }
 
-  void take(const ibv_wc& completion, std::size_t rail, Events& events) {
-    if (completion.opcode == IBV_WC_RDMA_READ) return note_flush(rail, events);
-    if (completion.opcode != IBV_WC_RECV_RDMA_WITH_IMM)
+  template <typename Handler>
+  bool poll(Path& path, Handler handle) {
+    return end_.poll(path, [&](const ibv_wc& completion) {
+      if (completion.opcode != IBV_WC_RECV_RDMA_WITH_IMM) return take_a_send(completion);
+      if (++path.arrivals % kBatch == 0) refill(path);
+      handle(std::bit_cast<Arrival>(completion.imm_data));
+    });
+  }
+
+  /// Keeps the arrivals until NCCL polls.
+  void drain(Path& path) {
+    while (poll(path, [&](Arrival arrival) { unreported_.push_back(arrival); })) {
+    }
+  }
+
+  void take_a_send(const ibv_wc& completion) {
+    if (completion.opcode == IBV_WC_RDMA_WRITE) {
+      retired_credits_ += kBatch;
+    } else if (completion.opcode == IBV_WC_RDMA_READ) {
+      pulsing_on_ = nullptr;
+    } else {
       throw protocol_violation(peer(), "a send with no buffer");
-    if (++used_receives_[completion.wr_id] % kBatch == 0) refill(completion.wr_id);
-    const auto arrival = std::bit_cast<Arrival>(completion.imm_data);
-    if (arrival.is_striped && ++stripes_[arrival.buffer] < end_.mine.paths) return;
-    stripes_[arrival.buffer] = 0;
-    events.on_message(
-        arrival.buffer / kMostGroupedReceives, arrival.buffer % kMostGroupedReceives,
-        arrival.size == Arrival::kSizeInMailbox ? end_.mailbox().sizes[arrival.buffer] : arrival.size);
-  }
-
-  void note_flush(std::size_t rail, Events& events) {
-    ++flushers_[rail].unreported;
-    if (!std::ranges::all_of(flushers_, &Flusher::unreported)) return;
-    for (Flusher& flusher : flushers_) --flusher.unreported;
-    events.on_flushed();
-  }
-
-  [[gnu::noinline]] void reap_sends() {
-    const std::lock_guard lock(reaping_);
-    for (std::size_t rail = 0; rail < sent_.size() && !send_failure_; ++rail) {
-      send_failure_ = end_.poll(sent_[rail], rail, [&](const ibv_wc& completion) {
-        if (completion.opcode == IBV_WC_RDMA_WRITE) retired_credits_ += kBatch;
-        if (completion.opcode == IBV_WC_RDMA_READ) is_pulsing_ = false;
-      });
     }
-    if (send_failure_) throw Failure(*send_failure_);
+  }
+
+  void take(Arrival arrival, Events& events) {
+    const std::uint32_t buffer = arrival.buffer;
+    std::uint32_t size = arrival.size;
+    if (arrival.is_a_part) [[unlikely]] {
+      Parts& parts = parts_[buffer];
+      ++parts.arrived;
+      if (size == Arrival::kLastPart) parts.has_the_last = true;
+      const bool is_spread = size <= Arrival::kLastPart;
+      if (is_spread && !parts.has_the_last) return;
+      if (parts.arrived < (is_spread ? end_.mailbox().sizes[buffer].parts : end_.mine.paths)) return;
+      parts = {};
+      if (is_spread) size = Arrival::kSizeInMailbox;
+    }
+    events.on_message(buffer / kMostGroupedReceives, buffer % kMostGroupedReceives,
+                      size == Arrival::kSizeInMailbox ? end_.mailbox().sizes[buffer].bytes : size);
+  }
+
+  [[gnu::noinline]] void report_the_rest(Events& events) {
+    for (std::size_t index = 0; index < unreported_.size(); ++index) take(unreported_[index], events);
+    unreported_.clear();
+    for (Flusher& flusher : flushers_) {
+      end_.poll(*flusher.path, [&](const ibv_wc& /*read*/) { ++flusher.unreported; });
+      if (flusher.path->error) throw Failure(*flusher.path->error);
+    }
+    for (; open_flushes_ > 0 && std::ranges::all_of(flushers_, &Flusher::unreported); --open_flushes_) {
+      for (Flusher& flusher : flushers_) --flusher.unreported;
+      events.on_flushed();
+    }
+  }
+
+  /// Each takes the next path, and waits for the one before. So a path that is cut ends in silence.
+  void pulse() {
+    Path& path = *end_.path(0, pulses_ % end_.mine.paths);
+    if (pulsing_on_ != nullptr || path.is_down) return;
+    ++pulses_;
+    pulsing_on_ = &path;
+    ibv_sge own = end_.piece(end_.mailbox().own_pulse, path.rail);
+    ibv_sge theirs = end_.piece(end_.mailbox().peers_pulse, path.rail);
+    ibv_send_wr write = end_.to_mailbox(IBV_WR_RDMA_WRITE, own, offsetof(Mailbox, peers_pulse), path);
+    ibv_send_wr read = end_.to_mailbox(IBV_WR_RDMA_READ, theirs, offsetof(Mailbox, own_pulse), path);
+    write.next = &read;
+    read.send_flags = IBV_SEND_SIGNALED;
+    path.pair.post(write);
+  }
+
+  /// False means "call again".
+  bool follow(const PathNote& note) {
+    constexpr std::size_t kMostSpares = 1024;
+    if (note.lane >= end_.mine.lanes || note.index >= kMostPaths || spares_.size() > kMostSpares)
+      throw protocol_violation(peer(), "an impossible note");
+    if (note.kind == PathNote::Kind::assign) return assign(note);
+    spares_.erase(note.serial);
+    if (note.kind != PathNote::Kind::open) return true;
+    try {
+      std::unique_ptr<Path> path = end_.make_path(note.route, kDepth);
+      fill(*path);
+      if (!end_.connect(*path, note.pair, marking())) return true;
+      notes.send(
+          PathNote{PathNote::Kind::opened, note.lane, note.index, 0, note.serial, path->pair.address()});
+      spares_[note.serial] = std::move(path);
+    } catch (const Failure&) {
+      return true;  // Its port is down, or the device has no queue pair left. The sender tries others.
+    }
+    return true;
+  }
+
+  bool assign(const PathNote& note) {
+    if (note.serial != 0 ? !spares_.contains(note.serial) : note.index < end_.mine.paths)
+      throw protocol_violation(peer(), "an impossible note");
+    std::uint32_t arrivals = 0;
+    if (Path* former = end_.path(note.lane, note.index)) {
+      if (!std::exchange(is_fencing_, true)) {
+        former->take_down();
+        former->pair.post(refill_.back());
+      }
+      drain(*former);
+      if (!former->has_flushed_a_receive) return false;
+      is_fencing_ = false;
+      arrivals = former->arrivals;
+      if (pulsing_on_ == former) pulsing_on_ = nullptr;
+      failed_at_.erase(former);
+    }
+    auto spare = spares_.extract(note.serial);
+    end_.install(note.lane, note.index, spare ? std::move(spare.mapped()) : nullptr);
+    if (!spare) return true;
+    notes.send(PathNote{PathNote::Kind::assigned, note.lane, note.index, 0, note.serial, {}, arrivals});
+    if (note.lane == 0 && note.index == 0) offer_all_again();
+    return true;
+  }
+
+  /// Those that the sender has already are the same bytes.
+  void offer_all_again() {
+    Path& path = *end_.path(0, 0);
+    ibv_sge all = end_.piece(end_.mailbox().credits, path.rail);
+    ibv_send_wr write = end_.to_mailbox(IBV_WR_RDMA_WRITE, all, offsetof(Mailbox, credits), path);
+    path.pair.post(write);
+    retired_credits_ = credits_ / kBatch * kBatch;
+  }
+
+  /// Only the sender can replace a path.
+  void report_failures() {
+    constexpr Nanoseconds kTimeToReplace = std::chrono::seconds(4);
+    for (const Path* path : end_.open_paths()) {
+      if (!path->error) continue;
+      const auto [failed_at, is_new] = failed_at_.try_emplace(path, now());
+      if (is_new)
+        notes.send(PathNote{PathNote::Kind::broken, path->lane, path->index, 0, 0, {path->far_number}});
+      if (now() - failed_at->second > kTimeToReplace) throw Failure(*path->error);
+    }
   }
 
   const VerbsSettings& settings_;
   Endpoint end_;
-  std::vector<ibv_cq*> arrivals_;
   std::vector<Flusher> flushers_;
+  std::uint32_t open_flushes_ = 0;
   std::array<ibv_recv_wr, kBatch> refill_{};
-  std::vector<std::uint32_t> used_receives_;
-  std::array<std::uint8_t, kReceiveBuffers> stripes_{};
+  std::array<Parts, kReceiveBuffers> parts_{};
+  std::vector<Arrival> unreported_;
   ibv_send_wr credit_request_{.num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
   std::uint32_t credits_ = 0;
-  std::uint32_t pulses_ = 0;
+  std::uint32_t retired_credits_ = 0;
   std::size_t rails_told_ = 0;
   std::size_t readiness_heard_ = 0;
 
-  std::mutex reaping_;
-  std::vector<ibv_cq*> sent_;
-  std::unique_ptr<Failure> send_failure_;
-  std::atomic<std::uint32_t> retired_credits_{0};
-  std::atomic<bool> is_pulsing_{false};
+  std::atomic<bool> is_a_pulse_due_{false};
+  std::uint32_t pulses_ = 0;
+  const Path* pulsing_on_ = nullptr;
+
+  std::optional<Notes::Note> note_;  // The one that is being followed.
+  bool is_fencing_ = false;
+  std::map<std::uint32_t, std::unique_ptr<Path>> spares_;  // By serial.
+  std::map<const Path*, Nanoseconds> failed_at_;
 };
 
 }  // namespace
 
 std::unique_ptr<ReceiveWire> make_verbs_receive_wire(Socket lifeline, std::vector<Rail> rails,
-                                                     const VerbsSettings& settings) {
-  return std::make_unique<VerbsReceiveWire>(std::move(lifeline), std::move(rails), settings);
+                                                     const VerbsSettings& settings, const NicPaths* paths) {
+  return std::make_unique<VerbsReceiveWire>(std::move(lifeline), std::move(rails), settings,
+                                            paths != nullptr);
 }
 
 }  // namespace echelon::plugin

@@ -1,26 +1,33 @@
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
-#include "nccl-plugin/verbs/endpoint.h"
+#include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/verbs/path_keeper.h"
+#include "nccl-plugin/verbs/write_chain.h"
 
 namespace echelon::plugin {
 namespace {
 
-class VerbsSendWire final : public SendWire {
+class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
  public:
   VerbsSendWire(Socket lifeline, std::vector<Rail> rails, const VerbsSettings& settings,
-                std::vector<Marking> markings)
+                std::vector<Marking> markings, NicPaths* paths)
       : SendWire(std::move(lifeline)),
         settings_(settings),
-        end_(std::move(rails), settings, peer()),
+        nic_paths_(paths),
+        end_(std::move(rails), settings, peer(), paths != nullptr),
         markings_(std::move(markings)),
         lanes_(markings_.size()) {}
 
   bool establish() override {
     if (!lifeline().read_rest(bytes_of(their_rails_), rails_heard_)) return false;
-    if (queues_.empty()) create_queue_pairs();
-    return end_.tell(lifeline()) && end_.hear(lifeline()) && end_.connect(markings_) &&
-           lifeline().write_rest(bytes_of(their_rails_), readiness_told_);
+    if (end_.open_paths().empty()) create_queue_pairs();
+    if (!end_.tell(lifeline()) || !end_.hear(lifeline()) || !end_.connect(markings_) ||
+        !lifeline().write_rest(bytes_of(their_rails_), readiness_told_))
+      return false;
+    if (end_.recovers()) allow_paths();
+    return true;
   }
 
   std::unique_ptr<Memory> register_memory(const Range& range) override {
@@ -30,65 +37,70 @@ class VerbsSendWire final : public SendWire {
   bool has_a_pulse() const override { return true; }
   bool heard_a_pulse() override { return end_.heard_a_pulse(); }
 
-  bool has_room(int lane) const override { return lanes_[lane].posted - lanes_[lane].done < kChunksPerLane; }
+  std::uint32_t room(int index) override {
+    Lane& lane = lanes_[index];
+    if (lane.posted - lane.done == kChunksPerLane) return 0;
+    return lane.is_spreading ? lane.paths->chooser().room() : UINT32_MAX;
+  }
 
   void post(const Chunk& chunk) override {
     if (chunk.length > 0 && chunk.message.memory == nullptr)
       throw Failure(abi::Result::invalid_argument, "a send's buffer was not registered");
     Lane& lane = lanes_[chunk.lane];
-    const std::uint32_t paths = end_.mine.paths;
     const std::uint32_t place = lane.posted++ % kChunksPerLane;
-    if (chunk.message.size < least_striped_) {
-      lane.unfinished[place] = 1;
-      write(chunk, {lane.next_path, chunk.offset, chunk.length, place, false});
-      if (chunk.is_last() && ++lane.next_path == paths) lane.next_path = 0;
-      return;
-    }
-    lane.unfinished[place] = paths;
-    const std::uint32_t stripe = (chunk.length / paths / kStripeAlignment + 1) * kStripeAlignment;
-    for (std::uint32_t path = 0, done = 0; path < paths; ++path) {
-      const std::uint32_t length = std::min(stripe, chunk.length - done);
-      write(chunk, {path, chunk.offset + done, length, place, true});
-      done += length;
-    }
+    Write& write = lane.writes[place];
+    write.set(chunk, place);
+    if (chunk.message.size >= least_special_) return post_a_large_one(chunk, lane, write);
+    lane.unfinished[place] = 1U << lane.next_path;
+    chain_.add(write, *end_.path(chunk.lane, lane.next_path));
+    if (chunk.is_last() && ++lane.next_path == end_.mine.paths) lane.next_path = 0;
   }
 
-  void commit() override {
-    if (chained_ == 0) return;
-    chained_ = 0;
-    chained_for_->post(chain_[0]);
-  }
+  void commit() override { chain_.commit(); }
 
   void poll(Events& events, bool credit_wanted) override {
     if (credit_wanted && take_a_credit(events)) return;
-    for (std::size_t rail = 0; rail < queues_.size(); ++rail) {
-      const auto failed = end_.poll(queues_[rail], rail, [&](const ibv_wc& done) { take(done, events); });
-      if (failed) throw Failure(*failed);
+    has_missed_a_credit_ = has_missed_a_credit_ || credit_wanted;
+    for (Path* path : end_.open_paths())
+      end_.poll(*path, [&](const ibv_wc& done) { take(done, *path, events); });
+    if (spreading_lanes_ > 0) note_a_poll();
+  }
+
+  void tend() override {
+    if (!keeper_) return;
+    // Credits come on the first path. One may be late only because its receive is, which a probe shows.
+    Path& first = *end_.path(0, 0);
+    if (std::exchange(has_missed_a_credit_, false) &&
+        std::exchange(credits_when_tended_, credits_) == credits_ && first.posted == first.completed)
+      PathKeeper::probe(first);
+    if (!oldest_on(first) && lanes_[0].posted == lanes_[0].done)
+      end_.poll(first, [&](const ibv_wc& /*probe*/) { ++first.completed; });
+    const Nanoseconds time = now();
+    for (Lane& lane : lanes_) {
+      if (lane.posted != lane.done) continue;
+      lane.paths->on_progress(0, false, time);
+      if (!lane.is_in_a_message) choose_whether_to_spread(lane);
     }
+    keeper_->tend(time);
   }
 
  private:
   static constexpr std::uint32_t kChunksPerLane = 128;
-  /// Its size, its payload and its immediate.
-  static constexpr std::uint32_t kRequestsPerWrite = 3;
-  /// LL128's flags rely on it.
-  static constexpr std::uint32_t kStripeAlignment = 128;
+  static constexpr Path::Depth kDepth{WriteChain::kRequestsPerWrite * kChunksPerLane + 2, 1};
   static constexpr std::size_t kLeastStripe = 8192;
+  static_assert(kMostPaths <= 16);
 
   struct Lane {
     std::uint32_t posted = 0;
     std::uint32_t done = 0;
     std::uint32_t next_path = 0;
-    std::array<std::uint8_t, kChunksPerLane> unfinished{};  // Each chunk's paths.
-  };
-
-  /// What one path carries of a chunk.
-  struct Share {
-    std::uint32_t path;
-    std::uint32_t offset;
-    std::uint32_t length;
-    std::uint32_t place;
-    bool is_striped;
+    bool is_spreading = false;  // It changes only between messages.
+    bool is_in_a_message = false;
+    bool has_stayed_busy = false;
+    std::uint32_t parts = 0;  // Of the message that is being spread.
+    std::unique_ptr<PathSet> paths;
+    std::array<std::uint16_t, kChunksPerLane> unfinished{};  // For each chunk, a bit for each of its paths.
+    std::array<Write, kChunksPerLane> writes;
   };
 
   void create_queue_pairs() {
@@ -96,17 +108,52 @@ class VerbsSendWire final : public SendWire {
       throw protocol_violation(peer(), "an impossible introduction");
     const std::size_t rails = std::max<std::size_t>(end_.rails(), their_rails_);
     const std::size_t paths = rails * std::min<std::size_t>(settings_.queue_pairs, kMostPaths / rails);
-    if (rails > 1 || (paths > 1 && settings_.splits_messages)) least_striped_ = paths * kLeastStripe;
-    if (settings_.adaptive_routing.value_or(!end_.port(0).is_roce()))
-      largest_static_write_ = settings_.largest_static_write;
-
-    constexpr std::uint32_t kDepth = kRequestsPerWrite * kChunksPerLane;
-    queues_ = end_.add_queues(lanes_.size() * paths * kDepth);
-    end_.add_lanes(lanes_.size(), paths, [&](std::size_t /*lane*/, std::size_t path) {
-      ibv_cq* queue = queues_[end_.our_rail(path)];
-      return ReliablePair::Queues{queue, queue, kDepth, 1};
-    });
+    if (rails > 1 || (paths > 1 && settings_.splits_messages))
+      least_special_ = least_striped_ = paths * kLeastStripe;
+    if (routes_adaptively()) chain_.largest_static_write = settings_.largest_static_write;
+    end_.add_lanes(lanes_.size(), paths, their_rails_, kDepth);
     end_.mine.top_marking = markings_[0];
+  }
+
+  bool routes_adaptively() const { return settings_.adaptive_routing.value_or(!end_.port(0).is_roce()); }
+
+  void allow_paths() {
+    // InfiniBand routes by destination. A user who has asked for several queue pairs gets just those.
+    const bool may_gain = end_.port(0).is_roce() && !routes_adaptively() && settings_.queue_pairs == 1;
+    const auto& gid = end_.theirs.ports[0].gid;
+    for (Lane& lane : lanes_) {
+      lane.paths =
+          std::make_unique<PathSet>(*nic_paths_, std::string(gid.begin(), gid.end()), end_.mine.paths);
+      lane.paths->set_fabric(may_gain ? Fabric::unknown : Fabric::one_path);
+    }
+    if (may_gain || nic_paths_->wanted) least_measured_ = PathSet::kSustainedBytes;
+    least_special_ = std::min(least_special_, least_measured_);
+    keeper_.emplace(static_cast<Owner&>(*this), end_, notes, settings_, markings_, kDepth);
+  }
+
+  void choose_whether_to_spread(Lane& lane) {
+    spreading_lanes_ += (lane.paths->spreads() ? 1 : 0) - (lane.is_spreading ? 1 : 0);
+    lane.is_spreading = lane.paths->spreads();
+  }
+
+  [[gnu::noinline]] void post_a_large_one(const Chunk& chunk, Lane& lane, Write& write) {
+    write.is_measured = chunk.message.size >= least_measured_;
+    std::uint16_t& unfinished = lane.unfinished[write.place];
+    if (write.is_measured && lane.is_spreading) {
+      write.kind = Write::Kind::spread;
+      write.parts = lane.parts = chunk.offset == 0 ? 1 : lane.parts + 1;
+      unfinished = 1U << lane.paths->chooser().post(chunk.length, chunk.behind, now());
+    } else if (chunk.message.size >= least_striped_) {
+      write.kind = Write::Kind::striped;
+      unfinished = (1U << end_.mine.paths) - 1;
+    } else {
+      unfinished = 1U << lane.next_path;
+      if (chunk.is_last() && ++lane.next_path == end_.mine.paths) lane.next_path = 0;
+    }
+    for (std::uint16_t paths = unfinished; paths != 0; paths &= paths - 1)
+      chain_.add(write, *end_.path(chunk.lane, std::countr_zero(paths)));
+    lane.is_in_a_message = !chunk.is_last();
+    if (write.is_measured && chunk.is_last()) choose_whether_to_spread(lane);
   }
 
   /// False if the next one has not come.
@@ -124,76 +171,89 @@ class VerbsSendWire final : public SendWire {
     return true;
   }
 
-  /// The next request of the chain. One doorbell serves all that follow each other to a queue pair.
-  ibv_send_wr& append(ibv_sge piece, std::uint64_t address, std::uint32_t key, unsigned flags) {
-    ibv_send_wr& request = chain_[chained_];
-    if (chained_ > 0) chain_[chained_ - 1].next = &request;
-    request.next = nullptr;
-    request.sg_list = &(pieces_[chained_++] = piece);
-    request.num_sge = piece.length > 0 ? 1 : 0;
-    request.opcode = IBV_WR_RDMA_WRITE;
-    request.send_flags = piece.length > 0 ? flags : 0;
-    request.wr.rdma = {address, key};
-    return request;
-  }
-
-  void write(const Chunk& chunk, const Share& share) {
-    ReliablePair& pair = end_.pair(chunk.lane, share.path);
-    if (&pair != chained_for_ || chained_ + kRequestsPerWrite > chain_.size()) commit();
-    chained_for_ = &pair;
-    const std::size_t rail = end_.our_rail(share.path);
-    const std::size_t far_rail = end_.their_rail(share.path);
-    const auto size = static_cast<std::uint32_t>(chunk.message.size);
-
-    if (chunk.is_last() && size >= Arrival::kSizeInMailbox && (!share.is_striped || share.path == 0)) {
-      const std::uint32_t& entry = end_.mailbox().sizes[chunk.buffer()] = size;
-      append(end_.piece(entry, rail),
-             end_.theirs.mailbox + offsetof(Mailbox, sizes) + chunk.buffer() * sizeof size,
-             end_.theirs.mailbox_keys[far_rail], pair.inline_flag(sizeof size));
-    }
-    ibv_send_wr* last = nullptr;
-    if (share.length > 0) {
-      const Memory& memory = *chunk.message.memory;
-      last = &append({reinterpret_cast<std::uintptr_t>(chunk.message.data + share.offset), share.length,
-                      memory.local_keys[rail]},
-                     chunk.target.address + share.offset, chunk.target.keys[far_rail],
-                     memory.is_on_a_gpu ? 0 : pair.inline_flag(share.length));
-    }
-    // Switches route only plain writes adaptively, so there the immediate travels alone.
-    if (last == nullptr || (chunk.is_last() && share.length > largest_static_write_))
-      last = &append({}, 0, 0, 0);
-    if (chunk.is_last()) {
-      last->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-      last->imm_data = std::bit_cast<std::uint32_t>(
-          Arrival{std::min(size, Arrival::kSizeInMailbox), share.is_striped, chunk.buffer()});
-    }
-    last->wr_id = chunk.lane * kChunksPerLane + share.place;
-    last->send_flags |= IBV_SEND_SIGNALED;
-  }
-
-  void take(const ibv_wc& completion, Events& events) {
+  void take(const ibv_wc& completion, Path& path, Events& events) {
     if (completion.opcode != IBV_WC_RDMA_WRITE)
       throw protocol_violation(peer(), "a write towards the sender");
-    const auto index = static_cast<int>(completion.wr_id / kChunksPerLane);
-    Lane& lane = lanes_[index];
-    --lane.unfinished[completion.wr_id % kChunksPerLane];
+    ++path.completed;
+    Lane& lane = lanes_[path.lane];
+    if (completion.wr_id != PathKeeper::kProbe) finish(lane, completion.wr_id, path);
     for (; lane.done != lane.posted && lane.unfinished[lane.done % kChunksPerLane] == 0; ++lane.done)
-      events.on_chunk_done(index);
+      events.on_chunk_done(path.lane);
+  }
+
+  static void finish(Lane& lane, std::uint32_t place, const Path& path) {
+    lane.unfinished[place] &= ~(1U << path.index);
+    if (lane.writes[place].is_measured) measure(lane, place, path);
+  }
+
+  [[gnu::noinline]] static void measure(Lane& lane, std::uint32_t place, const Path& path) {
+    if (lane.unfinished[place] != 0) return;
+    const Write& write = lane.writes[place];
+    const Nanoseconds time = now();
+    if (write.kind == Write::Kind::spread) lane.paths->chooser().on_done(path.index, time);
+    // The lane is busy for as long as a later large chunk is on its way.
+    const std::uint32_t last = (lane.posted - 1) % kChunksPerLane;
+    const bool is_busy = lane.unfinished[last] != 0 && lane.writes[last].is_measured;
+    lane.paths->on_progress(write.length, std::exchange(lane.has_stayed_busy, is_busy), time);
+  }
+
+  [[gnu::noinline]] void note_a_poll() {
+    const Nanoseconds time = now();
+    for (Lane& lane : lanes_) lane.paths->chooser().on_poll(time);
+  }
+
+  PathSet& paths_of(std::size_t lane) override { return *lanes_[lane].paths; }
+
+  /// The places of the chunks that wait for the path, oldest first.
+  std::vector<std::uint32_t> waiting_for(const Path& path) const {
+    const Lane& lane = lanes_[path.lane];
+    std::vector<std::uint32_t> places;
+    for (std::uint32_t chunk = lane.done; chunk != lane.posted; ++chunk) {
+      if ((lane.unfinished[chunk % kChunksPerLane] >> path.index & 1) != 0)
+        places.push_back(chunk % kChunksPerLane);
+    }
+    return places;
+  }
+
+  std::optional<std::uint32_t> oldest_on(const Path& path) const override {
+    const std::vector<std::uint32_t> places = waiting_for(path);
+    return places.empty() ? std::nullopt : std::optional(lanes_[path.lane].writes[places[0]].length);
+  }
+
+  /// A write that came before an immediate which arrived may belong to a finished receive, and must not go
+  /// again. The receive of any later one is still open.
+  void resend(Path& path, std::uint32_t missing) override {
+    Lane& lane = lanes_[path.lane];
+    const std::vector<std::uint32_t> places = waiting_for(path);
+    const auto has_an_immediate = [&](std::uint32_t place) { return lane.writes[place].has_an_immediate(); };
+    std::int64_t arrived = std::ranges::count_if(places, has_an_immediate) - std::int64_t{missing};
+    if (arrived < 0) throw protocol_violation(peer(), "it lacks a write that it has acknowledged");
+    for (const std::uint32_t place : places) {
+      if (arrived == 0) {
+        chain_.add(lane.writes[place], path);
+        continue;
+      }
+      arrived -= has_an_immediate(place) ? 1 : 0;
+      finish(lane, place, path);
+    }
+    chain_.commit();
+    PathKeeper::probe(path);  // Its completion reports the chunks that have just been finished.
   }
 
   const VerbsSettings& settings_;
+  NicPaths* const nic_paths_;
   Endpoint end_;
   std::vector<Marking> markings_;
   std::vector<Lane> lanes_;
-  std::vector<ibv_cq*> queues_;
+  WriteChain chain_{end_};
+  std::optional<PathKeeper> keeper_;
   std::uint32_t credits_ = 0;
-  std::size_t least_striped_ = SIZE_MAX;
-  std::uint32_t largest_static_write_ = UINT32_MAX;
-
-  std::array<ibv_send_wr, 16> chain_{};
-  std::array<ibv_sge, 16> pieces_{};
-  std::size_t chained_ = 0;
-  ReliablePair* chained_for_ = nullptr;
+  std::uint32_t credits_when_tended_ = 0;
+  bool has_missed_a_credit_ = false;
+  int spreading_lanes_ = 0;
+  std::size_t least_striped_ = SIZE_MAX;  // These are sizes of messages.
+  std::size_t least_measured_ = SIZE_MAX;
+  std::size_t least_special_ = SIZE_MAX;  // The lesser of the two.
 
   std::uint8_t their_rails_ = 0;
   std::size_t rails_heard_ = 0;
@@ -203,9 +263,10 @@ class VerbsSendWire final : public SendWire {
 }  // namespace
 
 std::unique_ptr<SendWire> make_verbs_send_wire(Socket lifeline, std::vector<Rail> rails,
-                                               const VerbsSettings& settings, std::vector<Marking> markings) {
-  return std::make_unique<VerbsSendWire>(std::move(lifeline), std::move(rails), settings,
-                                         std::move(markings));
+                                               const VerbsSettings& settings, std::vector<Marking> markings,
+                                               NicPaths* paths) {
+  return std::make_unique<VerbsSendWire>(std::move(lifeline), std::move(rails), settings, std::move(markings),
+                                         paths);
 }
 
 }  // namespace echelon::plugin

@@ -39,6 +39,9 @@ struct VerbsSettings {
   /// Throws InputError that names the variable.
   static VerbsSettings from_environment();
 
+  /// How long a queue pair repeats what goes unanswered. With a timeout of 0, it never fails.
+  Nanoseconds time_to_give_up() const { return Nanoseconds{std::int64_t{4096} << timeout} * (retries + 1); }
+
   /// One for each traffic class. ECHELON_DSCP and ECHELON_SL come first, then NCCL_IB_TC and
   /// NCCL_IB_SL, then the communicator's own class (-1 if unset). NCCL_IB_TC's ECN bits are kept.
   std::vector<Marking> markings(const Settings& settings, int communicator_class) const;

@@ -36,11 +36,12 @@ class VerbsTransport final : public Transport {
 
   std::unique_ptr<Wire> open_send(Opening opening) override {
     return make_verbs_send_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_,
-                                verbs_settings_.markings(settings_, opening.traffic_class));
+                                verbs_settings_.markings(settings_, opening.traffic_class), opening.paths);
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
-    return make_verbs_receive_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_);
+    return make_verbs_receive_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_,
+                                   opening.paths);
   }
 
  private:

@@ -1,20 +1,17 @@
 #pragma once
 
-#include "nccl-plugin/verbs/queue_pair.h"
+#include "nccl-plugin/verbs/path.h"
+#include "scheduler/paths/nic_paths.h"
 
 namespace echelon::plugin {
 
-/// One of the ports that a device stands for.
-struct Rail {
-  const Port* port;
-  std::shared_ptr<Domain> domain;
-};
-
 /// Chunks are RDMA writes straight into the receiver's buffer, and a message's last one carries an
-/// immediate that names it. Credits come back as sends on the first queue pair.
+/// immediate that names it. Credits come back as writes on the first queue pair. With no `paths` at either
+/// end, the connection keeps the queue pairs that it starts with, and fails with any of them.
 std::unique_ptr<SendWire> make_verbs_send_wire(Socket lifeline, std::vector<Rail> rails,
-                                               const VerbsSettings& settings, std::vector<Marking> markings);
+                                               const VerbsSettings& settings, std::vector<Marking> markings,
+                                               NicPaths* paths);
 std::unique_ptr<ReceiveWire> make_verbs_receive_wire(Socket lifeline, std::vector<Rail> rails,
-                                                     const VerbsSettings& settings);
+                                                     const VerbsSettings& settings, const NicPaths* paths);
 
 }  // namespace echelon::plugin

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/path_events.h"
 #include "nccl-plugin/base/process.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
@@ -95,8 +96,15 @@ std::string Metrics::text(const Learner& learner) const {
       [](const Counters& one) { return one.held.count(); });
   add("tardiness_seconds_total", "Time that operations took beyond the best seen for their like.",
       [](const Counters& one) { return one.tardiness.count(); });
-  return text + heading("iteration_seconds", "The median of the latest iterations; 0 until they repeat.") +
-         fmt::format("echelon_iteration_seconds{{{}}} {}\n", labels_, learner.lap_length().count());
+  const auto add_one = [&](std::string_view name, std::string_view help, auto value) {
+    text += heading(name, help) + fmt::format("echelon_{}{{{}}} {}\n", name, labels_, value);
+  };
+  add_one("paths_opened_total", "Paths opened beyond each connection's first.", PathEvents::opened.load());
+  add_one("failovers_total", "Paths that failed, and whose bytes went on over another.",
+          PathEvents::failovers.load());
+  add_one("iteration_seconds", "The median of the latest iterations; 0 until they repeat.",
+          learner.lap_length().count());
+  return text;
 }
 
 void Metrics::prepare_folder() const {

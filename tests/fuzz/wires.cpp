@@ -146,14 +146,13 @@ void fuzz_set_up(std::string_view input) {
 
 void fuzz_tcp_replies(std::string_view input) {
   feed_lanes(input, [](std::vector<Socket> lanes) {
-    return Sender(make_tcp_send_wire({}, std::move(lanes), nullptr), core().nic, core().tagger,
-                  core().settings);
+    return Sender(make_tcp_send_wire({}, std::move(lanes), {}), core().nic, core().tagger, core().settings);
   });
 }
 
 void fuzz_tcp_chunks(std::string_view input) {
   feed_lanes(input, [](std::vector<Socket> lanes) {
-    return Receiver(make_tcp_receive_wire({}, std::move(lanes)), core().nic.gate, core().tagger);
+    return Receiver(make_tcp_receive_wire({}, std::move(lanes), nullptr, {}), core().nic.gate, core().tagger);
   });
 }
 
@@ -167,9 +166,9 @@ void fuzz_packets(std::string_view input) {
   std::unique_ptr<SendWire> out;
   std::unique_ptr<ReceiveWire> in;
   if (side == 0) {
-    out = make_packet_send_wire(std::move(near), network.stations[0], {46, 0});
+    out = make_packet_send_wire(std::move(near), network.stations[0], {46, 0}, &network.paths[0]);
   } else {
-    in = make_packet_receive_wire(std::move(near), network.stations[1]);
+    in = make_packet_receive_wire(std::move(near), network.stations[1], &network.paths[1]);
   }
   if (!succeeds([&] { out ? out->establish() : in->establish(); })) return;
   PacketAddress ours;

@@ -39,7 +39,7 @@ class Stream final : plugin::SendWire::Events, plugin::ReceiveWire::Events {
   }
   void on_credit(const plugin::Credit& credit) override {
     wires_.first->post({.message = {source_.data(), kMessage},
-                        .slot = credit.slot,
+                        .receive = credit.slot,
                         .length = kMessage,
                         .precedence = {urgency_}});
   }
@@ -49,7 +49,7 @@ class Stream final : plugin::SendWire::Events, plugin::ReceiveWire::Events {
   }
   void on_chunk_done(int) override {}
   void on_flushed() override {}
-  bool is_awaited(std::uint32_t) const override { return true; }
+
   std::byte* destination(std::uint32_t, std::uint32_t, std::uint32_t) override { return nullptr; }
 
   std::vector<std::byte> source_{kMessage}, sink_{kMessage};

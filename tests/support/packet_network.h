@@ -6,6 +6,7 @@
 #include <random>
 
 #include "nccl-plugin/packet/packet_wires.h"
+#include "scheduler/base/hash.h"
 
 namespace echelon::testing {
 
@@ -21,6 +22,11 @@ class PacketNetwork {
  public:
   using Bytes = std::vector<std::byte>;
 
+  struct Spine {
+    Nanoseconds delay{0};
+    Nanoseconds dead_until{0};
+  };
+
   /// Of one direction. Shares are of its frames.
   struct Link {
     double lost = 0;
@@ -35,13 +41,17 @@ class PacketNetwork {
     Nanoseconds stalled_until{0};  ///< Frames are kept until then,
     Nanoseconds cut_until{0};      ///< or dropped.
 
+    std::vector<Spine> spines;  ///< If there are any, a frame then takes one by its source port.
+
     Nanoseconds free_at{0};
     std::multimap<Nanoseconds, Bytes> on_the_way;
     std::uint64_t frames = 0;
     std::uint64_t overflowed = 0;
   };
 
-  PacketNetwork(unsigned seed, int mtu, std::uint32_t ring = 2048) : random(seed) {
+  PacketNetwork(unsigned seed, int mtu, std::uint32_t ring = 2048,
+                std::optional<std::size_t> wanted_paths = {})
+      : random(seed), paths{NicPaths({1e9}, wanted_paths), NicPaths({1e9}, wanted_paths)} {
     for (std::uint8_t side = 0; side < 2; ++side) {
       auto port = std::make_unique<Port>(*this, side);
       port->mac = {2, 0, 0, 0, 0, side};
@@ -55,8 +65,8 @@ class PacketNetwork {
   /// From station 0 to station 1.
   auto connect(std::vector<int> dscps = {0}) {
     auto [here, there] = socket_pair();
-    auto wires = std::pair(make_packet_send_wire(std::move(here), stations[0], std::move(dscps)),
-                           make_packet_receive_wire(std::move(there), stations[1]));
+    auto wires = std::pair(make_packet_send_wire(std::move(here), stations[0], std::move(dscps), &paths[0]),
+                           make_packet_receive_wire(std::move(there), stations[1], &paths[1]));
     if (wires.second->establish() || !wires.first->establish() || !wires.second->establish())
       throw std::runtime_error("the set-up took other steps");
     return wires;
@@ -65,6 +75,7 @@ class PacketNetwork {
   bool chance(double share) { return share > 0 && random() < share * std::mt19937::max(); }
 
   std::mt19937 random;
+  std::array<NicPaths, 2> paths;
   Nanoseconds now{1'000'000'000};
   std::array<Link, 2> links;  ///< By the station that sends.
   std::array<std::shared_ptr<plugin::Station>, 2> stations;
@@ -104,13 +115,19 @@ class PacketNetwork {
   };
 
   void carry(Link& link, Bytes frame) {
-    constexpr std::size_t kTypeOfService = 15;
+    constexpr std::size_t kTypeOfService = 15, kHopsLeft = 22, kSourcePort = 34;
     ++link.frames;
     const Nanoseconds queue = std::max(link.free_at - now, {});
     link.overflowed += queue > link.longest_queue ? 1 : 0;
     if (now < link.cut_until || queue > link.longest_queue || chance(link.lost)) return;
     if (queue > link.marking_queue && frame.size() > plugin::kArpBytes) frame[kTypeOfService] |= std::byte{3};
     link.free_at = now + queue + Nanoseconds{std::llround(link.nanoseconds_per_byte * frame.size())};
+    Spine spine;
+    if (!link.spines.empty() && frame.size() > plugin::kArpBytes) {
+      spine = link.spines[mix(int(frame[kSourcePort]), int(frame[kSourcePort + 1])) % link.spines.size()];
+      frame[kHopsLeft] = std::byte{61};
+    }
+    if (now < spine.dead_until) return;
     if (chance(link.corrupted)) {
       // The headers get half of the damage.
       for (unsigned flips = random() % 3; flips-- > 0;)
@@ -119,7 +136,7 @@ class PacketNetwork {
       if (chance(0.2)) frame.resize(random() % frame.size());
     }
     const auto arrival = [&] {
-      return link.free_at + link.delay + Nanoseconds{random() % (link.jitter.count() + 1)};
+      return link.free_at + link.delay + spine.delay + Nanoseconds{random() % (link.jitter.count() + 1)};
     };
     if (chance(link.doubled)) link.on_the_way.emplace(arrival() + link.jitter * 20, frame);
     link.on_the_way.emplace(arrival(), std::move(frame));

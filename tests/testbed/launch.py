@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,26 @@ class Bed:
             "TCP_BED_SLOW_RATE": self.slow_rate,
         }
         return with_variables(settings, [str(_HERE / "tcp-bed"), self.rate, str(self.hosts), *command])
+
+
+@dataclass(frozen=True)
+class Fabric:
+    """A private leaf-spine network with ECMP; fabric-bed's header explains the settings."""
+
+    mbit: int
+    leaves: int
+    hosts_per_leaf: int
+    uplinks: tuple[int, ...]
+    seed: int = 1
+
+    def around(self, command: Command, congestion: str = "cubic") -> Command:
+        shape = [self.mbit, self.leaves, self.hosts_per_leaf, ",".join(map(str, self.uplinks))]
+        settings = {"FABRIC_BED_SEED": self.seed, "FABRIC_BED_CONGESTION": congestion}
+        return with_variables(settings, [str(_HERE / "fabric-bed"), *map(str, shape), *command])
+
+    def without_collisions(self) -> "Fabric":
+        """One spine with the capacity of all."""
+        return replace(self, uplinks=(sum(self.uplinks),))
 
 
 def in_guest(command: Command, devices: int = 2, rate: str = "", writable: Path | None = None) -> Command:

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "scheduler/base/units.h"
+
+namespace echelon {
+
+/// What a process's connections through one NIC share: an allowance of further paths, and a count of what
+/// they deliver. A connection's first path is its own, and is not counted. Thread-safe.
+class NicPaths {
+ public:
+  static constexpr std::size_t kMostForANic = 64;
+  static constexpr std::size_t kUsualForAPair = 16;
+  static constexpr std::size_t kUsualForAConnection = 8;
+
+  /// `wanted` is the number of paths for each pair of NICs, if the user has given one.
+  NicPaths(BitRate nominal, std::optional<std::size_t> wanted) : nominal(nominal), wanted(wanted) {}
+
+  void join(const std::string& peer);
+  void leave(const std::string& peer);
+  /// A connection's share of the further paths to its peer's NIC, as far as any are left. It has `own`
+  /// already.
+  std::size_t borrow(const std::string& peer, std::size_t own);
+  void give_back(std::size_t paths);
+
+  const BitRate nominal;
+  const std::optional<std::size_t> wanted;
+  std::atomic<std::uint64_t> delivered{0};
+  std::atomic<int> busy_choosers{0};
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::size_t> connections_;  // By peer.
+  std::size_t lent_ = 0;
+};
+
+}  // namespace echelon

@@ -1,0 +1,71 @@
+#include "scheduler/paths/path_set.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace echelon {
+
+PathSet::PathSet(NicPaths& nic, std::string peer, std::size_t lasting)
+    : nic_(nic), peer_(std::move(peer)), lasting_(lasting), trial_(nic.nominal) {
+  std::fill_n(states_.begin(), lasting, State::open);
+  nic_.join(peer_);
+}
+
+PathSet::~PathSet() {
+  nic_.give_back(further_);
+  nic_.leave(peer_);
+}
+
+void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
+  const std::uint64_t delivered = nic_.delivered.fetch_add(bytes, std::memory_order_relaxed) + bytes;
+  // What was posted before it spread says nothing of spreading.
+  if (!nic_.wanted) trial_.observe(delivered, was_busy && !(spreads() && chooser_.is_idle()), fabric_, now);
+  const bool should_spread = nic_.wanted ? spreads() || was_busy : trial_.spreads();
+  if (should_spread && !spreads()) {
+    further_ = nic_.borrow(peer_, lasting_);
+    if (!spreads()) return trial_.give_up();
+    for (std::size_t path = 0; path < lasting_ + further_; ++path) {
+      if (path < lasting_) chooser_.enable(path);
+      if (states_[path] == State::closed) states_[path] = State::to_open;
+    }
+  } else if (!should_spread && spreads()) {
+    nic_.give_back(std::exchange(further_, 0));
+    for (std::size_t path = lasting_; path < kMostPaths; ++path) replace(path);
+  } else if (trial_.take_a_wish_for_another_path()) {
+    if (const std::optional<std::size_t> path = chooser_.take_the_least_used(lasting_)) replace(*path);
+  }
+}
+
+void PathSet::replace(std::size_t path) {
+  if (states_[path] == State::closed) return;
+  states_[path] = State::to_close;
+  chooser_.disable(path);
+}
+
+void PathSet::replace_idle_paths() {
+  for (std::size_t path = lasting_; path < kMostPaths; ++path) {
+    if (states_[path] == State::open && chooser_.is_idle(path)) replace(path);
+  }
+}
+
+PathSet::State PathSet::state(std::size_t path) const {
+  return states_[path] == State::to_close && !chooser_.is_idle(path) ? State::open : states_[path];
+}
+
+bool PathSet::has_changes() const {
+  return std::ranges::any_of(states_,
+                             [](State state) { return state == State::to_open || state == State::to_close; });
+}
+
+void PathSet::on_opened(std::size_t path) {
+  if (states_[path] != State::to_open) return;
+  states_[path] = State::open;
+  chooser_.enable(path);
+}
+
+void PathSet::on_closed(std::size_t path) {
+  chooser_.disable(path);
+  states_[path] = path < lasting_ + further_ ? State::to_open : State::closed;
+}
+
+}  // namespace echelon

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+
+#include "scheduler/paths/nic_paths.h"
+#include "scheduler/paths/path_chooser.h"
+#include "scheduler/paths/spread_trial.h"
+
+namespace echelon {
+
+/// One connection's paths in one traffic class: which should exist, and which takes each chunk. A transport
+/// opens and closes further paths as their states ask. Not thread-safe, and reads no clock.
+class PathSet {
+ public:
+  static constexpr std::size_t kMostPaths = PathChooser::kMostPaths;
+  /// A transport need not report progress while less is in flight.
+  static constexpr std::uint64_t kSustainedBytes = 32 << 10;
+
+  enum class State : std::uint8_t { closed, to_open, open, to_close };
+
+  /// `peer` names the other NIC. The first `lasting` paths always exist.
+  PathSet(NicPaths& nic, std::string peer, std::size_t lasting = 1);
+  PathSet(const PathSet&) = delete;
+  ~PathSet();
+
+  void set_fabric(Fabric fabric) { fabric_ = fabric; }
+  /// `bytes` have arrived since the last call. `was_busy` is as for SpreadTrial.
+  void on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now);
+
+  /// Whether chunks should go through the chooser.
+  bool spreads() const { return further_ > 0; }
+  PathChooser& chooser() { return chooser_; }
+
+  /// A path is to close only once its chunks are done.
+  State state(std::size_t path) const;
+  /// Whether any path is to open or close.
+  bool has_changes() const;
+  void on_opened(std::size_t path);
+  void on_closed(std::size_t path);
+  /// For paths that may have failed unnoticed. Each is closed, and another opened in its place.
+  void replace_idle_paths();
+
+ private:
+  void replace(std::size_t path);
+
+  NicPaths& nic_;
+  const std::string peer_;
+  const std::size_t lasting_;
+  Fabric fabric_ = Fabric::one_path;
+  SpreadTrial trial_;
+  PathChooser chooser_{nic_.busy_choosers};
+  std::size_t further_ = 0;
+  std::array<State, kMostPaths> states_{};
+};
+
+}  // namespace echelon

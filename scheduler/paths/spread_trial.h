@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "scheduler/base/units.h"
+
+namespace echelon {
+
+/// What is known of the network between two NICs.
+enum class Fabric : std::uint8_t {
+  one_path,  ///< One switch, or switches that choose the path themselves.
+  unknown,
+  hashed  ///< Routers lie between them.
+};
+
+/// A leaf is one router, and a second leaf may be reached in several ways.
+constexpr Fabric fabric_with(int routers) { return routers >= 2 ? Fabric::hashed : Fabric::one_path; }
+
+/// Decides whether a connection should spread over several paths, from what its NIC delivers while the
+/// connection is busy. It tries when that falls short of the NIC's rate, and stays only if the rate bears it
+/// out. Reads no clock.
+class SpreadTrial {
+ public:
+  explicit SpreadTrial(BitRate nominal) : nominal_(nominal.bytes_per_second() / 1e9) {}
+
+  /// `delivered` is the NIC's count so far. `was_busy` says that the connection has had bytes in flight ever
+  /// since the last call.
+  void observe(std::uint64_t delivered, bool was_busy, Fabric fabric, Nanoseconds now);
+  bool spreads() const { return spreads_; }
+  /// For a connection that could get no further path.
+  void give_up();
+  /// True now and then, ever more seldom, while spreading still falls short.
+  bool take_a_wish_for_another_path();
+
+ private:
+  void take(double rate, Fabric fabric);
+  bool falls_short() const;
+
+  const double nominal_;  // Rates are in bytes a nanosecond.
+  bool spreads_ = false;
+  double rate_ = 0;  // Smoothed.
+  double on_one_path_ = 0;
+  int samples_ = 0;  // Since it last began or ceased to spread.
+  int samples_before_a_trial_ = 2;
+  int next_replacement_ = 0;
+
+  std::uint64_t delivered_ = 0;
+  Nanoseconds observed_at_{0};
+  Nanoseconds busy_at_{0};
+  double sample_bytes_ = 0;
+  Nanoseconds sample_time_{0};
+};
+
+}  // namespace echelon
