@@ -14,6 +14,7 @@ from bench import (
     learned,
     learner,
     overtake,
+    paths,
     pipeline,
     policies,
     power,
@@ -31,6 +32,7 @@ UNDER_NCCL = {
     "gate": gate.run,
     "harm": harm.run,
     "overtake": overtake.run,
+    "paths": paths.run,
     "pipeline": pipeline.run,
     "learned": learned.run,
     "jobs": jobs.run,
@@ -65,9 +67,9 @@ def main() -> int:
         "--congestion", default="cubic", help="TCP's congestion control on both sides (cubic)"
     )
     parser.add_argument(
-        "--only", default="", metavar="PATTERN", help="harm, pipeline: the cases whose names match"
+        "--only", default="", metavar="PATTERN", help="harm, paths, pipeline: the cases whose names match"
     )
-    parser.add_argument("--seed", type=int, default=1000, help="harm: the first of the random jobs (1000)")
+    parser.add_argument("--seed", type=int, default=1000, help="harm, paths: the first seed (1000)")
     arguments = parser.parse_args()
 
     release = arguments.nccl or nccl.newest()

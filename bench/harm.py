@@ -33,7 +33,8 @@ Command = Callable[[dict[str, str]], launch.Command]
 def _compare(case: str, command: Command, transport: str, options: Options) -> list[Result]:
     network = "IB" if transport == "verbs" else "Socket"
     means: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for _ in range(options.runs or 1):
+    # How TCP divides a link between two jobs differs from run to run, also with no plugin.
+    for _ in range(options.runs or (3 if "neighbour" in case else 1)):
         for side, variables in [("peer", launch.built_in(network)), ("ours", launch.through(transport))]:
             jobs = launch.result_of(command(variables))["jobs"]
             for job in jobs:

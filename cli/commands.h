@@ -54,6 +54,7 @@ struct SimOptions {
   std::string enforce = "plugin";
   int trials = 0;
   bool steer = false;
+  std::string paths = "auto";
   std::vector<std::string> sweeps;
   std::string html;
   std::string perfetto;

@@ -33,6 +33,7 @@ std::vector<Policy> policies_in(const std::vector<std::string>& lists) {
 sim::ComparisonOptions comparison_options(const SimOptions& options) {
   sim::ComparisonOptions wanted{policies_in(options.policies), search_options(options.scenario),
                                 options.trials, options.steer};
+  if (options.paths != "auto") wanted.paths = std::stoul(options.paths);
   if (options.enforce == "ideal") wanted.search.classes.reset();
   return wanted;
 }
@@ -63,9 +64,9 @@ int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFla
   }
   const Workload workload = read(options.scenario);
   if (options.steer)
-    fmt::print(
-        stderr,
-        "With --steer, echelon chooses ECMP paths. The plugin cannot, so it would not gain that part.\n");
+    fmt::print(stderr,
+               "With --steer, echelon pins connections to paths. The plugin cannot, so it would not gain "
+               "that part.\n");
   const sim::Comparison comparison = compare(workload, wanted);
   const sim::ComparisonView view{options.all_rows, options.timing,
                                  workload.trace ? &*workload.trace : nullptr, &workload.power,

@@ -4,7 +4,7 @@ find_package(ZLIB REQUIRED GLOBAL)
 
 add_library(echelon_sim STATIC
   network/flow_solver.cpp network/fluid_gates.cpp network/network.cpp network/water_filling.cpp
-  collectives/collectives.cpp collectives/traffic_builder.cpp
+  collectives/collectives.cpp collectives/spread_routes.cpp collectives/traffic_builder.cpp
   engine/coflow_ranker.cpp engine/engine.cpp engine/gain.cpp engine/job_run.cpp engine/late_receives.cpp
   engine/model.cpp engine/transfers.cpp engine/trial.cpp
   search/ceiling.cpp search/evolution.cpp search/fixed_rules.cpp search/group_search.cpp search/judge.cpp

@@ -54,7 +54,7 @@ if(NOT ECHELON_SANITIZE)
   target_link_options(gate_tests_tsan PRIVATE -fsanitize=thread)
 endif()
 add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
-  scheduler/cadence_test.cpp scheduler/echelon_flow_test.cpp scheduler/learner_test.cpp
+  scheduler/cadence_test.cpp scheduler/echelon_flow_test.cpp scheduler/learner_test.cpp scheduler/paths_test.cpp
   scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/topology_test.cpp
   scheduler/training_test.cpp scheduler/units_test.cpp)
 add_gtest(sim_tests LIBRARIES echelon_sim SOURCES
@@ -68,7 +68,7 @@ add_dependencies(plugin_harness nccl-net-minimal8 nccl-net-minimal11)
 add_gtest(plugin_tests LIBRARIES plugin_harness SOURCES
   plugin/connection_test.cpp plugin/contract_test.cpp plugin/dpdk_test.cpp plugin/faults_test.cpp
   plugin/loading_test.cpp plugin/lost_peer_test.cpp plugin/neighbour_test.cpp plugin/order_test.cpp
-  plugin/packet_test.cpp plugin/selection_test.cpp plugin/tagging_test.cpp plugin/vendor_test.cpp
+  plugin/packet_test.cpp plugin/paths_test.cpp plugin/selection_test.cpp plugin/tagging_test.cpp plugin/vendor_test.cpp
   plugin/verbs_test.cpp plugin/watch_test.cpp)
 if(NOT ECHELON_SANITIZE)
   target_sources(plugin_tests PRIVATE plugin/verbs_spy_test.cpp)

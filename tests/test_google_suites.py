@@ -8,13 +8,13 @@ import pytest
 
 from tests.testbed import launch, nccl
 
-NEEDS_A_TESTBED = "Verbs*:Dpdk.*:InAPrivateNetwork.*:Patience.*"
+NEEDS_A_TESTBED = "Verbs*:Dpdk.*:InAPrivateNetwork.*:PrivatePaths.*:Patience.*"
 EVERY_TRANSPORT = "*Contract.*:Traffic.*:Connection.*:LostPeer.*:InAPrivateNetwork.*"
 # The minimal plugin has no multi-receives, and delivers only while its receiver is polled.
 NOT_OF_THE_VENDOR = "*TagsChoose*:*BeforeAClose*"
 SUITES = {
-    "tcp": "InAPrivateNetwork.*",  # The rest runs on TCP case by case.
-    "verbs": f"{EVERY_TRANSPORT}:Verbs*:Order.*:Neighbours.*:Loading.*",
+    "tcp": "InAPrivateNetwork.*:PrivatePaths.*",  # The rest runs on TCP case by case.
+    "verbs": f"{EVERY_TRANSPORT}:Verbs*:PrivatePaths.*:Order.*:Neighbours.*:Loading.*",
     "dpdk": f"{EVERY_TRANSPORT}:Dpdk.*:Order.*",
     "plugin:minimal8": f"{EVERY_TRANSPORT}-{NOT_OF_THE_VENDOR}",
     "plugin:minimal11": f"*Contract.*/11:*Contract.*/12:Traffic.*-{NOT_OF_THE_VENDOR}",

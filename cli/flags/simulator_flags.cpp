@@ -1,6 +1,7 @@
 #include "cli/flags/flags.h"
 #include "scheduler/base/text.h"
 #include "scheduler/job/task.h"
+#include "scheduler/paths/path_chooser.h"
 #include "scheduler/policy/policy.h"
 
 namespace echelon::cli {
@@ -15,11 +16,15 @@ void add_comparison_flags(CLI::App& command, SimOptions& options) {
       ->transform(CLI::IsMember({"plugin", "ideal"}, CLI::ignore_case));
   command.add_option("--jitter", options.scenario.jitter,
                      "The standard deviation of compute times, such as 5%");
-  command.add_option("--seed", options.scenario.seed, "For the jitter")->check(CLI::Range(0, INT_MAX));
+  command.add_option("--seed", options.scenario.seed, "For the jitter and the ECMP hash")
+      ->check(CLI::Range(0, INT_MAX));
   command.add_option("--trials", options.trials, "Further runs, with jitter and other start times")
       ->check(CLI::Range(0, 1000));
   command.add_flag("--steer", options.steer,
-                   "Let the plan choose ECMP paths too, which the plugin cannot do");
+                   "Let the plan pin each connection to a path, which the plugin cannot do");
+  command.add_option("--paths", options.paths, "As ECHELON_PATHS, for the policies that the plugin enforces")
+      ->transform(CLI::IsMember({"auto"}, CLI::ignore_case) |
+                  CLI::Range(std::size_t{1}, PathChooser::kMostPaths));
   command.add_option("--html", options.html, "Also write a page with timelines and charts");
   command.add_option("--perfetto", options.perfetto, "Also write the timelines for Perfetto");
   command.add_option("--csv", options.csv, "Also write a row for each computation and transfer");

@@ -10,15 +10,23 @@ namespace echelon::plugin {
 FlowPaths::Ticket FlowPaths::issue(std::size_t bytes, std::size_t left_in_its_piece, std::uint64_t waiting,
                                    Nanoseconds now) {
   if (train_left_ == 0) {
-    if (!set_.spreads() || bytes == 0) return {0, paths_[0].port};
+    if (!set_.spreads() || bytes == 0) return with_a_port({});
     train_left_ = std::min((set_.chooser().room() + bytes - 1) / bytes * bytes, left_in_its_piece);
     train_.path = set_.chooser().post(train_left_, waiting - train_left_, now);
     train_.train = std::max(train_.train + 1, 1U);
     paths_[train_.path].trains.push_back({train_.train, train_left_});
   }
   train_left_ -= bytes;
-  train_.port = paths_[train_.path].port;
-  return train_;
+  return with_a_port(train_);
+}
+
+FlowPaths::Ticket FlowPaths::with_a_port(Ticket ticket) {
+  ticket.port = paths_[ticket.path].port;
+  if (suspect_ && suspect_->to_send > 0) {
+    --suspect_->to_send;
+    ticket.port = suspect_->port;
+  }
+  return ticket;
 }
 
 FlowPaths::Ticket FlowPaths::reissue(Ticket ticket, Nanoseconds silence) {
@@ -30,19 +38,21 @@ FlowPaths::Ticket FlowPaths::reissue(Ticket ticket, Nanoseconds silence) {
 
 void FlowPaths::move(std::size_t path, std::uint16_t port) {
   paths_[path].port = port;
-  paths_[path].lost_in_a_row = 0;
+  paths_[path].lost_train = 0;
 }
 
-void FlowPaths::on_delivered(Ticket ticket, std::size_t bytes, bool is_prompt, Nanoseconds now) {
+void FlowPaths::leave(std::size_t path, std::uint16_t port) {
+  if (!suspect_) suspect_ = {paths_[path].port};
+  move(path, port);
+}
+
+void FlowPaths::on_delivered(Ticket ticket, std::size_t bytes, Nanoseconds now) {
   Path& path = paths_[ticket.path];
   delivered_ += bytes;
-  // A peer that was only stopped answers its old packets late.
-  if (std::exchange(is_searching_, false) && is_prompt && ticket.port != path.port) {
-    PathEvents::note_failover(peer_, "has gone silent");
-    move(ticket.path, ticket.port);
-  }
+  if (suspect_ && ticket.port == suspect_->port) suspect_.reset();
+  if (std::exchange(is_searching_, false) && ticket.port != path.port) leave(ticket.path, ticket.port);
   if (ticket.port == path.port) {
-    path.lost_in_a_row = 0;
+    path.lost_train = 0;
     working_path_ = ticket.path;
   }
   if (ticket.train == 0) return;
@@ -51,13 +61,15 @@ void FlowPaths::on_delivered(Ticket ticket, std::size_t bytes, bool is_prompt, N
     set_.chooser().on_done(ticket.path, now);
 }
 
-/// A full queue drops a few packets together, and a dead path all.
 void FlowPaths::on_lost(Ticket ticket) {
-  constexpr int kLossesOfADeadPath = 24;
+  if (suspect_ && ticket.port == suspect_->port && suspect_->to_send <= 0 && --suspect_->to_lose == 0) {
+    PathEvents::note_failover(peer_, "has gone silent");
+    suspect_.reset();
+  }
   Path& path = paths_[ticket.path];
-  if (!set_.spreads() || ticket.port != path.port || ++path.lost_in_a_row < kLossesOfADeadPath) return;
-  PathEvents::note_failover(peer_, "loses every packet");
-  move(ticket.path, new_port());
+  if (ticket.train == 0 || ticket.port != path.port) return;
+  const std::uint32_t before = std::exchange(path.lost_train, ticket.train);
+  if (before != 0 && before != ticket.train) leave(ticket.path, new_port());
 }
 
 void FlowPaths::on_progress(std::uint64_t in_flight, int routers, Nanoseconds now) {

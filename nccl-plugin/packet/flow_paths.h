@@ -29,8 +29,8 @@ class FlowPaths {
   Ticket issue(std::size_t bytes, std::size_t left_in_its_piece, std::uint64_t waiting, Nanoseconds now);
   /// For one that goes again. After a long silence each takes a port that has not been tried.
   Ticket reissue(Ticket ticket, Nanoseconds silence);
-  /// `is_prompt` says that it was answered without a wait.
-  void on_delivered(Ticket ticket, std::size_t bytes, bool is_prompt, Nanoseconds now);
+
+  void on_delivered(Ticket ticket, std::size_t bytes, Nanoseconds now);
   void on_lost(Ticket ticket);
   /// After each acknowledgement.
   void on_progress(std::uint64_t in_flight, int routers, Nanoseconds now);
@@ -45,10 +45,12 @@ class FlowPaths {
   struct Path {
     std::uint16_t port = 0;
     std::deque<Train> trains;
-    int lost_in_a_row = 0;
+    std::uint32_t lost_train = 0;  // One that lost a packet since the path last delivered any.
   };
 
   void move(std::size_t path, std::uint16_t port);
+  void leave(std::size_t path, std::uint16_t port);
+  Ticket with_a_port(Ticket ticket);
   std::uint16_t new_port() { return last_port_ += 1021; }
 
   PathSet set_;
@@ -61,6 +63,15 @@ class FlowPaths {
   std::uint64_t delivered_ = 0;    // Since the last report.
   bool was_busy_ = false;
   bool is_searching_ = false;
+
+  /// A path that was left. A paused peer or a full queue can look like a failure, so it gets a few more
+  /// packets.
+  struct Suspect {
+    std::uint16_t port;
+    int to_send = 3;
+    int to_lose = 3;
+  };
+  std::optional<Suspect> suspect_;
 };
 
 }  // namespace echelon::plugin

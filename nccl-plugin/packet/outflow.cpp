@@ -87,8 +87,7 @@ std::uint32_t Outflow::deliver(Segment& segment, Nanoseconds now) {
   if (segment.state == State::in_flight) --in_flight_;
   if (std::exchange(segment.state, State::delivered) == State::delivered) return 0;
   if (!paths_) return 1;
-  paths_->on_delivered(segment.ticket, segment.piece.bytes.size(),
-                       now - segment.sent_at < congestion_.probe_timeout(), now);
+  paths_->on_delivered(segment.ticket, segment.piece.bytes.size(), now);
   latest_on_[segment.ticket.path] = {segment.ticket.port, segment.serial};
   return 1;
 }
@@ -132,7 +131,9 @@ bool Outflow::on_acknowledgement(const Packet& packet, Nanoseconds now) {
 }
 
 void Outflow::declare_lost(std::uint32_t sequence) {
-  find(sequence)->state = State::lost;
+  Segment& segment = *find(sequence);
+  segment.state = State::lost;
+  if (paths_) paths_->on_lost(segment.ticket);
   --in_flight_;
   push_growing(lost_, sequence);
 }
@@ -160,7 +161,7 @@ void Outflow::find_losses(Nanoseconds now) {
     const Segment* segment = find(sequence);
     if (segment == nullptr || segment->state != State::in_flight || segment->serial != serial) continue;
     if (!is_lost(*segment, now)) return;
-    if (paths_) paths_->on_lost(segment->ticket);
+
     declare_lost(sequence);
     congestion_.on_lost();
   }

@@ -45,8 +45,7 @@ tcp_info info_of(const Socket& socket) {
 TcpState state_of(const Socket& socket) {
   using std::chrono::microseconds;
   const tcp_info info = info_of(socket);
-  return {microseconds(info.tcpi_rtt), std::chrono::milliseconds(info.tcpi_last_ack_recv),
-          info.tcpi_unacked > 0 || info.tcpi_probes > 1};
+  return {microseconds(info.tcpi_rtt), info.tcpi_unacked > 0 || info.tcpi_probes > 1};
 }
 
 std::uint64_t unacknowledged_bytes(const Socket& socket) {

@@ -11,7 +11,6 @@ namespace echelon::plugin {
 struct TcpState {
   Nanoseconds round_trip;
 
-  Nanoseconds since_an_answer;
   bool awaits_an_answer;  ///< It has packets in flight, or has probed a closed window in vain.
 };
 

@@ -53,7 +53,8 @@ void Redial::cancel() {
 }
 
 void SilenceWatch::keep(Socket former, Nanoseconds now) {
-  former_.emplace_back(std::move(former), now);
+  const std::uint64_t unacknowledged = unacknowledged_bytes(former);
+  former_.push_back({std::move(former), now, unacknowledged});
   since_.reset();
   has_moved_on_ = false;
 }
@@ -68,10 +69,9 @@ bool SilenceWatch::is_silent(const Socket& socket, std::uint64_t acknowledged, b
     since_.reset();
     has_moved_on_ = true;
   }
-  for (; has_moved_on_ && !former_.empty() && now - former_[0].second > kTimeToAnswer; former_.pop_front()) {
-    const auto& [former, left_at] = former_[0];
-    if (const TcpState state = state_of(former);
-        state.awaits_an_answer && state.since_an_answer > now - left_at)
+  for (; has_moved_on_ && !former_.empty() && now - former_[0].left_at > kTimeToAnswer; former_.pop_front()) {
+    const Socket& former = former_[0].socket;
+    if (state_of(former).awaits_an_answer && unacknowledged_bytes(former) == former_[0].unacknowledged)
       PathEvents::note_failover(former.peer(), "has gone silent");
   }
   if (!is_waiting) return false;

@@ -42,9 +42,15 @@ class SilenceWatch {
   void keep(Socket former, Nanoseconds now);
 
  private:
+  struct Former {
+    Socket socket;
+    Nanoseconds left_at;
+    std::uint64_t unacknowledged;
+  };
+
   std::uint64_t acknowledged_ = 0;
   std::optional<Nanoseconds> since_;
-  std::deque<std::pair<Socket, Nanoseconds>> former_;
+  std::deque<Former> former_;
   bool has_moved_on_ = true;
 };
 

@@ -81,7 +81,7 @@ void PathKeeper::finish_assigning(Place& place, std::uint32_t arrivals, Nanoseco
   place = {.lane = place.lane,
            .index = place.index,
            .next_round = path.route == place.index % routes() ? now : now + kBeforeGoingHome,
-           .completed = path.posted,
+           .completed = path.completed,
            .stuck_since = place.stuck_since,
            .fruitless_replacements = place.need == Need::fail_over ? place.fruitless_replacements + 1 : 0};
 }
@@ -91,9 +91,7 @@ PathKeeper::Need PathKeeper::need_of(Place& place, const Path& path, Nanoseconds
   constexpr double kLeastShareOfTheLink = 0.01;
   constexpr int kMostDoublings = 10;
   const std::optional<std::uint32_t> oldest = owner_.oldest_on(path);
-  // A replacement's first completions are those of the chunks that it sent again, and then its probe's.
-  const bool has_progressed = static_cast<std::int32_t>(path.completed - place.completed) > 0;
-  if (has_progressed) place.completed = path.completed;
+  const bool has_progressed = std::exchange(place.completed, path.completed) != path.completed;
   if (has_progressed || !oldest) {
     place.stuck_since.reset();
     place.fruitless_replacements = 0;

@@ -62,19 +62,27 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     if (credit_wanted && take_a_credit(events)) return;
     has_missed_a_credit_ = has_missed_a_credit_ || credit_wanted;
     for (Path* path : end_.open_paths())
-      end_.poll(*path, [&](const ibv_wc& done) { take(done, *path, events); });
-    if (spreading_lanes_ > 0) note_a_poll();
+      end_.poll(*path, [&](const ibv_wc& done) {
+        take(done, *path);
+        report(path->lane, events);
+      });
+    if (has_more_to_do_) [[unlikely]]
+      do_the_rest(events);
   }
 
   void tend() override {
     if (!keeper_) return;
+    // A thread that is held up must not pass for a silent path.
+    for (Path* path : end_.open_paths()) {
+      while (end_.poll(*path, [&](const ibv_wc& done) { take(done, *path); })) {
+      }
+    }
+    has_more_to_do_ = true;
     // Credits come on the first path. One may be late only because its receive is, which a probe shows.
     Path& first = *end_.path(0, 0);
     if (std::exchange(has_missed_a_credit_, false) &&
         std::exchange(credits_when_tended_, credits_) == credits_ && first.posted == first.completed)
       PathKeeper::probe(first);
-    if (!oldest_on(first) && lanes_[0].posted == lanes_[0].done)
-      end_.poll(first, [&](const ibv_wc& /*probe*/) { ++first.completed; });
     const Nanoseconds time = now();
     for (Lane& lane : lanes_) {
       if (lane.posted != lane.done) continue;
@@ -132,8 +140,8 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
   }
 
   void choose_whether_to_spread(Lane& lane) {
-    spreading_lanes_ += (lane.paths->spreads() ? 1 : 0) - (lane.is_spreading ? 1 : 0);
     lane.is_spreading = lane.paths->spreads();
+    has_more_to_do_ = has_more_to_do_ || lane.is_spreading;
   }
 
   [[gnu::noinline]] void post_a_large_one(const Chunk& chunk, Lane& lane, Write& write) {
@@ -171,14 +179,17 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     return true;
   }
 
-  void take(const ibv_wc& completion, Path& path, Events& events) {
+  void take(const ibv_wc& completion, Path& path) {
     if (completion.opcode != IBV_WC_RDMA_WRITE)
       throw protocol_violation(peer(), "a write towards the sender");
     ++path.completed;
-    Lane& lane = lanes_[path.lane];
-    if (completion.wr_id != PathKeeper::kProbe) finish(lane, completion.wr_id, path);
+    if (completion.wr_id != PathKeeper::kProbe) finish(lanes_[path.lane], completion.wr_id, path);
+  }
+
+  void report(std::size_t index, Events& events) {
+    Lane& lane = lanes_[index];
     for (; lane.done != lane.posted && lane.unfinished[lane.done % kChunksPerLane] == 0; ++lane.done)
-      events.on_chunk_done(path.lane);
+      events.on_chunk_done(static_cast<int>(index));
   }
 
   static void finish(Lane& lane, std::uint32_t place, const Path& path) {
@@ -197,9 +208,15 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     lane.paths->on_progress(write.length, std::exchange(lane.has_stayed_busy, is_busy), time);
   }
 
-  [[gnu::noinline]] void note_a_poll() {
-    const Nanoseconds time = now();
-    for (Lane& lane : lanes_) lane.paths->chooser().on_poll(time);
+  /// Reports what tend() has found done, and times the polls for the lanes that spread.
+  [[gnu::noinline]] void do_the_rest(Events& events) {
+    has_more_to_do_ = false;
+    for (std::size_t index = 0; index < lanes_.size(); ++index) {
+      report(index, events);
+      if (!lanes_[index].is_spreading) continue;
+      lanes_[index].paths->chooser().on_poll(now());
+      has_more_to_do_ = true;
+    }
   }
 
   PathSet& paths_of(std::size_t lane) override { return *lanes_[lane].paths; }
@@ -237,7 +254,6 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
       finish(lane, place, path);
     }
     chain_.commit();
-    PathKeeper::probe(path);  // Its completion reports the chunks that have just been finished.
   }
 
   const VerbsSettings& settings_;
@@ -250,7 +266,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
   std::uint32_t credits_ = 0;
   std::uint32_t credits_when_tended_ = 0;
   bool has_missed_a_credit_ = false;
-  int spreading_lanes_ = 0;
+  bool has_more_to_do_ = false;
   std::size_t least_striped_ = SIZE_MAX;  // These are sizes of messages.
   std::size_t least_measured_ = SIZE_MAX;
   std::size_t least_special_ = SIZE_MAX;  // The lesser of the two.

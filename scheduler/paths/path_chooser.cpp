@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tuple>
 #include <utility>
 
 #include "scheduler/gate/admission.h"
@@ -11,6 +12,10 @@ namespace {
 
 constexpr std::uint32_t kSmallestChunk = 16 << 10;
 constexpr std::uint32_t kLargestChunk = 256 << 10;
+/// The first chunks wait behind what the connection had posted before it spread.
+constexpr std::uint64_t kTurnsToLearn = 64;
+/// So often the chunks in flight are left to finish, as only one that meets none shows the round trip.
+constexpr std::uint64_t kTurnsBetweenPauses = 8192;
 
 double count_of(Nanoseconds time) { return static_cast<double>(time.count()); }
 
@@ -27,18 +32,18 @@ void PathChooser::disable(std::size_t path) {
   if (path < paths_.size()) paths_[path].is_enabled = false;
 }
 
+/// Twice what the round trip holds, and a fixed part. Hosts that meet at a link each keep that part queued
+/// there, so they share the link evenly. A NIC's connections divide it between them.
 double PathChooser::window() const {
-  // On a slow link the chunks themselves are the round trip. The NIC's connections divide this between them.
-  constexpr double kLeastOfANic = 20 * kSmallestChunk;
-  constexpr double kRoundTrips = 3;
-  return std::max(kLeastOfANic / std::max(busy_.load(std::memory_order_relaxed), 1),
-                  rate_ * (kRoundTrips * shortest_latency_ + poll_interval_));
+  constexpr double kQueued = 18 * kSmallestChunk;
+  const double round_trip = turns_ > kTurnsToLearn ? 2 * shortest_latency_ + poll_interval_ : 0;
+  return kQueued / std::max(busy_.load(std::memory_order_relaxed), 1) + rate_ * round_trip;
 }
 
 std::uint32_t PathChooser::room() const {
-  constexpr double kChunksInAWindow = 8;
+  constexpr double kChunksInAWindow = 16;
   const double limit = window();
-  if (in_flight_ >= limit) return 0;
+  if (in_flight_ >= limit || (chunks_ > 0 && turns_ % kTurnsBetweenPauses == kTurnsToLearn)) return 0;
   // LL128's flags rely on cuts at multiples of 128 bytes.
   const double wanted = std::clamp<double>(limit / kChunksInAWindow, kSmallestChunk, kLargestChunk);
   return static_cast<std::uint32_t>(wanted) / kSmallestChunk * kSmallestChunk;
@@ -85,14 +90,14 @@ std::size_t PathChooser::post(std::uint32_t bytes, std::uint64_t behind, Nanosec
   path.last_turn = ++turns_;
   // A small chunk's time is all round trip, and would make its path look slow.
   path.chunks.push_back({now, bytes, std::max(path.in_flight, 1.0), delivered_, in_flight_ >= limit,
-                         bytes >= kSmallestChunk / 2});
+                         chunks_ == 1, bytes >= kSmallestChunk / 2});
   return chosen.value_or(0);
 }
 
 void PathChooser::on_done(std::size_t index, Nanoseconds now) {
   constexpr double kNewsWeight = 0.3;
   constexpr double kRateWeight = 0.1;
-  constexpr double kCreep = 1.0002;
+  constexpr double kLongerRoute = 1.1;
   Path& path = paths_[index];
   const Chunk chunk = path.chunks.front();
   path.chunks.pop_front();
@@ -110,7 +115,8 @@ void PathChooser::on_done(std::size_t index, Nanoseconds now) {
   const double weight = path.latency > 0 ? kNewsWeight : 1;
   path.latency += weight * (latency - path.latency);
   path.load += weight * (chunk.load - path.load);
-  shortest_latency_ = shortest_latency_ > 0 ? std::min(kCreep * shortest_latency_, latency) : latency;
+  if (chunk.was_first) shortest_latency_ *= kLongerRoute;
+  shortest_latency_ = shortest_latency_ > 0 ? std::min(shortest_latency_, latency) : latency;
   const double rate = (delivered_ - chunk.delivered_before) / latency;
   if (chunk.filled_the_window || rate > rate_) rate_ += kRateWeight * (rate - rate_);
 }

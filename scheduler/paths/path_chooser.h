@@ -55,6 +55,7 @@ class PathChooser {
     double load;              // Its path's bytes in flight, itself included.
     double delivered_before;  // By all paths.
     bool filled_the_window;
+    bool was_first;  // So it met no queue of ours.
     bool is_timed;
   };
 
@@ -78,8 +79,8 @@ class PathChooser {
   std::size_t chunks_ = 0;
   double in_flight_ = 0;
   double delivered_ = 0;
-  double rate_ = 0;              // In bytes a nanosecond.
-  double shortest_latency_ = 0;  // It creeps up, so that a longer route is learned in the end.
+  double rate_ = 0;  // In bytes a nanosecond.
+  double shortest_latency_ = 0;
   double poll_interval_ = 0;
   std::optional<Nanoseconds> polled_at_;  // If chunks were in flight.
   std::uint64_t turns_ = 0;

@@ -20,7 +20,8 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const std::uint64_t delivered = nic_.delivered.fetch_add(bytes, std::memory_order_relaxed) + bytes;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted) trial_.observe(delivered, was_busy && !(spreads() && chooser_.is_idle()), fabric_, now);
-  const bool should_spread = nic_.wanted ? spreads() || was_busy : trial_.spreads();
+  const bool should_spread =
+      nic_.wanted ? spreads() || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !spreads()) {
     further_ = nic_.borrow(peer_, lasting_);
     if (!spreads()) return trial_.give_up();

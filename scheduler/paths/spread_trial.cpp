@@ -1,6 +1,7 @@
 #include "scheduler/paths/spread_trial.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace echelon {

@@ -12,14 +12,18 @@
 
 namespace echelon::sim {
 
-TrafficBuilder::TrafficBuilder(const Topology& topology, bool steer)
+TrafficBuilder::TrafficBuilder(const Topology& topology, bool steer, PathOptions options)
     : topology_(topology),
       router_(topology),
       steer_(steer),
+      draw_(options.draw),
       link_position_(topology.links().size(), kNone),
       pattern_load_(topology.links().size()),
       steered_load_(steer ? topology.links().size() : 0),
-      latest_gate_(topology.names().size(), kNone) {}
+      latest_gate_(topology.names().size(), kNone) {
+  if (!steer && options.paths != 1 && topology.rules.routing == Routing::ecmp)
+    spread_.emplace(topology, router_, options.paths);
+}
 
 void TrafficBuilder::begin_pattern(double bytes) {
   pattern_ = {.first_flow = static_cast<std::uint32_t>(traffic_.flows.size()),
@@ -63,6 +67,7 @@ void TrafficBuilder::add_use(std::vector<LinkUse>& uses, std::size_t first, std:
 
 void TrafficBuilder::begin_job(std::uint32_t job) {
   job_ = job;
+  if (spread_) spread_->begin_job();
   first_gate_of_job_ = traffic_.gates.size();
 }
 
@@ -79,6 +84,8 @@ std::uint32_t TrafficBuilder::gate_of(NodeIndex nic, LinkIndex uplink) {
 
 double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int channel) {
   path_.clear();
+  std::span<const LinkUse> shares;
+  std::pair<std::size_t, std::size_t> shared;  // The part of the path that they replace.
   if (topology_.host_index_of(from) == topology_.host_index_of(to)) {
     add_nvlink(from, to);
   } else {
@@ -89,16 +96,27 @@ double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int channel) 
     }
     add_nvlink(from, crossing->exit);
     const std::size_t uplink = path_.size();
-    add_network(topology_.nic_of(crossing->exit), topology_.nic_of(crossing->entry),
-                mix(mix(job_, from), channel));
+    const NodeIndex exit = topology_.nic_of(crossing->exit);
+    const NodeIndex entry = topology_.nic_of(crossing->entry);
+    const std::uint64_t connection = mix(mix(job_, from), channel) + (draw_ << 32);
+    add_network(exit, entry, connection);
+    if (spread_) {
+      shared = {uplink, path_.size()};
+      shares =
+          spread_->split(exit, entry, connection, std::span(path_).subspan(uplink), pattern_bytes_ * load);
+    }
     add_nvlink(crossing->entry, to);
-    const std::uint32_t gate = gate_of(topology_.nic_of(crossing->exit), path_[uplink]);
+    const std::uint32_t gate = gate_of(exit, path_[uplink]);
     add_use(traffic_.gate_uses, flow_.first_gate, gate_position_[gate], {gate, load});
     pattern_.leaves_hosts = true;
   }
   double latency = 0;
-  for (const LinkIndex link : path_) {
+  for (const auto [link, share] : shares)
+    add_use(traffic_.link_uses, flow_.first_use, link_position_[link], {link, share * load});
+  for (std::size_t place = 0; place < path_.size(); ++place) {
+    const LinkIndex link = path_[place];
     latency += topology_.links()[link].latency.count();
+    if (place >= shared.first && place < shared.second) continue;
     add_use(traffic_.link_uses, flow_.first_use, link_position_[link], {link, load});
     if (steer_)
       steered_load_[link] += pattern_bytes_ * load / topology_.links()[link].rate.bytes_per_second();

@@ -2,9 +2,16 @@
 
 #include "scheduler/job/transfer_kind.h"
 #include "scheduler/topology/router.h"
+#include "sim/collectives/spread_routes.h"
 #include "sim/network/traffic.h"
 
 namespace echelon::sim {
+
+/// How connections find their way under ECMP.
+struct PathOptions {
+  std::optional<std::size_t> paths = 1;  ///< As ECHELON_PATHS, and empty for auto.
+  std::uint64_t draw = 0;                ///< Of the switches' hash.
+};
 
 /// Routes hops between GPUs and gathers them into flows, and flows into patterns.
 class TrafficBuilder {
@@ -12,7 +19,7 @@ class TrafficBuilder {
   static constexpr std::size_t kMostLinkUses = 120'000'000;
 
   /// With `steer`, each connection takes the least loaded of several ECMP paths, as in Crux.
-  TrafficBuilder(const Topology& topology, bool steer);
+  TrafficBuilder(const Topology& topology, bool steer, PathOptions options = {});
 
   const Topology& topology() const { return topology_; }
 
@@ -41,6 +48,8 @@ class TrafficBuilder {
   const Topology& topology_;
   Router router_;
   bool steer_;
+  std::uint64_t draw_;
+  std::optional<SpreadRoutes> spread_;
   Traffic traffic_;
   std::uint32_t job_ = 0;
   Pattern pattern_;

@@ -1,6 +1,7 @@
 #include "sim/compare/comparison.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "sim/compare/learned_order.h"
 #include "sim/in_parallel.h"
@@ -10,6 +11,7 @@
 namespace echelon::sim {
 namespace {
 
+constexpr std::size_t kFurtherDraws = 4;
 constexpr double kEffortOfTheAside = 0.4;  // The ideal figure that stands beside the plugin's.
 
 template <typename Action>
@@ -23,18 +25,25 @@ auto timed(Seconds& total, Action action) {
 class Comparer {
  public:
   Comparer(const Scenario& scenario, const ComparisonOptions& options)
-      : options_(options), model_(std::make_shared<Model>(scenario)), trial_(Trial::of(*model_)) {}
+      : options_(options), model_(std::make_shared<Model>(scenario)), trial_(Trial::of(*model_)) {
+    if (is_hashed() && options.search.classes && options.paths != 1) spread_ = route(false, {options.paths});
+  }
 
   Comparison compare() const {
     Comparison comparison{options_.search.classes, options_.search.floor, trial_, run(Policy::fair)};
     const Outcome& fair = comparison.fair.outcome;
     // The bound is for the long run, which a lucky last iteration or lucky jitter can pass.
     comparison.ceiling = std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.gpu_busy);
+    bool has_bounded_the_spread = false;
     for (const Policy policy : options_.policies) {
       const PolicyRun& added =
           comparison.runs.emplace_back(policy == Policy::fair ? comparison.fair : run(policy));
-      const bool bound_applies =
-          added.model == model_ && slowest_job(added.outcome, fair) >= options_.search.floor;
+      if (added.model != model_ && added.model == spread_ && !std::exchange(has_bounded_the_spread, true))
+        comparison.ceiling =
+            std::max(comparison.ceiling,
+                     ceiling_of(*spread_, trial_, simulate(*spread_, {}, trial_), options_.search.floor));
+      const bool bound_applies = (added.model == model_ || added.model == spread_) &&
+                                 slowest_job(added.outcome, fair) >= options_.search.floor;
       if (bound_applies) comparison.ceiling = std::max(comparison.ceiling, added.outcome.gpu_busy);
       if (added.ideal) comparison.ceiling = std::max(comparison.ceiling, added.ideal->gpu_busy);
     }
@@ -42,6 +51,13 @@ class Comparer {
   }
 
  private:
+  bool is_hashed() const { return model_->scenario().topology.rules.routing == Routing::ecmp; }
+
+  std::shared_ptr<const Model> route(bool steers, PathOptions paths) const {
+    return std::make_shared<Model>(model_->scenario(), steers ? by_intensity(*model_) : std::vector<int>(),
+                                   true, paths);
+  }
+
   std::function<void(double)> progress_of(const std::string& stage) const {
     if (!options_.on_progress) return {};
     return [this, stage](double share) { options_.on_progress(stage, share); };
@@ -58,12 +74,14 @@ class Comparer {
   PolicyRun run(Policy policy) const {
     const std::optional<int> classes = options_.search.classes;
     PolicyRun run{policy, model_};
+    // The plugin cannot pin a connection to a path, so Crux does only in the fluid model.
+    const bool steers =
+        is_hashed() && (policy == Policy::crux ? !classes : policy == Policy::echelon && options_.steers);
+    const bool spreads = spread_ && policy != Policy::fair && !steers;
+    if (spreads) run.model = spread_;
     run.regime = timed(run.planning, [&] {
-      // The plugin cannot choose a connection's path, so Crux does only in the fluid model.
-      const bool steers = policy == Policy::crux ? !classes : policy == Policy::echelon && options_.steers;
-      if (steers && model_->scenario().topology.rules.routing == Routing::ecmp)
-        run.model = std::make_shared<Model>(model_->scenario(), by_intensity(*model_));
-      if (policy == Policy::learned) return learned_order(*model_, classes.value_or(1));
+      if (steers) run.model = route(true, {});
+      if (policy == Policy::learned) return learned_order(*run.model, classes.value_or(1));
       return policy == Policy::echelon ? search(*run.model, classes)
                                        : fixed_rule(policy, *run.model, classes);
     });
@@ -78,6 +96,12 @@ class Comparer {
       // Whatever the plugin can do, ideal enforcement could.
       if (run.ideal->gpu_busy < run.outcome.gpu_busy) run.ideal = run.outcome;
     }
+
+    run.redrawn.resize(is_hashed() ? kFurtherDraws : 0);
+    in_parallel(run.redrawn.size(), model_->threads_that_fit(), [&](std::size_t number) {
+      const PathOptions paths{spreads ? options_.paths : 1, (1 + number) << 16};
+      run.redrawn[number] = simulate(*route(steers, paths), run.regime, trial_);
+    });
 
     Hardware hardware = trial_.hardware;
     if (hardware.jitter == 0) hardware.jitter = Hardware::kUsualJitter;
@@ -94,6 +118,7 @@ class Comparer {
 
   const ComparisonOptions& options_;
   std::shared_ptr<const Model> model_;
+  std::shared_ptr<const Model> spread_;  // With the plugin's paths, where it would open any.
   Trial trial_;
 };
 

@@ -12,7 +12,8 @@ struct ComparisonOptions {
   SearchOptions search;  ///< Its `classes` say how every policy is enforced.
   /// Further runs with other seeds and start times, and with 5% jitter unless the scenario has its own.
   int trials = 0;
-  bool steers = false;  ///< `echelon` also chooses ECMP paths, which the plugin cannot.
+  bool steers = false;  ///< `echelon` pins each connection to a path of its choice, which the plugin cannot.
+  std::optional<std::size_t> paths;  ///< As ECHELON_PATHS, for the policies that the plugin enforces.
   const Draws* draws = nullptr;
   std::function<void(const std::string& stage, double share)> on_progress;
 };
@@ -24,7 +25,8 @@ struct PolicyRun {
   Outcome outcome;
   std::optional<Outcome> ideal;  ///< For `echelon` under the plugin: the same policy in the fluid model.
   std::vector<Outcome> trials;
-  Seconds planning{0};  ///< Wall-clock times.
+  std::vector<Outcome> redrawn;  ///< Under ECMP: with other draws of the hash, and the same order.
+  Seconds planning{0};           ///< Wall-clock times.
   Seconds simulating{0};
 };
 

@@ -54,4 +54,11 @@ const PolicyRun& leading_run(const Comparison& comparison);
 /// A sentence or two: what there is to gain or, if nothing, why.
 std::string verdict_of(const Comparison& comparison);
 
+/// A policy's gain over the draws of the ECMP hash. Without ECMP there is just one.
+struct GainOverDraws {
+  std::size_t count;
+  double mean, least, most;
+};
+GainOverDraws gain_over_draws(const PolicyRun& run, const PolicyRun& fair);
+
 }  // namespace echelon::sim

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "scheduler/base/text.h"
 #include "sim/compare/findings.h"
@@ -73,10 +74,18 @@ std::string cautions_on(const Comparison& comparison, const PolicyRun& run) {
 
 }  // namespace
 
+GainOverDraws gain_over_draws(const PolicyRun& run, const PolicyRun& fair) {
+  std::vector<double> gains{gain_of(run.outcome, fair.outcome)};
+  std::ranges::transform(run.redrawn, fair.redrawn, std::back_inserter(gains),
+                         [](const Outcome& ours, const Outcome& theirs) { return gain_of(ours, theirs); });
+  const auto [least, most] = std::ranges::minmax(gains);
+  return {gains.size(), std::accumulate(gains.begin(), gains.end(), 0.0) / static_cast<double>(gains.size()),
+          least, most};
+}
+
 const PolicyRun& leading_run(const Comparison& comparison) {
-  const Outcome& fair = comparison.fair.outcome;
   const auto rank = [&](const PolicyRun& run) {
-    const double gain = gain_of(run.outcome, fair);
+    const double gain = gain_over_draws(run, comparison.fair).mean;
     return std::tuple(gain >= kLeastRealGain, run.policy == Policy::echelon, gain);
   };
   return *std::max_element(comparison.runs.begin(), comparison.runs.end(),
@@ -85,12 +94,19 @@ const PolicyRun& leading_run(const Comparison& comparison) {
 
 std::string verdict_of(const Comparison& comparison) {
   const PolicyRun& run = leading_run(comparison);
-  const double gain = gain_of(run.outcome, comparison.fair.outcome);
+  const auto [draws, gain, least, most] = gain_over_draws(run, comparison.fair);
   const double ceiling = ceiling_gain(comparison);
+  const bool hash_matters = most > kLeastRealGain * least;
+  const std::string range =
+      hash_matters
+          ? fmt::format(", from {:.3f}x to {:.3f}x over {} draws of the ECMP hash", least, most, draws)
+          : "";
   return (gain >= kLeastRealGain
-              ? fmt::format("{} is {:.3f}x as fast as fair sharing.", name_of(run.policy), gain)
+              ? fmt::format("{} is {:.3f}x as fast as fair sharing{}.", name_of(run.policy), gain, range)
               : why_nothing(comparison, run)) +
-         (ceiling < kInfinity ? fmt::format(" The ceiling is {:.3f}x.", ceiling) : "") +
+         (ceiling < kInfinity ? fmt::format(" The ceiling is {:.3f}x{}.", ceiling,
+                                            hash_matters ? " in the first draw, which the tables show" : "")
+                              : "") +
          cautions_on(comparison, run);
 }
 

@@ -145,9 +145,11 @@ std::vector<double> stretches_of(const Job& job) {
   return stretches;
 }
 
-Model::Model(const Scenario& scenario, const std::vector<int>& steering_order, bool merges_links)
+Model::Model(const Scenario& scenario, const std::vector<int>& steering_order, bool merges_links,
+             PathOptions paths)
     : scenario_(scenario), jobs_(scenario.jobs.size()) {
-  TrafficBuilder builder(scenario.topology, !steering_order.empty());
+  paths.draw += scenario.hardware.seed - Hardware().seed;
+  TrafficBuilder builder(scenario.topology, !steering_order.empty(), paths);
   for (std::size_t turn = 0; turn < jobs_.size(); ++turn) {
     const std::size_t job = steering_order.empty() ? turn : steering_order[turn];
     builder.begin_job(scenario.jobs[job].route_seed.value_or(job));

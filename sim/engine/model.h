@@ -2,7 +2,7 @@
 
 #include "scheduler/plan/echelon_flow.h"
 #include "scheduler/scenario/scenario.h"
-#include "sim/network/traffic.h"
+#include "sim/collectives/traffic_builder.h"
 
 namespace echelon::sim {
 
@@ -54,9 +54,9 @@ std::vector<double> stretches_of(const Job& job);
 class Model {
  public:
   /// The scenario must outlive the model. With `steering_order`, the jobs in that order steer their
-  /// connections to the least loaded paths. Throws InputError.
+  /// connections to the least loaded paths. The scenario's seed draws the hash too. Throws InputError.
   explicit Model(const Scenario& scenario, const std::vector<int>& steering_order = {},
-                 bool merges_links = true);
+                 bool merges_links = true, PathOptions paths = {});
 
   const Scenario& scenario() const { return scenario_; }
   const Traffic& traffic() const { return traffic_; }

@@ -49,6 +49,9 @@ Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonVi
   Json object = {{"policy", name_of(run.policy)}};
   object.update(totals_of(run.outcome, fair.outcome));
   if (run.ideal) object["ideal"] = totals_of(*run.ideal, fair.outcome);
+  if (const GainOverDraws draws = gain_over_draws(run, fair); draws.count > 1)
+    object["draws"] = {
+        {"count", draws.count}, {"gain", draws.mean}, {"least_gain", draws.least}, {"most_gain", draws.most}};
   if (!run.trials.empty()) {
     const TrialSummary trials = summarise_trials(run, fair);
     object["trials"] = {{"count", run.trials.size()},

@@ -115,13 +115,26 @@ class Faults : public ::testing::Test {
               share(8)};
       link.longest_queue = 100us * (1 + network.random() % 50);
       link.marking_queue = 100us * (network.random() % 50);
+      link.spines.resize(network.random() % 5);
+      for (PacketNetwork::Spine& spine : link.spines)
+        spine.delay = 1us * (network.random() % 5000 >> network.random() % 8);
     }
+  }
+
+  /// For a while or for good. The first of several always works.
+  static void kill_a_spine(PacketNetwork& network) {
+    auto& spines = network.links[network.random() % 2].spines;
+    if (spines.size() < 2) return;
+    spines[1 + network.random() % (spines.size() - 1)].dead_until =
+        network.chance(0.3) ? Nanoseconds::max()
+                            : network.now + 1ms * static_cast<int>(network.random() % 300);
   }
 
   /// Returns how many frames it took. A link that is cut for good must end in an error for each open send.
   std::uint64_t run(unsigned seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    PacketNetwork network(seed, std::array{576, 1500, 9000}[seed % 3], 16 << seed % 8);
+    PacketNetwork network(seed, std::array{576, 1500, 9000}[seed % 3], 16 << seed % 8,
+                          seed % 5 < 2 ? std::nullopt : std::optional<std::size_t>(2 + seed % 15));
     choose_faults(network);
     plugin::Nic nic(settings_.gate);
     std::list<Exchange> exchanges;
@@ -141,6 +154,7 @@ class Faults : public ::testing::Test {
                     &paused_until[1]}[network.random() % 4] =
             network.now + 1us * (network.random() % 1'000'000 >> network.random() % 10);
       }
+      if (network.chance(0.02)) kill_a_spine(network);
       const std::uint64_t frames = network.links[0].frames + network.links[1].frames;
       std::erase_if(exchanges, [&](Exchange& exchange) {
         const std::string error = error_of([&] {

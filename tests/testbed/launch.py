@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -86,7 +87,22 @@ class Fabric:
         return replace(self, uplinks=(sum(self.uplinks),))
 
 
-def in_guest(command: Command, devices: int = 2, rate: str = "", writable: Path | None = None) -> Command:
+def with_a_dying_spine(command: Command, megabytes: int) -> Command:
+    """For a Fabric. Its first spine drops everything once host 0 has sent so much."""
+    sent = "$(ip netns exec h0 cat /sys/class/net/eth0/statistics/tx_bytes)"
+    wait = f"until [ {sent} -gt {megabytes}000000 ]; do sleep 0.1; done"
+    return beside(["bash", "-c", f"{wait}; ip -n spine0 rule add blackhole"], command)
+
+
+def beside(background: Command, command: Command) -> Command:
+    """Runs both, and ends the first with the second."""
+    script = f'setsid {shlex.join(background)} >&2 & "$@"; status=$?; kill -- -$! 2>/dev/null; exit $status'
+    return ["bash", "-c", script, "-", *command]
+
+
+def in_guest(
+    command: Command, devices: int = 2, rate: str = "", writable: Path | None = None, links: int = 1
+) -> Command:
     options = [
         "-n",
         str(devices),
@@ -96,6 +112,8 @@ def in_guest(command: Command, devices: int = 2, rate: str = "", writable: Path 
         "1800",
         "-r",
         rate,
+        "-l",
+        str(links),
         *(["-w", str(writable)] if writable else []),
     ]
     return with_variables({"ECHELON_CACHE": nccl.CACHE}, [str(_HERE / "rxe-vm"), *options, "--", *command])
@@ -105,7 +123,7 @@ def over(transport: str, command: Command, libraries: Path = nccl.BUILD / "lib")
     """A program that uses tests/plugin/host.h, in a private network that suits the transport."""
     command = with_variables({"TEST_TRANSPORT": transport, "LD_LIBRARY_PATH": libraries}, command)
     if transport == "verbs":
-        return in_guest(command)
+        return in_guest(command, devices=4)
     # Every address is local, so only the plugin's own answers to ARP name the right link.
     links = """
         echo 8 >/proc/sys/net/ipv4/conf/all/arp_ignore

@@ -1,0 +1,221 @@
+// The choice of paths, on a leaf-spine fabric in virtual time.
+
+#include <gmock/gmock.h>
+
+#include <deque>
+#include <map>
+#include <random>
+
+#include "scheduler/paths/path_set.h"
+
+namespace echelon {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Hosts under one leaf, each with an endless transfer to its own peer beyond the spines. Every link is one
+/// queue, and each new path is hashed onto a spine.
+class VirtualFabric {
+ public:
+  VirtualFabric(unsigned seed, BitRate nic, int hosts, std::vector<double> spines,
+                Fabric known = Fabric::hashed, std::optional<std::size_t> wanted = {},
+                std::optional<BitRate> nominal = {})
+      : random_(seed), nic_(nic), spines_(std::move(spines)), spine_free_at_(spines_.size()) {
+    for (int index = 0; index < hosts; ++index) {
+      Host& host = hosts_.emplace_back(nominal.value_or(nic), wanted);
+      host.set.set_fabric(known);
+      host.spines[0] = random_() % spines_.size();
+    }
+  }
+
+  /// Returns the slowest host's share of its NIC.
+  double run(Nanoseconds span) {
+    const Nanoseconds step = std::chrono::duration_cast<Nanoseconds>(Bytes{64 << 10} / nic_);
+    for (Host& host : hosts_) host.delivered = 0;
+    for (const Nanoseconds end = now_ + span; now_ < end; now_ += step) {
+      for (Host& host : hosts_) poll(host);
+    }
+    const double least = std::ranges::min_element(hosts_, {}, &Host::delivered)->delivered;
+    return least / nic_.bytes_per_second() / Seconds(span).count();
+  }
+
+  bool spreads() const { return hosts_[0].set.spreads(); }
+
+  bool is_sending = true;
+  int opened = 0;
+  int open = 0;
+
+ private:
+  static constexpr std::uint32_t kStep = 512 << 10;
+  static constexpr double kNcclsWindow = 4 << 20;
+
+  struct Chunk {
+    std::size_t path;
+    std::uint32_t bytes;
+    bool was_chosen;
+  };
+
+  struct Host {
+    Host(BitRate rate, std::optional<std::size_t> wanted) : nic(rate, wanted) {}
+
+    NicPaths nic;
+    PathSet set{nic, "peer"};
+    std::array<std::size_t, PathSet::kMostPaths> spines{};
+    std::multimap<Nanoseconds, Chunk> chunks;  // By arrival.
+    Nanoseconds free_at{0};
+    double in_flight = 0;
+    double delivered = 0;
+  };
+
+  void poll(Host& host) {
+    std::uint64_t arrived = 0;
+    for (; !host.chunks.empty() && host.chunks.begin()->first <= now_;
+         host.chunks.erase(host.chunks.begin())) {
+      const Chunk& chunk = host.chunks.begin()->second;
+      arrived += chunk.bytes;
+      if (chunk.was_chosen) host.set.chooser().on_done(chunk.path, now_);
+    }
+    host.set.on_progress(arrived, host.in_flight > 0, now_);
+    host.set.chooser().on_poll(now_);
+    host.in_flight -= static_cast<double>(arrived);
+    host.delivered += static_cast<double>(arrived);
+    for (std::size_t path = 1; path < PathSet::kMostPaths && host.set.has_changes(); ++path) {
+      if (host.set.state(path) == PathSet::State::to_close) {
+        host.set.on_closed(path);
+        --open;
+      }
+      if (host.set.state(path) != PathSet::State::to_open) continue;
+      host.spines[path] = random_() % spines_.size();
+      host.set.on_opened(path);
+      ++opened;
+      ++open;
+    }
+    while (is_sending && host.in_flight < kNcclsWindow) {
+      const bool chooses = host.set.spreads();
+      const std::uint32_t bytes = chooses ? host.set.chooser().room() : kStep;
+      if (bytes == 0) return;
+      post(host, {chooses ? host.set.chooser().post(bytes, UINT32_MAX, now_) : 0, bytes, chooses});
+    }
+  }
+
+  void post(Host& host, const Chunk& chunk) {
+    const auto time = [&](double share) {
+      return std::chrono::duration_cast<Nanoseconds>(Bytes{chunk.bytes} / nic_ / share);
+    };
+    const std::size_t spine = host.spines[chunk.path];
+    host.free_at = std::max(host.free_at, now_) + time(1);
+    Nanoseconds& spine_free_at = spine_free_at_[spine];
+    spine_free_at = std::max(spine_free_at, now_) + time(spines_[spine]);
+    host.chunks.emplace(std::max(host.free_at, spine_free_at) + 10us, chunk);
+    host.in_flight += chunk.bytes;
+  }
+
+  std::mt19937 random_;
+  const BitRate nic_;
+  const std::vector<double> spines_;  // In NICs.
+  std::vector<Nanoseconds> spine_free_at_;
+  std::deque<Host> hosts_;
+  Nanoseconds now_ = 1s;
+};
+
+/// No host reaches it, so all spread.
+constexpr BitRate kOverstated{10e9};
+
+TEST(Paths, CollidingHostsAllReachTheirNicsRate) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    const int hosts = 2 + seed % 4 * 2;
+    VirtualFabric fabric(seed, {1e9}, hosts, std::vector(hosts, 1.0), Fabric::hashed, {}, kOverstated);
+    fabric.run(3s);
+    EXPECT_GT(fabric.run(1s), 0.84) << "seed " << seed;
+  }
+}
+
+TEST(Paths, TheyDoSoAt400Gbit) {
+  VirtualFabric fabric(1, {400e9}, 2, {0.5, 0.5, 0.5, 0.5});
+  fabric.run(1s);
+  EXPECT_GT(fabric.run(50ms), 0.84);
+}
+
+TEST(Paths, ASlowSpineGetsOnlyItsShare) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    VirtualFabric fabric(seed, {1e9}, 4, {1, 1, 1, 0.25}, Fabric::hashed, {}, kOverstated);
+    fabric.run(3s);
+    EXPECT_GT(fabric.run(1s), 0.85 * 3.25 / 4) << "seed " << seed;
+  }
+}
+
+/// Hosts that have a spine to themselves keep their one path, and its long queue.
+TEST(Paths, TheSlowestHostLosesNothingBesideThoseThatDoNotSpread) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    VirtualFabric with(seed, {1e9}, 4, {1, 1, 1, 0.25}),
+        without(seed, {1e9}, 4, {1, 1, 1, 0.25}, Fabric::one_path);
+    EXPECT_GE(with.run(5s), without.run(5s)) << "seed " << seed;
+  }
+}
+
+TEST(Paths, NoneIsOpenedAtFullRateOrWhereThereIsOnlyOne) {
+  VirtualFabric unhindered(0, {1e9}, 2, {2}), one_switch(0, {1e9}, 2, {1}, Fabric::one_path);
+  EXPECT_GT(unhindered.run(3s), 0.98);
+  EXPECT_LT(one_switch.run(3s), 0.55);
+  EXPECT_EQ(unhindered.opened + one_switch.opened, 0);
+}
+
+TEST(Paths, ThoseThatGainNothingAreClosedAndTriedEverMoreSeldom) {
+  VirtualFabric fabric(0, {1e9}, 1, {0.5}, Fabric::unknown);
+  int spreading = 0;
+  for (int look = 0; look < 300; ++look) {
+    EXPECT_GT(fabric.run(200ms), 0.45);
+    spreading += fabric.spreads() ? 1 : 0;
+  }
+  EXPECT_THAT(spreading, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(30)));
+  EXPECT_EQ(fabric.open, 0);
+}
+
+TEST(Paths, UnusedOnesAreClosed) {
+  VirtualFabric fabric(0, {1e9}, 1, {0.25, 0.25, 0.25, 0.25}, Fabric::unknown);
+  EXPECT_GT(fabric.run(3s), 0.7);
+  EXPECT_EQ(fabric.open, NicPaths::kUsualForAConnection - 1);
+  fabric.is_sending = false;
+  fabric.run(31s);
+  EXPECT_EQ(fabric.open, 0);
+}
+
+TEST(Paths, AGivenNumberIsOpenedWhateverTheRate) {
+  VirtualFabric fabric(0, {1e9}, 1, {2}, Fabric::one_path, 3);
+  fabric.run(3s);
+  EXPECT_EQ(fabric.opened, 2);
+}
+
+TEST(Paths, ConnectionsShareThoseOfAPairAndOfTheNic) {
+  NicPaths nic({1e9}, {});
+  for (int connection = 0; connection < 4; ++connection) nic.join("near");
+  EXPECT_EQ(nic.borrow("near", 1), NicPaths::kUsualForAPair / 4 - 1);
+  std::size_t lent = NicPaths::kUsualForAPair / 4 - 1;
+  for (int peer = 0; peer < 1024; ++peer) {
+    nic.join(std::to_string(peer));
+    lent += nic.borrow(std::to_string(peer), 1);
+  }
+  EXPECT_EQ(lent, NicPaths::kMostForANic);
+}
+
+TEST(Paths, TheEndOfATransferNeverProbesASlowPath) {
+  std::atomic<int> busy;
+  PathChooser chooser(busy);
+  chooser.enable(0);
+  chooser.enable(1);
+  Nanoseconds now = 1s;
+  const auto on_the_slow_path = [&](std::uint64_t behind) {
+    std::size_t count = 0;
+    for (int chunk = 0; chunk < 100; ++chunk) {
+      const std::size_t path = chooser.post(32 << 10, behind, now);
+      chooser.on_done(path, now += path == 0 ? 1ms : 10ms);
+      count += path;
+    }
+    return count;
+  };
+  EXPECT_THAT(on_the_slow_path(UINT32_MAX), ::testing::AllOf(::testing::Gt(1U), ::testing::Lt(10U)));
+  EXPECT_EQ(on_the_slow_path(0), 0U);
+}
+
+}  // namespace
+}  // namespace echelon
