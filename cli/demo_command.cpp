@@ -15,6 +15,7 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 #include "scheduler/job/lanes.h"
+#include "scheduler/learn/schedule.h"
 #include "scheduler/plan/plan_file.h"
 
 namespace echelon::cli {
@@ -37,7 +38,8 @@ BitRate link_rate_of(const Topology& topology, GpuIndex gpu) {
 }
 
 /// The median iteration. Each run has its own processes, as the plugin reads its settings once.
-Seconds play(const Scenario& scenario, const char* policy, const DemoOptions& options) {
+Seconds play(const Scenario& scenario, const char* policy, const std::string& plan_file,
+             const DemoOptions& options) {
   const Job& job = scenario.jobs[0];
   const std::string result_file = memory_file();
   const int status =
@@ -45,10 +47,13 @@ Seconds play(const Scenario& scenario, const char* policy, const DemoOptions& op
         const BitRate rate = link_rate_of(scenario.topology, job.placement[bootstrap.rank()]);
         setenv("ECHELON_TCP_PACE", fmt::format("{}bps", rate.bits_per_second).c_str(), 1);
         setenv("ECHELON_POLICY", policy, 1);
+        setenv("ECHELON_PLAN", plan_file.c_str(), 1);
         const driver::PluginLibrary library(plugin_path(options.plugin));
         const JobGraph graph = unfolded(job.graph);
         driver::JobPlayer player(library, bootstrap, graph);
         player.play_iteration(true);
+        const bool has_a_trial = policy == std::string_view("echelon");
+        for (std::uint64_t lap = 1; has_a_trial && lap < kFirstOutcome; ++lap) player.play_iteration(false);
         std::vector<Seconds> times(options.iterations);
         for (Seconds& time : times) time = player.play_iteration(false);
         if (bootstrap.rank() == 0) std::ofstream(result_file) << driver::percentile(times, 0.5).count();
@@ -74,7 +79,6 @@ int run_demo(const DemoOptions& options) {
   const Plan plan = sim::plan_of(model, sim::search_plan(model, {.classes = 1, .effort = 0.1}));
   const std::string plan_file = memory_file();
   save_plan(plan, plan_file);
-  setenv("ECHELON_PLAN", plan_file.c_str(), 1);
   setenv("ECHELON_JOB", job.name.c_str(), 1);
   setenv("ECHELON_TRANSPORT", "tcp", 1);
   setenv("NCCL_SOCKET_IFNAME", "=lo", 1);
@@ -88,10 +92,13 @@ int run_demo(const DemoOptions& options) {
       "paced loopback TCP; computation is a timed wait.\n",
       quote(job.name), job.graph.rank_count(), plan.jobs[0].transfers.size(),
       to_string(link_rate_of(scenario.topology, job.placement[0]))));
-  const Seconds off = play(scenario, "fair", options);
+  const Seconds off = play(scenario, "fair", "", options);
   say(fmt::format("  ordering off   {:.3f} s an iteration", off.count()));
-  const Seconds on = play(scenario, "plan", options);
-  say(fmt::format("  ordering on    {:.3f} s an iteration   {:.2f}x as fast", on.count(), off / on));
+  const Seconds by_default = play(scenario, "echelon", "", options);
+  say(fmt::format("  by default     {:.3f} s an iteration   {:.2f}x as fast, after a trial of {} iterations",
+                  by_default.count(), off / by_default, kFirstOutcome));
+  const Seconds on = play(scenario, "plan", plan_file, options);
+  say(fmt::format("  with a plan    {:.3f} s an iteration   {:.2f}x as fast", on.count(), off / on));
   say(
       fmt::format("  no contention  {:.3f} s, which no order can beat\n\nMedians of {} iterations, after one "
                   "whose data was "
@@ -100,6 +107,7 @@ int run_demo(const DemoOptions& options) {
   if (options.json) {
     const nlohmann::ordered_json result = {{"ordering_off_s", off.count()},
                                            {"ordering_on_s", on.count()},
+                                           {"by_default_s", by_default.count()},
                                            {"uncontended_s", plan.jobs[0].iteration.count()},
                                            {"speedup", off / on}};
     fmt::print("{}\n", result.dump());

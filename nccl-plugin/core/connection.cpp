@@ -11,12 +11,10 @@ bool Connection::test(Request& request, int* sizes) {
   return true;
 }
 
-void Connection::attend() {
-  const Failure* verdict = vigil_->take_attention();
-  if (verdict == nullptr) return owned_wire_->tend();
-  // What arrived before the peer was lost still counts, and a poll takes in only so much.
+/// What arrived before the peer was lost still counts, and a poll takes in only so much.
+void Connection::accept_verdict() {
   for (std::uint32_t polls = 0; polls < kReceiveBuffers; ++polls) progress();
-  throw Failure(*verdict);
+  throw Failure(*vigil_->verdict());
 }
 
 void Connection::fail(const Failure& failure) {

@@ -44,7 +44,7 @@ class Connection {
     if (failure_) return;
     const std::lock_guard lock(owned_wire_->in_use);
     try {
-      if (vigil_ && vigil_->needs_attention()) attend();
+      if (vigil_ && vigil_->verdict() != nullptr) accept_verdict();
       step();
     } catch (const Failure& failure) {
       fail(failure);
@@ -62,7 +62,7 @@ class Connection {
   virtual void release(Request& request) = 0;
   virtual void on_failure() {}
 
-  void attend();
+  [[noreturn]] void accept_verdict();
   void fail(const Failure& failure);
 
   std::unique_ptr<Wire> owned_wire_;

@@ -82,8 +82,7 @@ Nanoseconds Watchdog::tick() {
       check(watch, elapsed);
     } catch (const Failure& failure) {
       watch.verdict = failure;
-      watch.has_verdict = true;
-      watch.needs_attention = true;
+      watch.has_verdict.store(true, std::memory_order_release);
       // Only now, so that no call succeeds after the log has called its peer lost.
       if (!watch.said_goodbye) warn(failure.what(), watch.wire.peer(), "lost");
       watch.is_retired = true;
@@ -117,14 +116,18 @@ void Watchdog::hear(Watch& watch, std::uint8_t byte) const {
 
 void Watchdog::tend(Watch& watch) const {
   if (ticked_at_ >= watch.hurries_until && ticked_at_ - watch.tended_at < kTick - kHurriedTick) return;
-  watch.tended_at = ticked_at_;
   Wire& wire = watch.wire;
-  if (const std::unique_lock lock(wire.in_use, std::try_to_lock); lock) {
-    wire.tend();
-  } else {
-    watch.needs_attention = true;
-    watch.tended_at = {};  // It may leave a note.
+  // It cannot wait for the lock, whose holder may be waiting for ours, or be off its core.
+  constexpr int kTries = 2000;
+  std::unique_lock lock(wire.in_use, std::defer_lock);
+  for (int tries = 0; !lock.try_lock(); ++tries) {
+    if (tries < kTries) continue;
+    watch.hurries_until = std::max(watch.hurries_until, ticked_at_ + kHurriedTick);
+    return;
   }
+  watch.tended_at = ticked_at_;
+  wire.tend();
+  lock.unlock();
   while (const std::optional<Notes::Note> note = wire.notes.take_outgoing()) {
     if (watch.lifeline_is_broken) continue;
     watch.unwritten.push_back(std::byte{kNote});

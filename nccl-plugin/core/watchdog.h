@@ -44,7 +44,7 @@ class Watchdog {
     bool is_retired = false;
     std::optional<Failure> verdict;
     std::atomic<bool> has_verdict{false};
-    std::atomic<bool> needs_attention{false};
+
     std::optional<std::vector<std::byte>> note;  ///< One that is being read.
     std::vector<std::byte> unwritten;
     Nanoseconds hurries_until{0};  ///< Notes come in quick exchanges.
@@ -76,12 +76,9 @@ class Watchdog::Vigil {
   Vigil(const Vigil&) = delete;
   ~Vigil();
 
-  /// There is a verdict, or the wire was in use when it was to be tended.
-  bool needs_attention() const { return watch_->needs_attention.load(std::memory_order_relaxed); }
   /// Null while the peer counts as alive.
-  const Failure* take_attention() {
-    watch_->needs_attention = false;
-    return watch_->has_verdict ? &*watch_->verdict : nullptr;
+  const Failure* verdict() const {
+    return watch_->has_verdict.load(std::memory_order_acquire) ? &*watch_->verdict : nullptr;
   }
   /// Tells the peer that this end is closing. The wire is then left alone.
   void say_goodbye() noexcept;

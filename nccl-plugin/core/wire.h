@@ -122,7 +122,7 @@ class Wire {
   virtual bool heard_a_pulse() { return false; }
 
   /// For what cannot wait until NCCL polls. It is called several times a second, and more often while notes
-  /// pass, by whichever thread has `in_use`.
+  /// pass, on the Watchdog's thread.
   virtual void tend() {}
 
   Socket& lifeline() { return lifeline_; }

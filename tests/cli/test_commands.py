@@ -139,8 +139,11 @@ def test_mistakes_exit_with_status_two(arguments, cause):
     assert cause in echelon(*arguments.split(), status=2).stderr
 
 
-def test_the_demo_plays_both_ways():
+def test_the_demo_plays_every_way():
     result = json.loads(echelon("demo", "-n", 1, "--json").stdout)
     # Paced links and timed waits put a floor under both runs, however fast the machine is.
-    assert min(result["ordering_off_s"], result["ordering_on_s"]) > 0.95 * result["uncontended_s"]
+    assert (
+        min(result["ordering_off_s"], result["by_default_s"], result["ordering_on_s"])
+        > 0.95 * result["uncontended_s"]
+    )
     assert result["speedup"] == pytest.approx(result["ordering_off_s"] / result["ordering_on_s"])

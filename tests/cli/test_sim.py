@@ -234,3 +234,20 @@ def test_a_simulated_sweep_has_the_columns_of_a_real_one(collective):
 )
 def test_mistakes_exit_with_status_two(arguments, cause):
     assert cause in echelon(*arguments.format(EXAMPLES / "demo.yaml").split(), status=2).stderr
+
+
+def test_the_plugins_paths_undo_collisions_that_the_seed_draws():
+    scenario = EXAMPLES / "testbed-ecmp.yaml"
+    no_collisions = 8e6 * 8 / 100e6
+    by_seed = [runs(scenario, "--policy", "fair,static", "--seed", seed) for seed in range(1, 7)]
+    assert len({round(run["fair"]["end_s"], 2) for run in by_seed}) > 1
+    assert all(no_collisions <= run["static"]["end_s"] < 1.15 * no_collisions for run in by_seed)
+    draws = by_seed[0]["static"]["draws"]
+    assert draws["least_gain"] < 1.3 < draws["gain"] < draws["most_gain"]
+    assert f"{draws['gain']:.3f}x as fast" in sim(scenario, "--policy", "static")["verdict"]
+
+
+@pytest.mark.parametrize("flags", [["--paths", "1"], ["--enforce", "ideal"]])
+def test_order_alone_gains_nothing_from_collisions(flags):
+    draws = runs(EXAMPLES / "testbed-ecmp.yaml", "--policy", "static", *flags)["static"]["draws"]
+    assert (draws["least_gain"], draws["most_gain"]) == pytest.approx((1, 1))

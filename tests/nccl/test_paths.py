@@ -1,0 +1,43 @@
+"""Paths under real NCCL, on routers that hash."""
+
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.testbed import launch, nccl
+
+PAIR = nccl.ROOT / "bench/scenarios/paths/pair.yaml"
+TWO_LEAVES = launch.Fabric(200, 2, 1, (50, 50, 50))
+ONE_LEAF = launch.Fabric(200, 1, 2, (50, 50, 50))
+
+
+def play(release, transport, folder, around):
+    """Checks every iteration's data. Returns the log, and the highest that each metric was."""
+    variables = {**launch.through(transport), "ECHELON_METRICS": folder}
+    command = launch.rig(release, variables, "play", PAIR, "--namespaces", "--check-all", "--iterations", 30)
+    highest = {}
+    with ThreadPoolExecutor(1) as pool:
+        played = pool.submit(launch.run, around(command))
+        while not played.done():
+            text = launch.run(["find", folder, "-name", "*.prom", "-exec", "cat", "{}", "+"], None).stdout
+            for name, value in re.findall(r"^echelon_(paths_opened|failovers)_total\S+ (\d+)", text, re.M):
+                highest[name] = max(highest.get(name, 0), int(value))
+            time.sleep(0.1)
+    return played.result().stderr, highest
+
+
+@pytest.mark.parametrize("transport", ["tcp", "dpdk"])
+def test_a_job_spreads_and_outlives_a_spine(release, transport, namespaces, tmp_path):
+    log, counts = play(
+        release, transport, tmp_path, lambda command: TWO_LEAVES.around(launch.with_a_dying_spine(command, 8))
+    )
+    assert counts["paths_opened"] > 0
+    assert 0 < counts["failovers"] <= log.count("has gone silent. Going on over another.")
+
+
+@pytest.mark.parametrize("transport", ["tcp", "dpdk"])
+def test_no_further_path_opens_under_one_switch(release, transport, namespaces, tmp_path):
+    _, counts = play(release, transport, tmp_path, ONE_LEAF.around)
+    assert counts == {"paths_opened": 0, "failovers": 0}
