@@ -3,9 +3,11 @@
 namespace echelon::plugin {
 
 bool Connection::test(Request& request, int* sizes) {
-  if (!request.done || !may_report()) attempt([&] { advance(request); });
-  if (!request.done) throw_if_failed();
-  if (!request.done || (!may_report() && !failure_)) return false;
+  if (!request.done || !may_report()) {
+    attempt([&] { advance(request); });
+    if (!request.done) throw_if_failed();
+    if (!request.done || (!failure_ && !may_report())) return false;
+  }
   for (int i = 0; sizes != nullptr && i < request.count; ++i) sizes[i] = request.sizes[i];
   release(request);
   return true;

@@ -58,7 +58,7 @@ class Connection {
   virtual void progress() = 0;
   /// For connections that can advance one request apart from the rest.
   virtual void advance(Request& /*request*/) { progress(); }
-  virtual bool may_report() const { return true; }
+  bool may_report() const { return !owned_wire_->owes_a_reply; }
   virtual void release(Request& request) = 0;
   virtual void on_failure() {}
 

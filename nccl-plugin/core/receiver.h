@@ -34,7 +34,7 @@ class Receiver final : public ReceivingEnd, private ReceiveWire::Events {
   };
 
   void progress() override { wire_.poll(*this); }
-  bool may_report() const override { return wire_.settled(); }
+
   void release(Request& request) override { static_cast<Slot&>(request).open = false; }
 
   std::byte* destination(std::uint32_t slot, std::uint32_t index, std::uint32_t size) override;

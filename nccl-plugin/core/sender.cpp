@@ -120,9 +120,9 @@ void Sender::post_queued() {
   bool has_posted = false;
   while (!queue_.empty()) {
     Send& send = *queue_.front();
-    std::uint32_t length = wire_.room(send.next.lane);
-    if (length == 0) break;
-    length = std::min(length, send.next.length);
+    const std::uint32_t room = wire_.room(send.next.lane);
+    if (room == 0) break;
+    std::uint32_t length = std::min(room, send.next.length);
     Gate::Grant grant;
     if (send.next.length > 0 && !send.next.is_eager && ledger_.is_gated(send.tag)) {
       const Nanoseconds time = time_ ? *time_ : time_.emplace(gate_time());
@@ -138,7 +138,7 @@ void Sender::post_queued() {
     Chunk& chunk = send.next;
     const std::uint32_t rest = chunk.length - length;
     chunk.length = length;
-    chunk.behind = rest + (queue_.size() - 1) * chunk.message.size;
+    if (room != UINT32_MAX) chunk.behind = rest + (queue_.size() - 1) * chunk.message.size;
     chunk.confirm = static_cast<bool>(grant);
     boost::circular_buffer<Posted>& lane = lanes_[chunk.lane];
     if (lane.full()) lane.set_capacity(2 * lane.size() + 1);

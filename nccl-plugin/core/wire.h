@@ -83,7 +83,7 @@ struct Chunk {
   std::uint32_t index = 0;    ///< Of the target within its credit.
   std::uint32_t offset = 0;
   std::uint32_t length = 0;
-  std::uint64_t behind = 0;  ///< About how many bytes wait to be posted after it.
+  std::uint64_t behind = 0;  ///< If its lane limits its size: about how many bytes wait after it.
   int lane = 0;
   bool confirm = false;   ///< It is done only once the peer has it, not when its memory is free.
   bool is_eager = false;  ///< It goes ahead of its credit, so its receive may not be posted yet.
@@ -128,6 +128,7 @@ class Wire {
   Socket& lifeline() { return lifeline_; }
   const std::string& peer() const { return lifeline_.peer(); }
 
+  bool owes_a_reply = false;  ///< Which only another poll will send, so no request may end yet.
   SpinLock in_use;
   Notes notes;
 
@@ -180,8 +181,6 @@ class ReceiveWire : public Wire {
   virtual bool flush(const Buffer& /*buffer*/) { return false; }
   /// Reports all that has happened before it throws.
   virtual void poll(Events& events) = 0;
-  /// False while the peer is owed a reply that only another poll() will send.
-  virtual bool settled() const { return true; }
 };
 
 /// A wire that pairs whole messages with their receives by itself, as NCCL's interface has it. A null

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "nccl-plugin/base/clock.h"
 
@@ -94,7 +95,8 @@ void Communicator::connect(const std::vector<std::vector<Offer>>& offers) {
   }
 }
 
-void Communicator::announce(const Call& call) {
+void Communicator::enqueue(const Call& call) {
+  ++enqueued_;
   const std::size_t whole = call.count * workspace_.elements().width;
   const Bytes size{call.kind == TransferKind::allreduce || call.kind == TransferKind::send ? whole
                                                                                            : whole / ranks_};
@@ -103,13 +105,29 @@ void Communicator::announce(const Call& call) {
                                : call.kind == TransferKind::allgather ? Operation::allgather
                                                                       : Operation::reducescatter;
   void* shared = pairwise ? nullptr : profiler_->announce(collective, size, -1);
-  for (const auto& [channels, operation] :
-       {std::pair{&senders_, Operation::send}, {&receivers_, Operation::receive}}) {
-    for (auto& [peer, channel] : *channels) {
-      if (!channel.waiting.empty())
-        channel.event = pairwise ? profiler_->announce(operation, size, peer) : shared;
+  Call empty = call;
+  empty.count = 0;
+  const Schedule peers = workspace_.schedule(empty);
+  const auto announce = [&](auto& channels, const auto& messages, Operation operation) {
+    for (auto& [peer, channel] : channels) {
+      if (std::ranges::any_of(messages, [peer = peer](const auto& message) { return message.peer == peer; }))
+        channel.events.push_back(pairwise ? profiler_->announce(operation, size, peer) : shared);
     }
-  }
+  };
+  announce(senders_, peers.sends, Operation::send);
+  announce(receivers_, peers.receives, Operation::receive);
+}
+
+Profiler::Step& Communicator::next_step(Channel& channel, bool is_send) {
+  return channel.step.emplace(channel.step ? profiler_->next_step(*channel.step, is_send)
+                                           : profiler_->step(channel.events.front(), is_send, 0));
+}
+
+void Communicator::finish_a_message(Channel& channel) {
+  channel.open.pop_front();
+  if (!channel.waiting.empty() || !channel.open.empty()) return;
+  profiler_->finish(*std::exchange(channel.step, std::nullopt));
+  channel.events.pop_front();
 }
 
 void Communicator::start(const Call& call) {
@@ -122,14 +140,15 @@ void Communicator::start(const Call& call) {
   received_ = 0;
   unfinished_ = schedule_.sends.size() + schedule_.receives.size();
   last_movement_ = plugin::now();
-  announce(call);
+  if (enqueued_ == 0) enqueue(call);
+  --enqueued_;
 }
 
 bool Communicator::advance_sends(Channel& channel) {
   while (!channel.waiting.empty() && channel.open.size() < kWindow) {
     const Schedule::Send& send = schedule_.sends[channel.waiting.front()];
     if (received_ < send.after_receives) break;
-    Profiler::Step step = profiler_->step(channel.event, true, 0);
+    Profiler::Step& step = next_step(channel, true);
     void* request =
         net_->send(channel.connection, {send.data.data(), send.data.size(), channel.memory}, &step);
     if (request == nullptr) break;
@@ -137,14 +156,14 @@ bool Communicator::advance_sends(Channel& channel) {
     channel.waiting.pop_front();
   }
   if (channel.open.empty() || !net_->test(channel.open.front().first, nullptr)) return false;
-  channel.open.pop_front();
+  finish_a_message(channel);
   return true;
 }
 
 bool Communicator::advance_receives(Channel& channel) {
   while (!channel.waiting.empty() && channel.open.size() < kWindow) {
     const std::span data = schedule_.receives[channel.waiting.front()].data;
-    Profiler::Step step = profiler_->step(channel.event, false, 0);
+    Profiler::Step& step = next_step(channel, false);
     void* request = net_->receive(channel.connection,
                                   std::array{Message{data.data(), data.size(), channel.memory}}, &step);
     if (request == nullptr) break;
@@ -154,7 +173,7 @@ bool Communicator::advance_receives(Channel& channel) {
   int size = 0;
   if (channel.open.empty() || !net_->test(channel.open.front().first, &size)) return false;
   const Schedule::Receive& receive = schedule_.receives[channel.open.front().second];
-  channel.open.pop_front();
+  finish_a_message(channel);
   if (static_cast<std::size_t>(size) != receive.data.size())
     throw std::runtime_error("a message arrived with the wrong size");
   const Elements& elements = workspace_.elements();

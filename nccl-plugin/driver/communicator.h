@@ -31,6 +31,8 @@ class Communicator {
   Workspace& workspace() { return workspace_; }
   std::string device_name() { return net_->properties(device_).name; }
 
+  /// Announces a call ahead of its start, as a framework does. Calls must start in the same order.
+  void enqueue(const Call& call);
   void start(const Call& call);
   /// True once the call is over. Throws if nothing has moved for the run's timeout.
   bool progress();
@@ -40,8 +42,9 @@ class Communicator {
   struct Channel {
     void* connection = nullptr;
     void* memory = nullptr;
-    void* event = nullptr;
-    std::deque<std::size_t> waiting;  // Indexes into the schedule.
+    std::deque<void*> events;            // Of the calls that were announced and are not over.
+    std::optional<Profiler::Step> step;  // The latest of the present call.
+    std::deque<std::size_t> waiting;     // Indexes into the schedule.
     std::deque<std::pair<void*, std::size_t>> open;
   };
 
@@ -53,7 +56,8 @@ class Communicator {
 
   std::vector<Offer> listen(const std::vector<Call>& calls);
   void connect(const std::vector<std::vector<Offer>>& offers);
-  void announce(const Call& call);
+  Profiler::Step& next_step(Channel& channel, bool is_send);
+  void finish_a_message(Channel& channel);
   bool advance_sends(Channel& channel);
   bool advance_receives(Channel& channel);
 
@@ -68,6 +72,7 @@ class Communicator {
   std::map<int, Channel> senders_;
   std::map<int, Channel> receivers_;
 
+  std::size_t enqueued_ = 0;
   Schedule schedule_;
   std::size_t received_ = 0;
   std::size_t unfinished_ = 0;

@@ -71,6 +71,7 @@ Seconds JobPlayer::play_iteration(bool check) {
     if (!takes_part(task)) continue;
     states[task] = State::waiting;
     left.push_back(task);
+    if (graph_[task].transfer) communicators_[graph_.communicator_of(task)]->enqueue(call_of(task));
   }
   std::vector<bool> busy(communicators_.size());
   const auto may_start = [&](TaskIndex task) {

@@ -81,7 +81,6 @@ class TcpReceiveWire final : public ReceiveWire {
   }
 
   bool sees_the_end() const override { return true; }
-  bool settled() const override { return offered_ == 0 || credits_.is_settled(); }
 
   void abort() noexcept override {
     for (auto& [number, path] : paths_) path.stream.hang_up();
@@ -93,15 +92,14 @@ class TcpReceiveWire final : public ReceiveWire {
     credits_.queue(CreditHeader{credit.count});
     for (std::size_t i = 0; i < credit.count; ++i)
       credits_.queue(OfferedBuffer{credit.targets[i].size, credit.targets[i].tag, credit.targets[i].news});
-
-    credits_.write();
+    write_credits();
   }
 
   void poll(Events& events) override {
     constexpr Nanoseconds kBetweenLooks = std::chrono::milliseconds(1);
     if (listener_ && now() - looked_at_ >= kBetweenLooks) take_calls(false);
     const bool has_read = read_paths(events);
-    credits_.write();
+    write_credits();
     if (!has_ended(has_read)) return;
     if (!listener_ || !take_calls(true)) throw Failure(*paths_[0].stream.end());
   }
@@ -137,6 +135,11 @@ class TcpReceiveWire final : public ReceiveWire {
     }
     if (has_read || !ended_at_) ended_at_ = now();
     return !has_an_open_path || now() - *ended_at_ > kLongestWait;
+  }
+
+  void write_credits() {
+    credits_.write();
+    owes_a_reply = !credits_.is_settled();
   }
 
   bool take_calls(bool looks_now) {

@@ -59,8 +59,10 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
   void commit() override { chain_.commit(); }
 
   void poll(Events& events, bool credit_wanted) override {
-    if (credit_wanted && take_a_credit(events)) return;
-    has_missed_a_credit_ = has_missed_a_credit_ || credit_wanted;
+    if (credit_wanted) {
+      if (take_a_credit(events)) return;
+      has_missed_a_credit_ = true;
+    }
     for (Path* path : end_.open_paths())
       end_.poll(*path, [&](const ibv_wc& done) {
         take(done, *path);
@@ -74,10 +76,12 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     if (!keeper_) return;
     // A thread that is held up must not pass for a silent path.
     for (Path* path : end_.open_paths()) {
-      while (end_.poll(*path, [&](const ibv_wc& done) { take(done, *path); })) {
+      while (end_.poll(*path, [&](const ibv_wc& done) {
+        take(done, *path);
+        has_more_to_do_ = true;
+      })) {
       }
     }
-    has_more_to_do_ = true;
     // Credits come on the first path. One may be late only because its receive is, which a probe shows.
     Path& first = *end_.path(0, 0);
     if (std::exchange(has_missed_a_credit_, false) &&
@@ -254,6 +258,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
       finish(lane, place, path);
     }
     chain_.commit();
+    has_more_to_do_ = true;
   }
 
   const VerbsSettings& settings_;

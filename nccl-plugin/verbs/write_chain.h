@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <tuple>
 
 #include "nccl-plugin/verbs/endpoint.h"
 
@@ -53,14 +54,15 @@ class WriteChain {
   explicit WriteChain(const Endpoint& end) : end_(end) {}
 
   /// Adds the path's share of it. A path that is down only counts it.
-  void add(const Write& write, Path& path) {
+  [[gnu::always_inline]] void add(const Write& write, Path& path) {
+    const bool has_an_immediate = write.has_an_immediate();
     if (&path != path_ || count_ + kRequestsPerWrite > requests_.size()) commit();
     path_ = &path;
     std::uint32_t offset = write.offset;
     std::uint32_t length = write.length;
     Arrival arrival{write.size, false, write.buffer};
     if (write.kind != Write::Kind::whole || write.size >= Arrival::kSizeInMailbox) [[unlikely]]
-      arrival = add_the_unusual(write, path, offset, length);
+      std::tie(arrival, offset, length) = add_the_unusual(write, path);
 
     ibv_send_wr* last = nullptr;
     if (length > 0) {
@@ -70,9 +72,8 @@ class WriteChain {
                      write.memory->is_on_a_gpu ? 0 : path.pair.inline_flag(length));
     }
     // Switches route only plain writes adaptively, so there the immediate travels alone.
-    if (last == nullptr || (length > largest_static_write && write.has_an_immediate()))
-      last = &append({}, 0, 0, 0);
-    if (write.has_an_immediate()) {
+    if (last == nullptr || (length > largest_static_write && has_an_immediate)) last = &append({}, 0, 0, 0);
+    if (has_an_immediate) {
       last->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
       last->imm_data = std::bit_cast<std::uint32_t>(arrival);
       ++path.arrivals;
@@ -91,10 +92,13 @@ class WriteChain {
   std::uint32_t largest_static_write = UINT32_MAX;
 
  private:
-  /// Narrows `offset` and `length` to a stripe, and writes to the receiver's mailbox what an immediate cannot
-  /// hold.
-  [[gnu::noinline]] Arrival add_the_unusual(const Write& write, Path& path, std::uint32_t& offset,
-                                            std::uint32_t& length) {
+  /// Writes to the receiver's mailbox what an immediate cannot hold. Returns the immediate, and the offset
+  /// and
+  /// length of the path's share.
+  [[gnu::noinline]] std::tuple<Arrival, std::uint32_t, std::uint32_t> add_the_unusual(const Write& write,
+                                                                                      Path& path) {
+    std::uint32_t offset = write.offset;
+    std::uint32_t length = write.length;
     constexpr std::uint32_t kAlignment = 128;  // LL128's flags rely on it.
     Arrival arrival{std::min(write.size, Arrival::kSizeInMailbox), false, write.buffer};
     if (write.kind == Write::Kind::striped) {
@@ -114,7 +118,7 @@ class WriteChain {
              end_.theirs.mailbox + offsetof(Mailbox, sizes) + write.buffer * sizeof entry,
              end_.theirs.mailbox_keys[path.far_rail], path.pair.inline_flag(sizeof entry));
     }
-    return arrival;
+    return {arrival, offset, length};
   }
 
   ibv_send_wr& append(ibv_sge piece, std::uint64_t address, std::uint32_t key, unsigned flags) {

@@ -31,6 +31,7 @@ void SpreadRoutes::add(std::span<const LinkIndex> route, double bytes) {
 const std::vector<LinkUse>& SpreadRoutes::split(NodeIndex from, NodeIndex to, std::uint64_t connection,
                                                 std::span<const LinkIndex> first, double bytes) {
   constexpr int kChunks = 128;
+  constexpr int kChunksBetweenReplacements = 16;
   constexpr std::uint32_t kChunkBytes = 32 << 10;
   shares_.clear();
   const bool may_spread =
@@ -59,15 +60,23 @@ const std::vector<LinkUse>& SpreadRoutes::split(NodeIndex from, NodeIndex to, st
     return std::chrono::duration_cast<Nanoseconds>(Seconds{seconds});
   };
   std::vector<float> carried(paths);
-  for (int chunk = 0; chunk < kChunks; ++chunk) {
+  const auto close = [&](std::size_t path) {
+    for (const LinkIndex link : routes[path]) shares_.push_back({link, carried[path]});
+    carried[path] = 0;
+    routes[path].clear();
+  };
+  for (int chunk = 1; chunk <= kChunks; ++chunk) {
     const std::size_t path = chooser.post(kChunkBytes, 0, {});
     add(routes[path], bytes / kChunks);
     carried[path] += 1.0F / kChunks;
     chooser.on_done(path, time_on(path));
+    if (chunk % kChunksBetweenReplacements != 0 || chunk == kChunks) continue;
+    const std::size_t replaced = chooser.take_the_least_used(1).value_or(1);
+    close(replaced);
+    router_.route(from, to, mix(connection, paths + chunk), routes[replaced]);
+    chooser.enable(replaced);
   }
-  for (std::size_t path = 0; path < paths; ++path) {
-    for (const LinkIndex link : routes[path]) shares_.push_back({link, carried[path]});
-  }
+  for (std::size_t path = 0; path < paths; ++path) close(path);
   return shares_;
 }
 
