@@ -226,7 +226,11 @@ constexpr NetTable<V> make_table() {
     return register_dma_buf(connection, data, size, kind, 0, -1, memory);
   };
   table.register_dma_buf = register_dma_buf;
-  table.deregister_memory = [](void*, void* memory) { return destroy<Memory>(memory); };
+  table.deregister_memory = [](void* connection, void* memory) {
+    return guarded([&] {
+      end_of<Connection>(connection).deregister_memory(std::unique_ptr<Memory>(static_cast<Memory*>(memory)));
+    });
+  };
   if constexpr (V >= 10) {
     table.send = send<V>;
     table.receive = receive<V>;

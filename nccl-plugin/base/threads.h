@@ -24,6 +24,14 @@ class SpinLock {
   }
   void unlock() { is_held_.store(false, std::memory_order_release); }
 
+  /// For its holder: lets others have it during a slow step.
+  template <typename Step>
+  auto without(Step step) {
+    const std::unique_ptr<SpinLock, void (*)(SpinLock*)> retaken(this, [](SpinLock* self) { self->lock(); });
+    unlock();
+    return step();
+  }
+
  private:
   std::atomic<bool> is_held_{false};
 };

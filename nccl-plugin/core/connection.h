@@ -27,6 +27,8 @@ class Connection {
 
   void be_watched(std::shared_ptr<Watchdog> watchdog) { vigil_.emplace(std::move(watchdog), *owned_wire_); }
   std::unique_ptr<Memory> register_memory(const Range& range) { return owned_wire_->register_memory(range); }
+  /// An aborted job frees its buffers before it closes, so the connection ends if an open send uses them.
+  void deregister_memory(std::unique_ptr<Memory> memory);
   /// When this returns true the request is over, and `sizes`, if given, has an entry for each buffer.
   bool test(Request& request, int* sizes);
 
@@ -42,8 +44,8 @@ class Connection {
   template <typename Step>
   void attempt(Step step) {
     if (failure_) return;
-    const std::lock_guard lock(owned_wire_->in_use);
     try {
+      const std::lock_guard lock(owned_wire_->in_use);
       if (vigil_ && vigil_->verdict() != nullptr) accept_verdict();
       step();
     } catch (const Failure& failure) {
@@ -61,6 +63,7 @@ class Connection {
   bool may_report() const { return !owned_wire_->owes_a_reply; }
   virtual void release(Request& request) = 0;
   virtual void on_failure() {}
+  virtual bool is_sending_from(const Memory& /*memory*/) const { return false; }
 
   [[noreturn]] void accept_verdict();
   void fail(const Failure& failure);

@@ -47,7 +47,10 @@ std::unique_ptr<Nic> Nics::make_nic(const Device& device, const std::string& job
 NicPaths* Nics::paths_of(const Device& device) {
   if (settings_.paths == 1) return nullptr;
   const std::lock_guard lock(mutex_);
-  return &paths_.try_emplace(&device, device.rate, settings_.paths).first->second;
+  return &paths_
+              .try_emplace(&device, device.rate, settings_.paths,
+                           device.has_a_true_rate || !device.pci_path.empty())
+              .first->second;
 }
 
 Nic& Nics::of(const Device& device, const std::string& job) {

@@ -195,6 +195,11 @@ void Sender::on_chunk_done(int lane) {
   lanes_[lane].pop_front();
 }
 
+bool Sender::is_sending_from(const Memory& memory) const {
+  return std::ranges::any_of(
+      sends_, [&](const Send& send) { return !send.done && send.next.message.memory == &memory; });
+}
+
 void Sender::finish(Send& send) {
   send.done = true;
   ledger_.on_finished(send.tag);

@@ -44,6 +44,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   void progress() override;
   void release(Request& request) override;
   void on_failure() override { at_gate_.abandon(); }
+  bool is_sending_from(const Memory& memory) const override;
   void on_credit(const Credit& credit) override;
   void on_chunk_done(int lane) override;
 

@@ -117,7 +117,7 @@ void Watchdog::hear(Watch& watch, std::uint8_t byte) const {
 void Watchdog::tend(Watch& watch) const {
   if (ticked_at_ >= watch.hurries_until && ticked_at_ - watch.tended_at < kTick - kHurriedTick) return;
   Wire& wire = watch.wire;
-  // It cannot wait for the lock, whose holder may be waiting for ours, or be off its core.
+  // It cannot wait for the lock, whose holder may be off its core.
   constexpr int kTries = 2000;
   std::unique_lock lock(wire.in_use, std::defer_lock);
   for (int tries = 0; !lock.try_lock(); ++tries) {

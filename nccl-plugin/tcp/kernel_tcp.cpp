@@ -44,8 +44,10 @@ tcp_info info_of(const Socket& socket) {
 
 TcpState state_of(const Socket& socket) {
   using std::chrono::microseconds;
+  constexpr std::uint8_t kClosed = 7;  // TCP_CLOSE, whose header clashes with the kernel's.
   const tcp_info info = info_of(socket);
-  return {microseconds(info.tcpi_rtt), info.tcpi_unacked > 0 || info.tcpi_probes > 1};
+  return {microseconds(info.tcpi_rtt), info.tcpi_state == kClosed,
+          info.tcpi_unacked > 0 || info.tcpi_probes > 1};
 }
 
 std::uint64_t unacknowledged_bytes(const Socket& socket) {

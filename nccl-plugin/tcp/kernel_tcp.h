@@ -11,12 +11,14 @@ namespace echelon::plugin {
 struct TcpState {
   Nanoseconds round_trip;
 
+  bool was_reset;
   bool awaits_an_answer;  ///< It has packets in flight, or has probed a closed window in vain.
 };
 
 TcpState state_of(const Socket& socket);
 /// Written, and not yet acknowledged by the peer's kernel.
 std::uint64_t unacknowledged_bytes(const Socket& socket);
+
 /// For an accepted socket, once: how many routers its first packet passed. 0 if that is not known.
 std::uint16_t routers_passed(const Socket& socket);
 void acknowledge_now(const Socket& socket);

@@ -78,7 +78,7 @@ bool SilenceWatch::is_silent(const Socket& socket, std::uint64_t acknowledged, b
   if (!since_) since_ = now;
   if (now - *since_ < kShortest) return false;
   const TcpState state = state_of(socket);
-  if (!state.awaits_an_answer) since_ = now;
+  if (!state.awaits_an_answer && !state.was_reset) since_ = now;
   return now - *since_ >= kShortest + 2 * state.round_trip;
 }
 

@@ -1,5 +1,7 @@
 #include "nccl-plugin/tcp/sending_lane.h"
 
+#include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "nccl-plugin/base/path_events.h"
@@ -8,6 +10,23 @@ namespace echelon::plugin {
 
 SendingLane::SendingLane(std::size_t index, Socket socket, Pacer* pacer) : index_(index), pacer_(pacer) {
   paths_.try_emplace(0, pacer).first->second.stream.move_to(std::move(socket));
+}
+
+/// After a failover, finished sends may still be waiting for room in the new socket.
+SendingLane::~SendingLane() {
+  constexpr Nanoseconds kLongestWait = std::chrono::seconds(5);
+  const auto is_unwritten = [](const auto& entry) {
+    return entry.second.stream.written() < entry.second.stream.pushed();
+  };
+  try {
+    for (const Nanoseconds began = now();
+         posted_.empty() && std::ranges::any_of(paths_, is_unwritten) && now() - began < kLongestWait;) {
+      write();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  } catch (const Failure&) {
+    return;  // The peer has gone.
+  }
 }
 
 void SendingLane::allow_paths(Callback callback, NicPaths& nic, const std::string& peer_host) {

@@ -20,6 +20,9 @@ class SendingLane {
 
   SendingLane(std::size_t index, Socket socket, Pacer* pacer);
 
+  SendingLane(const SendingLane&) = delete;
+  ~SendingLane();
+
   /// From now on it replaces a silent path, and may open more.
   void allow_paths(Callback callback, NicPaths& nic, const std::string& peer_host);
 

@@ -59,7 +59,7 @@ class TcpSendWire final : public SendWire {
     try {
       maintain(now());
     } catch (const Failure&) {
-      has_paths_ = false;  // The peer may just have closed. If it matters, the next poll finds the same.
+      return;  // The peer may just have closed. If it matters, the next poll finds the same.
     }
   }
 

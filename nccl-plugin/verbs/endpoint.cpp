@@ -47,14 +47,15 @@ void Endpoint::add_lanes(std::size_t lanes, std::size_t paths, std::size_t their
     install(index / paths, index % paths, make_path(index % paths % routes, depth));
 }
 
-void Endpoint::install(std::size_t lane, std::size_t index, std::unique_ptr<Path> path) {
+std::unique_ptr<Path> Endpoint::install(std::size_t lane, std::size_t index, std::unique_ptr<Path> path) {
   std::unique_ptr<Path>& place = paths_[lane * kMostPaths + index];
   std::erase(open_paths_, place.get());
-  place = std::move(path);
-  if (!place) return;
+  place.swap(path);
+  if (!place) return path;
   place->lane = lane;
   place->index = index;
   open_paths_.push_back(place.get());
+  return path;
 }
 
 bool Endpoint::tell(Socket& lifeline) {

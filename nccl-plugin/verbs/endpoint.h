@@ -25,8 +25,8 @@ class Endpoint {
   /// One that is not connected. Throws if its port is down.
   std::unique_ptr<Path> make_path(std::size_t route, Path::Depth depth) const;
   void add_lanes(std::size_t lanes, std::size_t paths, std::size_t their_rails, Path::Depth depth);
-  /// Takes the place of the one that was there, if any. May be null.
-  void install(std::size_t lane, std::size_t index, std::unique_ptr<Path> path);
+  /// Returns the one that had the place. Either may be null.
+  std::unique_ptr<Path> install(std::size_t lane, std::size_t index, std::unique_ptr<Path> path);
 
   /// These four return false for "call again".
   bool tell(Socket& lifeline);

@@ -11,6 +11,8 @@ namespace echelon::plugin {
 
 using std::chrono::milliseconds;
 
+constexpr Nanoseconds kTimeToFindASpare = std::chrono::seconds(2);
+
 void PathKeeper::probe(Path& path) {
   if (path.is_down) return;
   ibv_send_wr request{.wr_id = kProbe, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
@@ -31,6 +33,7 @@ void PathKeeper::tend(Nanoseconds now) {
       look_after(place_of(lane, index), now);
     }
   }
+  if (!to_destroy_.empty()) in_use_.without([&] { to_destroy_.clear(); });
 }
 
 void PathKeeper::hear(const PathNote& note, Nanoseconds now) {
@@ -48,7 +51,7 @@ void PathKeeper::hear(const PathNote& note, Nanoseconds now) {
     return finish_assigning(place, note.arrivals, now);
   try {
     if (note.kind != PathNote::Kind::opened ||
-        !end_.connect(*spare->second.path, note.pair, markings_[note.lane]))
+        !in_use_.without([&] { return end_.connect(*spare->second.path, note.pair, markings_[note.lane]); }))
       return;
     probe(*spare->second.path);
     spare->second.probed_at = now;
@@ -70,7 +73,7 @@ void PathKeeper::finish_assigning(Place& place, std::uint32_t arrivals, Nanoseco
   } else if (place.need == Need::go_home) {
     log_info(fmt::format("a path to peer {} is back on {}", end_.peer(), end_.port(path.rail).device.name));
   }
-  end_.install(place.lane, place.index, std::move(spare));
+  to_destroy_.push_back(end_.install(place.lane, place.index, std::move(spare)));
   if (place.need == Need::open) {
     PathEvents::note_opened();
     owner_.paths_of(place.lane).on_opened(place.index);
@@ -110,7 +113,6 @@ PathKeeper::Need PathKeeper::need_of(Place& place, const Path& path, Nanoseconds
 }
 
 void PathKeeper::give_up_in_the_end(Place& place, const Path& path, Nanoseconds now) const {
-  constexpr Nanoseconds kTimeToFindASpare = std::chrono::seconds(2);
   if (!path.error) return;
   if (!place.failed_at) place.failed_at = now;
   if (place.stuck_since && now - *place.stuck_since > settings_.time_to_give_up() &&
@@ -119,13 +121,18 @@ void PathKeeper::give_up_in_the_end(Place& place, const Path& path, Nanoseconds 
 }
 
 void PathKeeper::look_after(Place& place, Nanoseconds now) {
-  if (place.assigned != 0) return;
   PathSet& set = owner_.paths_of(place.lane);
   Path* path = end_.path(place.lane, place.index);
+  if (place.assigned != 0) {
+    if (path != nullptr && now - place.assigned_at > settings_.time_to_give_up() + kTimeToFindASpare)
+      throw peer_lost(end_.peer(),
+                      "it did not finish replacing a path on " + end_.port(path->rail).device.summary);
+    return;
+  }
   if (place.index >= end_.mine.paths && set.state(place.index) == PathSet::State::to_close) {
     drop_spares(place);
     if (path != nullptr) notes_.send(PathNote{PathNote::Kind::assign, place.lane, place.index});
-    end_.install(place.lane, place.index, nullptr);
+    to_destroy_.push_back(end_.install(place.lane, place.index, nullptr));
     place = {place.lane, place.index};
     return set.on_closed(place.index);
   }
@@ -142,6 +149,7 @@ void PathKeeper::look_after(Place& place, Nanoseconds now) {
     if (!works(place, spare, now)) continue;
     if (path != nullptr) path->take_down();
     place.assigned = serial;
+    place.assigned_at = now;
     notes_.send(PathNote{PathNote::Kind::assign, place.lane, place.index, 0, serial});
     return drop_spares(place);
   }
@@ -172,7 +180,7 @@ void PathKeeper::make_spares(Place& place, Nanoseconds now) {
   for (int count = is_urgent ? 3 : 1; count > 0; --count) {
     const std::size_t route = (place.need == Need::go_home ? place.index : place.next_route++) % routes();
     try {
-      std::unique_ptr<Path> path = end_.make_path(route, depth_);
+      std::unique_ptr<Path> path = in_use_.without([&] { return end_.make_path(route, depth_); });
       notes_.send(PathNote{PathNote::Kind::open, place.lane, place.index, route, ++last_serial_,
                            path->pair.address()});
       place.spares[last_serial_] = {std::move(path), now};
@@ -183,11 +191,15 @@ void PathKeeper::make_spares(Place& place, Nanoseconds now) {
 }
 
 void PathKeeper::drop_spares(Place& place, Nanoseconds made_before) {
-  std::erase_if(place.spares, [&](const auto& entry) {
-    const bool is_dropped = entry.first != place.assigned && entry.second.made_at < made_before;
-    if (is_dropped) notes_.send(PathNote{PathNote::Kind::drop, place.lane, place.index, 0, entry.first});
-    return is_dropped;
-  });
+  for (auto spare = place.spares.begin(); spare != place.spares.end();) {
+    if (spare->first == place.assigned || spare->second.made_at >= made_before) {
+      ++spare;
+      continue;
+    }
+    notes_.send(PathNote{PathNote::Kind::drop, place.lane, place.index, 0, spare->first});
+    to_destroy_.push_back(std::move(spare->second.path));
+    spare = place.spares.erase(spare);
+  }
 }
 
 }  // namespace echelon::plugin

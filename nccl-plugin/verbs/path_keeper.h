@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "nccl-plugin/core/notes.h"
+#include "nccl-plugin/core/wire.h"
 #include "nccl-plugin/verbs/endpoint.h"
 
 namespace echelon::plugin {
@@ -28,9 +28,15 @@ class PathKeeper {
   static constexpr std::uint64_t kProbe = UINT32_MAX;
   static void probe(Path& path);
 
-  PathKeeper(Owner& owner, Endpoint& end, Notes& notes, const VerbsSettings& settings,
+  PathKeeper(Owner& owner, Endpoint& end, Wire& wire, const VerbsSettings& settings,
              std::span<const Marking> markings, Path::Depth depth)
-      : owner_(owner), end_(end), notes_(notes), settings_(settings), markings_(markings), depth_(depth) {}
+      : owner_(owner),
+        end_(end),
+        notes_(wire.notes),
+        in_use_(wire.in_use),
+        settings_(settings),
+        markings_(markings),
+        depth_(depth) {}
 
   /// Throws once a path has failed for longer than the transport would have tried.
   void tend(Nanoseconds now);
@@ -51,6 +57,7 @@ class PathKeeper {
     Need need = Need::none;
     std::map<std::uint32_t, Spare> spares;  // By serial.
     std::uint32_t assigned = 0;             // The serial of a spare that is taking the place.
+    Nanoseconds assigned_at{0};
     Nanoseconds next_round{0};
     int rounds = 0;
     std::size_t next_route = 0;
@@ -76,11 +83,13 @@ class PathKeeper {
   Owner& owner_;
   Endpoint& end_;
   Notes& notes_;
+  SpinLock& in_use_;  // Let go while a queue pair is made, connected or destroyed, which takes milliseconds.
   const VerbsSettings& settings_;
   const std::span<const Marking> markings_;
   const Path::Depth depth_;
   std::map<std::size_t, Place> places_;
   std::uint32_t last_serial_ = 0;
+  std::vector<std::unique_ptr<Path>> to_destroy_;
 };
 
 }  // namespace echelon::plugin

@@ -212,19 +212,24 @@ class VerbsReceiveWire final : public ReceiveWire {
     if (note.lane >= end_.mine.lanes || note.index >= kMostPaths || spares_.size() > kMostSpares)
       throw protocol_violation(peer(), "an impossible note");
     if (note.kind == PathNote::Kind::assign) return assign(note);
-    spares_.erase(note.serial);
-    if (note.kind != PathNote::Kind::open) return true;
+    in_use.without([&] {
+      note.kind == PathNote::Kind::open ? open_a_spare(note) : static_cast<void>(spares_.erase(note.serial));
+    });
+    return true;
+  }
+
+  /// It takes milliseconds, and touches nothing that NCCL's thread does.
+  void open_a_spare(const PathNote& note) {
     try {
       std::unique_ptr<Path> path = end_.make_path(note.route, kDepth);
       fill(*path);
-      if (!end_.connect(*path, note.pair, marking())) return true;
+      if (!end_.connect(*path, note.pair, marking())) return;
       notes.send(
           PathNote{PathNote::Kind::opened, note.lane, note.index, 0, note.serial, path->pair.address()});
       spares_[note.serial] = std::move(path);
     } catch (const Failure&) {
-      return true;  // Its port is down, or the device has no queue pair left. The sender tries others.
+      return;  // Its port is down, or the device has no queue pair left. The sender tries others.
     }
-    return true;
   }
 
   bool assign(const PathNote& note) {
@@ -244,10 +249,12 @@ class VerbsReceiveWire final : public ReceiveWire {
       failed_at_.erase(former);
     }
     auto spare = spares_.extract(note.serial);
-    end_.install(note.lane, note.index, spare ? std::move(spare.mapped()) : nullptr);
-    if (!spare) return true;
-    notes.send(PathNote{PathNote::Kind::assigned, note.lane, note.index, 0, note.serial, {}, arrivals});
+    std::unique_ptr<Path> former =
+        end_.install(note.lane, note.index, spare ? std::move(spare.mapped()) : nullptr);
+    if (spare)
+      notes.send(PathNote{PathNote::Kind::assigned, note.lane, note.index, 0, note.serial, {}, arrivals});
     if (note.lane == 0 && note.index == 0) offer_all_again();
+    in_use.without([&] { former.reset(); });
     return true;
   }
 

@@ -20,7 +20,8 @@ class NicPaths {
   static constexpr std::size_t kUsualForAConnection = 8;
 
   /// `wanted` is the number of paths for each pair of NICs, if the user has given one.
-  NicPaths(BitRate nominal, std::optional<std::size_t> wanted) : nominal(nominal), wanted(wanted) {}
+  NicPaths(BitRate nominal, std::optional<std::size_t> wanted, bool is_nominal_true = true)
+      : nominal(nominal), is_nominal_true(is_nominal_true), wanted(wanted) {}
 
   void join(const std::string& peer);
   void leave(const std::string& peer);
@@ -30,6 +31,7 @@ class NicPaths {
   void give_back(std::size_t paths);
 
   const BitRate nominal;
+  const bool is_nominal_true;
   const std::optional<std::size_t> wanted;
   std::atomic<std::uint64_t> delivered{0};
   std::atomic<int> busy_choosers{0};

@@ -6,7 +6,7 @@
 namespace echelon {
 
 PathSet::PathSet(NicPaths& nic, std::string peer, std::size_t lasting)
-    : nic_(nic), peer_(std::move(peer)), lasting_(lasting), trial_(nic.nominal) {
+    : nic_(nic), peer_(std::move(peer)), lasting_(lasting), trial_(nic.nominal, nic.is_nominal_true) {
   std::fill_n(states_.begin(), lasting, State::open);
   nic_.join(peer_);
 }

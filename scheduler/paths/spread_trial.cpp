@@ -12,6 +12,7 @@ constexpr Nanoseconds kLongestUnused = std::chrono::seconds(30);
 /// The first samples include the opening of the paths, and other hosts' doing the same.
 constexpr int kSamplesToSettle = 3;
 constexpr int kSamplesToJudge = 10;
+constexpr int kLongestWait = 3000;
 
 }  // namespace
 
@@ -34,15 +35,19 @@ bool SpreadTrial::falls_short() const { return rate_ < 0.85 * nominal_; }
 
 void SpreadTrial::take(double rate, Fabric fabric) {
   constexpr int kMemory = 8;
-  constexpr int kMostCounted = 1 << 20;
-  // Where paths are known to differ, a connection that had one to itself gives a little to the rest of its
-  // job. Elsewhere further paths must prove that they exist.
-  const double least_gain = fabric == Fabric::hashed ? 0.7 : 1.1;
+  // What one path gives may change, as when a job has warmed up.
+  constexpr int kSamplesToMeasureAgain = 600;
+  // With no true rate, a connection that had an uplink to itself spreads too, and gives a little to its job.
+  const double least_gain = fabric == Fabric::hashed && !is_nominal_true_ ? 0.7 : 1.05;
 
-  samples_ = std::min(samples_ + 1, kMostCounted);
+  samples_ = std::min(samples_ + 1, kLongestWait);
   rate_ += (rate - rate_) / std::clamp(samples_ - (spreads_ ? kSamplesToSettle : 0), 1, kMemory);
   if (spreads_) {
-    if (samples_ >= kSamplesToJudge && rate_ < least_gain * on_one_path_) give_up();
+    if (samples_ >= kSamplesToJudge && rate_ < least_gain * on_one_path_) return give_up();
+    if (samples_ < kSamplesToMeasureAgain) return;
+    spreads_ = false;
+    samples_ = 0;
+    samples_before_a_trial_ = kSamplesToSettle;
   } else if (fabric != Fabric::one_path && samples_ >= samples_before_a_trial_ && falls_short()) {
     spreads_ = true;
     on_one_path_ = rate_;
@@ -52,16 +57,14 @@ void SpreadTrial::take(double rate, Fabric fabric) {
 }
 
 void SpreadTrial::give_up() {
-  constexpr int kLongestWait = 3000;
   spreads_ = false;
   samples_ = 0;
   samples_before_a_trial_ = std::min(4 * samples_before_a_trial_, kLongestWait);
 }
 
 bool SpreadTrial::take_a_wish_for_another_path() {
-  constexpr int kLongestPause = 300;
   if (!spreads_ || samples_ < next_replacement_ || !falls_short()) return false;
-  next_replacement_ = samples_ + std::min(kSamplesToSettle + samples_ / 4, kLongestPause);
+  next_replacement_ = samples_ + kSamplesToSettle + samples_ / 4;
   return true;
 }
 

@@ -22,7 +22,9 @@ constexpr Fabric fabric_with(int routers) { return routers >= 2 ? Fabric::hashed
 /// out. Reads no clock.
 class SpreadTrial {
  public:
-  explicit SpreadTrial(BitRate nominal) : nominal_(nominal.bytes_per_second() / 1e9) {}
+  /// A virtual NIC may claim any rate.
+  SpreadTrial(BitRate nominal, bool is_true)
+      : nominal_(nominal.bytes_per_second() / 1e9), is_nominal_true_(is_true) {}
 
   /// `delivered` is the NIC's count so far. `was_busy` says that the connection has had bytes in flight ever
   /// since the last call.
@@ -38,6 +40,7 @@ class SpreadTrial {
   bool falls_short() const;
 
   const double nominal_;  // Rates are in bytes a nanosecond.
+  const bool is_nominal_true_;
   bool spreads_ = false;
   double rate_ = 0;  // Smoothed.
   double on_one_path_ = 0;

@@ -182,6 +182,20 @@ TEST_F(PrivatePaths, SilentOnesAreReplacedWhicheverWayTheyFail) {
   }
 }
 
+/// An aborted job does this. The watchdog's thread must not go on sending from the buffer.
+TEST_F(PrivatePaths, DeregisteringABufferThatIsBeingSentEndsItsConnection) {
+  Host a(Variables{{"ECHELON_PATHS", "2"}}), b({}, kNewest, 1);
+  Link link(a, b, 32 << 20);
+  link.transfer(1);
+  Message message = link.outgoing(0, 32 << 20);
+  message.memory = a.net().register_memory(link.sender, message.data, message.size);
+  link.receive({link.incoming(0, 32 << 20)});
+  void* send = link.send(message);
+  a.net().deregister_memory(link.sender, message.memory);
+  EXPECT_THAT(error_of([&] { link.finish({send}, nullptr); }),
+              HasSubstr("deregistered while it was being sent"));
+}
+
 using VerbsPaths = PrivatePaths;
 
 TEST_F(VerbsPaths, AFusedDeviceGoesOnWithoutOnePortAndTakesItBack) {

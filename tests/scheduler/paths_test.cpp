@@ -22,7 +22,7 @@ class VirtualFabric {
                 std::optional<BitRate> nominal = {})
       : random_(seed), nic_(nic), spines_(std::move(spines)), spine_free_at_(spines_.size()) {
     for (int index = 0; index < hosts; ++index) {
-      Host& host = hosts_.emplace_back(nominal.value_or(nic), wanted);
+      Host& host = hosts_.emplace_back(nominal.value_or(nic), wanted, !nominal);
       host.set.set_fabric(known);
       host.spines[0] = random_() % spines_.size();
     }
@@ -56,7 +56,7 @@ class VirtualFabric {
   };
 
   struct Host {
-    Host(BitRate rate, std::optional<std::size_t> wanted) : nic(rate, wanted) {}
+    Host(BitRate rate, std::optional<std::size_t> wanted, bool is_true) : nic(rate, wanted, is_true) {}
 
     NicPaths nic;
     PathSet set{nic, "peer"};
@@ -161,7 +161,7 @@ TEST(Paths, NoneIsOpenedAtFullRateOrWhereThereIsOnlyOne) {
 }
 
 TEST(Paths, ThoseThatGainNothingAreClosedAndTriedEverMoreSeldom) {
-  VirtualFabric fabric(0, {1e9}, 1, {0.5}, Fabric::unknown);
+  VirtualFabric fabric(0, {1e9}, 1, {0.5});
   int spreading = 0;
   for (int look = 0; look < 300; ++look) {
     EXPECT_GT(fabric.run(200ms), 0.45);
