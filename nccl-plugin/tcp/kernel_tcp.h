@@ -32,8 +32,8 @@ void retransmit_sooner(const Socket& socket);
 void acknowledge_sooner(const Socket& socket);
 
 /// Shortens a data socket's timer only while its congestion window is small, through losses or because it is
-/// one of several. A short timer also restarts that window after every short pause, which would slow any
-/// other socket.
+/// one of many on its NIC. A short timer also restarts that window after every short pause, which would slow
+/// any other socket.
 class RetransmitTimer {
  public:
   void on_chunk_written(const Socket& socket, bool is_one_of_several) {

@@ -8,7 +8,8 @@
 
 namespace echelon::plugin {
 
-SendingLane::SendingLane(std::size_t index, Socket socket, Pacer* pacer) : index_(index), pacer_(pacer) {
+SendingLane::SendingLane(std::size_t index, Socket socket, Pacer* pacer, const NicPaths* nic)
+    : index_(index), pacer_(pacer), nic_(nic) {
   paths_.try_emplace(0, pacer).first->second.stream.move_to(std::move(socket));
 }
 
@@ -56,8 +57,11 @@ void SendingLane::post(ChunkHeader header, const std::byte* payload, std::uint64
   pushed_ += sizeof header + header.length;
 }
 
+/// Many sockets can fill the host's queue, and then any of the NIC's may lose its last packet.
+bool SendingLane::shares_with_paths() const { return nic_ != nullptr && nic_->has_lent(); }
+
 void SendingLane::write() {
-  for (auto& [index, path] : paths_) path.stream.write(set_ && set_->spreads());
+  for (auto& [index, path] : paths_) path.stream.write(shares_with_paths());
 }
 
 void SendingLane::read_acknowledgements() {
@@ -139,7 +143,10 @@ void SendingLane::open_and_close(Nanoseconds now) {
 }
 
 bool SendingLane::maintain(Nanoseconds now) {
-  if (!set_) return false;
+  if (!set_) {
+    if (shares_with_paths()) transmit_now(paths_.at(0).stream.socket());
+    return false;
+  }
   read_acknowledgements();
   if (set_->has_changes()) open_and_close(now);
   bool has_moved = false;

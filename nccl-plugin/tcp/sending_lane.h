@@ -18,7 +18,7 @@ class SendingLane {
     Redial::Dial dial;
   };
 
-  SendingLane(std::size_t index, Socket socket, Pacer* pacer);
+  SendingLane(std::size_t index, Socket socket, Pacer* pacer, const NicPaths* nic);
 
   SendingLane(const SendingLane&) = delete;
   ~SendingLane();
@@ -58,6 +58,7 @@ class SendingLane {
     Nanoseconds written_at{0};
   };
 
+  bool shares_with_paths() const;
   bool is_done(Posted& chunk) const;
   void read_acknowledgements();
   std::optional<Socket> redial(std::size_t index, Path& path, bool is_optional, Nanoseconds now);
@@ -65,6 +66,7 @@ class SendingLane {
 
   const std::size_t index_;
   Pacer* pacer_;
+  const NicPaths* nic_;
   std::map<std::size_t, Path> paths_;
   std::deque<Posted> posted_;
   bool has_more_to_post_ = false;

@@ -16,11 +16,11 @@ class TcpSendWire final : public SendWire {
         options_(std::move(options)),
         credits_from_(std::move(sockets.back())) {
     sockets.pop_back();
-    for (Socket& socket : sockets) lanes_.emplace_back(lanes_.size(), std::move(socket), options_.pacer);
+    for (Socket& socket : sockets)
+      lanes_.emplace_back(lanes_.size(), std::move(socket), options_.pacer, options_.paths);
   }
 
   void abort() noexcept override {
-    has_paths_ = false;
     for (SendingLane& lane : lanes_) lane.hang_up();
   }
 
@@ -65,8 +65,7 @@ class TcpSendWire final : public SendWire {
 
  private:
   void maintain(Nanoseconds time) {
-    if (!has_paths_) return;
-    bool has_failed = maintain_the_credits_path(time);
+    bool has_failed = has_paths_ && maintain_the_credits_path(time);
     for (SendingLane& lane : lanes_) has_failed = lane.maintain(time) || has_failed;
     if (!has_failed) return;
     for (SendingLane& lane : lanes_) lane.replace_idle_paths();

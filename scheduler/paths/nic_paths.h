@@ -29,6 +29,7 @@ class NicPaths {
   /// already.
   std::size_t borrow(const std::string& peer, std::size_t own);
   void give_back(std::size_t paths);
+  bool has_lent() const { return lent_.load(std::memory_order_relaxed) > 0; }
 
   const BitRate nominal;
   const bool is_nominal_true;
@@ -39,7 +40,7 @@ class NicPaths {
  private:
   std::mutex mutex_;
   std::map<std::string, std::size_t> connections_;  // By peer.
-  std::size_t lent_ = 0;
+  std::atomic<std::size_t> lent_{0};
 };
 
 }  // namespace echelon
