@@ -1,5 +1,6 @@
 // Several paths and their failure, through the built library. These change their private network.
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -128,13 +129,15 @@ class PrivatePaths : public ::testing::Test {
     std::string apply = "true", undo = "true";
     for (const int side : {0, 1}) {
       if (!(side == 1 ? forwards : back)) continue;
-      const std::string port = " dev p" + std::to_string(side);
-      apply +=
-          " && tc qdisc add" + port + " root handle 1: prio && tc qdisc add" + port +
-          " parent 1:3 pfifo limit 0 && for n in $(rdma resource show qp link rxe" + std::to_string(side) +
-          "/1 | awk '/type RC/ {print $4}'); do tc filter add" + port +
-          " parent 1: protocol ip u32 match u32 $(printf 0x%x $n) 0xffffff at 32 flowid 1:3 || exit; done";
-      undo += " && tc qdisc del" + port + " root";
+      apply += fmt::format(
+          " && tc qdisc add dev p{0} root handle 1: prio && tc qdisc add dev p{0} parent 1:3 pfifo limit 0 "
+          "&& "
+          "for n in $(rdma resource show qp link rxe{0}/1 | awk '/type RC/ {{print $4}}'); do tc filter add "
+          "dev "
+          "p{0} parent 1: protocol ip u32 match u32 $(printf 0x%x $n) 0xffffff at 32 flowid 1:3 || exit; "
+          "done",
+          side);
+      undo += fmt::format(" && tc qdisc del dev p{} root", side);
     }
     return {apply, undo};
   }
