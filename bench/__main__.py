@@ -10,6 +10,7 @@ from bench import (
     engine,
     gate,
     harm,
+    hosts,
     jobs,
     learned,
     learner,
@@ -30,7 +31,9 @@ TRANSPORTS = ["tcp", "verbs", "dpdk", "plugin"]
 UNDER_NCCL = {
     "allreduce": allreduce.run,
     "gate": gate.run,
+    "footprint": hosts.run_footprint,
     "harm": harm.run,
+    "hosts": hosts.run,
     "overtake": overtake.run,
     "paths": paths.run,
     "pipeline": pipeline.run,
@@ -67,7 +70,10 @@ def main() -> int:
         "--congestion", default="cubic", help="TCP's congestion control on both sides (cubic)"
     )
     parser.add_argument(
-        "--only", default="", metavar="PATTERN", help="harm, paths, pipeline: the cases whose names match"
+        "--only",
+        default="",
+        metavar="PATTERN",
+        help="harm, hosts, paths, pipeline: the cases whose names match",
     )
     parser.add_argument("--seed", type=int, default=1000, help="harm, paths: the first seed (1000)")
     arguments = parser.parse_args()

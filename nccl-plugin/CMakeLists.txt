@@ -1,5 +1,5 @@
 add_library(echelon_plugin_parts STATIC
-  base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp base/threads.cpp
+  base/failure.cpp base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp base/threads.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
   host/liaison.cpp host/open_folder.cpp host/public_memory.cpp host/shared_ballot.cpp
   host/shared_folder.cpp host/shared_table.cpp
@@ -16,8 +16,8 @@ add_library(echelon_plugin_parts STATIC
   vendor/net_client.cpp vendor/vendor_library.cpp vendor/vendor_transport.cpp vendor/vendor_wire.cpp)
 if(ECHELON_VERBS)
   target_sources(echelon_plugin_parts PRIVATE
-    verbs/domain.cpp verbs/endpoint.cpp verbs/gid_selection.cpp verbs/library.cpp verbs/path_keeper.cpp
-    verbs/port.cpp
+    verbs/data_direct.cpp verbs/domain.cpp verbs/endpoint.cpp verbs/gid_selection.cpp verbs/library.cpp
+    verbs/path_keeper.cpp verbs/port.cpp verbs/port_order.cpp
     verbs/queue_pair.cpp verbs/verbs_receive_wire.cpp verbs/verbs_send_wire.cpp verbs/verbs_settings.cpp
     verbs/verbs_transport.cpp)
 else()

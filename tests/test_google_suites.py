@@ -10,8 +10,8 @@ from tests.testbed import launch, nccl
 
 NEEDS_A_TESTBED = "Verbs*:Dpdk.*:InAPrivateNetwork.*:PrivatePaths.*:Patience.*"
 EVERY_TRANSPORT = "*Contract.*:Traffic.*:Connection.*:LostPeer.*:InAPrivateNetwork.*"
-# The minimal plugin has no multi-receives, and delivers only while its receiver is polled.
-NOT_OF_THE_VENDOR = "*TagsChoose*:*BeforeAClose*"
+# The minimal plugin delivers only while its receiver is polled.
+NOT_OF_THE_VENDOR = "*BeforeAClose*"
 SUITES = {
     "tcp": "InAPrivateNetwork.*:PrivatePaths.*",  # The rest runs on TCP case by case.
     "verbs": f"{EVERY_TRANSPORT}:Verbs*:PrivatePaths.*:Order.*:Neighbours.*:Loading.*",

@@ -33,6 +33,7 @@ void check_other_plugins(Findings& findings);
 /// False if the plugin would refuse to start.
 bool check_variables(Findings& findings);
 void check_rdma(Findings& findings);
+void check_descriptors(Findings& findings);
 void check_shared_memory(Findings& findings);
 /// Starts it in a child process, and has each device send to itself.
 void check_plugin(const std::filesystem::path& library, Findings& findings);

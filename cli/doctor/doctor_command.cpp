@@ -38,6 +38,7 @@ int run_doctor(const DoctorOptions& options) {
     check_shared_memory(findings);
   }
   check_rdma(findings);
+  check_descriptors(findings);
   check_nccl(options.nccl, findings);
   check_other_plugins(findings);
   const auto problems = std::ranges::count(findings, Finding::Level::problem, &Finding::level);

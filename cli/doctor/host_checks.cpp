@@ -90,6 +90,20 @@ void check_rdma(Findings& findings) {
   check_locked_memory(has_rdma, findings);
 }
 
+void check_descriptors(Findings& findings) {
+  constexpr rlim_t kForAPeer = 12;  // On TCP, with two channels each way.
+  constexpr rlim_t kAmple = 16384;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  // NCCL raises its own limit to the hard one.
+  const std::string text = fmt::format("a process may have {}", limit.rlim_max);
+  if (limit.rlim_max >= kAmple) return findings.ok("descriptors", text);
+  findings.warning(
+      "descriptors",
+      fmt::format("{}, which on TCP is enough for about {} peers", text, limit.rlim_max / kForAPeer),
+      "ulimit -n 1048576; or LimitNOFILE=1048576 in slurmd's unit; or docker run --ulimit nofile=1048576");
+}
+
 void check_shared_memory(Findings& findings) {
   constexpr Bytes kAmple{256'000'000};
   const plugin::Settings settings = plugin::Settings::from_environment();

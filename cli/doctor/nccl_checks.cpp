@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/doctor/checks.h"
+#include "nccl-plugin/abi/profiler.h"
 #include "nccl-plugin/base/settings.h"
 #include "scheduler/base/text.h"
 
@@ -18,7 +19,7 @@ namespace fs = std::filesystem;
 using plugin::environment;
 
 constexpr std::pair kNetVersions{8, 12};
-constexpr std::pair kProfilerVersions{1, 6};
+constexpr std::pair kProfilerVersions{1, abi::kNewestProfilerVersion};
 
 std::optional<fs::path> first_match(const std::string& pattern) {
   glob_t found{};
@@ -118,6 +119,13 @@ void check_nccl(const std::string& chosen, Findings& findings) {
                      "Use NCCL 2.23 or later.");
   } else {
     findings.ok("NCCL", fmt::format("{} will use net v{} and profiler v{}", release, *net, *profiler));
+  }
+  // These releases take GIN only from the net plugin that carries the job.
+  const std::set<std::string> without_gin{"2.28.7", "2.28.9", "2.29.2", "2.29.3"};
+  if (!numbers[0].empty() && without_gin.contains(*numbers[0].begin()) &&
+      plugin::vendor_named_in(environment("ECHELON_TRANSPORT").value_or("")).empty()) {
+    findings.warning("GIN", "with Echelon, this release has no GPU-initiated networking",
+                     "If the job's kernels use NCCL's device API across hosts, use NCCL 2.29.7 or later.");
   }
 }
 

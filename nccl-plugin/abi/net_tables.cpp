@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/container/static_vector.hpp>
 #include <memory>
+#include <mutex>
 
 #include "nccl-plugin/abi/boundary.h"
 #include "nccl-plugin/abi/net.h"
@@ -15,8 +16,6 @@ using plugin::Connection;
 using plugin::Memory;
 using plugin::Runtime;
 using NetContext = plugin::Network::Context;
-
-plugin::Transport& transport() { return Runtime::instance().network().transport(); }
 
 template <typename End>
 End& end_of(void* connection) {
@@ -40,13 +39,13 @@ NetContext context_of(void* context, const NetConfig* config = nullptr) {
 }
 
 Result devices(int* count) {
-  return guarded([&] { *count = transport().device_count(); });
+  return guarded([&] { *count = Runtime::instance().count_devices(); });
 }
 
 template <int V>
 Result get_properties(int index, NetProperties<V>* properties) {
   return guarded([&] {
-    const plugin::Device& device = transport().device(index);
+    const plugin::Device& device = Runtime::instance().device(index);
     *properties = {};
     properties->name = device.name.c_str();
     properties->pci_path = device.pci_path.empty() ? nullptr : device.pci_path.c_str();
@@ -80,7 +79,7 @@ Result fuse_devices(int* index, FusedDevices<V>* wanted) {
   std::optional<int> fused;
   const Result result = guarded([&] {
     if (wanted->count > 0 && wanted->count <= std::ssize(wanted->devices))
-      fused = transport().fuse({wanted->devices, wanted->devices + wanted->count});
+      fused = Runtime::instance().fuse({wanted->devices, wanted->devices + wanted->count});
   });
   if (fused) *index = *fused;
   return fused || result != Result::success ? result : Result::invalid_usage;
@@ -149,10 +148,18 @@ Result with_buffers(int count, void** data, Size* sizes, const int* tags, void**
   });
 }
 
+[[gnu::noinline]] void note_a_grouped_receive() {
+  static std::once_flag once;
+  std::call_once(once,
+                 [] { plugin::log_info("NCCL groups receives from several ranks, as it does under PXN"); });
+}
+
 template <int V>
 Result receive(void* connection, int count, void** data, MessageSize<V>* sizes, int* tags, void** memories,
                void** steps, void** request) {
   return with_buffers(count, data, sizes, tags, memories, request, [&](auto buffers) {
+    if (count > 1) [[unlikely]]
+      note_a_grouped_receive();
     return end_of<plugin::ReceivingEnd>(connection).receive(buffers, steps);
   });
 }

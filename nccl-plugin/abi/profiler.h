@@ -1,10 +1,12 @@
 #pragma once
 
-// NCCL's profiler plugin interface, versions 1 to 6: the events that tagging reads.
+// NCCL's profiler plugin interface, versions 1 to 7: the events that tagging reads.
 
 #include "nccl-plugin/abi/common.h"
 
 namespace echelon::abi {
+
+constexpr int kNewestProfilerVersion = 7;
 
 constexpr int kGroupEvent = 0x1;
 constexpr int kCollectiveEvent = 0x2;
@@ -18,6 +20,7 @@ constexpr int kGroupCallEvent = 0x100;
 constexpr int kCollectiveCallEvent = 0x200;
 constexpr int kPointToPointCallEvent = 0x400;
 constexpr int kLaunchEvent = 0x800;
+constexpr int kKernelPhaseEvent = 0x8000;
 
 /// The state recorded just before each send: on the proxy operation to version 3, then on the step.
 constexpr int kOperationAboutToSend = 1;
@@ -47,6 +50,9 @@ struct CollectiveEvent {
   [[no_unique_address]] Only<V == 1, int, 4> uses_collnet;
   [[no_unique_address]] Only<V == 1, int, 5> uses_nvls;
   [[no_unique_address]] Only<(V >= 5), void*, 6> group;
+  [[no_unique_address]] Only<(V >= 7), const char*, 7> kernel;
+  [[no_unique_address]] Only<(V >= 7), bool, 8> is_symmetric;
+  [[no_unique_address]] Only<(V >= 7), std::uint64_t, 9> user_tag;
 };
 
 template <int V>
@@ -60,6 +66,7 @@ struct PointToPointEvent {
   int peer;
   [[no_unique_address]] Only<(V >= 4), std::uint8_t, 2> channels;
   [[no_unique_address]] Only<(V >= 5), void*, 3> group;
+  [[no_unique_address]] Only<(V >= 7), std::uint64_t, 4> user_tag;
 };
 
 struct ProxyOperationEvent {

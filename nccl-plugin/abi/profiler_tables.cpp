@@ -36,14 +36,14 @@ Result init(void** context, int* events, int hosts, int ranks, std::uint64_t has
 }
 
 template <typename Description>
-EventHandle announce(void* context, int rank, const Description& event, int peer) {
+EventHandle announce(void* context, void* call, int rank, const Description& event, int peer) {
   // The types that NCCL has no name for, the 8-bit floats among them, are one byte wide.
   const Bytes size{event.count * look_up(kTypeSizes, event.data_type, std::size_t{1})};
   std::uint64_t hash = 0;
   if constexpr (std::is_integral_v<decltype(event.communicator_hash)>) hash = event.communicator_hash;
   return Runtime::instance().tagger().announce({unpacked(context).communicator, rank,
                                                 look_up(kFunctions, event.function, Operation::unknown), peer,
-                                                size, hash});
+                                                size, hash, plugin::Hints::from_handle(call)});
 }
 
 template <int V>
@@ -54,9 +54,9 @@ EventHandle handle_for(void* context, const Event<V>& event) {
       Tagger::begin_group();
       return EventHandle::unknown();
     case kCollectiveEvent:
-      return announce(context, event.rank, event.collective, -1);
+      return announce(context, event.parent, event.rank, event.collective, -1);
     case kPointToPointEvent:
-      return announce(context, event.rank, event.point_to_point, event.point_to_point.peer);
+      return announce(context, event.parent, event.rank, event.point_to_point, event.point_to_point.peer);
     case kProxyOperationEvent:
       return Runtime::instance().tagger().proxy_operation(
           unpacked(context), parent, event.proxy_operation.process, event.proxy_operation.is_send != 0);
@@ -87,7 +87,11 @@ constexpr ProfilerTable<V> make_profiler_table() {
   }
   table.start_event = [](void* context, void** handle, Event<V>* event) {
     *handle = nullptr;
-    return guarded([&] { *handle = handle_for(context, *event).opaque(); });
+    const bool is_a_call = (event->type & (kCollectiveCallEvent | kPointToPointCallEvent)) != 0;
+    return guarded([&] {
+      *handle =
+          is_a_call ? plugin::Hints::of_this_thread().as_a_handle() : handle_for(context, *event).opaque();
+    });
   };
   table.stop_event = [](void* handle) {
     const EventHandle event = EventHandle::from(handle);
@@ -132,6 +136,7 @@ ECHELON_PROFILER_TABLE(3)
 ECHELON_PROFILER_TABLE(4)
 ECHELON_PROFILER_TABLE(5)
 ECHELON_PROFILER_TABLE(6)
+ECHELON_PROFILER_TABLE(7)
 }
 
 }  // namespace echelon::abi

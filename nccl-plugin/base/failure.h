@@ -21,9 +21,8 @@ class Failure : public std::runtime_error {
 
 inline std::string error_text(int error) { return std::generic_category().message(error); }
 
-[[gnu::cold, gnu::noinline]] inline Failure system_failure(const std::string& action, int error = errno) {
-  return {abi::Result::system_error, "cannot " + action + ": " + error_text(error)};
-}
+/// Where descriptors have run out, it gives the limit and the remedy.
+[[gnu::cold]] Failure system_failure(const std::string& action, int error = errno);
 
 [[gnu::cold, gnu::noinline]] inline Failure peer_lost(const std::string& peer, const std::string& cause) {
   return {abi::Result::remote_error, "peer " + peer + " is lost: " + cause};

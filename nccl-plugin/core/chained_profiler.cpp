@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "nccl-plugin/abi/profiler.h"
-
 namespace echelon::plugin {
 
 const ChainedProfiler* ChainedProfiler::load(const std::string& name) {
@@ -34,6 +32,7 @@ int ChainedProfiler::events_to_pass_on() {
   constexpr int kOperations = kCollectiveEvent | kPointToPointEvent;
   constexpr std::pair<int, int> kParents[] = {
       {kNetPluginEvent, kProxyStepEvent},
+      {kKernelPhaseEvent, kKernelEvent},
       {kProxyStepEvent, kProxyOperationEvent},
       {kProxyOperationEvent | kKernelEvent, kOperations},
       {kCollectiveEvent, kCollectiveCallEvent | kGroupEvent},

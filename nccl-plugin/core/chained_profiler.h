@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "nccl-plugin/abi/profiler.h"
 #include "nccl-plugin/tagging/tag.h"
 
 namespace echelon::plugin {
@@ -55,7 +56,7 @@ class ChainedProfiler {
   static inline std::atomic<ChainedProfiler*> loaded_{nullptr};
 
   std::string file_;
-  std::array<const void*, 6> tables_{};
+  std::array<const void*, abi::kNewestProfilerVersion> tables_{};
   std::vector<std::atomic<void*>> contexts_{std::size_t{1} << 16};
   int wanted_ = 0;
   std::vector<Slot> slots_{kKinds * kSlotsOfAKind};

@@ -1,7 +1,6 @@
 #include "nccl-plugin/core/handshake.h"
 
 #include <fmt/core.h>
-#include <sys/random.h>
 
 #include <algorithm>
 #include <utility>
@@ -12,8 +11,6 @@
 
 namespace echelon::plugin {
 namespace {
-
-constexpr std::size_t kMostCallers = 64;
 
 void check_compatible(const Identity& theirs, TransportId ours, const std::string& peer) {
   if (theirs.wire_version != kWireVersion) {
@@ -81,48 +78,30 @@ std::optional<std::vector<Socket>> Dialer::advance() {
 }
 
 Listener::Listener(const Address& address, TransportId transport, std::optional<Seconds> peer_timeout)
-    : socket_(Socket::listen(address)), peer_timeout_(peer_timeout) {
+    : calls_(address), peer_timeout_(peer_timeout) {
   Identity& identity = handle_.identity;
-  if (getentropy(identity.token.data(), identity.token.size()) != 0)
-    throw system_failure("draw a random token");
+  draw_token(identity.token);
   identity.transport = transport;
   identity.address_size = static_cast<std::uint8_t>(address.octets().size());
   std::copy(address.octets().begin(), address.octets().end(), handle_.address.begin());
-  handle_.port = socket_.local_address().port();
+  handle_.port = calls_.port();
 }
 
-bool Listener::hear(Caller& caller) {
-  try {
-    if (!caller.socket.read_rest(bytes_of(caller.greeting), caller.read)) return false;
-  } catch (const Failure&) {
-    return true;  // It hung up without showing the token, so it was not the peer.
-  }
-  const Greeting& greeting = caller.greeting;
+void Listener::verify(Socket& socket, const Greeting& greeting) {
   if (greeting.identity.magic != handle_.identity.magic || greeting.identity.token != handle_.identity.token)
-    return true;
-  check_compatible(greeting.identity, handle_.identity.transport, caller.socket.peer());
+    return;
+  check_compatible(greeting.identity, handle_.identity.transport, socket.peer());
   if (greeting.socket >= greeting.sockets || greeting.sockets > kMostTrafficClasses + 2 ||
       (!verified_.empty() && verified_.size() != greeting.sockets)) {
-    throw protocol_violation(caller.socket.peer(), "an impossible greeting");
+    throw protocol_violation(socket.peer(), "an impossible greeting");
   }
-  if (peer_timeout_) caller.socket.set_peer_timeout(*peer_timeout_);
+  if (peer_timeout_) socket.set_peer_timeout(*peer_timeout_);
   verified_.resize(greeting.sockets);
-  verified_[greeting.socket] = std::move(caller.socket);
-  return true;
+  verified_[greeting.socket] = std::move(socket);
 }
 
 std::optional<std::vector<Socket>> Listener::advance() {
-  for (auto caller = callers_.begin(); caller != callers_.end();) {
-    caller = hear(*caller) ? callers_.erase(caller) : caller + 1;
-  }
-  for (std::size_t i = 0; i < kMostCallers; ++i) {
-    std::optional<Socket> socket = socket_.accept();
-    if (!socket) break;
-    Caller caller{std::move(*socket)};
-    if (hear(caller)) continue;
-    if (callers_.size() == kMostCallers) callers_.pop_front();
-    callers_.push_back(std::move(caller));
-  }
+  calls_.poll([&](auto& call) { verify(call.socket, call.greeting); });
   const auto missing = [](const Socket& socket) { return socket.descriptor() < 0; };
   if (verified_.empty() || std::any_of(verified_.begin(), verified_.end(), missing)) return std::nullopt;
   return std::exchange(verified_, {});

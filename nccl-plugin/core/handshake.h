@@ -4,13 +4,13 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <vector>
 
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/base/settings.h"
 #include "nccl-plugin/core/transport.h"
+#include "nccl-plugin/socket/greeted_listener.h"
 
 namespace echelon::plugin {
 
@@ -71,7 +71,7 @@ class Dialer {
   std::vector<Line> lines_;
 };
 
-/// Callers that lack the token are dropped, and those that stay silent hold up nobody.
+/// Callers that lack the token are dropped.
 class Listener {
  public:
   Listener(const Address& address, TransportId transport, std::optional<Seconds> peer_timeout);
@@ -80,19 +80,12 @@ class Listener {
   std::optional<std::vector<Socket>> advance();
 
  private:
-  struct Caller {
-    Socket socket;
-    Greeting greeting;
-    std::size_t read = 0;
-  };
+  void verify(Socket& socket, const Greeting& greeting);
 
-  /// True when the caller needs no more attention.
-  bool hear(Caller& caller);
-
-  Socket socket_;
+  GreetedListener<Greeting> calls_;
   Handle handle_;
   std::optional<Seconds> peer_timeout_;
-  std::deque<Caller> callers_;
+
   std::vector<Socket> verified_;
 };
 

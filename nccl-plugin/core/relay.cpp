@@ -1,5 +1,7 @@
 #include "nccl-plugin/core/relay.h"
 
+#include <algorithm>
+
 #include "nccl-plugin/core/receiver.h"
 
 namespace echelon::plugin {
@@ -28,9 +30,10 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
   const SendLedger::Found found = ledger_.identify(step);
   const Tag& tag = found.tag;
   if (!ledger_.is_due(tag)) return nullptr;
-  at_gate_.introduce(tag.communicator, tag.precedence());
+  if (tag.needs_the_gate()) at_gate_.introduce(tag.communicator, tag.precedence());
   Gate::Grant grant;
-  if (buffer.size > 0 && ledger_.is_gated(tag)) {
+  is_held_ = false;
+  if (buffer.size > 0 && ledger_.is_gated(tag) && !may_complete_a_group(buffer)) {
     const Nanoseconds time = gate_time();
     grant = at_gate_.request({tag.communicator, tag.precedence(), buffer.size, buffer.size, true}, time);
     // Others do not wait for a send whose receive was missing a moment ago. Later it claims its place again,
@@ -51,7 +54,15 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
   ledger_.on_accepted(found, buffer.size);
   request->grant = grant;
   request->tag = tag;
+  request->receive_tag = buffer.tag;
   return request;
+}
+
+/// A vendor may post nothing for a grouped receive until each of its buffers has a send.
+bool RelaySender::may_complete_a_group(const Buffer& buffer) const {
+  return std::ranges::any_of(requests_, [&](const Relayed& open) {
+    return open.inner != nullptr && open.receive_tag != buffer.tag;
+  });
 }
 
 void RelaySender::on_done(const Relayed& request) {

@@ -18,6 +18,7 @@ class Relay : public End {
     void* inner = nullptr;  // Null once it is done.
     Gate::Grant grant;
     Tag tag;
+    int receive_tag = 0;
   };
 
   explicit Relay(std::unique_ptr<MessageWire> wire) : End(std::move(wire)) {}
@@ -65,6 +66,7 @@ class RelaySender final : public Relay<SendingEnd> {
 
  private:
   Relayed* pass_on(const Buffer& buffer, void* step);
+  bool may_complete_a_group(const Buffer& buffer) const;
   void on_done(const Relayed& request) override;
   void on_failure() override { at_gate_.abandon(); }
 

@@ -41,7 +41,7 @@ std::string claim_profiler_slot(int net_version, const Settings& settings) {
   const ChainedProfiler* chained = ChainedProfiler::load(theirs);
   if (chained == nullptr && !theirs.empty()) {
     log_warning(fmt::format(
-        "the profiler {} cannot be loaded, or has no interface from v1 to v6, so it is not chained",
+        "the profiler {} cannot be loaded, or has no interface from v1 to v7, so it is not chained",
         quote(theirs)));
     if (theirs == chosen) return "sends untagged if NCCL loads that profiler";
   }
@@ -68,12 +68,28 @@ Network::Context Runtime::open_context(const Start& start) {
   tagger_.set_callback(start.callback);
   if (network_ == nullptr) start_network(start);
   Transport& transport = network().transport();
-  if (open_contexts_ == 0) transport.forget_fusions();
+  if (open_contexts_ == 0) may_be_reloaded_ = true;
   Network::Context context{transport.open_session(start.communicator, start.traffic_class),
                            start.traffic_class};
   if (start.net_version < kFirstVersionWithContexts) return only_context_ = context;
   ++open_contexts_;
   return context;
+}
+
+int Runtime::count_devices() {
+  Transport& transport = network().transport();
+  if (may_be_reloaded_.exchange(false)) transport.forget_fusions();
+  return transport.device_count();
+}
+
+const Device& Runtime::device(int index) {
+  may_be_reloaded_ = false;
+  return network().transport().device(index);
+}
+
+std::optional<int> Runtime::fuse(const std::vector<int>& members) {
+  may_be_reloaded_ = false;
+  return network().transport().fuse(members);
 }
 
 void Runtime::close_context(const Network::Context& context) {
@@ -90,10 +106,13 @@ Network::Context Runtime::only_context() {
 void Runtime::start_network(const Start& start) {
   const int net_version = start.net_version;
   network_ = new Network(choose_transport(settings_, start), settings_, tagger_);
+  // A device of NCCL's GIN that has the same name as ours would otherwise switch GPUDirect on for both.
+  if (settings_.gpu_direct == GpuDirect::off) setenv("NCCL_NET_GDR_LEVEL", "LOC", 1);
+  const bool may_lack_gin = net_version == 11 && network().transport().id() == TransportId::verbs;
   const int classes = settings_.traffic_classes();
-  log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}", net_version, network().summary(), classes,
+  log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}{}", net_version, network().summary(), classes,
                        classes == 1 ? "" : "es", claim_profiler_slot(net_version, settings_),
-                       tagger_.order_source()));
+                       tagger_.order_source(), may_lack_gin ? "; no GIN under NCCL 2.28.7 to 2.29.3" : ""));
 }
 
 Network& Runtime::network() {

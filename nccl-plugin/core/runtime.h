@@ -31,6 +31,11 @@ class Runtime {
 
   /// The first call chooses the transport and says so in the log.
   Network::Context open_context(const Start& start);
+  /// NCCL counts the devices first thing after loading the plugin, and takes them all for physical ones. If
+  /// it has kept the plugin, it goes straight to those that it knows, the fused ones too.
+  int count_devices();
+  const Device& device(int index);
+  std::optional<int> fuse(const std::vector<int>& members);
   void close_context(const Network::Context& context);
   /// For the versions of the interface that have no contexts: that of the latest init.
   Network::Context only_context();
@@ -44,6 +49,7 @@ class Runtime {
   Tagger tagger_{settings_};
   std::mutex start_mutex_;
   int open_contexts_ = 0;
+  std::atomic<bool> may_be_reloaded_{false};
   Network::Context only_context_;
   std::atomic<Network*> network_{nullptr};
 };

@@ -61,7 +61,7 @@ Sender::Send* Sender::enqueue(const Buffer& buffer, void* step) {
   ledger_.on_accepted(found, buffer.size);
   if (progress != nullptr && !is_eager)
     progress->peers_lap.store((send->next.target.news >> Ballot::kBits) + 1, Progress::kRelaxed);
-  if (tag.attributed() || tag.source != Source::off) at_gate_.introduce(tag.communicator, tag.precedence());
+  if (tag.needs_the_gate()) at_gate_.introduce(tag.communicator, tag.precedence());
   queue_.push_back(send);
   return send;
 }

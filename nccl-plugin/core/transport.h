@@ -81,7 +81,6 @@ class Transport {
   const Device& device(int index) const;
   /// The index of a new device that stands for these physical ones. Empty if they cannot be fused.
   std::optional<int> fuse(const std::vector<int>& members);
-  /// NCCL takes whatever it finds after loading the plugin for physical devices.
   void forget_fusions();
 
  protected:

@@ -94,8 +94,9 @@ struct Chunk {
   std::uint32_t buffer() const { return receive % kReceiveSlots * kMostGroupedReceives + index; }
 };
 
-/// No call blocks. Once it is established, calls need `in_use`, except that memory may be registered from any
-/// thread, and that the Watchdog's thread has the lifeline and the pulse.
+/// No call blocks, though closing may wait for finished sends to be handed to the kernel. Once it is
+/// established, calls need `in_use`, except that memory may be registered from any thread, and that the
+/// Watchdog's thread has the lifeline and the pulse.
 class Wire {
  public:
   /// The lifeline is the socket over which the two ends are set up.

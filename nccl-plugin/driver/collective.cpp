@@ -119,6 +119,10 @@ std::size_t Workspace::count_wrong(const Call& call, std::uint32_t salt) {
                  : 0;
     case TransferKind::allreduce:
       return elements_.count_wrong(output(call), call.count, {0, ranks_, 0, salt});
+    case TransferKind::broadcast:
+      return elements_.count_wrong(output(call), call.count, {call.root, 1, 0, salt});
+    case TransferKind::reduce:
+      return rank_ == call.root ? elements_.count_wrong(output(call), call.count, {0, ranks_, 0, salt}) : 0;
     case TransferKind::reducescatter:
       return elements_.count_wrong(output(call), share, {0, ranks_, rank_ * share, salt});
     default:

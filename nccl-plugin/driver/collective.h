@@ -17,6 +17,7 @@ struct Call {
   bool in_place = false;
   std::optional<int> send_to;  ///< Sends only; a rank may do either or both.
   std::optional<int> receive_from;
+  int root = 0;  ///< Of a broadcast or a reduce, for which there is no Schedule.
 };
 
 /// The messages and reductions that carry out a Call: rings, or direct sends.

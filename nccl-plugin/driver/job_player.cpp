@@ -12,14 +12,13 @@ Call call_for(const Task& task, const std::vector<int>& members, int rank) {
   const auto local = [&](int global) {
     return static_cast<int>(std::find(members.begin(), members.end(), global) - members.begin());
   };
-  if (is_rooted(task.transfer->kind))
-    throw std::runtime_error(quote(task.id) + " is a " + name_of(task.transfer->kind) +
-                             ", which can only be simulated");
   Call call{task.transfer->kind, task.transfer->size.count / sizeof(float)};
   if (task.is_send()) {
     if (task.ranks[0] == rank) call.send_to = local(task.ranks[1]);
     if (task.ranks[1] == rank) call.receive_from = local(task.ranks[0]);
-  } else if (call.kind != TransferKind::allreduce) {
+  } else if (is_rooted(call.kind)) {
+    call.root = local(task.ranks[0]);
+  } else if (is_sharded(call.kind)) {
     call.count -= call.count % members.size();
   }
   return call;
@@ -30,6 +29,9 @@ JobPlayer::JobPlayer(const PluginLibrary& library, Bootstrap& bootstrap, const J
   for (const echelon::Communicator& communicator : graph.communicators()) {
     Communicator::Shape shape{communicator.ranks, {}, Elements::named("float", "sum")};
     for (const TaskIndex task : communicator.tasks) {
+      if (const TransferKind kind = graph[task].transfer->kind; is_rooted(kind))
+        throw std::runtime_error(quote(graph[task].id) + " is a " + name_of(kind) +
+                                 ", which can only be simulated");
       if (takes_part(task)) shape.calls.push_back(call_of(task));
     }
     communicators_.push_back(Communicator::create(library, bootstrap, shape));

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "nccl-plugin/abi/labels.h"
-#include "nccl-plugin/abi/profiler.h"
 
 namespace echelon::driver {
 namespace {
@@ -14,14 +13,14 @@ namespace {
 template <int V>
 class VersionedProfiler final : public Profiler {
  public:
-  VersionedProfiler(const PluginLibrary& library, int ranks, int rank)
+  VersionedProfiler(const PluginLibrary& library, int ranks, int rank, std::uint64_t hash)
       : table_(library.table<abi::ProfilerTable<V>>("ncclProfiler_v", V)), rank_(rank) {
     if constexpr (V <= 3) {
       check(table_.init(&context_, &wanted_));
     } else if constexpr (V == 4) {
-      check(table_.init(&context_, &wanted_, nullptr, 0, ranks, ranks, rank, logger()));
+      check(table_.init(&context_, &wanted_, nullptr, hash, ranks, ranks, rank, logger()));
     } else {
-      check(table_.init(&context_, 0, &wanted_, nullptr, ranks, ranks, rank, logger()));
+      check(table_.init(&context_, hash, &wanted_, nullptr, ranks, ranks, rank, logger()));
     }
   }
   ~VersionedProfiler() override { table_.finalize(context_); }
@@ -102,16 +101,18 @@ class VersionedProfiler final : public Profiler {
 };
 
 template <int V>
-std::unique_ptr<Profiler> open_from(const PluginLibrary& library, int version, int ranks, int rank) {
-  if (version == V) return std::make_unique<VersionedProfiler<V>>(library, ranks, rank);
-  if constexpr (V < kNewestProfilerVersion) return open_from<V + 1>(library, version, ranks, rank);
+std::unique_ptr<Profiler> open_from(const PluginLibrary& library, int version, int ranks, int rank,
+                                    std::uint64_t hash) {
+  if (version == V) return std::make_unique<VersionedProfiler<V>>(library, ranks, rank, hash);
+  if constexpr (V < kNewestProfilerVersion) return open_from<V + 1>(library, version, ranks, rank, hash);
   throw std::invalid_argument("no such profiler version");
 }
 
 }  // namespace
 
-std::unique_ptr<Profiler> Profiler::open(const PluginLibrary& library, int version, int ranks, int rank) {
-  return open_from<1>(library, version, ranks, rank);
+std::unique_ptr<Profiler> Profiler::open(const PluginLibrary& library, int version, int ranks, int rank,
+                                         std::uint64_t hash) {
+  return open_from<1>(library, version, ranks, rank, hash);
 }
 
 abi::Result Profiler::callback(void** event, int action, void* step, std::int64_t plugin_id, void* data) {

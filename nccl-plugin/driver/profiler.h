@@ -3,12 +3,13 @@
 #include <memory>
 
 #include "nccl-plugin/abi/net.h"
+#include "nccl-plugin/abi/profiler.h"
 #include "nccl-plugin/driver/plugin_library.h"
 #include "scheduler/gate/urgency.h"
 
 namespace echelon::driver {
 
-constexpr int kNewestProfilerVersion = 6;
+using abi::kNewestProfilerVersion;
 
 /// One communicator's dealings with a plugin's profiler half, in NCCL's order, through any version.
 class Profiler {
@@ -20,7 +21,8 @@ class Profiler {
     void* part = nullptr;  ///< The proxy operation that it is in.
   };
 
-  static std::unique_ptr<Profiler> open(const PluginLibrary& library, int version, int ranks, int rank);
+  static std::unique_ptr<Profiler> open(const PluginLibrary& library, int version, int ranks, int rank,
+                                        std::uint64_t hash = 0);
   virtual ~Profiler() = default;
 
   /// `size` is one rank's share of an all-gather or a reduce-scatter. Returns the event.

@@ -53,8 +53,8 @@ Socket Socket::open(int family, std::string peer) {
 
 Socket Socket::listen(const Address& address) {
   Socket listener = open(address.family(), "");
-  const int yes =
-      1;  // Its first packet shows how far a caller is. A kernel that cannot keep it says nothing.
+  // Its first packet shows how far a caller is. A kernel that cannot keep it says nothing.
+  const int yes = 1;
   setsockopt(listener.descriptor_, IPPROTO_TCP, TCP_SAVE_SYN, &yes, sizeof yes);
   if (address.port() != 0) listener.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
   if (bind(listener.descriptor_, address.native(), address.native_size()) != 0 ||
@@ -81,7 +81,7 @@ std::optional<Socket> Socket::accept() const {
   const int descriptor = accept4(descriptor_, native, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
   if (descriptor >= 0) return Socket(descriptor, Address::from(native).value_or(Address()).to_string());
   // Other errors belong to the one caller that gave up, not to the listener.
-  if (errno == EMFILE || errno == ENFILE) throw system_failure("accept a connection (raise 'ulimit -n')");
+  if (errno == EMFILE || errno == ENFILE) throw system_failure("accept a connection");
   return std::nullopt;
 }
 

@@ -15,7 +15,7 @@ namespace echelon::plugin {
 /// thread, without a lock, and under PXN in other processes. So what is read may be anything.
 class OperationRing {
  public:
-  static constexpr std::size_t kCapacity = 1 << 15;
+  static constexpr std::size_t kCapacity = 1 << 17;
 
   OperationRing();
 
@@ -48,7 +48,7 @@ class OperationRing {
     Progress progress;
   };
 
-  PublicMemory memory_{"echelon-operations-1", kCapacity * sizeof(Slot)};
+  PublicMemory memory_{"echelon-operations-2", kCapacity * sizeof(Slot)};
   Slot* slots_ = static_cast<Slot*>(memory_.data());
   std::uint64_t last_serial_;
 };

@@ -36,7 +36,10 @@ struct Tag {
   std::uint8_t level = 0;
   std::uint8_t is_throttled = 0;  ///< The cluster's plan paces it, or makes it take turns.
 
+  std::uint64_t hash = 0;  ///< The communicator's, which its processes share. 0 if NCCL gives none.
+
   Precedence precedence() const { return {urgency, scale, level}; }
+  bool needs_the_gate() const { return attributed() || source != Source::off; }
   bool attributed() const {
     return communicator != kUnknownCommunicator && communicator != kForeignCommunicator;
   }

@@ -7,7 +7,6 @@
 
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/process.h"
-#include "nccl-plugin/hints/hints.h"
 #include "scheduler/base/hash.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
@@ -108,11 +107,24 @@ Tagger::Context Tagger::open_communicator(int hosts, int ranks, std::uint64_t ha
   trust_net_events_ = trust_net_events;
   profiler_status_known_ = true;
   if (communicators_.empty()) ticket_ = origins_.own().memory().publish();
-  communicators_[++last_communicator_] = {hosts, ranks, hash};
+  communicators_[++last_communicator_] = {hosts, ranks};
+  set_hash(last_communicator_, hash);
   // A job's first communicator usually has all its ranks.
   if (job_.empty() && hash != 0) job_ = fmt::format("communicator {:x}", hash);
   watcher_.open_communicator(needs_evidence_ ? job_ : "");
   return {last_communicator_, ticket_};
+}
+
+void Tagger::set_hash(CommunicatorId id, std::uint64_t hash) {
+  communicators_.at(id).hash = hash;
+  ids_by_hash_[hash % ids_by_hash_.size()] = (hash >> 32 << 32) | id;
+}
+
+/// Under PXN a process relays for other ranks of its own communicator, which must not count as others.
+CommunicatorId Tagger::own_id_for(const Tag& relayed, std::uint32_t origin) const {
+  const std::uint64_t own = ids_by_hash_[relayed.hash % ids_by_hash_.size()];
+  if (relayed.hash >> 32 != 0 && own >> 32 == relayed.hash >> 32) return static_cast<CommunicatorId>(own);
+  return relayed.communicator + origin * kCommunicatorsPerOrigin;
 }
 
 void Tagger::close_communicator(CommunicatorId communicator) {
@@ -144,6 +156,8 @@ Tag Tagger::tag_for(Role role, CommunicatorId communicator) const {
 Tag Tagger::tag_of_a_stranger(Role role, CommunicatorId communicator) const {
   Tag tag = tag_for(role, communicator);
   if (needs_evidence_) follow({}, tag);
+  // NCCL leaves some operations unannounced, which must not look like those of another communicator.
+  if (communicator == kUnknownCommunicator && role == Role::unknown) tag.source = Source::off;
   return tag;
 }
 
@@ -152,29 +166,31 @@ EventHandle Tagger::announce(const Announcement& announcement) {
   const auto found = communicators_.find(announcement.communicator);
   if (found == communicators_.end()) return EventHandle::unknown();
   Communicator& communicator = found->second;
+  if (communicator.hash == 0 && announcement.hash != 0) set_hash(found->first, announcement.hash);
 
   const bool size_is_a_share =
       announcement.operation == Operation::allgather || announcement.operation == Operation::reducescatter;
   const Bytes whole{announcement.size.count * (size_is_a_share ? std::max(communicator.ranks, 2) : 1)};
-  const Hints& hints = Hints::of_this_thread();
+  const Hints& hints = announcement.hints;
   if (hints.role) communicator.hinted_role = hints.role;
   Tag tag = tag_for(communicator.hinted_role.value_or(infer_role(announcement.operation, whole)),
                     announcement.communicator);
   tag.operation = announcement.operation;
   tag.number = communicator.operations++;
+  tag.hash = communicator.hash;
   // A communicator within one host seldom uses the network, and must not take another's place in the plan.
   if (communicator.hosts == 1) {
     if (needs_evidence_) follow({}, tag);
     return {origins_.own().add(tag), tag.role};
   }
 
-  const auto& [id, rank, operation, peer, size, hash] = announcement;
+  const CommunicatorId id = announcement.communicator;
   Watched watched{.call = {.communicator = id,
-                           .operation = operation,
-                           .size = size,
-                           .peer = peer,
+                           .operation = announcement.operation,
+                           .size = announcement.size,
+                           .peer = announcement.peer,
                            .is_marked = Hints::take_mark()},
-                  .communicator = {id, communicator.hash | hash, rank, communicator.ranks},
+                  .communicator = {id, communicator.hash, announcement.rank, communicator.ranks},
                   .role = tag.role,
                   .enqueued = now()};
   const Follower::Advice advice = advice_for(watched);
@@ -331,7 +347,7 @@ Tagger::Found Tagger::look_up(EventHandle handle) const {
   found.progress = ring->progress_of(handle.serial());
   // It may have been enqueued iterations before the veto.
   if (needs_evidence_ && watcher_.ballot().bars_all_orders()) tag.source = Source::off;
-  if (handle.origin() != 0) tag.communicator += handle.origin() * kCommunicatorsPerOrigin;
+  if (handle.origin() != 0) tag.communicator = own_id_for(tag, handle.origin());
   return found;
 }
 

@@ -9,6 +9,7 @@
 
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/base/settings.h"
+#include "nccl-plugin/hints/hints.h"
 #include "nccl-plugin/tagging/origins.h"
 #include "nccl-plugin/tagging/throttle.h"
 #include "nccl-plugin/tagging/turnstile.h"
@@ -31,6 +32,7 @@ class Tagger {
     int peer;
     Bytes size;
     std::uint64_t hash = 0;  ///< The communicator's, where NCCL gives it here.
+    Hints hints;
   };
 
   /// What NCCL keeps for a communicator. Under PXN it hands that to another process with each operation.
@@ -102,6 +104,8 @@ class Tagger {
   Found resolve(void* step, EventHandle announced, EventHandle last_proxy_operation) const;
   Found look_up(EventHandle handle) const;
   Progress* progress_of(EventHandle handle) const;
+  void set_hash(CommunicatorId id, std::uint64_t hash);
+  CommunicatorId own_id_for(const Tag& relayed, std::uint32_t origin) const;
 
   const bool ordering_;
   const bool takes_deadlines_;
@@ -127,6 +131,8 @@ class Tagger {
   Throttle throttle_{traffic_classes_};
   Watcher watcher_;
 
+  /// A hash's upper half, above the id of our communicator that has it. Of two that collide, the later stays.
+  std::array<std::atomic<std::uint64_t>, 4096> ids_by_hash_{};
   std::atomic<abi::ProfilerCallback> callback_{nullptr};
   std::atomic<bool> trust_net_events_{false};
   std::atomic<bool> profiler_status_known_{false};

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <atomic>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <vector>
 
-#include "nccl-plugin/socket/socket.h"
+#include "nccl-plugin/socket/greeted_listener.h"
 #include "nccl-plugin/tcp/frames.h"
 
 namespace echelon::plugin {
@@ -15,28 +13,21 @@ namespace echelon::plugin {
 /// kernel keeps a call and its bytes until a receiving end is next polled. Thread-safe.
 class PathListener {
  public:
-  struct Call {
-    Socket socket;
-    Resumption greeting{};
-    std::size_t read = 0;
-  };
+  using Call = GreetedListener<Resumption>::Call;
 
-  explicit PathListener(const Address& address) : socket_(Socket::listen(address)) {}
+  explicit PathListener(const Address& address) : calls_(address) {}
 
-  std::uint16_t port() const { return socket_.local_address().port(); }
+  std::uint16_t port() const { return calls_.port(); }
   Token enrol();
   void withdraw(const Token& token);
   /// The calls that have shown the token. Unless `looks_now`, some that have just come may be missing.
   std::vector<Call> take(const Token& token, Nanoseconds now, bool looks_now);
 
  private:
-  void look();
-  /// True when the call needs no more attention.
-  bool hear(Call& call);
+  void keep(Call& call);
 
-  const Socket socket_;
   std::mutex mutex_;
-  std::deque<Call> unheard_;
+  GreetedListener<Resumption> calls_;
   std::map<Token, std::vector<Call>> heard_;
   Nanoseconds looked_at_{0};
   bool has_warned_ = false;

@@ -8,7 +8,7 @@
 
 namespace echelon::plugin {
 
-SendingLane::SendingLane(std::size_t index, Socket socket, Pacer* pacer, const NicPaths* nic)
+SendingLane::SendingLane(std::size_t index, Socket socket, Pacer* pacer, NicPaths* nic)
     : index_(index), pacer_(pacer), nic_(nic) {
   paths_.try_emplace(0, pacer).first->second.stream.move_to(std::move(socket));
 }
@@ -30,9 +30,9 @@ SendingLane::~SendingLane() {
   }
 }
 
-void SendingLane::allow_paths(Callback callback, NicPaths& nic, const std::string& peer_host) {
+void SendingLane::allow_paths(Callback callback, const std::string& peer_host) {
   callback_ = std::move(callback);
-  set_ = std::make_unique<PathSet>(nic, peer_host);
+  set_ = std::make_unique<PathSet>(*nic_, peer_host);
   set_->set_fabric(Fabric::hashed);
   paths_.at(0).stream.keep_chunks();
 }
@@ -144,7 +144,9 @@ void SendingLane::open_and_close(Nanoseconds now) {
 
 bool SendingLane::maintain(Nanoseconds now) {
   if (!set_) {
-    if (shares_with_paths()) transmit_now(paths_.at(0).stream.socket());
+    if (!shares_with_paths() || acknowledged_ == pushed_) return false;
+    read_acknowledgements();
+    transmit_now(paths_.at(0).stream.socket());
     return false;
   }
   read_acknowledgements();

@@ -18,13 +18,13 @@ class SendingLane {
     Redial::Dial dial;
   };
 
-  SendingLane(std::size_t index, Socket socket, Pacer* pacer, const NicPaths* nic);
+  SendingLane(std::size_t index, Socket socket, Pacer* pacer, NicPaths* nic);
 
   SendingLane(const SendingLane&) = delete;
   ~SendingLane();
 
   /// From now on it replaces a silent path, and may open more.
-  void allow_paths(Callback callback, NicPaths& nic, const std::string& peer_host);
+  void allow_paths(Callback callback, const std::string& peer_host);
 
   std::uint32_t room();
   void post(ChunkHeader header, const std::byte* payload, std::uint64_t behind);
@@ -66,7 +66,7 @@ class SendingLane {
 
   const std::size_t index_;
   Pacer* pacer_;
-  const NicPaths* nic_;
+  NicPaths* nic_;
   std::map<std::size_t, Path> paths_;
   std::deque<Posted> posted_;
   bool has_more_to_post_ = false;

@@ -65,7 +65,7 @@ class TcpSendWire final : public SendWire {
 
  private:
   void maintain(Nanoseconds time) {
-    bool has_failed = has_paths_ && maintain_the_credits_path(time);
+    bool has_failed = listener_ && maintain_the_credits_path(time);
     for (SendingLane& lane : lanes_) has_failed = lane.maintain(time) || has_failed;
     if (!has_failed) return;
     for (SendingLane& lane : lanes_) lane.replace_idle_paths();
@@ -99,7 +99,7 @@ class TcpSendWire final : public SendWire {
 
   Redial::Dial dial(std::size_t lane) const {
     return [this, lane] {
-      return Socket::connect(listener_, [&](const Socket& socket) { options_.configure(socket, lane); });
+      return Socket::connect(*listener_, [&](const Socket& socket) { options_.configure(socket, lane); });
     };
   }
 
@@ -110,8 +110,7 @@ class TcpSendWire final : public SendWire {
     const Address peer = credits_from_.peer_address();
     listener_ = Address::from(peer.octets(), invitation_.port, peer.scope());
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane)
-      lanes_[lane].allow_paths({invitation_.token, dial(lane)}, *options_.paths, peer.host());
-    has_paths_ = true;
+      lanes_[lane].allow_paths({invitation_.token, dial(lane)}, peer.host());
   }
 
   void read_credits(Events& events) {
@@ -154,9 +153,8 @@ class TcpSendWire final : public SendWire {
   const TcpSending options_;
   std::deque<SendingLane> lanes_;
   Nanoseconds maintained_at_{0};
-  bool has_paths_ = false;
   Invitation invitation_{};
-  Address listener_;
+  std::optional<Address> listener_;  // Once paths are allowed.
 
   Socket credits_from_;
   std::size_t position_ = 0;

@@ -7,6 +7,8 @@
 #include <algorithm>
 
 #include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/base/log.h"
+#include "nccl-plugin/verbs/data_direct.h"
 
 namespace echelon::plugin {
 namespace {
@@ -16,30 +18,41 @@ constexpr int kFullAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | I
 
 }  // namespace
 
-Domain::Domain(const std::string& device_name, bool relaxes_ordering)
-    : relaxes_ordering_(relaxes_ordering && verbs().reg_mr_iova2 != nullptr) {
+Domain::Domain(const std::string& adapter, bool relaxes_ordering, bool uses_data_direct)
+    : relaxes_ordering_(relaxes_ordering && verbs().reg_mr_iova2 != nullptr),
+      uses_data_direct_(uses_data_direct) {
   int count = 0;
   const DeviceList devices(verbs().get_device_list(&count));
   errno = ENODEV;
   for (int i = 0; devices && i < count; ++i) {
-    if (devices[i]->name == device_name) context_.reset(verbs().open_device(devices[i]));
+    if (devices[i]->name == adapter) context_.reset(verbs().open_device(devices[i]));
   }
   if (context_) protection_.reset(verbs().alloc_pd(context_.get()));
-  if (const int error = errno; !protection_) throw system_failure("open " + device_name, error);
+  if (const int error = errno; !protection_) throw system_failure("open " + adapter, error);
+}
+
+void Domain::read_events() {
+  looked_at_ = now();
+  pollfd events{context_->async_fd, POLLIN, 0};
+  for (ibv_async_event event; poll(&events, 1, 0) > 0 && verbs().get_async_event(context(), &event) == 0;) {
+    verbs().ack_async_event(&event);
+    if (event.event_type == IBV_EVENT_COMM_EST || event.event_type == IBV_EVENT_GID_CHANGE) continue;
+    event_ = verbs().event_type_str(event.event_type);
+    event_read_at_ = looked_at_;
+    log_warning(fmt::format("{} reports the event '{}'", context_->device->name, event_));
+  }
+}
+
+void Domain::log_events() {
+  const std::lock_guard lock(events_mutex_);
+  if (now() - looked_at_ >= std::chrono::milliseconds(100)) read_events();
 }
 
 std::string Domain::recent_event() {
-  const std::lock_guard lock(mutex_);
-  if (now() - event_read_at_ > std::chrono::seconds(10)) event_.clear();
-  pollfd events{context_->async_fd, POLLIN, 0};
-  for (ibv_async_event event; poll(&events, 1, 0) > 0 && verbs().get_async_event(context(), &event) == 0;) {
-    if (event.event_type != IBV_EVENT_COMM_EST && event.event_type != IBV_EVENT_GID_CHANGE) {
-      event_ = fmt::format(", after the event '{}'", verbs().event_type_str(event.event_type));
-      event_read_at_ = now();
-    }
-    verbs().ack_async_event(&event);
-  }
-  return event_;
+  const std::lock_guard lock(events_mutex_);
+  read_events();
+  const bool is_recent = !event_.empty() && looked_at_ - event_read_at_ <= std::chrono::seconds(10);
+  return is_recent ? fmt::format(", after the event '{}'", event_) : "";
 }
 
 Domain::Region Domain::cover(const Range& range, bool must_be_writable) {
@@ -95,8 +108,8 @@ ibv_mr* Domain::pin(const Range& range, std::uintptr_t begin, std::uintptr_t end
   if (range.dma_buf >= 0) {
     errno = EOPNOTSUPP;
     if (verbs().reg_dmabuf_mr == nullptr) return nullptr;
-    return verbs().reg_dmabuf_mr(protection(), range.dma_buf_offset, end - begin, begin, range.dma_buf,
-                                 access);
+    const auto pin_dma_buf = uses_data_direct_ ? register_for_data_direct : verbs().reg_dmabuf_mr;
+    return pin_dma_buf(protection(), range.dma_buf_offset, end - begin, begin, range.dma_buf, access);
   }
   auto* data = reinterpret_cast<void*>(begin);
   return relaxes_ordering_ ? verbs().reg_mr_iova2(protection(), data, end - begin, begin, access)

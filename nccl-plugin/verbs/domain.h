@@ -14,7 +14,7 @@ class Domain : public std::enable_shared_from_this<Domain> {
  public:
   using Region = std::shared_ptr<const ibv_mr>;
 
-  Domain(const std::string& device_name, bool relaxes_ordering);
+  Domain(const std::string& adapter, bool relaxes_ordering, bool uses_data_direct);
 
   ibv_context* context() const { return context_.get(); }
   ibv_pd* protection() const { return protection_.get(); }
@@ -26,7 +26,9 @@ class Domain : public std::enable_shared_from_this<Domain> {
   /// For the plugin's own records, whose writes must stay in order.
   MemoryRegion register_records(void* data, std::size_t size) const;
 
-  /// The device's latest asynchronous event, if it is recent, as the end of a sentence.
+  /// Warns of the device's asynchronous events. It looks at most ten times a second.
+  void log_events();
+  /// The latest of them, if it is recent, as the end of a sentence.
   std::string recent_event();
 
  private:
@@ -36,6 +38,7 @@ class Domain : public std::enable_shared_from_this<Domain> {
     std::weak_ptr<const ibv_mr> region;
   };
 
+  void read_events();
   Region cached(std::uintptr_t begin, std::uintptr_t end, bool must_be_writable) const;
   ibv_mr* pin(const Range& range, std::uintptr_t begin, std::uintptr_t end, bool writable) const;
   Failure refusal(std::size_t size, int kind, int error) const;
@@ -43,10 +46,13 @@ class Domain : public std::enable_shared_from_this<Domain> {
   DeviceContext context_;
   ProtectionDomain protection_;
   const bool relaxes_ordering_;
+  const bool uses_data_direct_;
   std::mutex mutex_;
   std::multimap<std::uintptr_t, Entry> entries_;  // By where they begin.
   std::size_t longest_ = 0;
+  std::mutex events_mutex_;  // Apart, since a registration can take seconds.
   std::string event_;
+  Nanoseconds looked_at_{0};
   Nanoseconds event_read_at_{0};
 };
 

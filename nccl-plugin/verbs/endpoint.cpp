@@ -21,7 +21,8 @@ Endpoint::Endpoint(std::vector<Rail> rails, const VerbsSettings& settings, std::
   for (const Rail& rail : rails_) {
     mailbox_regions_.push_back(rail.domain->register_records(mailbox_.get(), sizeof(Mailbox)));
     mine.mailbox_keys.at(mine.rails) = mailbox_regions_.back()->rkey;
-    mine.ports.at(mine.rails++) = PortAddress::of(*rail.port);
+    mine.ports.at(mine.rails++) =
+        PortAddress::of(*rail.port, current_gid(rail.domain->context(), *rail.port, settings));
   }
 }
 
@@ -85,6 +86,10 @@ bool Endpoint::connect(Path& path, const PairAddress& far, Marking marking) cons
   path.far_rail = path.route % theirs.rails;
   path.far_number = far.number;
   return path.pair.connect(theirs.ports[path.far_rail], far, marking, peer_);
+}
+
+void Endpoint::log_events() const {
+  for (const Rail& rail : rails_) rail.domain->log_events();
 }
 
 void Endpoint::abort() noexcept {

@@ -1,16 +1,10 @@
 #include "nccl-plugin/verbs/library.h"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
 
 namespace echelon::plugin {
 namespace {
-
-template <typename Function>
-void look_for(void* library, const char* name, const char* version, Function& function) {
-  function = reinterpret_cast<Function>(dlvsym(library, name, version));
-}
 
 template <typename Function>
 void find(void* library, const char* name, Function& function) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlfcn.h>
 #include <infiniband/verbs.h>
 
 #include <memory>
@@ -38,6 +39,12 @@ struct VerbsLibrary {
   decltype(&ibv_query_ece) query_ece;
   decltype(&ibv_set_ece) set_ece;
 };
+
+/// Leaves `function` null if the library lacks it.
+template <typename Function>
+void look_for(void* library, const char* name, const char* version, Function& function) {
+  function = reinterpret_cast<Function>(dlvsym(library, name, version));
+}
 
 /// Throws NoRdmaDevice when the library cannot be loaded.
 const VerbsLibrary& verbs();

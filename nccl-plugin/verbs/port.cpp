@@ -5,8 +5,12 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
 
+#include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/name_filter.h"
+#include "nccl-plugin/verbs/data_direct.h"
+#include "nccl-plugin/verbs/port_order.h"
 #include "scheduler/base/text.h"
 
 namespace echelon::plugin {
@@ -21,16 +25,16 @@ std::string first_line(const fs::path& file) {
   return line;
 }
 
-std::vector<GidEntry> readable_gids(ibv_context* context, int port, int count, const fs::path& folder) {
-  constexpr int kAddressableGids = 256;  // A queue pair names its GID in one byte.
-  std::vector<GidEntry> table;
-  for (int index = 0; index < std::min(count, kAddressableGids); ++index) {
-    ibv_gid gid{};
-    if (verbs().query_gid(context, port, index, &gid) != 0 || gid.global.interface_id == 0) continue;
-    const std::string type = first_line(folder / "gid_attrs/types" / std::to_string(index));
-    table.push_back({index, std::to_array(gid.raw), type.ends_with("v2") ? 2 : type.ends_with("v1") ? 1 : 0});
-  }
-  return table;
+fs::path folder_of(const Port& port) {
+  return fs::path("/sys/class/infiniband") / port.adapter / "ports" / std::to_string(port.number);
+}
+
+std::optional<GidEntry> read_gid(ibv_context* context, const Port& port, int index) {
+  ibv_gid gid{};
+  if (verbs().query_gid(context, port.number, index, &gid) != 0 || gid.global.interface_id == 0)
+    return std::nullopt;
+  const std::string type = first_line(folder_of(port) / "gid_attrs/types" / std::to_string(index));
+  return GidEntry{index, std::to_array(gid.raw), type.ends_with("v2") ? 2 : type.ends_with("v1") ? 1 : 0};
 }
 
 GidWishes infiniband_wishes(const std::vector<GidEntry>& gids, const VerbsSettings& settings) {
@@ -38,6 +42,15 @@ GidWishes infiniband_wishes(const std::vector<GidEntry>& gids, const VerbsSettin
     return entry.index == settings.routable_gid_index && entry.floating_lid() != 0;
   });
   return {.index = is_routable ? settings.routable_gid_index : 0};
+}
+
+std::optional<GidEntry> choose_gid(ibv_context* context, const Port& port, const VerbsSettings& settings) {
+  constexpr int kAddressableGids = 256;  // A queue pair names its GID in one byte.
+  std::vector<GidEntry> gids;
+  for (int index = 0; index < std::min(port.attributes.gid_tbl_len, kAddressableGids); ++index) {
+    if (const auto gid = read_gid(context, port, index)) gids.push_back(*gid);
+  }
+  return select_gid(gids, port.is_roce() ? settings.gid : infiniband_wishes(gids, settings));
 }
 
 bool has_a_peer_memory_module() {
@@ -66,12 +79,11 @@ int memory_kinds_of(ibv_context* context, GpuDirect gpu_direct) {
 std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits, int number,
                              const ibv_port_attr& attributes, const VerbsSettings& settings) {
   const std::string name = context->device->name;
-  const fs::path folder = fs::path("/sys/class/infiniband") / name / "ports" / std::to_string(number);
-  Port port{.number = static_cast<std::uint8_t>(number), .attributes = attributes};
-  const std::vector<GidEntry> gids = readable_gids(context, number, attributes.gid_tbl_len, folder);
-  const auto gid = select_gid(gids, port.is_roce() ? settings.gid : infiniband_wishes(gids, settings));
+  Port port{.adapter = name, .number = static_cast<std::uint8_t>(number), .attributes = attributes};
+  const fs::path folder = folder_of(port);
+  const auto gid = choose_gid(context, port, settings);
   if (!gid) return std::nullopt;
-  port.gid = *gid;
+  port.first_gid = *gid;
 
   constexpr double kAssumedGigabits = 100;
   double gigabits = 0;
@@ -93,15 +105,6 @@ std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits
   return port;
 }
 
-/// The functions of a dual-port card share a GUID and each has a port 1, which NCCL would take for one link.
-void add_as_distinct_link(Port port, std::vector<Port>& ports) {
-  for (const Port& earlier : ports) {
-    if (earlier.device.guid == port.device.guid)
-      port.device.port = std::max(port.device.port, earlier.device.port + 1);
-  }
-  ports.push_back(std::move(port));
-}
-
 }  // namespace
 
 std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct) {
@@ -112,6 +115,7 @@ std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct
 
   const NameFilter filter(settings.devices);
   std::vector<Port> ports;
+  std::map<std::string, std::string> direct_paths;
   std::vector<std::string> refusals;
   for (int i = 0; i < count; ++i) {
     const std::string name = devices[i]->name;
@@ -136,22 +140,32 @@ std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct
         refuse("is neither InfiniBand nor RoCE");
       } else if (auto port = describe(context.get(), limits, number, attributes, settings)) {
         port->device.memory_kinds = memory_kinds_of(context.get(), gpu_direct);
-        add_as_distinct_link(std::move(*port), ports);
+        if (settings.data_direct > 0 && (port->device.memory_kinds & abi::kDmaBuf) != 0) {
+          if (const auto path = data_direct_path(context.get())) direct_paths[name] = *path;
+        }
+        ports.push_back(std::move(*port));
       } else {
         refuse("has no GID that fits NCCL_IB_GID_INDEX and NCCL_IB_ADDR_RANGE");
       }
     }
   }
   if (ports.empty()) throw NoRdmaDevice(join(refusals));
-  return ports;
+  return in_nccls_order(std::move(ports), direct_paths, settings);
 }
 
-PortAddress PortAddress::of(const Port& port) {
-  return {port.gid.gid, port.attributes.lid, static_cast<std::uint8_t>(port.attributes.active_mtu),
+GidEntry current_gid(ibv_context* context, const Port& port, const VerbsSettings& settings) {
+  const GidEntry& first = port.first_gid;
+  const auto there = read_gid(context, port, first.index);
+  if (there && there->gid == first.gid && there->roce_version == first.roce_version) return first;
+  return choose_gid(context, port, settings).value_or(first);
+}
+
+PortAddress PortAddress::of(const Port& port, const GidEntry& gid) {
+  return {gid.gid, port.attributes.lid, static_cast<std::uint8_t>(port.attributes.active_mtu),
           port.is_roce()};
 }
 
-ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking,
+ibv_ah_attr path_between(const Port& port, const GidEntry& gid, const PortAddress& theirs, Marking marking,
                          const std::string& peer) {
   if (theirs.mtu < IBV_MTU_256 || theirs.mtu > IBV_MTU_4096)
     throw protocol_violation(peer, "an impossible introduction");
@@ -163,18 +177,20 @@ ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking ma
                     port.device.summary, peer));
   }
   const GidEntry far{.gid = theirs.gid};
-  const bool is_routed = !port.is_roce() && far.subnet() != port.gid.subnet();
-  if (is_routed && far.floating_lid() == 0) {
-    throw Failure(abi::Result::invalid_usage,
-                  "peer " + peer +
-                      " is on another InfiniBand subnet, and has no floating LID to route to; check "
-                      "NCCL_IB_ROUTABLE_FLID_GID_INDEX there");
+  const bool is_routed = !port.is_roce() && far.subnet() != gid.subnet();
+  const bool has_a_floating_lid = is_routed && far.floating_lid() != 0;
+  if (static std::once_flag warned; is_routed && !has_a_floating_lid) {
+    std::call_once(warned, [&] {
+      log_warning("peer " + peer +
+                  " is on another InfiniBand subnet and has no floating LID, so its own LID is used. If that "
+                  "fails, check NCCL_IB_ROUTABLE_FLID_GID_INDEX there.");
+    });
   }
   ibv_ah_attr path{
-      .grh = {.sgid_index = static_cast<std::uint8_t>(port.gid.index),
+      .grh = {.sgid_index = static_cast<std::uint8_t>(gid.index),
               .hop_limit = 255,
               .traffic_class = marking.traffic_class},
-      .dlid = is_routed ? far.floating_lid() : theirs.lid,
+      .dlid = has_a_floating_lid ? far.floating_lid() : theirs.lid,
       .sl = marking.service_level,
       .is_global = port.is_roce() || is_routed || (port.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
       .port_num = port.number};

@@ -13,12 +13,17 @@ namespace echelon::plugin {
 /// An active RDMA port.
 struct Port {
   Device device;
-  std::uint8_t number = 0;  ///< On its own device, unlike `device.port`.
-  GidEntry gid;
+  std::string adapter;      ///< As libibverbs names it.
+  std::uint8_t number = 0;  ///< On that adapter, unlike `device.port`.
+  bool has_data_direct = false;
+  GidEntry first_gid;  ///< When the plugin started.
   ibv_port_attr attributes{};
 
   bool is_roce() const { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
 };
+
+/// A link that flaps loses its addresses, and may get them back at other indexes.
+GidEntry current_gid(ibv_context* context, const Port& port, const VerbsSettings& settings);
 
 /// What a peer needs in order to reach a port.
 struct PortAddress {
@@ -27,11 +32,11 @@ struct PortAddress {
   std::uint8_t mtu = 0;
   std::uint8_t is_roce = 0;
 
-  static PortAddress of(const Port& port);
+  static PortAddress of(const Port& port, const GidEntry& gid);
 };
 
 /// Throws if the two cannot talk. `peer` is for the message.
-ibv_ah_attr path_between(const Port& port, const PortAddress& theirs, Marking marking,
+ibv_ah_attr path_between(const Port& port, const GidEntry& gid, const PortAddress& theirs, Marking marking,
                          const std::string& peer);
 
 /// The ports that the settings allow. Leaves no device open. Throws NoRdmaDevice if there is none.

@@ -14,7 +14,7 @@ CompletionQueue make_completion_queue(const Domain& domain, std::uint32_t entrie
 
 ReliablePair::ReliablePair(const Domain& domain, const Port& port, const VerbsSettings& settings,
                            Queues queues)
-    : port_(port), settings_(settings) {
+    : context_(domain.context()), port_(port), settings_(settings) {
   // Enough for a credit with one buffer. No call tells a device's limit, so one that refuses gets none.
   for (const std::uint32_t inline_bytes : {64, 0}) {
     ibv_qp_init_attr shape{.send_cq = queues.sent,
@@ -48,7 +48,7 @@ bool ReliablePair::connect(const PortAddress& port, const PairAddress& pair, Mar
   constexpr int kMostAddressTimeouts = 32;
   constexpr std::uint8_t kRetryUntilReceiverReady = 7;
   if (is_connected_) return true;
-  const ibv_ah_attr path = path_between(port_, port, marking, peer);
+  const ibv_ah_attr path = path_between(port_, current_gid(context_, port_, settings_), port, marking, peer);
   // The device keeps those of the peer's options that it has too. One that knows none of them refuses.
   if (ibv_ece options = pair.options;
       options.vendor_id != 0 && settings_.negotiates_options && verbs().set_ece != nullptr)

@@ -41,6 +41,7 @@ class ReliablePair {
   int modify(ibv_qp_attr attributes, int mask) const;
   Failure refusal(int error, const std::string& peer) const;
 
+  ibv_context* const context_;
   const Port& port_;
   const VerbsSettings& settings_;
   QueuePair pair_;

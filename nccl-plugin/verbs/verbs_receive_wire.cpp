@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <atomic>
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "nccl-plugin/base/clock.h"
@@ -23,21 +24,20 @@ class VerbsReceiveWire final : public ReceiveWire {
     if (!lifeline().write_rest(bytes_of(end_.mine.rails), rails_told_) || !end_.hear(lifeline()))
       return false;
     if (end_.open_paths().empty()) create_queue_pairs();
-    for (std::size_t rail = 0; rail < flushers_.size(); ++rail) {
-      ReliablePair& pair = flushers_[rail].path->pair;
-      if (!pair.connect(end_.mine.ports[rail], {pair.address().number}, marking(), "itself")) return false;
-    }
     std::uint8_t ready = 0;
     return end_.connect(std::vector(end_.mine.lanes, marking())) && end_.tell(lifeline()) &&
            lifeline().read_rest(bytes_of(ready), readiness_heard_);
   }
 
   std::unique_ptr<Memory> register_memory(const Range& range) override {
+    // NCCL may bring GPU memory whatever the device's properties say, as a topology file overrides them.
+    if (range.kind != abi::kHostMemory && settings_.flushes)
+      std::call_once(has_flushers_, [&] { make_flushers(); });
     return end_.register_memory(range, true);
   }
   void abort() noexcept override { end_.abort(); }
 
-  bool has_a_pulse() const override { return true; }
+  bool has_a_pulse() const override { return !settings_.is_single_threaded; }
   bool heard_a_pulse() override { return end_.heard_a_pulse(); }
   void send_pulse() override { is_a_pulse_due_ = true; }
 
@@ -88,6 +88,8 @@ class VerbsReceiveWire final : public ReceiveWire {
   }
 
   void tend() override {
+    end_.log_events();
+    if (settings_.is_single_threaded) return;
     for (Path* path : end_.open_paths()) drain(*path);
     if (is_a_pulse_due_.exchange(false)) pulse();
     if (!end_.recovers()) return;
@@ -124,9 +126,17 @@ class VerbsReceiveWire final : public ReceiveWire {
   void create_queue_pairs() {
     end_.add_lanes(end_.theirs.lanes, end_.theirs.paths, end_.theirs.rails, kDepth);
     for (Path* path : end_.open_paths()) fill(*path);
-    for (std::size_t rail = 0; rail < end_.rails() && settings_.flushes; ++rail) {
-      if (end_.port(0).device.reaches_gpus()) flushers_.push_back({end_.make_path(rail, {kReceiveSlots, 1})});
+  }
+
+  void make_flushers() {
+    std::vector<Flusher> made;
+    for (std::size_t rail = 0; rail < end_.rails(); ++rail) {
+      ReliablePair& pair = made.emplace_back(end_.make_path(rail, {kReceiveSlots, 1})).path->pair;
+      while (!pair.connect(end_.mine.ports[rail], {pair.address().number}, marking(), "itself")) {
+      }
     }
+    const std::lock_guard lock(in_use);
+    flushers_ = std::move(made);
   }
 
   void fill(Path& path) {
@@ -281,6 +291,7 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   const VerbsSettings& settings_;
   Endpoint end_;
+  std::once_flag has_flushers_;
   std::vector<Flusher> flushers_;
   std::uint32_t open_flushes_ = 0;
   std::array<ibv_recv_wr, kBatch> refill_{};

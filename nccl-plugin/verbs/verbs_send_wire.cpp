@@ -34,7 +34,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     return end_.register_memory(range, false);
   }
   void abort() noexcept override { end_.abort(); }
-  bool has_a_pulse() const override { return true; }
+  bool has_a_pulse() const override { return !settings_.is_single_threaded; }
   bool heard_a_pulse() override { return end_.heard_a_pulse(); }
 
   std::uint32_t room(int index) override {
@@ -73,6 +73,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
   }
 
   void tend() override {
+    end_.log_events();
     if (!keeper_) return;
     // A thread that is held up must not pass for a silent path.
     for (Path* path : end_.open_paths()) {

@@ -57,6 +57,10 @@ VerbsSettings VerbsSettings::from_environment() {
   settings.relaxes_ordering = environment("NCCL_IB_PCI_RELAXED_ORDERING") != "0";
   settings.flushes = environment("NCCL_GDR_FLUSH_DISABLE").value_or("0") == "0";
   settings.negotiates_options = environment("NCCL_IB_ECE_ENABLE") != "0";
+  settings.sorts_by_pci_address = environment("NCCL_IB_DEVICE_PCI_ORDER") != "0";
+  settings.merges_virtual_functions = environment("NCCL_IB_MERGE_VFS") != "0";
+  settings.data_direct = environment_integer("NCCL_IB_DATA_DIRECT", 0, 2).value_or(settings.data_direct);
+  settings.is_single_threaded = environment("MLX5_SINGLE_THREADED") == "1";
   return settings;
 }
 

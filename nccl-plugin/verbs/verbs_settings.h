@@ -32,6 +32,11 @@ struct VerbsSettings {
   bool relaxes_ordering = true;
   bool flushes = true;
   bool negotiates_options = true;
+  bool sorts_by_pci_address = true;
+  bool merges_virtual_functions = true;
+  int data_direct = 1;  ///< A device that has it is listed with it (1), without (0), or both ways (2).
+  /// MLX5_SINGLE_THREADED takes the driver's locks away, so only NCCL's threads may post or poll.
+  bool is_single_threaded = false;
   std::uint8_t timeout = 20;
   std::uint8_t retries = 7;
   std::uint16_t partition_key_index = 0;

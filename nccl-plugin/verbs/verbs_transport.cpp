@@ -36,15 +36,21 @@ class VerbsTransport final : public Transport {
 
   std::unique_ptr<Wire> open_send(Opening opening) override {
     return make_verbs_send_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_,
-                                verbs_settings_.markings(settings_, opening.traffic_class), opening.paths);
+                                verbs_settings_.markings(settings_, opening.traffic_class),
+                                paths_for(opening));
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
     return make_verbs_receive_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_,
-                                   opening.paths);
+                                   paths_for(opening));
   }
 
  private:
+  /// Paths are opened and replaced on the watchdog's thread.
+  NicPaths* paths_for(const Opening& opening) const {
+    return verbs_settings_.is_single_threaded ? nullptr : opening.paths;
+  }
+
   std::optional<Device> make_fused(const std::vector<int>& members) override {
     if (members.size() > (verbs_settings_.fuses ? kMostRails : 1)) return std::nullopt;
     Device fused = physical(members[0]);
@@ -57,6 +63,7 @@ class VerbsTransport final : public Transport {
       fused.summary += "+" + device.summary;
       fused.identity += "+" + device.identity;
       fused.rate.bits_per_second += device.rate.bits_per_second;
+      fused.force_flush = fused.force_flush || device.force_flush;
       fused.most_connections = std::min(fused.most_connections, device.most_connections);
     }
     log_info("fused " + fused.summary);
@@ -67,9 +74,11 @@ class VerbsTransport final : public Transport {
     std::vector<Rail> rails;
     rails.reserve(kMostRails);
     for (const int member : device.members.empty() ? std::vector{device.transport_index} : device.members) {
-      const std::string& name = ports_[member].device.name;
-      const auto open = [&] { return std::make_shared<Domain>(name, verbs_settings_.relaxes_ordering); };
-      rails.push_back({&ports_[member], domains_.at(name).get(open)});
+      const Port& port = ports_[member];
+      const auto open = [&] {
+        return std::make_shared<Domain>(port.adapter, verbs_settings_.relaxes_ordering, port.has_data_direct);
+      };
+      rails.push_back({&port, domains_.at(port.device.name).get(open)});
     }
     return rails;
   }

@@ -38,7 +38,10 @@ void SpreadTrial::take(double rate, Fabric fabric) {
   // What one path gives may change, as when a job has warmed up.
   constexpr int kSamplesToMeasureAgain = 600;
   // With no true rate, a connection that had an uplink to itself spreads too, and gives a little to its job.
-  const double least_gain = fabric == Fabric::hashed && !is_nominal_true_ ? 0.7 : 1.05;
+  // But only where the network must be the limit: at higher rates, what it loses may be the host's own work.
+  constexpr double kRateOfAnyHost = 0.125;
+  const bool may_yield = fabric == Fabric::hashed && !is_nominal_true_ && on_one_path_ < kRateOfAnyHost;
+  const double least_gain = may_yield ? 0.7 : 1.05;
 
   samples_ = std::min(samples_ + 1, kLongestWait);
   rate_ += (rate - rate_) / std::clamp(samples_ - (spreads_ ? kSamplesToSettle : 0), 1, kMemory);

@@ -22,7 +22,7 @@ def said(findings, level):
 
 @pytest.mark.parametrize(
     ("release", "text"),
-    [("2.22.3", "net v8 and has no profiler"), ("2.30.7", "net v12 and profiler v6")],
+    [("2.22.3", "net v8 and has no profiler"), ("2.32.3", "net v12 and profiler v7")],
     indirect=["release"],
 )
 def test_it_says_what_a_release_will_use(release, text):
@@ -43,6 +43,19 @@ def test_it_says_what_a_release_will_use(release, text):
 )
 def test_a_problem_comes_with_its_remedy(variables, text):
     assert text in said(doctor(variables, status=1), "problem")
+
+
+@pytest.mark.parametrize(("release", "lacks"), [("2.29.3", True), ("2.30.7", False)], indirect=["release"])
+def test_a_release_that_would_lose_gin_is_named(release, lacks):
+    warnings = said(doctor({}, "--nccl", nccl.library(release)), "warning")
+    assert ("no GPU-initiated networking" in warnings) == lacks
+
+
+def test_few_descriptors_are_a_warning():
+    command = launch.with_variables(
+        ON_LOOPBACK, ["prlimit", "--nofile=1200", launch.ECHELON, "doctor", "--json"]
+    )
+    assert "about 100 peers -> ulimit -n" in said(launch.result_of(command)["findings"], "warning")
 
 
 def test_a_vendors_plugin_is_noticed():

@@ -138,7 +138,8 @@ void fuzz_set_up(std::string_view input) {
     const auto theirs = take_record<Introduction>(input);
     for (std::size_t index = 0; theirs.is_possible() && index < std::size_t{theirs.lanes} * theirs.paths;
          ++index) {
-      path_between(port, theirs.ports.at(index % theirs.paths % theirs.rails), theirs.top_marking, "there");
+      path_between(port, port.first_gid, theirs.ports.at(index % theirs.paths % theirs.rails),
+                   theirs.top_marking, "there");
       static_cast<void>(theirs.pairs.at(index));
     }
   });

@@ -132,7 +132,7 @@ TEST(AbiLayout, NetTables) {
 
 TEST(AbiLayout, ProfilerTables) {
   []<int... V>(std::integer_sequence<int, V...>) { ((expect_profiler_table<V>(), expect_event<V>()), ...); }
-  (std::integer_sequence<int, 1, 2, 3, 4, 5, 6>());
+  (std::integer_sequence<int, 1, 2, 3, 4, 5, 6, 7>());
 }
 
 TEST(AbiLayout, Numbers) {

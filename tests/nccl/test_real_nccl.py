@@ -30,6 +30,14 @@ def payloads(ranks, sizes):
     return calls
 
 
+def check_attributed(log, sizes):
+    """Recent releases do not announce broadcasts, whose bytes the LL protocol doubles."""
+    carried = plugin_log.bytes_by_operation(log)
+    unknown = sum(size for kind, size in carried if kind == "unknown")
+    assert unknown <= (0 if "operation=broadcast" in log else 2 * sum(sizes) + 8192)
+    assert "communicator=4294967295" not in log
+
+
 def check_carried_and_attributed(folder, ranks, sizes, transport):
     logs = plugin_log.logs_in(folder)
     assert len(logs) == ranks
@@ -37,7 +45,8 @@ def check_carried_and_attributed(folder, ranks, sizes, transport):
         assert "Using network Echelon" in log
         assert f"transport {transport}" in log
         totals = plugin_log.totals(log)
-        assert totals["attributed"] == totals["sends"] == len(plugin_log.SEND.findall(log))
+        assert totals["sends"] == len(plugin_log.SEND.findall(log))
+        check_attributed(log, sizes)
         assert totals["gated_chunks"] == 0
 
         carried = plugin_log.bytes_by_operation(log)
@@ -66,7 +75,7 @@ def test_collectives_over_tcp(release, ranks, tmp_path):
     result = launch.result_of(
         collectives(release, launch.PLUGIN | plugin_log.logging_to(tmp_path), ranks, SIZES)
     )
-    assert result["checked"] == 5 * len(SIZES)
+    assert result["checked"] == 7 * len(SIZES)
     check_carried_and_attributed(tmp_path, ranks, SIZES, "tcp")
 
 
@@ -76,7 +85,7 @@ def test_collectives_over_tcp(release, ranks, tmp_path):
 def test_collectives_over_soft_roce(release, ranks, sizes, guest, tmp_path):
     command = collectives(release, launch.PLUGIN | plugin_log.logging_to(tmp_path), ranks, sizes)
     command += ["--set", "NCCL_IB_HCA==rxe{}", "--timeout", "800"]
-    assert launch.result_of(launch.in_guest(command, ranks, writable=tmp_path))["checked"] == 5 * len(sizes)
+    assert launch.result_of(launch.in_guest(command, ranks, writable=tmp_path))["checked"] == 7 * len(sizes)
     check_carried_and_attributed(tmp_path, ranks, sizes, "verbs")
 
 
@@ -125,7 +134,7 @@ def test_declarations_match_the_debug_information(release):
     checked = set(re.findall(r"checked (\w+)_t", launch.run(command).stdout))
     assert {"ncclNet_v8", "ncclNetProperties_v8"} <= checked
     if release == nccl.RELEASES[-1]:
-        assert len(checked) == 2 * 5 + 2 * 6
+        assert len(checked) == 2 * 5 + 2 * 7
 
 
 @pytest.mark.parametrize("program", ["announced-behind", "started-behind"])

@@ -1,6 +1,7 @@
 // Making connections, and losing them.
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -184,6 +185,18 @@ TEST_F(Connection, AForkDuringATransferHarmsNeitherSide) {
   link.source[0] = 77;
   link.transfer(kSize);
   EXPECT_EQ(link.sink[0], 77);
+}
+
+TEST(Descriptors, RunningOutIsShownWithTheLimitAndItsRemedy) {
+  Host host;
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit few{3, usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &few);
+  driver::Handle handle;
+  const std::string error = error_of([&] { host.net().listen(0, handle); });
+  setrlimit(RLIMIT_NOFILE, &usual);
+  EXPECT_THAT(error, ::testing::HasSubstr("The limit on descriptors is 3; raise it with 'ulimit -n'"));
 }
 
 }  // namespace

@@ -71,8 +71,9 @@ class Host {
 
   driver::Net& net() { return *net_; }
   const driver::PluginLibrary& library() const { return *library_; }
-  std::unique_ptr<Profiler> communicator(int version = driver::kNewestProfilerVersion, int rank = 0) const {
-    return Profiler::open(*library_, version, 2, rank);
+  std::unique_ptr<Profiler> communicator(int version = driver::kNewestProfilerVersion, int rank = 0,
+                                         std::uint64_t hash = 0) const {
+    return Profiler::open(*library_, version, 2, rank, hash);
   }
 
  private:

@@ -246,6 +246,31 @@ TEST_P(Pxn, ARelayedSendKeepsItsTagBesideALocalOneInAMultiReceive) {
   EXPECT_THAT(log_.lines_with("send bytes=100").at(0), HasSubstr("communicator=1 operation=allgather"));
 }
 
+TEST_F(Neighbours, SendsRelayedForItsOwnCommunicatorLeaveAProcessWithOne) {
+  constexpr std::uint64_t kHash = 0x1234'5678'9abc'def0;
+  const Variables job{{"ECHELON_POLICY", "static"}};
+  const Child owner([&](Child::Message& message) {
+    const Host host(job);
+    const auto other = host.communicator(), communicator = host.communicator(5, 1, kHash);
+    message.event = communicator->announce(Operation::send, {1'000'000}, 0);
+    message.context = communicator->context();
+    Child::rest(message);
+  });
+  Host relay(job);
+  const auto communicator = relay.communicator(5, 0, kHash);
+  const Announced local(*communicator, Operation::allreduce);
+  Announced relayed = local;
+  relayed.event = owner.message().event;
+  relayed.context = owner.message().context;
+  relayed.process = owner.id();
+  {
+    Link link(relay, b_);
+    for (const Announced* operation : std::array<const Announced*, 3>{&local, &relayed, &local})
+      link.transfer(1000, operation);
+  }
+  EXPECT_THAT(log_.lines_with("closed connection").at(0), HasSubstr("attributed=3 planned=0 gated_chunks=0"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Chained, Pxn, ::testing::Bool());
 
 /// Plays the agent.

@@ -5,7 +5,7 @@
 #include "nccl-plugin/base/name_filter.h"
 #include "nccl-plugin/driver/launcher.h"
 #include "nccl-plugin/socket/interfaces.h"
-#include "nccl-plugin/verbs/port.h"
+#include "nccl-plugin/verbs/port_order.h"
 #include "nccl-plugin/verbs/verbs_settings.h"
 #include "tests/support/environment.h"
 
@@ -110,20 +110,33 @@ TEST(Launcher, FindsTheFirstHostOfASlurmList) {
   EXPECT_EQ(driver::first_slurm_host("a-1,b"), "a-1");
 }
 
+TEST(Ports, TheyAreNumberedByPciAddressAndACardsAreAtOneFunction) {
+  std::vector<Port> found;
+  for (const std::string place : {"", "/sys/a/0000:c1:00.1", "/sys/b/0000:1a:02.3", "/sys/a/0000:c1:00.0"})
+    found.push_back(
+        {.device = {.name = place, .pci_path = place, .guid = place.empty() ? 0U : place[5], .port = 1}});
+  std::vector<std::string> listed;
+  for (const Port& port : in_nccls_order(found, {}, {}))
+    listed.push_back(port.device.name + " " + port.device.pci_path + " " + std::to_string(port.device.port));
+  EXPECT_THAT(listed, ElementsAre("/sys/b/0000:1a:02.3 /sys/b/0000:1a:00.0 1",
+                                  "/sys/a/0000:c1:00.0 /sys/a/0000:c1:00.0 1",
+                                  "/sys/a/0000:c1:00.1 /sys/a/0000:c1:00.0 2", "  1"));
+}
+
 TEST(InfiniBand, APathIsLocalWithinASubnetAndRoutedByTheFloatingLidBeyond) {
   const auto gid_of = [](std::uint8_t floating_lid, std::uint8_t subnet) {
     return std::array<std::uint8_t, 16>{0xfe, 0xc0, 0, 0, 0, floating_lid, 0, subnet, 1};
   };
   plugin::Port port{
-      .number = 2, .gid = {1, gid_of(9, 1)}, .attributes = {.link_layer = IBV_LINK_LAYER_INFINIBAND}};
+      .number = 2, .first_gid = {1, gid_of(9, 1)}, .attributes = {.link_layer = IBV_LINK_LAYER_INFINIBAND}};
   const auto path_to = [&](std::uint8_t floating_lid, std::uint8_t subnet, bool is_roce = false) {
-    const ibv_ah_attr path =
-        path_between(port, {gid_of(floating_lid, subnet), 77, IBV_MTU_4096, is_roce}, {0, 5}, "p");
+    const ibv_ah_attr path = path_between(
+        port, port.first_gid, {gid_of(floating_lid, subnet), 77, IBV_MTU_4096, is_roce}, {0, 5}, "p");
     return std::array<int, 4>{path.dlid, path.is_global, path.sl, path.port_num};
   };
   EXPECT_EQ(path_to(8, 1), (std::array{77, 0, 5, 2}));
   EXPECT_EQ(path_to(8, 2), (std::array{8, 1, 5, 2}));
-  EXPECT_THAT(testing::error_of([&] { path_to(0, 2); }), ::testing::HasSubstr("no floating LID"));
+  EXPECT_EQ(path_to(0, 2), (std::array{77, 1, 5, 2}));
   EXPECT_THAT(testing::error_of([&] { path_to(8, 1, true); }), ::testing::HasSubstr("link layer mismatch"));
   port.attributes.flags = IBV_QPF_GRH_REQUIRED;
   EXPECT_EQ(path_to(8, 1), (std::array{77, 1, 5, 2}));

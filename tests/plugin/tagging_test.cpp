@@ -54,7 +54,7 @@ TEST_P(Releases, SendsCarryTheirCommunicatorOperationAndRole) {
 INSTANTIATE_TEST_SUITE_P(NetAndProfiler, Releases,
                          ::testing::Values(std::pair{8, 1}, std::pair{9, 2}, std::pair{10, 3},
                                            std::pair{10, 4}, std::pair{11, 5}, std::pair{11, 6},
-                                           std::pair{12, 6}));
+                                           std::pair{12, 6}, std::pair{12, 7}));
 
 TEST(Tagging, TheCallbackWinsOverTheOrderOfEvents) {
   Tagged tagged;
@@ -117,6 +117,19 @@ TEST(Tagging, AnOperationOverwrittenInTheRingKeepsItsRole) {
   for (std::size_t i = 0; i < plugin::OperationRing::kCapacity; ++i)
     communicator->announce(Operation::send, {1}, 1);
   EXPECT_THAT(tagged.tag_of(old), HasSubstr("operation=unknown number=0 position=-1 role=gather"));
+}
+
+TEST(Tagging, SixteenQueuedAllToAllsAmongAThousandPeersKeepTheirTags) {
+  constexpr int kPeers = 1024;
+  Tagged tagged;
+  const auto communicator = tagged.host.communicator();
+  const Announced first(*communicator, Operation::send);
+  for (int index = 0; index < 16 * kPeers; ++index) {
+    if (index % kPeers == 0) communicator->begin_group();
+    for (const Operation operation : {Operation::send, Operation::receive})
+      communicator->announce(operation, {1}, index % kPeers);
+  }
+  EXPECT_THAT(tagged.tag_of(first), HasSubstr("communicator=1 operation=send number=0"));
 }
 
 class Planned : public ::testing::Test {

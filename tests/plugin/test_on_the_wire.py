@@ -82,6 +82,26 @@ def test_each_class_has_its_dscp_on_soft_roce(guest, tmp_path):
     )
 
 
+def test_each_path_has_a_source_port_of_its_own_on_soft_roce(guest, tmp_path):
+    settings = {"MASTER_ADDR": "127.0.0.1", "NCCL_IB_HCA": "=rxe$r", "ECHELON_TRANSPORT": "verbs"}
+    runs = [
+        capturing(
+            "p0",
+            tmp_path / f"{paths}.pcap",
+            two_ranks("sendrecv -b 1MB -e 1MB -n 12 -w 0 -c 0", ECHELON_PATHS=paths, **settings),
+        )
+        for paths in (1, 4)
+    ]
+    launch.run(launch.in_guest(["bash", "-ec", "\n".join(runs)], rate="20mbit", writable=tmp_path))
+
+    def source_ports(paths):
+        writes = "src 10.77.0.1 and udp dst port 4791 and ip[2:2] > 1000"
+        listing = launch.run(["tcpdump", "-Z", "root", "-n", "-r", tmp_path / f"{paths}.pcap", writes]).stdout
+        return set(re.findall(r"10\.77\.0\.1\.(\d+) >", listing))
+
+    assert (len(source_ports(1)), len(source_ports(4))) == (1, 4)
+
+
 def test_each_class_has_its_dscp_on_tcp(namespaces, tmp_path):
     script = capture_script(
         tmp_path, "p0", prefix="ip netns exec h$r", MASTER_ADDR="10.9.0.1", ECHELON_TRANSPORT="tcp"
@@ -127,7 +147,7 @@ def test_the_library_exports_only_its_tables_and_needs_only_the_system():
     }
     forwarded = {name for name in exported if re.fullmatch(r"nccl(CollNet|Tuner|Gin|Rma)Plugin_v\d+", name)}
     assert exported - forwarded == {"echelonHints_v1"} | {f"ncclNetPlugin_v{v}" for v in range(8, 13)} | {
-        f"ncclProfiler_v{v}" for v in range(1, 7)
+        f"ncclProfiler_v{v}" for v in range(1, 8)
     }
     needed = set(re.findall(r"NEEDED.*\[([\w+-]+)\.", launch.run(["readelf", "-d", library]).stdout))
     assert needed <= {"libstdc++", "libm", "libgcc_s", "libc", "ld-linux-x86-64"}

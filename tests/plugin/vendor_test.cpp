@@ -48,7 +48,7 @@ TEST(Vendor, ItGetsEachCommunicatorsContextItsFusionsAndItsFlushes) {
   Host host(on_minimal(11), driver::kNewestNetVersion, 0, 5);
   host.net().set_attributes(nullptr);
   EXPECT_EQ(log.lines_with("attributes for class 5").size(), 1U);
-  EXPECT_STREQ(host.net().properties(host.net().fuse({0}).value()).name, "minimal-fused");
+  EXPECT_STREQ(host.net().properties(host.net().fuse({0}).value()).name, "fused-minimal0");
   EXPECT_EQ(log.lines_with("with GPUDirect").size(), 1U);
 
   Link link(host, host);
@@ -58,6 +58,12 @@ TEST(Vendor, ItGetsEachCommunicatorsContextItsFusionsAndItsFlushes) {
   ASSERT_NE(flush, nullptr);
   EXPECT_TRUE(link.to.test(flush, nullptr));
   link.to.deregister_memory(link.receiver, gpu.memory);
+}
+
+TEST(Vendor, ALoneDeviceCanBeFusedThoughTheVendorFusesNone) {
+  Host host(on_minimal(8));
+  const int alone = host.net().fuse({0}).value();
+  EXPECT_EQ(Link(host, host, 100, alone, alone).transfer(100), 100);
 }
 
 TEST(Vendor, HostStagingIsAnnounced) {
@@ -94,6 +100,18 @@ TEST(Vendor, BulkMessagesWaitAtTheGateButNotForASendWithNoReceive) {
   contest.slow.finish({contest.slow.send(contest.slow.outgoing(kMessage, kMessage), &contest.bulk)},
                       receives[1]);
   EXPECT_TRUE(contest.slow.arrived(0, 2 * kMessage));
+}
+
+TEST(Vendor, NoSendOfAGroupedReceiveIsHeldBehindTheOthers) {
+  constexpr std::size_t kMessage = 2 * kWindow;
+  const StoppedGateClock stopped;
+  Contest contest;
+  Link& link = contest.slow;
+  void* receive = link.receive({link.incoming(0, kMessage, 3), link.incoming(kMessage, kMessage, 5)});
+  link.finish({link.send(link.outgoing(kMessage, kMessage, 5), &contest.bulk),
+               link.send(link.outgoing(0, kMessage, 3), &contest.bulk)},
+              receive, 2);
+  EXPECT_TRUE(link.arrived(0, 2 * kMessage));
 }
 
 TEST(Vendor, NoBulkMessageSlipsBetweenUrgentOnes) {

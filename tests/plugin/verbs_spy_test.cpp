@@ -1,4 +1,4 @@
-// Stands between the plugin and libibverbs, to see its calls and to lend Soft-RoCE two features that it
+// Stands between the plugin and libibverbs, to see its calls and to lend Soft-RoCE features that it
 // lacks. The sanitizers need dlvsym for themselves, so their builds leave this out.
 
 #include <dlfcn.h>
@@ -6,6 +6,9 @@
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include <atomic>
+#include <utility>
 
 #include "tests/plugin/host.h"
 
@@ -16,9 +19,14 @@ struct Spy {
   bool is_on = false;
   std::vector<unsigned> accesses;
   std::vector<std::uint32_t> options_set;
+  std::vector<int> direct_accesses;
   decltype(&ibv_reg_mr_iova2) register_at = nullptr;
+  decltype(&ibv_open_device) open_device = nullptr;
+  decltype(ibv_context_ops::poll_cq) poll = nullptr;
+  decltype(ibv_context_ops::post_send) post = nullptr;
 };
 Spy spy;
+std::atomic<int> calls_by_other_threads;
 
 ibv_mr* spy_on_registration(ibv_pd* domain, void* data, std::size_t size, std::uint64_t address,
                             unsigned access) {
@@ -45,7 +53,40 @@ int lend_set_ece(ibv_qp* /*pair*/, ibv_ece* options) {
   return 0;
 }
 
+bool is_rxe1(ibv_device* device) { return std::string(device->name) == "rxe1"; }
+
+int lend_a_data_direct_path(ibv_context* /*context*/, char* path, std::size_t size) {
+  return std::snprintf(path, size, "/devices/pci0009:00/0009:03:00.0") < 0 ? 1 : 0;
+}
+
+ibv_mr* lend_data_direct(ibv_pd* domain, std::uint64_t offset, std::size_t size, std::uint64_t address,
+                         int file, int access, int direct_access) {
+  spy.direct_accesses.push_back(direct_access);
+  return lend_dma_bufs(domain, offset, size, address, file, access);
+}
+
+ibv_context* spy_on_the_data_path(ibv_device* device) {
+  ibv_context* context = spy.open_device(device);
+  spy.poll = std::exchange(context->ops.poll_cq, [](ibv_cq* queue, int most, ibv_wc* completions) {
+    calls_by_other_threads += gettid() != getpid() ? 1 : 0;
+    return spy.poll(queue, most, completions);
+  });
+  spy.post =
+      std::exchange(context->ops.post_send, [](ibv_qp* pair, ibv_send_wr* first, ibv_send_wr** refused) {
+        calls_by_other_threads += gettid() != getpid() ? 1 : 0;
+        return spy.post(pair, first, refused);
+      });
+  return context;
+}
+
 void* replacement_for(std::string_view name, void* real) {
+  if (name == "mlx5dv_is_supported") return reinterpret_cast<void*>(is_rxe1);
+  if (name == "mlx5dv_get_data_direct_sysfs_path") return reinterpret_cast<void*>(lend_a_data_direct_path);
+  if (name == "mlx5dv_reg_dmabuf_mr") return reinterpret_cast<void*>(lend_data_direct);
+  if (name == "ibv_open_device") {
+    spy.open_device = reinterpret_cast<decltype(spy.open_device)>(real);
+    return reinterpret_cast<void*>(spy_on_the_data_path);
+  }
   if (name == "ibv_reg_dmabuf_mr") return reinterpret_cast<void*>(lend_dma_bufs);
   if (name == "ibv_query_ece") return reinterpret_cast<void*>(lend_query_ece);
   if (name == "ibv_set_ece") return reinterpret_cast<void*>(lend_set_ece);
@@ -92,9 +133,15 @@ TEST_F(VerbsSpy, StrictOrderingCanBeAskedForAndReadOnlyMemorySent) {
   a.net().deregister_memory(link.sender, out.memory);
 }
 
-TEST_F(VerbsSpy, ADmaBufIsAddressedByPointersThatTheHostCannotFollow) {
-  Host a, b({{"ECHELON_GPUDIRECT", "auto"}}, driver::kNewestNetVersion, 1);
+/// Whether Data Direct is used.
+class VerbsDmaBuf : public VerbsSpy, public ::testing::WithParamInterface<bool> {};
+
+TEST_P(VerbsDmaBuf, ItIsAddressedByPointersThatTheHostCannotFollow) {
+  Host a, b({{"ECHELON_GPUDIRECT", "auto"}, {"NCCL_IB_DATA_DIRECT", GetParam() ? "" : "0"}},
+            driver::kNewestNetVersion, 1);
   EXPECT_EQ(b.net().properties(0).memory_kinds, abi::kHostMemory | abi::kDmaBuf);
+  EXPECT_STREQ(b.net().properties(0).name, GetParam() ? "rxe1_dma" : "rxe1");
+  EXPECT_EQ(b.net().properties(0).force_flush, GetParam() ? 1 : 0);
   Link link(a, b);
   const int file = memfd_create("gpu", 0);
   ASSERT_EQ(ftruncate(file, 1 << 16), 0);
@@ -112,6 +159,30 @@ TEST_F(VerbsSpy, ADmaBufIsAddressedByPointersThatTheHostCannotFollow) {
   EXPECT_TRUE(link.arrived(0, 10'000));
   b.net().deregister_memory(link.receiver, in.memory);
   close(file);
+  EXPECT_EQ(spy.direct_accesses, GetParam() ? std::vector{1} : std::vector<int>{});
+}
+
+INSTANTIATE_TEST_SUITE_P(Verbs, VerbsDmaBuf, ::testing::Bool());
+
+TEST_F(VerbsSpy, DataDirectCanBeListedBesideTheUsualWay) {
+  Host host({{"ECHELON_GPUDIRECT", "auto"}, {"NCCL_IB_DATA_DIRECT", "2"}, {"NCCL_IB_HCA", "=rxe0,rxe1"}});
+  ASSERT_EQ(host.net().devices(), 3);
+  EXPECT_STREQ(host.net().properties(1).name, "rxe1");
+  EXPECT_STREQ(host.net().properties(2).pci_path, "/sys/devices/pci0009:00/0009:03:00.0");
+}
+
+TEST_F(VerbsSpy, ASingleThreadedDriverSeesOnlyItsCallersThread) {
+  const auto calls_with = [](const char* single_threaded) {
+    const Variables variables{{"MLX5_SINGLE_THREADED", single_threaded}, {"ECHELON_PEER_TIMEOUT", "4s"}};
+    Host a(variables), b(variables, driver::kNewestNetVersion, 1);
+    Link link(a, b);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+    EXPECT_EQ(link.transfer(100'000), 100'000);
+    return calls_by_other_threads.exchange(0);
+  };
+  EXPECT_GT(calls_with("0"), 0);
+  calls_by_other_threads = 0;
+  EXPECT_EQ(calls_with("1"), 0);
 }
 
 TEST_F(VerbsSpy, TheSenderEndsWithTheOptionsThatBothDevicesHave) {

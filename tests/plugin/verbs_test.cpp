@@ -33,6 +33,29 @@ TEST_F(Verbs, TheEndsMayUseDifferentGidIndexes) {
   EXPECT_TRUE(link.arrived(0, 100'000));
 }
 
+TEST_F(Verbs, ANewConnectionFindsAGidWhoseIndexHasMoved) {
+  const std::string add = "ip addr add 10.77.0.102/24 dev e1", remove = "ip addr del 10.77.0.102/24 dev e1";
+  const Change address(add + " && ip neigh replace 10.77.0.102 lladdr 02:00:00:00:00:02 dev e0", remove);
+  Host a, b({{"NCCL_IB_ADDR_RANGE", "10.77.0.96/28"}}, kNet, 1);
+  const Change moved(remove + " && sleep 0.3 && ip addr add 10.78.0.9/32 dev e1 && " + add + " && sleep 0.3",
+                     "ip addr del 10.78.0.9/32 dev e1");
+  Link link(a, b);
+  EXPECT_EQ(link.transfer(100'000), 100'000);
+  EXPECT_TRUE(link.arrived(0, 100'000));
+}
+
+TEST_F(Verbs, APortThatGoesDownIsNamedThoughNothingFails) {
+  const Log log;
+  Host a, b({}, kNet, 1);
+  Link link(a, b);
+  {
+    const Change down("ip link set p1 down", "ip link set p1 up");
+    await([&] { return !log.lines_with("rxe1 reports the event 'port error'").empty(); });
+  }
+  await([&] { return !log.lines_with("rxe1 reports the event 'port active'").empty(); });
+  EXPECT_EQ(link.transfer(100), 100);
+}
+
 TEST_F(Verbs, AHostOnTcpAndOneOnVerbsBothNameTheMismatch) {
   Host a({{"ECHELON_TRANSPORT", "tcp"}, {"ECHELON_POLICY", "fair"}}), b({}, kNet, 1);
   driver::Handle handle;
@@ -138,6 +161,7 @@ TEST_F(Verbs, FusionsAreRefusedOrForgottenAsNcclExpects) {
   for (const std::vector<int>& members : {std::vector{0, 0}, {0, 2}, {-1, 1}, {}})
     EXPECT_FALSE(a.net().fuse(members));
   EXPECT_EQ(a.net().devices(), 3);
+  EXPECT_STREQ(driver::Net::open(a.library(), 10)->properties(2).name, "rxe0+rxe1");
   EXPECT_EQ(driver::Net::open(a.library(), 10)->devices(), 2);
 }
 
@@ -172,6 +196,17 @@ TEST_F(Verbs, GpuMemoryIsFlushedOnEveryRail) {
     for (void* flush : flushes) await([&] { return link.to.test(flush, nullptr); });
   }
   EXPECT_TRUE(std::equal(gpu.begin(), gpu.end(), link.source.begin()));
+  link.to.deregister_memory(link.receiver, in.memory);
+}
+
+TEST_F(Verbs, GpuMemoryIsFlushedThoughTheDeviceNeverOfferedToTakeIt) {
+  Host a, b({{"ECHELON_GPUDIRECT", "off"}}, kNet, 1);
+  Link link(a, b);
+  const Message in{link.sink.data(), 1,
+                   link.to.register_memory(link.receiver, link.sink.data(), 1, abi::kCudaMemory)};
+  void* flush = link.to.flush(link.receiver, std::array{in});
+  ASSERT_NE(flush, nullptr);
+  await([&] { return link.to.test(flush, nullptr); });
   link.to.deregister_memory(link.receiver, in.memory);
 }
 

@@ -46,25 +46,13 @@ int run_collectives(const Options& options) {
     std::uint32_t salt = 0;
     for (const std::size_t size : options.sizes) {
       for (const std::string& name : transfer_kind_names()) {
-        if (is_rooted(*transfer_kind_named(name))) continue;
-        Call call{*transfer_kind_named(name), size / sizeof(float), false, (rank + 1) % ranks,
-                  (rank + ranks - 1) % ranks};
-        if (call.kind != TransferKind::allreduce && call.kind != TransferKind::send)
-          call.count -= call.count % ranks;
+        Call call{*transfer_kind_named(name), size / sizeof(float),       false,
+                  (rank + 1) % ranks,         (rank + ranks - 1) % ranks, static_cast<int>(salt / 3) % ranks};
+        if (is_sharded(call.kind)) call.count -= call.count % ranks;
         comm.run_checked(call, ++salt);
       }
     }
     if (rank == 0) fmt::print("{{\"nccl\": {}, \"checked\": {}}}\n", nccl.version, salt);
-  });
-}
-
-int run_recreate(const Options& options) {
-  const auto meetings = shared_array<Meeting>(options.iterations);
-  return run_ranks(options, [&](int rank, const Nccl& nccl) {
-    for (Meeting& meeting : meetings) {
-      Comm(nccl, meeting, rank, options.ranks, {options.sizes.at(0)})
-          .run_checked(allreduce_of(options.sizes[0]), 0);
-    }
   });
 }
 

@@ -1,15 +1,12 @@
 // Counts the instructions that a net transport runs in user space for a message, by single steps. That needs
 // no performance counters, which an emulated guest lacks.
 
-#include <dlfcn.h>
 #include <fmt/core.h>
-#include <link.h>
 
 #include <csignal>
 
-#include "nccl-plugin/driver/net.h"
 #include "tests/rig/programs.h"
-#include "tests/standin/debug_info.h"
+#include "tests/rig/through_the_abi.h"
 
 namespace echelon::rig {
 namespace {
@@ -28,23 +25,11 @@ std::uint64_t steps_of(Call call) {
   return steps - before;
 }
 
-const void* built_in_table(const std::string& path) {
-  link_map* map = nullptr;
-  dlinfo(dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD), RTLD_DI_LINKMAP, &map);
-  return reinterpret_cast<void*>(
-      map->l_addr + standin::DebugInfo(path).symbols_starting("ncclNetIb").at("ncclNetIb").address);
-}
-
 /// Each call comes when it can succeed at once, so no waiting is counted.
 double steps_of_a_message(driver::Net& net, std::size_t size, int messages) {
-  driver::Handle handle{};
-  void* listener = net.listen(1, handle);
-  void* sender = nullptr;
-  void* receiver = nullptr;
-  while (sender == nullptr || receiver == nullptr) {
-    if (sender == nullptr) sender = net.connect(0, handle);
-    if (receiver == nullptr) receiver = net.accept(listener);
-  }
+  const Ends ends = connect_to_itself(net);
+  void* const sender = ends.sender;
+  void* const receiver = ends.receiver;
   std::vector<std::byte> source(size), sink(size);
   const driver::Message out{source.data(), size, net.register_memory(sender, source.data(), size)};
   const std::array in{driver::Message{sink.data(), size, net.register_memory(receiver, sink.data(), size)}};
@@ -73,11 +58,9 @@ double steps_of_a_message(driver::Net& net, std::size_t size, int messages) {
 
 int run_instructions(const Options& options) {
   std::signal(SIGTRAP, [](int) { steps.fetch_add(1, std::memory_order_relaxed); });
-  return run_processes(options, {0}, [&](int, const Nccl&) {
-    const driver::PluginLibrary library("libnccl-net-echelon.so");
-    driver::Net& ours = *driver::Net::open(library, driver::kNewestNetVersion).release();
-    driver::Net& theirs = *new driver::Net(built_in_table(options.nccl), driver::kNewestNetVersion, -1);
-    theirs.devices();
+  return run_processes(options, {{}}, [&](int, const Nccl&) {
+    driver::Net& ours = open_the_plugin();
+    driver::Net& theirs = open_built_in(options.nccl, "ncclNetIb");
     fmt::print("{{\"ours\": {}, \"built_in\": {}}}\n",
                steps_of_a_message(ours, options.sizes.at(0), options.iterations),
                steps_of_a_message(theirs, options.sizes.at(0), options.iterations));

@@ -8,6 +8,10 @@ int main(int count, char** arguments) {
   using namespace echelon::rig;
   const std::map<std::string, int (*)(const Options&)> programs{{"collectives", run_collectives},
                                                                 {"recreate", run_recreate},
+                                                                {"restart", run_restart},
+                                                                {"split", run_split},
+                                                                {"hinted", run_hinted},
+                                                                {"footprint", run_footprint},
                                                                 {"announced-behind", run_announced_behind},
                                                                 {"started-behind", run_started_behind},
                                                                 {"dead-peer", run_dead_peer},
@@ -22,6 +26,11 @@ int main(int count, char** arguments) {
   app.add_option("SCENARIO", options.scenario, "What `play` plays");
   app.add_option("--nccl", options.nccl, "The path of libnccl.so.2")->required();
   app.add_option("--ranks", options.ranks)->check(CLI::Range(2, 64));
+  app.add_option("--gpus", options.layout.gpus, "Ranks on each host; `play` takes them from its scenario")
+      ->check(CLI::Range(1, 64));
+  app.add_option("--nics", options.layout.nics, "RDMA NICs on each host, named as Soft-RoCE's")
+      ->check(CLI::Range(0, 8));
+  app.add_option("--ports", options.layout.ports, "Ports on each of those")->check(CLI::Range(1, 4));
   app.add_option("--sizes", options.sizes, "In bytes")->delimiter(',');
   app.add_option("--iterations", options.iterations);
   app.add_option("--until", options.stop_file, "Stop playing soon after this file appears");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/driver/job_player.h"
@@ -129,25 +130,34 @@ int run_scenario(const Options& options) {
   for (Job& job : scenario.jobs) job.graph = unfolded(job.graph);
   std::deque<Stage> stages;
   std::vector<std::pair<const Stage*, int>> roles;
-  std::vector<int> hosts;
+  // A scenario within one host would not use the network, so there each rank is a host to NCCL.
+  const Topology& topology = scenario.topology;
+  std::set<std::uint32_t> hosts;
+  for (const Job& job : scenario.jobs) {
+    for (const GpuIndex gpu : job.placement) hosts.insert(topology.host_index_of(gpu));
+  }
+  std::vector<Place> places;
   for (const Job& job : scenario.jobs) {
     stages.push_back(
         {job, options.iterations > 0 ? options.iterations : job.iterations.value_or(kDefaultIterations)});
     for (int rank = 0; rank < job.graph.rank_count(); ++rank) {
       roles.emplace_back(&stages.back(), rank);
-      hosts.push_back(static_cast<int>(scenario.topology.host_index_of(job.placement[rank])));
+      const GpuIndex gpu = job.placement[rank];
+      const Host& host = topology.host_of(gpu);
+      Place& place = places.emplace_back(static_cast<int>(topology.host_index_of(gpu)));
+      if (hosts.size() > 1) place = {place.host, static_cast<int>(gpu - host.first_gpu), host.shape.gpus};
     }
   }
 
   Counter& warmed_up = shared_array<Counter>(1)[0];
-  const int status = run_processes(options, hosts, [&](int process, const Nccl& nccl) {
+  const int status = run_processes(options, places, [&](int process, const Nccl& nccl) {
     const auto [stage, rank] = roles[process];
     setenv("RANK", std::to_string(rank).c_str(), 1);
     setenv("ECHELON_JOB", stage->job.name.c_str(), 1);
     Player player(*stage, rank, nccl, options);
     player.play_iteration(true);  // Also makes the connections.
     warmed_up.raise();
-    warmed_up.await(hosts.size());
+    warmed_up.await(places.size());
     std::this_thread::sleep_for(stage->job.start * options.scale);
     for (int played = 0; played < stage->iterations && (stage->last == 0 || played < stage->last); ++played) {
       if (rank == 0 && stage->last == 0 && std::filesystem::exists(options.stop_file))

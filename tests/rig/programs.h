@@ -10,6 +10,12 @@ namespace echelon::rig {
 int run_collectives(const Options& options);
 /// Creates and destroys a communicator `iterations` times, with an all-reduce on each.
 int run_recreate(const Options& options);
+/// The same, but each is aborted in the middle of a second all-reduce. Prints what rank 0 holds after each.
+int run_restart(const Options& options);
+/// Splits a communicator both ways, and runs an all-reduce on each part and on the whole.
+int run_split(const Options& options);
+/// Two all-reduces that are hinted to be gathers, due at 0.25 s and 0.5 s.
+int run_hinted(const Options& options);
 /// A send is announced while its kernel is queued behind an all-reduce on the same stream.
 int run_announced_behind(const Options& options);
 /// A send has started and filled its window, while its receiver's kernel is behind an all-reduce.
@@ -23,6 +29,9 @@ int run_sweep(const Options& options);
 /// Counts the instructions for `iterations` messages of sizes[0] between two RDMA devices, in the plugin and
 /// in the built-in transport of an NCCL that has the newest net interface.
 int run_instructions(const Options& options);
+/// Makes a connection each way for `iterations` peers through the net interface of NCCL_NET, with a message
+/// of sizes[0] on each. Prints what the process held before and after.
+int run_footprint(const Options& options);
 /// Plays `scenario`, with sizes and times multiplied by `scale`.
 int run_scenario(const Options& options);
 

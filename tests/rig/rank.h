@@ -6,6 +6,7 @@
 
 #include "nccl-plugin/driver/collective.h"
 #include "tests/rig/board.h"
+#include "tests/standin/host_layout.h"
 #include "tests/standin/nccl.h"
 
 namespace echelon::rig {
@@ -17,6 +18,7 @@ using standin::Stream;
 struct Options {
   std::string nccl;
   int ranks = 2;
+  standin::HostLayout layout;
   bool namespaces = false;                  ///< Each process enters its host's network namespace.
   std::vector<std::string> host_variables;  ///< NAME=VALUE, where {} is the host's index.
   int timeout_s = 300;
@@ -38,18 +40,29 @@ struct Meeting {
   Nccl::UniqueId id;
 };
 
-/// Runs `body(process, nccl)` in one process for each entry of `hosts`. To NCCL each is a machine
-/// of its own, so that all traffic takes the network. Returns the exit status.
-int run_processes(const Options& options, const std::vector<int>& hosts,
+/// Where a process runs.
+struct Place {
+  int host = 0;
+  int gpu = 0;
+  int gpus = 1;  ///< On its host. With 1, NCCL takes each process for a host of its own.
+};
+
+/// Runs `body(process, nccl)` in one process for each place. Returns the exit status.
+int run_processes(const Options& options, const std::vector<Place>& places,
                   const std::function<void(int, const Nccl&)>& body);
-/// As above, with `options.ranks` processes on as many hosts.
+/// As above, with `options.ranks` processes that fill one host after another.
 int run_ranks(const Options& options, const std::function<void(int, const Nccl&)>& body);
 
 /// A real NCCL communicator with its own stream and buffers.
 class Comm {
  public:
   Comm(const Nccl& nccl, Meeting& meeting, int rank, int ranks, Bytes largest);
+  /// The part of `whole` whose ranks give the same colour.
+  Comm(Comm& whole, int colour, int rank, int ranks, Bytes largest);
   ~Comm();
+
+  /// Ends it at once, whatever is queued.
+  void abort();
 
   /// Returns at once, like a framework's call. `on` replaces the communicator's own stream.
   void enqueue(const Call& call, Stream* on = nullptr);
@@ -63,6 +76,10 @@ class Comm {
   Stream& stream() { return *stream_; }
 
  private:
+  void call_nccl(const Call& call, Stream* stream);
+  /// Under NCCL_COMM_BLOCKING=0, waits for the call that gave this result.
+  void settle(int result) const;
+
   const Nccl& nccl_;
   int ranks_;
   Nccl::Comm comm_ = nullptr;

@@ -171,6 +171,18 @@ TEST(Paths, ThoseThatGainNothingAreClosedAndTriedEverMoreSeldom) {
   EXPECT_EQ(fabric.open, 0);
 }
 
+TEST(Paths, AVirtualNicThatMayBeLimitedByItsHostKeepsNoneThatSlowIt) {
+  SpreadTrial trial({100e9}, false);
+  std::uint64_t delivered = 0;
+  int spreading = 0;
+  for (int sample = 1; sample <= 600; ++sample) {
+    trial.observe(delivered += trial.spreads() ? 90'000'000 : 100'000'000, true, Fabric::hashed,
+                  sample * 100ms);
+    spreading += trial.spreads() ? 1 : 0;
+  }
+  EXPECT_THAT(spreading, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(60)));
+}
+
 TEST(Paths, UnusedOnesAreClosed) {
   VirtualFabric fabric(0, {1e9}, 1, {0.25, 0.25, 0.25, 0.25}, Fabric::unknown);
   EXPECT_GT(fabric.run(3s), 0.7);

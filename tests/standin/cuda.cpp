@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "tests/standin/device_memory.h"
+#include "tests/standin/gpu.h"
 #include "tests/standin/kernel.h"
 #include "tests/standin/stream.h"
 
@@ -102,10 +104,11 @@ int driver_entry(const char* name, void** out) {
   const std::map<std::string, void*> entries{
       {"cuGetErrorString", describe},
       {"cuGetErrorName", describe},
-      {"cuDeviceGet", entry([](int* device) { return give(device, 0); })},
-      {"cuCtxGetDevice", entry([](int* device) { return give(device, 0); })},
+      {"cuDeviceGet", entry([](int* device, int index) { return give(device, index); })},
+      {"cuCtxGetDevice", entry([](int* device) { return give(device, own_gpu()); })},
       {"cuDeviceGetAttribute", entry(attribute)},
-      {"cuDeviceGetUuid", entry([](void* uuid) { return std::memset(uuid, 1, 16) == nullptr ? 1 : 0; })},
+      {"cuDeviceGetUuid",
+       entry([](void* uuid, int device) { return std::memset(uuid, 1 + device, 16) == nullptr ? 1 : 0; })},
       {"cuCtxGetCurrent", entry([](void** context) { return give<void*>(context, &device_abi); })},
       {"cuCtxSetCurrent", entry(succeed)},
       {"cuLaunchKernelEx", entry(launch)}};
@@ -114,21 +117,22 @@ int driver_entry(const char* name, void** out) {
 }
 
 void add_device_calls(std::map<std::string, void*>& calls, int runtime_major_version) {
-  for (const char* name :
-       {"cudaSetDevice", "cudaGetLastError", "cudaDeviceSetLimit", "cudaFuncGetAttributes",
-        "cudaFuncSetAttribute", "cudaThreadExchangeStreamCaptureMode", "cudaHostRegister",
-        "cudaHostUnregister", "cudaMemPoolCreate", "cudaMemPoolSetAttribute", "cudaMemPoolDestroy"}) {
+  for (const char* name : {"cudaSetDevice", "cudaGetLastError", "cudaDeviceSetLimit", "cudaFuncGetAttributes",
+                           "cudaFuncSetAttribute", "cudaThreadExchangeStreamCaptureMode", "cudaHostRegister",
+                           "cudaHostUnregister", "cudaDeviceEnablePeerAccess", "cudaMemPoolCreate",
+                           "cudaMemPoolSetAttribute", "cudaMemPoolDestroy"}) {
     calls[name] = entry(succeed);
   }
-  calls["cudaGetDevice"] = entry([](int* device) { return give(device, 0); });
-  calls["cudaGetDeviceCount"] = entry([](int* count) { return give(count, 1); });
+  calls["cudaGetDevice"] = entry([](int* device) { return give(device, own_gpu()); });
+  calls["cudaGetDeviceCount"] = entry([](int* count) { return give(count, gpu_count()); });
   calls["cudaDriverGetVersion"] = entry([](int* version) { return give(version, kDriverVersion); });
   calls["cudaDeviceGetAttribute"] = entry(attribute);
-  calls["cudaDeviceCanAccessPeer"] = entry([](int* can) { return give(can, 0); });
+  calls["cudaDeviceCanAccessPeer"] = entry([](int* can) { return give(can, 1); });
   calls["cudaGetErrorString"] = entry([] { return "the stand-in GPU lacks this call"; });
   calls["cudaGetFuncBySymbol"] = entry([](void** function, void* symbol) { return give(function, symbol); });
-  calls["cudaDeviceGetPCIBusId"] =
-      entry([](char* id, int size) { return std::snprintf(id, size, "0fff:fe:00.0") < 0 ? 1 : 0; });
+  calls["cudaDeviceGetPCIBusId"] = entry([](char* id, int size, int device) {
+    return std::snprintf(id, size, "%s", pci_address(kFirstGpuBus + device).c_str()) < 0 ? 1 : 0;
+  });
   calls["cudaGetDeviceProperties"] = entry([](char* properties) {
     constexpr std::size_t kShortestStruct = 728;  // It starts with the name.
     std::strncpy(properties, "stand-in", kShortestStruct);
@@ -146,8 +150,26 @@ void add_device_calls(std::map<std::string, void*>& calls, int runtime_major_ver
 }
 
 void add_memory_calls(std::map<std::string, void*>& calls) {
-  calls["cudaMalloc"] = calls["cudaHostAlloc"] = calls["cudaMallocAsync"] = entry(allocate);
-  calls["cudaFree"] = calls["cudaFreeHost"] = entry(release);
+  struct IpcHandle {
+    void* memory;
+    std::array<char, 56> unused;
+  };
+  calls["cudaHostAlloc"] = entry(allocate);
+  calls["cudaFreeHost"] = entry(release);
+  calls["cudaMalloc"] = calls["cudaMallocAsync"] = entry([](void** out, std::size_t size) {
+    constexpr int kOutOfMemory = 2;
+    return (*out = allocate_device_memory(size)) != nullptr ? 0 : kOutOfMemory;
+  });
+  calls["cudaFree"] = calls["cudaIpcCloseMemHandle"] = entry([](void* memory) {
+    release_device_memory(memory);
+    return 0;
+  });
+  calls["cudaIpcGetMemHandle"] =
+      entry([](IpcHandle* handle, void* memory) { return give(handle, {memory}); });
+  calls["cudaIpcOpenMemHandle"] = entry([](void** out, IpcHandle handle) {
+    hold_device_memory(handle.memory);
+    return give(out, handle.memory);
+  });
   calls["cudaHostGetDevicePointer"] = entry([](void** device, void* host) { return give(device, host); });
   calls["cudaMemcpyAsync"] = entry(copy_later);
   calls["cudaMemcpy"] = entry([](void* to, const void* from, std::size_t size) {

@@ -9,7 +9,7 @@ namespace echelon::standin {
 
 constexpr int kCudaNotSupported = 801;
 
-/// Host versions of the CUDA runtime calls that NCCL makes, by name. There is one device, its
+/// Host versions of the CUDA runtime calls that NCCL makes, by name. A process uses one device, its
 /// memory is host memory, and a cudaStream_t is a Stream*. `abi` must outlive all launches.
 std::map<std::string, void*> cuda_replacements(const DeviceAbi& abi, int runtime_major_version);
 

@@ -27,13 +27,17 @@ DeviceAbi::DeviceAbi(DebugInfo& info, const int* function_ids, int nccl_version)
 
   const int allgather = 1;
   const int allreduce = allgather + (gather_algorithms + broadcasts) * kProtocols;
-  const int reducescatter = allreduce + variants * (kReduceAlgorithms + 1) * kProtocols;
-  const std::map<Collective, int> ring_rows{
+  const int reduce = allreduce + variants * kReduceAlgorithms * kProtocols;
+  const int reducescatter = reduce + variants * kProtocols;
+  const std::map<Collective, int> rows{
       {Collective::allgather, allgather},
+      {Collective::broadcast, allgather + gather_algorithms * kProtocols},
+      {Collective::reduce, reduce + float_sum * kProtocols},
+      {Collective::tree_allreduce, allreduce + float_sum * kReduceAlgorithms * kProtocols},
       {Collective::allreduce, allreduce + (float_sum * kReduceAlgorithms + 1) * kProtocols},
       {Collective::reducescatter, reducescatter + float_sum * gather_algorithms * kProtocols}};
-  for (const auto& [collective, row] : ring_rows) {
-    for (const Protocol protocol : {Protocol::low_latency, Protocol::simple}) {
+  for (const auto& [collective, row] : rows) {
+    for (const Protocol protocol : {Protocol::ll, Protocol::ll128, Protocol::simple}) {
       functions[function_ids[row + static_cast<int>(protocol)]] = {collective, protocol};
     }
   }

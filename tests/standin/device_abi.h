@@ -6,8 +6,8 @@
 
 namespace echelon::standin {
 
-enum class Protocol { low_latency = 0, simple = 2 };
-enum class Collective { allreduce, allgather, reducescatter };
+enum class Protocol { ll, ll128, simple };
+enum class Collective { allreduce, tree_allreduce, allgather, reducescatter, broadcast, reduce };
 
 /// What one NCCL release passes to its kernels, learned from the library itself.
 struct DeviceAbi {
@@ -29,7 +29,7 @@ struct DeviceAbi {
   Layout connection;
   Layout slot;
   std::optional<Layout> profile;  ///< A channel's ring of kernel events, from NCCL 2.27.
-  /// The ones that the stand-in runs: rings, with float sums.
+  /// The ones that the stand-in runs: rings and trees, with float sums.
   std::map<int, Function> functions;
 };
 

@@ -12,8 +12,25 @@ std::atomic_ref<T> shared(void* address) {
   return std::atomic_ref<T>(*static_cast<T*>(address));
 }
 
-/// The low-latency protocol sends words of four data bytes under a four-byte flag, in pairs.
-std::size_t flagged_words(std::size_t bytes) { return (bytes + 7) / 8 * 2; }
+/// LL and LL128 cut data into lines, each of which ends in the number of its step.
+struct Lines {
+  std::size_t data;  // These are bytes of a line.
+  std::size_t flag;
+  std::size_t at_once;  // Lines are sent in multiples of this.
+
+  std::size_t size() const { return data + flag; }
+  std::size_t count_for(std::size_t bytes) const {
+    return (bytes + at_once * data - 1) / (at_once * data) * at_once;
+  }
+  /// The part of a slice that a line holds.
+  template <typename Byte>
+  std::span<Byte> part_of(std::span<Byte> slice, std::size_t line) const {
+    slice = slice.subspan(std::min(line * data, slice.size()));
+    return slice.first(std::min(data, slice.size()));
+  }
+};
+
+Lines lines_of(Protocol protocol) { return protocol == Protocol::ll ? Lines{4, 4, 2} : Lines{120, 8, 16}; }
 
 }  // namespace
 
@@ -28,7 +45,7 @@ Fifo::Fifo(const DeviceAbi& abi, void* communicator, void* connection, Stride st
   buffer_ = reinterpret_cast<std::byte**>(abi.connection["buffs"].address(connection))[protocol];
   slot_bytes_ =
       reinterpret_cast<int*>(abi.communicator["buffSizes"].address(communicator))[protocol] / kSlots;
-  if (stride.protocol == Protocol::low_latency) return;
+  if (stride.protocol != Protocol::simple) return;
   // The proxy starts each operation on a chunk boundary, and the skipped slots count as consumed.
   const std::uint64_t chunk = stride.steps_per_slice * stride.slices_per_chunk;
   step_ = (step_ + chunk - 1) / chunk * chunk;
@@ -37,7 +54,8 @@ Fifo::Fifo(const DeviceAbi& abi, void* communicator, void* connection, Stride st
 
 std::byte* Fifo::slot_data() const {
   constexpr std::uint64_t kPlacedByProxy = 1;
-  if (stride_.protocol == Protocol::simple && abi_.slot["mode"].read(slot_record()) == kPlacedByProxy) {
+  if (stride_.protocol == Protocol::simple && records_ != nullptr &&
+      abi_.slot["mode"].read(slot_record()) == kPlacedByProxy) {
     return buffer_ + abi_.slot["offset"].read(slot_record());
   }
   return buffer_ + step_ % kSlots * slot_bytes_;
@@ -50,21 +68,24 @@ bool Fifo::has_room() const {
 
 void Fifo::push(std::span<const std::byte> data) {
   std::byte* slot = slot_data();
-  const auto size = shared<std::uint64_t>(abi_.slot["size"].address(slot_record()));
+  std::byte* record = records_ != nullptr ? slot_record() : nullptr;
+  std::size_t size = data.size();
   step_ += stride_.steps_per_slice;
   if (stride_.protocol == Protocol::simple) {
     std::copy(data.begin(), data.end(), slot);
-    size = data.size();
+  } else {
+    const Lines lines = lines_of(stride_.protocol);
+    const std::size_t count = lines.count_for(data.size());
+    for (std::size_t index = 0; index < count; ++index, slot += lines.size()) {
+      std::ranges::copy(lines.part_of(data, index), slot);
+      std::atomic_thread_fence(std::memory_order_release);
+      std::memcpy(slot + lines.data, &step_, lines.flag);
+    }
+    size = count * lines.size();
+  }
+  if (record != nullptr) shared<std::uint64_t>(abi_.slot["size"].address(record)) = size;
+  if (stride_.protocol == Protocol::simple || (stride_.protocol == Protocol::ll128 && record != nullptr))
     shared<std::uint64_t>(tail_) = step_;
-    return;
-  }
-  const std::size_t words = flagged_words(data.size());
-  for (std::size_t i = 0; i < words; ++i) {
-    std::uint64_t word = step_ << 32;
-    if (4 * i < data.size()) std::memcpy(&word, &data[4 * i], std::min<std::size_t>(4, data.size() - 4 * i));
-    std::memcpy(slot + 8 * i, &word, 8);
-  }
-  size = 8 * words;
 }
 
 bool Fifo::pop(std::span<std::byte> data) {
@@ -73,12 +94,15 @@ bool Fifo::pop(std::span<std::byte> data) {
     std::copy_n(slot_data(), data.size(), data.begin());
   } else {
     // Like a GPU, this trusts the flags alone, and does not wait for the proxy to see a completion.
-    std::byte* slot = slot_data();
-    for (std::size_t i = flagged_words(data.size()); i-- > 0;) {
-      const std::uint64_t word = shared<std::uint64_t>(slot + 8 * i).load(std::memory_order_acquire);
-      if (word >> 32 != static_cast<std::uint32_t>(step_ + 1)) return false;
-      if (4 * i < data.size())
-        std::memcpy(&data[4 * i], &word, std::min<std::size_t>(4, data.size() - 4 * i));
+    const Lines lines = lines_of(stride_.protocol);
+    const std::uint64_t flag = step_ + 1;
+    const std::byte* slot = slot_data();
+    for (std::size_t index = lines.count_for(data.size()); index-- > 0;) {
+      const std::byte* line = slot + index * lines.size();
+      if (std::memcmp(line + lines.data, &flag, lines.flag) != 0) return false;
+      std::atomic_thread_fence(std::memory_order_acquire);
+      const std::span part = lines.part_of(data, index);
+      std::copy_n(line, part.size(), part.begin());
     }
   }
   step_ += stride_.steps_per_slice;

@@ -8,7 +8,7 @@
 namespace echelon::standin {
 
 /// The GPU's end of one connection's eight-slot queue, for the length of one operation. The other
-/// end is NCCL's proxy thread. No call waits.
+/// end is NCCL's proxy thread, or another GPU. No call waits.
 class Fifo {
  public:
   struct Stride {
@@ -36,7 +36,7 @@ class Fifo {
   std::uint64_t& step_;
   std::uint64_t* head_;
   std::uint64_t* tail_;
-  std::byte* records_;
+  std::byte* records_;  // Null between GPUs.
   std::byte* buffer_;
   std::size_t slot_bytes_;
 };

@@ -32,11 +32,9 @@ class Block {
     if (running_.empty() && !stages_.empty()) {
       const Stage& stage = stages_.front();
       for (const void* work : stage.works) {
-        if (stage.function) {
-          running_.push_back(channel_.collective(*stage.function, work));
-        } else {
-          for (Program& program : channel_.pair(work)) running_.push_back(std::move(program));
-        }
+        for (Program& program :
+             stage.function ? channel_.collective(*stage.function, work) : channel_.pair(work))
+          running_.push_back(std::move(program));
       }
       counted_ = stage.works.size();
       for (const void* work : stage.works) is_profiled_ = is_profiled(stage, work) || is_profiled_;
@@ -96,8 +94,7 @@ class Block {
     const auto function = abi_.functions.find(static_cast<int>(abi_.batch["funcId"].read(batch)));
     if (!pairs && function == abi_.functions.end()) {
       throw std::runtime_error(
-          "the stand-in GPU runs only ring collectives with float sums; set NCCL_ALGO=Ring "
-          "NCCL_PROTO=^LL128");
+          "the stand-in GPU runs only rings and trees, with float sums; set NCCL_ALGO=Ring,Tree");
     }
     if (pairs && !extends) stages_.emplace_back();
     const std::size_t size = (pairs ? abi_.pair_work : abi_.collective_work).size;

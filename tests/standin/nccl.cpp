@@ -51,13 +51,17 @@ Nccl::Nccl(const std::string& path) {
   find("ncclGetErrorString", error_string_);
   find("ncclGetUniqueId", get_unique_id);
   find("ncclCommInitRank", init_rank);
+  find("ncclCommSplit", split);
   find("ncclCommDestroy", destroy);
+  find("ncclCommAbort", abort);
   find("ncclCommGetAsyncError", async_error);
   find("ncclGroupStart", group_start);
   find("ncclGroupEnd", group_end);
   find("ncclAllReduce", all_reduce);
   find("ncclReduceScatter", reduce_scatter);
   find("ncclAllGather", all_gather);
+  find("ncclBroadcast", broadcast);
+  find("ncclReduce", reduce);
   find("ncclSend", send);
   find("ncclRecv", receive);
   get_version(&version);

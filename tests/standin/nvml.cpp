@@ -1,16 +1,21 @@
-// A libnvidia-ml.so.1 with one device and no NVLink. Its power follows its clock. It notes each change of
-// that in the file that STANDIN_NVML_LOG names, and refuses changes if there is none.
+// A libnvidia-ml.so.1 for the GPUs of gpu.h, whose NVLinks are left to a topology file. Their power follows
+// their one clock. It notes each change of that in the file that STANDIN_NVML_LOG names, and refuses changes
+// if there is none.
 
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+
+#include "tests/standin/gpu.h"
 
 namespace {
 
 constexpr int kNotSupported = 3;
 constexpr int kNoPermission = 4;
+constexpr int kNotFound = 6;
 constexpr unsigned kHighestMhz = 1400;
-int only_device;
+std::array<char, 256> devices;  // A handle is the address of one.
 std::atomic<unsigned> clock_mhz = kHighestMhz;
 
 int set_clock(const char* change, unsigned mhz) {
@@ -38,21 +43,23 @@ int nvmlShutdown() { return 0; }
 const char* nvmlErrorString(int) { return "not supported by the stand-in GPU"; }
 
 int nvmlDeviceGetCount_v2(unsigned* count) {
-  *count = 1;
+  *count = echelon::standin::gpu_count();
   return 0;
 }
 
-int nvmlDeviceGetHandleByIndex(unsigned, void** device) {
-  *device = &only_device;
+int nvmlDeviceGetHandleByIndex(unsigned index, void** device) {
+  *device = &devices.at(index);
   return 0;
 }
 
-int nvmlDeviceGetHandleByPciBusId(const char*, void** device) {
-  return nvmlDeviceGetHandleByIndex(0, device);
+int nvmlDeviceGetHandleByPciBusId(const char* address, void** device) {
+  const long gpu = std::strtol(std::strchr(address, ':') + 1, nullptr, 16) - echelon::standin::kFirstGpuBus;
+  if (gpu < 0 || gpu >= echelon::standin::gpu_count()) return kNotFound;
+  return nvmlDeviceGetHandleByIndex(gpu, device);
 }
 
-int nvmlDeviceGetIndex(void*, unsigned* index) {
-  *index = 0;
+int nvmlDeviceGetIndex(void* device, unsigned* index) {
+  *index = static_cast<char*>(device) - devices.data();
   return 0;
 }
 
@@ -77,7 +84,9 @@ int nvmlDeviceGetCurrPcieLinkWidth(void*, unsigned* lanes) {
   return 0;
 }
 
-int nvmlDeviceGetHandleByIndex_v2(unsigned, void** device) { return nvmlDeviceGetHandleByIndex(0, device); }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) {
+  return nvmlDeviceGetHandleByIndex(index, device);
+}
 int nvmlDeviceGetTemperature(void*, unsigned, unsigned* celsius) { return answer(celsius, 71); }
 int nvmlDeviceGetMaxClockInfo(void*, unsigned, unsigned* mhz) { return answer(mhz, kHighestMhz); }
 int nvmlDeviceGetClockInfo(void*, unsigned kind, unsigned* mhz) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 
 #include "tests/standin/fifo.h"
 
@@ -10,8 +9,8 @@ namespace echelon::standin {
 /// One channel's share of a collective, a send or a receive, as a list of slices.
 class Program {
  public:
-  /// Take a slice from the previous rank and/or `input` (summing floats if both), then put it in
-  /// `output` and/or pass it on.
+  /// Take a slice from each sender and/or `input`, summing floats, then put it in `output` and/or pass it
+  /// to each receiver.
   struct Slice {
     bool receive = false;
     const std::byte* input = nullptr;
@@ -20,15 +19,19 @@ class Program {
     std::size_t size = 0;
   };
 
-  std::optional<Fifo> from;
-  std::optional<Fifo> to;
+  std::vector<Fifo> from;
+  std::vector<Fifo> to;
   std::deque<Slice> slices;
 
   /// Does the next slice if it can.
   bool advance();
 
  private:
+  bool gather(const Slice& slice);
+
   std::vector<std::byte> staged_;
+  std::vector<std::byte> addend_;
+  std::size_t gathered_ = 0;  // Senders whose slice is in the sum.
 };
 
 /// One channel of a communicator, as its kernel sees it.
@@ -37,12 +40,13 @@ struct Channel {
   void* communicator;
   int index;
 
-  Program collective(DeviceAbi::Function function, const void* work) const;
-  /// Up to two programs, which run side by side.
+  /// Both give up to two programs, which run side by side.
+  std::vector<Program> collective(DeviceAbi::Function function, const void* work) const;
   std::vector<Program> pair(const void* work) const;
   void* record() const;
 
  private:
+  std::vector<Program> tree(Protocol protocol, const void* work) const;
   Fifo fifo(int peer, bool receiving, int connection, Fifo::Stride stride) const;
 };
 
