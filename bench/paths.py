@@ -96,15 +96,27 @@ def _beside_a_neighbour(options: Options) -> list[Result]:
     return [compare("a neighbour on NCCL Socket", times["ours"], times["peer"], "beside NCCL Socket", UNIT)]
 
 
+def _time_lost(command: launch.Command) -> float:
+    """Beyond what the links that are left would take."""
+    times = launch.result_of(command)["jobs"][0]["iteration_s"]
+    return float(sum(max(0, time - statistics.median(times[-3:])) for time in times))
+
+
+def _lost_port(options: Options) -> list[Result]:
+    flags = ["--nics", 1, "--ports", 2, "--check-all"]
+    command = _play(options, launch.through("verbs"), SCENARIOS / "pair.yaml", *flags)
+    busy = "[ $(cat /sys/class/net/e0/statistics/tx_bytes) -gt 3500000 ]"
+    failing = launch.beside(["bash", "-c", f"until {busy}; do sleep 0.2; done; ip link set p0 down"], command)
+    lost = [_time_lost(launch.in_guest(failing, 4, rate="20mbit")) for _ in range(options.runs or 5)]
+    return [compare("a lost port on Soft-RoCE", lost, [2], "the aim", "s lost")]
+
+
 def _dead_spine(transport: str, options: Options) -> list[Result]:
-    """What is lost beyond the time that the three spines left would take."""
     lost = []
     for seeded in _seeds(options, TWO_LEAVES):
         progress(f"a dead spine on {transport}: seed {seeded.seed}")
         command = _play(options, launch.through(transport), REPLICAS, "--namespaces", "--check-all")
-        played = launch.result_of(seeded.around(launch.with_a_dying_spine(command, 20), options.congestion))
-        times = played["jobs"][0]["iteration_s"]
-        lost.append(sum(max(0, time - statistics.median(times[-3:])) for time in times))
+        lost.append(_time_lost(seeded.around(launch.with_a_dying_spine(command, 20), options.congestion)))
     return [compare(f"a dead spine on {transport}", lost, [2], "the aim", "s lost")]
 
 
@@ -130,6 +142,7 @@ def run(options: Options) -> list[Result]:
     parts += [
         ("all-reduces", "dpdk", partial(_collisions, "all-reduces", "dpdk")),
         ("Soft-RoCE", "verbs", _on_soft_roce),
+        ("a lost port", "verbs", _lost_port),
         ("order and paths", "tcp", _with_order),
         ("a neighbour", "tcp", _beside_a_neighbour),
         *(("a dead spine", transport, partial(_dead_spine, transport)) for transport in ("tcp", "dpdk")),

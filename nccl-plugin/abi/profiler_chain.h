@@ -87,8 +87,8 @@ class Chain {
     if (their_context != nullptr && !is_our_own && (event->type & chained().events_to_pass_on()) != 0)
       handles.theirs = start_theirs(unwrapped(their_context), *event, parent.theirs);
     event->parent = joined_parent;
-    constexpr int kBrief =
-        kProxyOperationEvent | kProxyStepEvent | kProxyControlEvent | kKernelEvent | kNetPluginEvent;
+    constexpr int kBrief = kProxyOperationEvent | kProxyStepEvent | kProxyControlEvent | kKernelEvent |
+                           kKernelPhaseEvent | kNetPluginEvent;
     const bool has_a_handle = handles.ours != nullptr || handles.theirs != nullptr;
     const Chained::Kind kind = (event->type & kBrief) != 0 ? Chained::Kind::brief
                                : plugin::EventHandle::from(handles.ours).serial() != 0

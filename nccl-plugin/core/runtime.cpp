@@ -21,7 +21,7 @@ std::unique_ptr<Transport> choose_transport(const Settings& settings, const Runt
   if (settings.transport == TransportChoice::dpdk) return make_packet_transport(settings);
   if (settings.transport == TransportChoice::tcp) return make_tcp_transport(settings);
   try {
-    return make_verbs_transport(settings);
+    return make_verbs_transport(settings, start.net_version);
   } catch (const NoRdmaDevice& absent) {
     if (settings.transport == TransportChoice::verbs) throw;
     log_warning(fmt::format("{}. Using TCP; set ECHELON_TRANSPORT=tcp to choose it without this warning.",
@@ -68,11 +68,10 @@ Network::Context Runtime::open_context(const Start& start) {
   tagger_.set_callback(start.callback);
   if (network_ == nullptr) start_network(start);
   Transport& transport = network().transport();
-  if (open_contexts_ == 0) may_be_reloaded_ = true;
   Network::Context context{transport.open_session(start.communicator, start.traffic_class),
                            start.traffic_class};
   if (start.net_version < kFirstVersionWithContexts) return only_context_ = context;
-  ++open_contexts_;
+  if (open_contexts_++ == 0) may_be_reloaded_ = true;
   return context;
 }
 

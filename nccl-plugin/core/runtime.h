@@ -31,8 +31,9 @@ class Runtime {
 
   /// The first call chooses the transport and says so in the log.
   Network::Context open_context(const Start& start);
-  /// NCCL counts the devices first thing after loading the plugin, and takes them all for physical ones. If
-  /// it has kept the plugin, it goes straight to those that it knows, the fused ones too.
+  /// From 2.28, NCCL counts the devices first thing after loading the plugin, and takes them all for physical
+  /// ones. If it has kept the plugin, it goes straight to those that it knows, the fused ones too. Earlier
+  /// releases always remember them.
   int count_devices();
   const Device& device(int index);
   std::optional<int> fuse(const std::vector<int>& members);

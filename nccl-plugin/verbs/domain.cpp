@@ -1,7 +1,7 @@
 #include "nccl-plugin/verbs/domain.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,16 +29,18 @@ Domain::Domain(const std::string& adapter, bool relaxes_ordering, bool uses_data
   }
   if (context_) protection_.reset(verbs().alloc_pd(context_.get()));
   if (const int error = errno; !protection_) throw system_failure("open " + adapter, error);
+  // An event can vanish with its queue pair, so even a read after a poll could wait for ever.
+  fcntl(context_->async_fd, F_SETFL, O_NONBLOCK);
 }
 
 void Domain::read_events() {
   looked_at_ = now();
-  pollfd events{context_->async_fd, POLLIN, 0};
-  for (ibv_async_event event; poll(&events, 1, 0) > 0 && verbs().get_async_event(context(), &event) == 0;) {
+  for (ibv_async_event event; verbs().get_async_event(context(), &event) == 0;) {
     verbs().ack_async_event(&event);
     if (event.event_type == IBV_EVENT_COMM_EST || event.event_type == IBV_EVENT_GID_CHANGE) continue;
     event_ = verbs().event_type_str(event.event_type);
     event_read_at_ = looked_at_;
+    if (event.event_type == IBV_EVENT_DEVICE_FATAL) has_died_ = true;
     log_warning(fmt::format("{} reports the event '{}'", context_->device->name, event_));
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -28,6 +29,7 @@ class Domain : public std::enable_shared_from_this<Domain> {
 
   /// Warns of the device's asynchronous events. It looks at most ten times a second.
   void log_events();
+  bool has_died() const { return has_died_; }
   /// The latest of them, if it is recent, as the end of a sentence.
   std::string recent_event();
 
@@ -52,6 +54,7 @@ class Domain : public std::enable_shared_from_this<Domain> {
   std::size_t longest_ = 0;
   std::mutex events_mutex_;  // Apart, since a registration can take seconds.
   std::string event_;
+  std::atomic<bool> has_died_{false};
   Nanoseconds looked_at_{0};
   Nanoseconds event_read_at_{0};
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -21,8 +22,7 @@ Endpoint::Endpoint(std::vector<Rail> rails, const VerbsSettings& settings, std::
   for (const Rail& rail : rails_) {
     mailbox_regions_.push_back(rail.domain->register_records(mailbox_.get(), sizeof(Mailbox)));
     mine.mailbox_keys.at(mine.rails) = mailbox_regions_.back()->rkey;
-    mine.ports.at(mine.rails++) =
-        PortAddress::of(*rail.port, current_gid(rail.domain->context(), *rail.port, settings));
+    mine.ports.at(mine.rails++) = PortAddress::of(*rail.port, rail.gid);
   }
 }
 
@@ -88,8 +88,11 @@ bool Endpoint::connect(Path& path, const PairAddress& far, Marking marking) cons
   return path.pair.connect(theirs.ports[path.far_rail], far, marking, peer_);
 }
 
-void Endpoint::log_events() const {
+void Endpoint::check_events() const {
   for (const Rail& rail : rails_) rail.domain->log_events();
+  // Such a device may never complete or fail what it was given.
+  if (std::ranges::all_of(rails_, [](const Rail& rail) { return rail.domain->has_died(); }))
+    throw Failure(abi::Result::system_error, port(0).device.summary + " has reported a fatal error");
 }
 
 void Endpoint::abort() noexcept {

@@ -56,7 +56,8 @@ class Endpoint {
       completion.status == IBV_WC_SUCCESS ? handle(completion) : take_a_failure(completion, path);
     return count == completions.size();
   }
-  void log_events() const;
+  /// Logs them, and throws if no device is left.
+  void check_events() const;
   /// The latest asynchronous event of a path's device, as the end of a sentence. Usually empty.
   std::string event_of(const Path& path) const { return rails_[path.rail].domain->recent_event(); }
 

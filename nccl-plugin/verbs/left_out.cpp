@@ -4,7 +4,7 @@
 
 namespace echelon::plugin {
 
-std::unique_ptr<Transport> make_verbs_transport(const Settings& /*settings*/) {
+std::unique_ptr<Transport> make_verbs_transport(const Settings& /*settings*/, int /*net_version*/) {
   throw NoRdmaDevice("this library was built with ECHELON_VERBS off");
 }
 

@@ -10,6 +10,7 @@ namespace echelon::plugin {
 struct Rail {
   const Port* port;
   std::shared_ptr<Domain> domain;
+  GidEntry gid;  ///< The one that the connection's peer is told.
 };
 
 /// A queue pair, and the completion queue that ends with it. On RoCE v2 each has a UDP source port of its
@@ -22,7 +23,8 @@ struct Path {
 
   Path(const Rail& on, const VerbsSettings& settings, Depth depth)
       : queue(make_completion_queue(*on.domain, depth.sends + depth.receives)),
-        pair(*on.domain, *on.port, settings, {queue.get(), queue.get(), depth.sends, depth.receives}) {}
+        pair(*on.domain, *on.port, on.gid, settings,
+             {queue.get(), queue.get(), depth.sends, depth.receives}) {}
 
   /// Nothing more leaves or lands, and what was posted is flushed.
   void take_down() {

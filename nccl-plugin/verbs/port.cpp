@@ -44,12 +44,17 @@ GidWishes infiniband_wishes(const std::vector<GidEntry>& gids, const VerbsSettin
   return {.index = is_routable ? settings.routable_gid_index : 0};
 }
 
-std::optional<GidEntry> choose_gid(ibv_context* context, const Port& port, const VerbsSettings& settings) {
+std::vector<GidEntry> read_gids(ibv_context* context, const Port& port) {
   constexpr int kAddressableGids = 256;  // A queue pair names its GID in one byte.
   std::vector<GidEntry> gids;
   for (int index = 0; index < std::min(port.attributes.gid_tbl_len, kAddressableGids); ++index) {
     if (const auto gid = read_gid(context, port, index)) gids.push_back(*gid);
   }
+  return gids;
+}
+
+std::optional<GidEntry> choose_gid(ibv_context* context, const Port& port, const VerbsSettings& settings) {
+  const std::vector<GidEntry> gids = read_gids(context, port);
   return select_gid(gids, port.is_roce() ? settings.gid : infiniband_wishes(gids, settings));
 }
 
@@ -75,23 +80,24 @@ int memory_kinds_of(ibv_context* context, GpuDirect gpu_direct) {
          (takes_dma_bufs(context) ? abi::kDmaBuf : 0);
 }
 
-/// Empty when the port has no GID that the settings allow.
-std::optional<Port> describe(ibv_context* context, const ibv_device_attr& limits, int number,
-                             const ibv_port_attr& attributes, const VerbsSettings& settings) {
+/// It is unusable when it has no GID that the settings allow.
+Port describe(ibv_context* context, const ibv_device_attr& limits, int number,
+              const ibv_port_attr& attributes, const VerbsSettings& settings) {
   const std::string name = context->device->name;
   Port port{.adapter = name, .number = static_cast<std::uint8_t>(number), .attributes = attributes};
   const fs::path folder = folder_of(port);
   const auto gid = choose_gid(context, port, settings);
-  if (!gid) return std::nullopt;
-  port.first_gid = *gid;
+  port.is_usable = gid.has_value();
+  port.first_gid = gid.value_or(GidEntry{});
 
   constexpr double kAssumedGigabits = 100;
   double gigabits = 0;
   std::ifstream(folder / "rate") >> gigabits;
   std::error_code software_device;
-  const std::string addressing = port.is_roce() ? fmt::format("RoCE v{}, GID {} = {}", gid->roce_version,
-                                                              gid->index, gid->address().host())
-                                                : fmt::format("InfiniBand, LID {}", attributes.lid);
+  const std::string addressing = port.is_roce()
+                                     ? fmt::format("RoCE v{}, GID {} = {}", port.first_gid.roce_version,
+                                                   port.first_gid.index, port.first_gid.address().host())
+                                     : fmt::format("InfiniBand, LID {}", attributes.lid);
   port.device = {.name = name,
                  .pci_path = fs::canonical(folder / "../../device", software_device),
                  .summary = fmt::format("{}:{} ({})", name, number, addressing),
@@ -135,29 +141,40 @@ std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct
       } else if (verbs().query_port(context.get(), number, &attributes) != 0 ||
                  attributes.state != IBV_PORT_ACTIVE) {
         refuse("is down");
-      } else if (attributes.link_layer == IBV_LINK_LAYER_UNSPECIFIED ||
-                 devices[i]->transport_type != IBV_TRANSPORT_IB) {
+      } else if (attributes.link_layer == IBV_LINK_LAYER_UNSPECIFIED) {
         refuse("is neither InfiniBand nor RoCE");
-      } else if (auto port = describe(context.get(), limits, number, attributes, settings)) {
-        port->device.memory_kinds = memory_kinds_of(context.get(), gpu_direct);
-        if (settings.data_direct > 0 && (port->device.memory_kinds & abi::kDmaBuf) != 0) {
-          if (const auto path = data_direct_path(context.get())) direct_paths[name] = *path;
-        }
-        ports.push_back(std::move(*port));
       } else {
-        refuse("has no GID that fits NCCL_IB_GID_INDEX and NCCL_IB_ADDR_RANGE");
+        Port& port = ports.emplace_back(describe(context.get(), limits, number, attributes, settings));
+        const bool is_iwarp = devices[i]->transport_type != IBV_TRANSPORT_IB;
+        if (is_iwarp) refuse("is neither InfiniBand nor RoCE");
+        if (!is_iwarp && !port.is_usable)
+          refuse("has no GID that fits NCCL_IB_GID_INDEX and NCCL_IB_ADDR_RANGE");
+        port.is_usable = port.is_usable && !is_iwarp;
+        port.device.memory_kinds = memory_kinds_of(context.get(), gpu_direct);
+        if (settings.data_direct == 0 || (port.device.memory_kinds & abi::kDmaBuf) == 0) continue;
+        if (const auto path = data_direct_path(context.get())) direct_paths[name] = *path;
       }
     }
   }
+  ports = in_nccls_order(std::move(ports), direct_paths, settings);
   if (ports.empty()) throw NoRdmaDevice(join(refusals));
-  return in_nccls_order(std::move(ports), direct_paths, settings);
+  return ports;
 }
 
-GidEntry current_gid(ibv_context* context, const Port& port, const VerbsSettings& settings) {
-  const GidEntry& first = port.first_gid;
-  const auto there = read_gid(context, port, first.index);
-  if (there && there->gid == first.gid && there->roce_version == first.roce_version) return first;
-  return choose_gid(context, port, settings).value_or(first);
+std::optional<GidEntry> find_again(ibv_context* context, const Port& port, const GidEntry& gid) {
+  // The version cannot be read while descriptors are short.
+  const auto there = read_gid(context, port, gid.index);
+  if (there && there->gid == gid.gid && (there->roce_version == gid.roce_version || there->roce_version == 0))
+    return gid;
+  for (const GidEntry& entry : read_gids(context, port)) {
+    if (entry.gid == gid.gid && entry.roce_version == gid.roce_version) return entry;
+  }
+  return std::nullopt;
+}
+
+GidEntry gid_for_a_connection(ibv_context* context, const Port& port, const VerbsSettings& settings) {
+  if (const auto first = find_again(context, port, port.first_gid)) return *first;
+  return choose_gid(context, port, settings).value_or(port.first_gid);
 }
 
 PortAddress PortAddress::of(const Port& port, const GidEntry& gid) {

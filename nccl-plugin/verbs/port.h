@@ -16,14 +16,17 @@ struct Port {
   std::string adapter;      ///< As libibverbs names it.
   std::uint8_t number = 0;  ///< On that adapter, unlike `device.port`.
   bool has_data_direct = false;
-  GidEntry first_gid;  ///< When the plugin started.
+  bool is_usable = true;  ///< NCCL's own transport also lists iWARP ports, and those with no fitting GID.
+  GidEntry first_gid;     ///< When the plugin started.
   ibv_port_attr attributes{};
 
   bool is_roce() const { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
 };
 
 /// A link that flaps loses its addresses, and may get them back at other indexes.
-GidEntry current_gid(ibv_context* context, const Port& port, const VerbsSettings& settings);
+std::optional<GidEntry> find_again(ibv_context* context, const Port& port, const GidEntry& gid);
+/// The first one if the port still has it, and otherwise the best that it has.
+GidEntry gid_for_a_connection(ibv_context* context, const Port& port, const VerbsSettings& settings);
 
 /// What a peer needs in order to reach a port.
 struct PortAddress {

@@ -33,8 +33,19 @@ std::vector<Port> in_nccls_order(std::vector<Port> found,
     });
   }
   std::vector<Port> ports;
+  std::map<std::string, std::vector<std::string>> functions_at;
+  bool is_shifted = false;
   for (Port& port : found) {
+    is_shifted = is_shifted || !port.is_usable;
+    if (!port.is_usable) continue;
+    const std::string function = port.device.pci_path;
     place_at_the_first_function(port.device.pci_path, settings);
+    // NCCL would ask to fuse them all, and split up a refusal unevenly.
+    std::vector<std::string>& functions = functions_at[port.device.pci_path];
+    functions.push_back(function);
+    if (functions.size() > kMostRails)
+      port.device.pci_path = functions[(functions.size() - 1) / kMostRails * kMostRails];
+    if (is_shifted && settings.shares_names_with_gin) port.device.name += "-echelon";
     // The functions of a dual-port card share a GUID and each has a port 1, which NCCL would take for one
     // link.
     for (const Port& earlier : ports) {

@@ -12,9 +12,9 @@ CompletionQueue make_completion_queue(const Domain& domain, std::uint32_t entrie
   return queue;
 }
 
-ReliablePair::ReliablePair(const Domain& domain, const Port& port, const VerbsSettings& settings,
-                           Queues queues)
-    : context_(domain.context()), port_(port), settings_(settings) {
+ReliablePair::ReliablePair(const Domain& domain, const Port& port, const GidEntry& gid,
+                           const VerbsSettings& settings, Queues queues)
+    : context_(domain.context()), port_(port), gid_(gid), settings_(settings) {
   // Enough for a credit with one buffer. No call tells a device's limit, so one that refuses gets none.
   for (const std::uint32_t inline_bytes : {64, 0}) {
     ibv_qp_init_attr shape{.send_cq = queues.sent,
@@ -48,7 +48,8 @@ bool ReliablePair::connect(const PortAddress& port, const PairAddress& pair, Mar
   constexpr int kMostAddressTimeouts = 32;
   constexpr std::uint8_t kRetryUntilReceiverReady = 7;
   if (is_connected_) return true;
-  const ibv_ah_attr path = path_between(port_, current_gid(context_, port_, settings_), port, marking, peer);
+  const ibv_ah_attr path =
+      path_between(port_, find_again(context_, port_, gid_).value_or(gid_), port, marking, peer);
   // The device keeps those of the peer's options that it has too. One that knows none of them refuses.
   if (ibv_ece options = pair.options;
       options.vendor_id != 0 && settings_.negotiates_options && verbs().set_ece != nullptr)

@@ -25,7 +25,8 @@ class ReliablePair {
     std::uint32_t receives;
   };
 
-  ReliablePair(const Domain& domain, const Port& port, const VerbsSettings& settings, Queues queues);
+  ReliablePair(const Domain& domain, const Port& port, const GidEntry& gid, const VerbsSettings& settings,
+               Queues queues);
 
   PairAddress address() const;
   /// False means "call again".
@@ -43,6 +44,7 @@ class ReliablePair {
 
   ibv_context* const context_;
   const Port& port_;
+  const GidEntry gid_;
   const VerbsSettings& settings_;
   QueuePair pair_;
   std::uint32_t most_inline_ = 0;

@@ -31,8 +31,7 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   std::unique_ptr<Memory> register_memory(const Range& range) override {
     // NCCL may bring GPU memory whatever the device's properties say, as a topology file overrides them.
-    if (range.kind != abi::kHostMemory && settings_.flushes)
-      std::call_once(has_flushers_, [&] { make_flushers(); });
+    if (range.kind != abi::kHostMemory && settings_.flushes) make_flushers();
     return end_.register_memory(range, true);
   }
   void abort() noexcept override { end_.abort(); }
@@ -88,7 +87,7 @@ class VerbsReceiveWire final : public ReceiveWire {
   }
 
   void tend() override {
-    end_.log_events();
+    end_.check_events();
     if (settings_.is_single_threaded) return;
     for (Path* path : end_.open_paths()) drain(*path);
     if (is_a_pulse_due_.exchange(false)) pulse();
@@ -129,6 +128,8 @@ class VerbsReceiveWire final : public ReceiveWire {
   }
 
   void make_flushers() {
+    const std::lock_guard only_one(making_flushers_);
+    if (!flushers_.empty()) return;
     std::vector<Flusher> made;
     for (std::size_t rail = 0; rail < end_.rails(); ++rail) {
       ReliablePair& pair = made.emplace_back(end_.make_path(rail, {kReceiveSlots, 1})).path->pair;
@@ -291,7 +292,7 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   const VerbsSettings& settings_;
   Endpoint end_;
-  std::once_flag has_flushers_;
+  std::mutex making_flushers_;
   std::vector<Flusher> flushers_;
   std::uint32_t open_flushes_ = 0;
   std::array<ibv_recv_wr, kBatch> refill_{};

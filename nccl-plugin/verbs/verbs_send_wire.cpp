@@ -73,7 +73,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
   }
 
   void tend() override {
-    end_.log_events();
+    end_.check_events();
     if (!keeper_) return;
     // A thread that is held up must not pass for a silent path.
     for (Path* path : end_.open_paths()) {

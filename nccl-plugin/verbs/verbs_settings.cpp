@@ -64,6 +64,13 @@ VerbsSettings VerbsSettings::from_environment() {
   return settings;
 }
 
+VerbsSettings VerbsSettings::for_interface(int net_version) const {
+  VerbsSettings fitted = *this;
+  if (net_version < 10) fitted.data_direct = 0;  // They cannot map a GPU's memory for it.
+  fitted.shares_names_with_gin = net_version >= 11;
+  return fitted;
+}
+
 std::vector<Marking> VerbsSettings::markings(const Settings& settings, int communicator_class) const {
   constexpr int kEcnBits = 3;
   const int fallback = std::max(communicator_class, 0);

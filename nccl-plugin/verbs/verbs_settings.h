@@ -37,12 +37,15 @@ struct VerbsSettings {
   int data_direct = 1;  ///< A device that has it is listed with it (1), without (0), or both ways (2).
   /// MLX5_SINGLE_THREADED takes the driver's locks away, so only NCCL's threads may post or poll.
   bool is_single_threaded = false;
+  bool shares_names_with_gin = true;
   std::uint8_t timeout = 20;
   std::uint8_t retries = 7;
   std::uint16_t partition_key_index = 0;
 
   /// Throws InputError that names the variable.
   static VerbsSettings from_environment();
+  /// Without what the releases of that net interface lack.
+  VerbsSettings for_interface(int net_version) const;
 
   /// How long a queue pair repeats what goes unanswered. With a timeout of 0, it never fails.
   Nanoseconds time_to_give_up() const { return Nanoseconds{std::int64_t{4096} << timeout} * (retries + 1); }

@@ -14,7 +14,8 @@ namespace {
 
 class VerbsTransport final : public Transport {
  public:
-  explicit VerbsTransport(const Settings& settings) : settings_(settings) {
+  VerbsTransport(const Settings& settings, int net_version)
+      : settings_(settings), verbs_settings_(VerbsSettings::from_environment().for_interface(net_version)) {
     const Address set_up_address = socket_interfaces()[0].address;
     std::vector<std::string> staged;
     for (const Port& port : ports_) {
@@ -78,21 +79,22 @@ class VerbsTransport final : public Transport {
       const auto open = [&] {
         return std::make_shared<Domain>(port.adapter, verbs_settings_.relaxes_ordering, port.has_data_direct);
       };
-      rails.push_back({&port, domains_.at(port.device.name).get(open)});
+      Rail& rail = rails.emplace_back(&port, domains_.at(port.device.name).get(open));
+      rail.gid = gid_for_a_connection(rail.domain->context(), port, verbs_settings_);
     }
     return rails;
   }
 
   const Settings& settings_;
-  const VerbsSettings verbs_settings_ = VerbsSettings::from_environment();
+  const VerbsSettings verbs_settings_;
   const std::vector<Port> ports_ = find_ports(verbs_settings_, settings_.gpu_direct);
   std::map<std::string, WhileHeld<Domain>> domains_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_verbs_transport(const Settings& settings) {
-  return std::make_unique<VerbsTransport>(settings);
+std::unique_ptr<Transport> make_verbs_transport(const Settings& settings, int net_version) {
+  return std::make_unique<VerbsTransport>(settings, net_version);
 }
 
 }  // namespace echelon::plugin

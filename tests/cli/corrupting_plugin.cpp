@@ -29,7 +29,7 @@ NetTable<12> corrupting() {
 
 extern "C" {
 ECHELON_EXPORT NetTable<12> ncclNetPlugin_v12 = corrupting();
-ECHELON_EXPORT ProfilerTable<6> ncclProfiler_v6 = real<ProfilerTable<6>>("ncclProfiler_v6");
+ECHELON_EXPORT ProfilerTable<7> ncclProfiler_v7 = real<ProfilerTable<7>>("ncclProfiler_v7");
 }
 
 }  // namespace echelon::abi

@@ -1,4 +1,4 @@
-"""One of two PyTorch ranks. It prints a digest of each case's results, which no transport may change."""
+"""One PyTorch rank. It prints a digest of each case's results, which no transport may change."""
 
 import datetime
 import hashlib
@@ -18,6 +18,7 @@ import echelon
 from echelon.torch import hint_ddp, hint_schedule
 
 RANK = int(os.environ["RANK"])
+RANKS = int(os.environ["WORLD_SIZE"])
 HINTED = "--hints" in sys.argv
 WIDTH = 1024
 GPU = torch.device("cuda", RANK % torch.cuda.device_count())
@@ -63,7 +64,7 @@ def cuda_graph():
     dist.all_reduce(data)
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph), echelon.role(echelon.Role.GATHER if HINTED else echelon.Role.NONE):
         dist.all_reduce(data)
         data.mul_(0.25).add_(RANK)
     for _ in range(8):
@@ -107,6 +108,28 @@ def pipeline():
     return [*train(module, 30, iteration), bulk]
 
 
+def aborts():
+    data = random(1 << 20)
+    for _ in range(3):
+        group = dist.new_group([0, 1])
+        dist.all_reduce(data, group=group)
+        torch.cuda.synchronize()
+        dist.barrier()
+        dist.distributed_c10d._abort_process_group(group)
+    return [data]
+
+
+def exchanges():
+    results = []
+    for count in (4, 4096, 1 << 22):
+        data = random(count)
+        exchanged, gathered = torch.empty_like(data), data.new_empty(RANKS * count)
+        dist.all_to_all_single(exchanged, data)
+        dist.all_gather_into_tensor(gathered, data)
+        results += [exchanged, gathered]
+    return results
+
+
 def digest_of(tensors):
     digest = hashlib.sha256()
     for tensor in tensors:
@@ -116,8 +139,10 @@ def digest_of(tensors):
 
 
 torch.cuda.set_device(GPU)
-dist.init_process_group("nccl", os.environ["STORE"], datetime.timedelta(seconds=60), world_size=2, rank=RANK)
-for case in (collectives, cuda_graph, ddp, fsdp, pipeline):
+dist.init_process_group(
+    "nccl", os.environ["STORE"], datetime.timedelta(seconds=60), world_size=RANKS, rank=RANK
+)
+for case in (collectives, cuda_graph, ddp, fsdp, pipeline, aborts, exchanges):
     if case.__name__ in sys.argv:
         torch.manual_seed(RANK)
         began = time.monotonic()

@@ -84,6 +84,31 @@ def test_a_release_that_fuses_every_lone_device_starts(release):
     )
 
 
+@pytest.mark.parametrize(
+    ("release", "references"),
+    [("2.26.5", 0), ("2.27.3", 1), ("2.29.3", 1), ("2.30.7", 0)],
+    indirect=["release"],
+)
+def test_fused_devices_outlive_the_last_communicator(release, references):
+    variables = on_a_vendor(release) | SMALL | {"NCCL_NET_PLUGIN_REF_COUNT": references}
+    launch.run(
+        launch.rig(
+            release,
+            variables,
+            "restart",
+            "--nics",
+            2,
+            *FUSED,
+            "--sizes",
+            4000,
+            "--iterations",
+            3,
+            "--timeout",
+            120,
+        )
+    )
+
+
 @pytest.mark.parametrize(("release", "blocking"), [("2.27.3", 1), ("2.32.3", 0)], indirect=["release"])
 def test_split_communicators(release, blocking, tmp_path):
     variables = on_a_vendor(release) | plugin_log.logging_to(tmp_path) | {"NCCL_COMM_BLOCKING": blocking}

@@ -123,6 +123,27 @@ TEST(Ports, TheyAreNumberedByPciAddressAndACardsAreAtOneFunction) {
                                   "/sys/a/0000:c1:00.1 /sys/a/0000:c1:00.0 2", "  1"));
 }
 
+TEST(Ports, NoMoreShareAPlaceThanCanBeFused) {
+  std::vector<Port> found(8);
+  for (std::size_t index = 0; index < found.size(); ++index)
+    found[index].device.pci_path = "/0000:c1:00." + std::to_string(index);
+  std::string functions;
+  for (const Port& port : in_nccls_order(found, {}, {})) functions += port.device.pci_path.back();
+  EXPECT_EQ(functions, "00004444");
+}
+
+TEST(Ports, OneThatNcclNumbersOtherwiseGetsAnotherName) {
+  std::vector<Port> found{{.device = {.name = "a"}}, {.is_usable = false}, {.device = {.name = "c"}}};
+  const auto names_under = [&](int net_version) {
+    std::string names;
+    for (const Port& port : in_nccls_order(found, {}, VerbsSettings().for_interface(net_version)))
+      names += port.device.name + " ";
+    return names;
+  };
+  EXPECT_EQ(names_under(12), "a c-echelon ");
+  EXPECT_EQ(names_under(10), "a c ");
+}
+
 TEST(InfiniBand, APathIsLocalWithinASubnetAndRoutedByTheFloatingLidBeyond) {
   const auto gid_of = [](std::uint8_t floating_lid, std::uint8_t subnet) {
     return std::array<std::uint8_t, 16>{0xfe, 0xc0, 0, 0, 0, floating_lid, 0, subnet, 1};

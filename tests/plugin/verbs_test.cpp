@@ -161,8 +161,9 @@ TEST_F(Verbs, FusionsAreRefusedOrForgottenAsNcclExpects) {
   for (const std::vector<int>& members : {std::vector{0, 0}, {0, 2}, {-1, 1}, {}})
     EXPECT_FALSE(a.net().fuse(members));
   EXPECT_EQ(a.net().devices(), 3);
-  EXPECT_STREQ(driver::Net::open(a.library(), 10)->properties(2).name, "rxe0+rxe1");
-  EXPECT_EQ(driver::Net::open(a.library(), 10)->devices(), 2);
+  EXPECT_EQ(driver::Net::open(a.library(), 10)->devices(), 3);
+  EXPECT_STREQ(driver::Net::open(a.library(), 11)->properties(2).name, "rxe0+rxe1");
+  EXPECT_EQ(driver::Net::open(a.library(), 11)->devices(), 2);
 }
 
 TEST_F(Verbs, SeveralQueuePairsCarryGatedChunksInTurnOrInStripes) {
