@@ -52,7 +52,13 @@ def run(options: Options) -> list[Result]:
 
 
 def _footprint(variables: dict[str, str], on_rdma: bool, options: Options) -> dict[str, int]:
-    flags = ["--iterations", PEERS, "--sizes", 65536, "--timeout", 1500]
+    # NCCL gives a peer two channels. A guest has memory for one, and none for a process for each peer.
+    flags = (
+        ["--iterations", PEERS, "--ranks", 1]
+        if on_rdma
+        else ["--iterations", 2 * PEERS, "--ranks", PEERS + 1]
+    )
+    flags += ["--sizes", 65536, "--timeout", 1500]
     command = launch.rig(options.release, variables | {"ECHELON_GPUDIRECT": "off"}, "footprint", *flags)
     held = launch.result_of(launch.in_guest(command) if on_rdma else command)
     return {name: held["after"][name] - held["before"][name] for name in held["after"]}

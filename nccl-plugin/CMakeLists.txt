@@ -11,6 +11,7 @@ add_library(echelon_plugin_parts STATIC
   core/transport.cpp core/watchdog.cpp
   packet/attachment.cpp packet/congestion.cpp packet/flow_paths.cpp packet/inflow.cpp packet/neighbours.cpp packet/outflow.cpp
   packet/packet_transport.cpp packet/packet_wires.cpp packet/packets.cpp packet/station.cpp
+  tcp/control_link.cpp tcp/control_links.cpp tcp/control_stream.cpp tcp/tcp_end.cpp
   tcp/incoming_stream.cpp tcp/kernel_tcp.cpp tcp/outgoing_stream.cpp tcp/path_listener.cpp tcp/redial.cpp
   tcp/sending_lane.cpp tcp/tcp_receive_wire.cpp tcp/tcp_send_wire.cpp tcp/tcp_transport.cpp
   vendor/net_client.cpp vendor/vendor_library.cpp vendor/vendor_transport.cpp vendor/vendor_wire.cpp)

@@ -91,7 +91,7 @@ void check_rdma(Findings& findings) {
 }
 
 void check_descriptors(Findings& findings) {
-  constexpr rlim_t kForAPeer = 12;  // On TCP, with two channels each way.
+  constexpr rlim_t kForAPeer = 5;  // On TCP, with two channels each way.
   constexpr rlim_t kAmple = 16384;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

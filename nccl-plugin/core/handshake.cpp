@@ -91,7 +91,7 @@ void Listener::verify(Socket& socket, const Greeting& greeting) {
   if (greeting.identity.magic != handle_.identity.magic || greeting.identity.token != handle_.identity.token)
     return;
   check_compatible(greeting.identity, handle_.identity.transport, socket.peer());
-  if (greeting.socket >= greeting.sockets || greeting.sockets > kMostTrafficClasses + 2 ||
+  if (greeting.socket >= greeting.sockets || greeting.sockets > kMostTrafficClasses ||
       (!verified_.empty() && verified_.size() != greeting.sockets)) {
     throw protocol_violation(socket.peer(), "an impossible greeting");
   }

@@ -14,14 +14,10 @@ namespace {
 
 Opening opening_of(const Network::Context& context, const Device& device, std::vector<Socket> sockets,
                    Nics& nics) {
-  Socket lifeline = std::move(sockets.back());
-  sockets.pop_back();
-  return {device,
-          context.session,
-          context.traffic_class,
-          std::move(lifeline),
-          std::move(sockets),
-          nics.paths_of(device)};
+  Socket first = std::move(sockets.front());
+  sockets.erase(sockets.begin());
+  return {device,           context.session,    context.traffic_class,
+          std::move(first), std::move(sockets), nics.paths_of(device)};
 }
 
 /// Takes the wire only if it is of that kind.
@@ -64,10 +60,9 @@ std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, 
     attempt = std::move(earlier.mapped());
   }
   if (!attempt) {
-    attempt =
-        std::make_unique<Attempt>(Attempt{Dialer(handle, transport_->id(), transport_->data_sockets() + 1,
-                                                 device.listen_address.scope(), settings_),
-                                          now(), context.session.get()});
+    attempt = std::make_unique<Attempt>(Attempt{
+        Dialer(handle, transport_->id(), transport_->sockets(), device.listen_address.scope(), settings_),
+        now(), context.session.get()});
   }
   if (!attempt->wire) {
     if (auto sockets = attempt->dialer.advance())

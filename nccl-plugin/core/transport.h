@@ -58,8 +58,8 @@ struct Opening {
   const Device& device;
   std::shared_ptr<Session> session;
   int traffic_class = -1;  ///< The one in the communicator's NCCL configuration, if any.
-  Socket lifeline;
-  std::vector<Socket> data_sockets;
+  Socket socket;
+  std::vector<Socket> further_sockets;
   NicPaths* paths = nullptr;  ///< Null if the connection must keep the paths that it starts with.
 };
 
@@ -68,7 +68,8 @@ class Transport {
  public:
   virtual ~Transport() = default;
   virtual TransportId id() const = 0;
-  virtual int data_sockets() const { return 0; }
+  /// How many a connection begins with.
+  virtual int sockets() const { return 1; }
   virtual std::shared_ptr<Session> open_session(std::uint64_t /*communicator*/, int /*traffic_class*/) {
     return std::make_shared<Session>();
   }

@@ -46,7 +46,7 @@ Watchdog::Vigil::~Vigil() {
 void Watchdog::Vigil::say_goodbye() noexcept {
   const std::lock_guard lock(watchdog_->mutex_);
   if (std::exchange(watch_->is_retired, true)) return;
-  watch_->wire.lifeline().write_if_possible(kGoodbye);
+  watch_->wire.lifeline().write(std::array{std::byte{kGoodbye}});
   watch_->wire.lifeline().hang_up();
 }
 
@@ -58,8 +58,16 @@ Nanoseconds Watchdog::wished_interval() const {
 
 void Watchdog::beat(Watch& watch) const {
   if (!watch.unwritten.empty()) return;
-  watch.wire.lifeline().write_if_possible(
-      static_cast<std::uint8_t>(wished_interval() / kTick + (settings_.peer_timeout ? kWantsPulses : 0)));
+  watch.wire.lifeline().write(std::array{
+      static_cast<std::byte>(wished_interval() / kTick + (settings_.peer_timeout ? kWantsPulses : 0))});
+}
+
+/// On a shared lifeline, anything that another connection has sent will do.
+void Watchdog::show_life(Watch& watch) const {
+  if (watch.wire.has_a_pulse() && watch.wants_pulses) return watch.wire.send_pulse();
+  const Lifeline& lifeline = watch.wire.lifeline();
+  if (lifeline.shared_traffic().told == watch.traffic.told) beat(watch);
+  watch.traffic.told = lifeline.shared_traffic().told;
 }
 
 Nanoseconds Watchdog::tick() {
@@ -68,15 +76,13 @@ Nanoseconds Watchdog::tick() {
   const Nanoseconds elapsed = std::min(time - std::exchange(ticked_at_, time), 2 * kTick);
   std::vector<pollfd> lifelines;
   lifelines.reserve(watches_.size());
-  for (Watch& watch : watches_) {
-    const bool is_open = !watch.is_retired && !watch.since_end && !watch.lifeline_is_broken;
-    lifelines.push_back({is_open ? watch.wire.lifeline().descriptor() : -1, POLLIN, 0});
-  }
+  for (Watch& watch : watches_)
+    lifelines.push_back({watch.is_listening() ? watch.wire.lifeline().descriptor() : -1, POLLIN, 0});
   const bool has_polled = ::poll(lifelines.data(), lifelines.size(), 0) >= 0;
   auto lifeline = lifelines.begin();
   for (Watch& watch : watches_) {
-    if (lifeline->fd >= 0 && (lifeline->revents != 0 || !has_polled)) read_lifeline(watch);
-    ++lifeline;
+    const bool is_readable = (lifeline++)->revents != 0 || !has_polled;
+    if (watch.is_listening() && (is_readable || watch.wire.lifeline().has_news())) read_lifeline(watch);
     if (watch.is_retired) continue;
     try {
       check(watch, elapsed);
@@ -135,16 +141,14 @@ void Watchdog::tend(Watch& watch) const {
     watch.hurries_until = ticked_at_ + kHurry;
   }
   if (watch.unwritten.empty()) return;
-  const auto written = static_cast<std::ptrdiff_t>(wire.lifeline().write_if_possible(watch.unwritten));
+  const auto written = static_cast<std::ptrdiff_t>(wire.lifeline().write(watch.unwritten));
   watch.unwritten.erase(watch.unwritten.begin(), watch.unwritten.begin() + written);
 }
 
 void Watchdog::read_lifeline(Watch& watch) const {
-  Socket& lifeline = watch.wire.lifeline();
-  std::array<std::uint8_t, 4096> bytes{};
+  Lifeline& lifeline = watch.wire.lifeline();
   try {
-    for (const std::uint8_t byte : std::span(bytes).first(lifeline.read(bytes.data(), bytes.size())))
-      hear(watch, byte);
+    for (const std::byte byte : lifeline.read()) hear(watch, static_cast<std::uint8_t>(byte));
     if (lifeline.ended() || watch.said_goodbye) watch.since_end.emplace();
   } catch (const Failure&) {
     // The lifeline may be on another network than the data, and then the pulse has the last word. But a peer
@@ -177,6 +181,8 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
     return warn(ended.what(), wire.peer(), "lost");
   }
   tend(watch);
+  const std::uint64_t heard = wire.lifeline().shared_traffic().heard;
+  if (std::exchange(watch.traffic.heard, heard) != heard && watch.has_begun) watch.silence = {};
   if (wire.heard_a_pulse()) {
     watch.silence = {};
     watch.has_begun = watch.has_pulsed = true;
@@ -185,7 +191,7 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
   check_silence(watch);
   if ((watch.since_pulse += elapsed) < watch.pulse_interval) return;
   watch.since_pulse = {};
-  wire.has_a_pulse() && watch.wants_pulses ? wire.send_pulse() : beat(watch);
+  show_life(watch);
 }
 
 void Watchdog::check_silence(Watch& watch) {

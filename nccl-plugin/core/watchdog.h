@@ -28,11 +28,13 @@ class Watchdog {
  private:
   struct Watch {
     Watch(Wire& watched, Nanoseconds interval) : wire(watched), pulse_interval(interval) {}
+    bool is_listening() const { return !is_retired && !since_end && !lifeline_is_broken; }
 
     Wire& wire;
     Nanoseconds pulse_interval;
     Nanoseconds since_pulse{0};
     Nanoseconds silence{0};
+    Lifeline::Traffic traffic;  ///< When it was last looked at.
     std::optional<Nanoseconds> since_end;
     bool has_begun = false;  ///< The peer has its end of the connection too.
     bool has_pulsed = false;
@@ -58,6 +60,7 @@ class Watchdog {
   void check(Watch& watch, Nanoseconds elapsed);
   void check_silence(Watch& watch);
   void beat(Watch& watch) const;
+  void show_life(Watch& watch) const;
   void warn(const std::string& message, const std::string& peer, std::string_view kind);
   Nanoseconds wished_interval() const;
 

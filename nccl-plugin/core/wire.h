@@ -13,8 +13,8 @@
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/base/threads.h"
+#include "nccl-plugin/core/lifeline.h"
 #include "nccl-plugin/core/notes.h"
-#include "nccl-plugin/socket/socket.h"
 #include "scheduler/gate/urgency.h"
 
 namespace echelon::plugin {
@@ -99,8 +99,7 @@ struct Chunk {
 /// Watchdog's thread has the lifeline and the pulse.
 class Wire {
  public:
-  /// The lifeline is the socket over which the two ends are set up.
-  explicit Wire(Socket lifeline) : lifeline_(std::move(lifeline)) {}
+  explicit Wire(Socket socket) : peer_(socket.peer()), own_lifeline_(std::move(socket)) {}
   virtual ~Wire() = default;
 
   /// Advances the set-up. True once the wire can be used.
@@ -126,15 +125,21 @@ class Wire {
   /// pass, on the Watchdog's thread.
   virtual void tend() {}
 
-  Socket& lifeline() { return lifeline_; }
-  const std::string& peer() const { return lifeline_.peer(); }
+  /// Once it is established.
+  virtual Lifeline& lifeline() { return own_lifeline_; }
+  const std::string& peer() const { return peer_; }
 
   bool owes_a_reply = false;  ///< Which only another poll will send, so no request may end yet.
   SpinLock in_use;
   Notes notes;
 
+ protected:
+  /// The one over which the two ends are set up. It is then the lifeline, unless the wire has another.
+  Socket& socket() { return own_lifeline_.socket; }
+
  private:
-  Socket lifeline_;
+  const std::string peer_;
+  SocketLifeline own_lifeline_;
 };
 
 class SendWire : public Wire {

@@ -81,11 +81,11 @@ class PacketTransport final : public Transport {
   std::unique_ptr<Wire> open_send(Opening opening) override {
     std::vector<int> dscps = settings_.dscp;
     dscps.resize(settings_.traffic_classes());
-    return make_packet_send_wire(std::move(opening.lifeline), station(), std::move(dscps), opening.paths);
+    return make_packet_send_wire(std::move(opening.socket), station(), std::move(dscps), opening.paths);
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
-    return make_packet_receive_wire(std::move(opening.lifeline), station(), opening.paths);
+    return make_packet_receive_wire(std::move(opening.socket), station(), opening.paths);
   }
 
  private:

@@ -6,8 +6,8 @@ namespace {
 template <typename Role>
 class PacketWire : public Role {
  public:
-  PacketWire(Socket lifeline, std::shared_ptr<Station> station, std::size_t buffers, NicPaths* paths)
-      : Role(std::move(lifeline)),
+  PacketWire(Socket socket, std::shared_ptr<Station> station, std::size_t buffers, NicPaths* paths)
+      : Role(std::move(socket)),
         station_(std::move(station)),
         association_{Inbox(buffers), this->peer(), paths} {
     const auto lock = locked();
@@ -30,8 +30,8 @@ class PacketWire : public Role {
 
  protected:
   std::unique_lock<std::mutex> locked() const { return std::unique_lock(station_->mutex()); }
-  bool tell_peer() { return this->lifeline().write_rest(bytes_of(association_.mine), told_); }
-  bool hear_peer() { return this->lifeline().read_rest(bytes_of(association_.theirs), heard_); }
+  bool tell_peer() { return this->socket().write_rest(bytes_of(association_.mine), told_); }
+  bool hear_peer() { return this->socket().read_rest(bytes_of(association_.theirs), heard_); }
   void throw_if_failed() const {
     if (association_.failure) throw Failure(*association_.failure);
   }
@@ -52,8 +52,8 @@ class PacketWire : public Role {
 
 class PacketSendWire final : public PacketWire<SendWire> {
  public:
-  PacketSendWire(Socket lifeline, std::shared_ptr<Station> station, std::vector<int> dscps, NicPaths* paths)
-      : PacketWire(std::move(lifeline), std::move(station), kReceiveSlots, paths), dscps_(std::move(dscps)) {}
+  PacketSendWire(Socket socket, std::shared_ptr<Station> station, std::vector<int> dscps, NicPaths* paths)
+      : PacketWire(std::move(socket), std::move(station), kReceiveSlots, paths), dscps_(std::move(dscps)) {}
 
   bool establish() override {
     if (!hear_peer()) return false;
@@ -113,8 +113,8 @@ class PacketSendWire final : public PacketWire<SendWire> {
 
 class PacketReceiveWire final : public PacketWire<ReceiveWire> {
  public:
-  PacketReceiveWire(Socket lifeline, std::shared_ptr<Station> station, NicPaths* paths)
-      : PacketWire(std::move(lifeline), std::move(station), kReceiveBuffers, paths) {}
+  PacketReceiveWire(Socket socket, std::shared_ptr<Station> station, NicPaths* paths)
+      : PacketWire(std::move(socket), std::move(station), kReceiveBuffers, paths) {}
 
   bool establish() override {
     if (!tell_peer() || !hear_peer()) return false;
@@ -152,14 +152,14 @@ class PacketReceiveWire final : public PacketWire<ReceiveWire> {
 
 }  // namespace
 
-std::unique_ptr<SendWire> make_packet_send_wire(Socket lifeline, std::shared_ptr<Station> station,
+std::unique_ptr<SendWire> make_packet_send_wire(Socket socket, std::shared_ptr<Station> station,
                                                 std::vector<int> dscps, NicPaths* paths) {
-  return std::make_unique<PacketSendWire>(std::move(lifeline), std::move(station), std::move(dscps), paths);
+  return std::make_unique<PacketSendWire>(std::move(socket), std::move(station), std::move(dscps), paths);
 }
 
-std::unique_ptr<ReceiveWire> make_packet_receive_wire(Socket lifeline, std::shared_ptr<Station> station,
+std::unique_ptr<ReceiveWire> make_packet_receive_wire(Socket socket, std::shared_ptr<Station> station,
                                                       NicPaths* paths) {
-  return std::make_unique<PacketReceiveWire>(std::move(lifeline), std::move(station), paths);
+  return std::make_unique<PacketReceiveWire>(std::move(socket), std::move(station), paths);
 }
 
 }  // namespace echelon::plugin

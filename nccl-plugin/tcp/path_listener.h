@@ -9,8 +9,9 @@
 
 namespace echelon::plugin {
 
-/// Takes senders' further calls, for all of a process's connections on one interface. It has no thread: the
-/// kernel keeps a call and its bytes until a receiving end is next polled. Thread-safe.
+/// Takes the calls for further paths and control streams, for all of a process's connections on one
+/// interface. It has no thread: the kernel keeps a call and its bytes until a connection is next polled.
+/// Thread-safe.
 class PathListener {
  public:
   using Call = GreetedListener<Resumption>::Call;

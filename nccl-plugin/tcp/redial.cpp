@@ -13,7 +13,7 @@ using std::chrono::milliseconds;
 
 std::optional<Socket> Redial::advance(const Dial& dial, Resumption greeting, Nanoseconds now) {
   // With one spine of two dead, three calls in four meet it on their way out or back.
-  const std::size_t at_once = greeting.is_optional != 0 ? 1 : 4;
+  const std::size_t at_once = greeting.is_urgent() ? 4 : 1;
   if (now >= next_round_) {
     // An optional call may only be waiting for its receiver to be polled. Several must not greet at once.
     if (greeting.is_optional != 0) calls_.clear();

@@ -6,103 +6,57 @@
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/tcp/incoming_stream.h"
 #include "nccl-plugin/tcp/kernel_tcp.h"
+#include "nccl-plugin/tcp/tcp_end.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 
 namespace echelon::plugin {
 namespace {
 
-/// The writing end of the stream of credits. It remembers as many as a sender can lack.
-class CreditStream {
- public:
-  explicit CreditStream(Socket socket) : socket_(std::move(socket)) {}
-
-  template <typename Record>
-  void queue(Record record) {
-    bytes_.insert(bytes_.end(), bytes_of(record).begin(), bytes_of(record).end());
-  }
-
-  void write() {
-    if (is_settled()) return;
-    try {
-      written_ += socket_.write(&bytes_[written_ - first_], first_ + bytes_.size() - written_);
-    } catch (const Failure&) {
-      is_broken_ = true;  // The sender may have finished and gone. The lanes tell whether its data is whole.
-    }
-  }
-  bool is_settled() const { return is_broken_ || written_ == first_ + bytes_.size(); }
-
-  /// Forgets what was queued before the last call.
-  void forget_some() {
-    bytes_.erase(bytes_.begin(),
-                 bytes_.begin() + static_cast<std::ptrdiff_t>(std::min(mark_, written_) - first_));
-    first_ = std::min(mark_, written_);
-    mark_ = first_ + bytes_.size();
-  }
-
-  /// False if no honest sender could be at that position.
-  bool move_to(Socket socket, std::uint32_t generation, std::uint64_t position) {
-    if (generation <= generation_) return true;
-    if (position < first_ || position > first_ + bytes_.size()) return false;
-    socket_ = std::move(socket);
-    generation_ = generation;
-    written_ = position;
-    is_broken_ = false;
-    return true;
-  }
-  Socket& socket() { return socket_; }
-
- private:
-  Socket socket_;
-  std::vector<std::byte> bytes_;
-  std::uint64_t first_ = 0;  // These are positions.
-  std::uint64_t written_ = 0;
-  std::uint64_t mark_ = 0;
-  std::uint32_t generation_ = 0;
-  bool is_broken_ = false;
-};
-
 class TcpReceiveWire final : public ReceiveWire {
  public:
-  TcpReceiveWire(Socket lifeline, std::vector<Socket> sockets, std::shared_ptr<PathListener> listener,
-                 Configure configure)
-      : ReceiveWire(std::move(lifeline)),
-        listener_(std::move(listener)),
-        configure_(std::move(configure)),
-        lanes_(sockets.size() - 1),
-        credits_(std::move(sockets.back())) {
-    Invitation invitation{};
-    if (listener_) invitation = {token_ = listener_->enrol(), listener_->port(), routers_passed(sockets[0])};
-    credits_.queue(invitation);
-    for (std::size_t lane = 0; lane < lanes_; ++lane)
-      paths_[stream_of(lane, 0)].stream.add(std::move(sockets[lane]), 0, 0);
-  }
-  ~TcpReceiveWire() override {
-    if (listener_) listener_->withdraw(token_);
+  TcpReceiveWire(Socket first, std::vector<Socket> further, TcpOptions options)
+      : ReceiveWire(std::move(first)),
+        options_(std::move(options)),
+        end_(options_.links, socket(), false, options_.paths),
+        lanes_(further.size() + 1) {
+    for (std::size_t lane = 1; lane < lanes_; ++lane)
+      paths_[stream_of(lane, 0)].stream.add(std::move(further[lane - 1]), 0, 0);
   }
 
+  bool establish() override {
+    if (!end_.establish(socket())) return false;
+    paths_[0].stream.add(std::move(socket()), 0, 0);
+    return true;
+  }
+
+  Lifeline& lifeline() override { return end_.channel(); }
   bool sees_the_end() const override { return true; }
 
   void abort() noexcept override {
     for (auto& [number, path] : paths_) path.stream.hang_up();
-    credits_.socket().hang_up();
   }
 
   void offer(const Credit& credit) override {
-    if (++offered_ % (2 * kReceiveSlots) == 0) credits_.forget_some();
-    credits_.queue(CreditHeader{credit.count});
+    ++offered_;
+    std::array<OfferedBuffer, kMostGroupedReceives> buffers;
     for (std::size_t i = 0; i < credit.count; ++i)
-      credits_.queue(OfferedBuffer{credit.targets[i].size, credit.targets[i].tag, credit.targets[i].news});
-    write_credits();
+      buffers[i] = {credit.targets[i].size, credit.targets[i].tag, credit.targets[i].news};
+    owes_a_reply = !end_.channel().send_credit({buffers.data(), credit.count});
   }
 
   void poll(Events& events) override {
     constexpr Nanoseconds kBetweenLooks = std::chrono::milliseconds(1);
-    if (listener_ && now() - looked_at_ >= kBetweenLooks) take_calls(false);
+    if (end_.has_paths() && now() - looked_at_ >= kBetweenLooks) {
+      take_calls(false);
+      end_.channel().keep_to_a_working_path(looked_at_);
+    }
     const bool has_read = read_paths(events);
-    write_credits();
+    if (owes_a_reply) owes_a_reply = !end_.channel().flush();
     if (!has_ended(has_read)) return;
-    if (!listener_ || !take_calls(true)) throw Failure(*paths_[0].stream.end());
+    if (!end_.has_paths() || !take_calls(true)) throw Failure(*paths_[0].stream.end());
   }
+
+  void tend() override { end_.tend(now()); }
 
  private:
   struct Path {
@@ -137,24 +91,13 @@ class TcpReceiveWire final : public ReceiveWire {
     return !has_an_open_path || now() - *ended_at_ > kLongestWait;
   }
 
-  void write_credits() {
-    credits_.write();
-    owes_a_reply = !credits_.is_settled();
-  }
-
   bool take_calls(bool looks_now) {
-    std::vector<PathListener::Call> calls = listener_->take(token_, looked_at_ = now(), looks_now);
+    std::vector<PathListener::Call> calls = end_.take_calls(looked_at_ = now(), looks_now);
     for (auto& [socket, greeting, read] : calls) {
-      configure_(socket, 0);
+      if (greeting.stream >= stream_of(lanes_, 0)) throw protocol_violation(peer(), "an impossible greeting");
+      options_.configure(socket, 0);
       acknowledge_sooner(socket);
-      if (greeting.stream < stream_of(lanes_, 0)) {
-        paths_[greeting.stream].stream.add(std::move(socket), greeting.generation, greeting.position);
-        continue;
-      }
-      retransmit_sooner(socket);
-      if (greeting.stream != kCreditStream ||
-          !credits_.move_to(std::move(socket), greeting.generation, greeting.position))
-        throw protocol_violation(peer(), "an impossible greeting");
+      paths_[greeting.stream].stream.add(std::move(socket), greeting.generation, greeting.position);
     }
     return !calls.empty();
   }
@@ -233,12 +176,10 @@ class TcpReceiveWire final : public ReceiveWire {
     events.on_message(header.receive % kReceiveSlots, header.index, header.message_size);
   }
 
-  const std::shared_ptr<PathListener> listener_;
-  const Configure configure_;
+  const TcpOptions options_;
+  TcpEnd end_;
   const std::size_t lanes_;
-  Token token_{};
   Nanoseconds looked_at_{0};
-  CreditStream credits_;
   std::uint32_t offered_ = 0;
   std::optional<Nanoseconds> ended_at_;
   std::uint64_t steps_ = 0;
@@ -249,11 +190,9 @@ class TcpReceiveWire final : public ReceiveWire {
 
 }  // namespace
 
-std::unique_ptr<ReceiveWire> make_tcp_receive_wire(Socket lifeline, std::vector<Socket> sockets,
-                                                   std::shared_ptr<PathListener> listener,
-                                                   Configure configure) {
-  return std::make_unique<TcpReceiveWire>(std::move(lifeline), std::move(sockets), std::move(listener),
-                                          std::move(configure));
+std::unique_ptr<ReceiveWire> make_tcp_receive_wire(Socket first, std::vector<Socket> further,
+                                                   TcpOptions options) {
+  return std::make_unique<TcpReceiveWire>(std::move(first), std::move(further), std::move(options));
 }
 
 }  // namespace echelon::plugin

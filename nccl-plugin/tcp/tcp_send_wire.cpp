@@ -4,6 +4,7 @@
 
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/tcp/sending_lane.h"
+#include "nccl-plugin/tcp/tcp_end.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 
 namespace echelon::plugin {
@@ -11,14 +12,24 @@ namespace {
 
 class TcpSendWire final : public SendWire {
  public:
-  TcpSendWire(Socket lifeline, std::vector<Socket> sockets, TcpSending options)
-      : SendWire(std::move(lifeline)),
+  TcpSendWire(Socket first, std::vector<Socket> further, TcpOptions options)
+      : SendWire(std::move(first)),
         options_(std::move(options)),
-        credits_from_(std::move(sockets.back())) {
-    sockets.pop_back();
-    for (Socket& socket : sockets)
-      lanes_.emplace_back(lanes_.size(), std::move(socket), options_.pacer, options_.paths);
+        end_(options_.links, socket(), true, options_.paths),
+        further_(std::move(further)) {}
+
+  bool establish() override {
+    if (!end_.establish(socket())) return false;
+    further_.insert(further_.begin(), std::move(socket()));
+    for (Socket& socket : std::exchange(further_, {})) {
+      const std::size_t index = lanes_.size();
+      SendingLane& lane = lanes_.emplace_back(index, std::move(socket), options_.pacer, options_.paths);
+      if (end_.has_paths()) lane.allow_paths({end_.path_token(), dial(index)}, end_.peer_address().host());
+    }
+    return true;
   }
+
+  Lifeline& lifeline() override { return end_.channel(); }
 
   void abort() noexcept override {
     for (SendingLane& lane : lanes_) lane.hang_up();
@@ -57,6 +68,7 @@ class TcpSendWire final : public SendWire {
   /// Sends may finish before they arrive, and NCCL then stops polling.
   void tend() override {
     try {
+      end_.tend(now());
       maintain(now());
     } catch (const Failure&) {
       return;  // The peer may just have closed. If it matters, the next poll finds the same.
@@ -65,117 +77,53 @@ class TcpSendWire final : public SendWire {
 
  private:
   void maintain(Nanoseconds time) {
-    bool has_failed = listener_ && maintain_the_credits_path(time);
+    const std::uint64_t moves = end_.has_paths() ? end_.channel().keep_to_a_working_path(time) : 0;
+    bool has_failed = std::exchange(control_moves_, moves) != moves;
     for (SendingLane& lane : lanes_) has_failed = lane.maintain(time) || has_failed;
     if (!has_failed) return;
     for (SendingLane& lane : lanes_) lane.replace_idle_paths();
   }
 
-  /// A credit may be late only because its receive is. A byte the other way shows whether the path works.
-  bool maintain_the_credits_path(Nanoseconds time) {
-    constexpr Nanoseconds kFirstProbe = std::chrono::milliseconds(50);
-    constexpr Nanoseconds kLongestPause = std::chrono::milliseconds(500);
-    const bool is_missed = std::exchange(has_missed_a_credit_, false);
-    if (is_missed && !missed_since_) missed_since_ = probed_at_ = time;
-    is_probing_ = is_probing_ && unacknowledged_bytes(credits_from_) > 0;
-    if (is_missed && !is_probing_ &&
-        time - probed_at_ >= std::clamp(probed_at_ - *missed_since_, kFirstProbe, kLongestPause)) {
-      credits_from_.write_if_possible(0);
-      is_probing_ = true;
-      probed_at_ = time;
-      ++probes_;
-    }
-    if (!silence_.is_silent(credits_from_, probes_, is_probing_, time)) {
-      redial_.cancel();
-      return false;
-    }
-    std::optional<Socket> socket =
-        redial_.advance(dial(0), {invitation_.token, position_, 0, kCreditStream}, time);
-    if (!socket) return false;
-    silence_.keep(std::exchange(credits_from_, std::move(*socket)), time);
-    acknowledge_sooner(credits_from_);
-    return true;
-  }
-
   Redial::Dial dial(std::size_t lane) const {
     return [this, lane] {
-      return Socket::connect(*listener_, [&](const Socket& socket) { options_.configure(socket, lane); });
+      return Socket::connect(end_.peer_address(),
+                             [&](const Socket& socket) { options_.configure(socket, lane); });
     };
   }
 
-  void accept_the_invitation() {
-    if (options_.paths == nullptr || invitation_.port == 0 ||
-        (fabric_with(invitation_.routers) == Fabric::one_path && !options_.paths->wanted))
-      return;
-    const Address peer = credits_from_.peer_address();
-    listener_ = Address::from(peer.octets(), invitation_.port, peer.scope());
-    for (std::size_t lane = 0; lane < lanes_.size(); ++lane)
-      lanes_[lane].allow_paths({invitation_.token, dial(lane)}, peer.host());
-  }
-
   void read_credits(Events& events) {
-    if (position_ < sizeof invitation_) {
-      if (!credits_from_.read_rest(bytes_of(invitation_), position_)) return;
-      accept_the_invitation();
+    if (!end_.channel().take_credits(frames_))
+      throw peer_lost(peer(), "it closed the connection; its own log should say why");
+    for (const std::byte* next = frames_.data(); next != frames_.data() + frames_.size();) {
+      ControlHeader header{};
+      std::memcpy(&header, next, sizeof header);
+      next += sizeof header;
+      Credit credit{credits_++ % kReceiveSlots, header.length / std::uint32_t{sizeof(OfferedBuffer)}};
+      if (credit.count > kMostGroupedReceives) throw protocol_violation(peer(), "an impossible credit");
+      for (std::size_t i = 0; i < credit.count; ++i) {
+        OfferedBuffer offered{};
+        std::memcpy(&offered, next + i * sizeof offered, sizeof offered);
+        credit.targets[i] = {.size = offered.size, .tag = offered.tag, .news = offered.news};
+      }
+      next += header.length;
+      events.on_credit(credit);
     }
-    const std::size_t read = credits_from_.read(&buffer_[buffered_], buffer_.size() - buffered_);
-    credits_from_.throw_if_ended();
-    has_missed_a_credit_ = read == 0;
-    if (read == 0) return;
-    missed_since_.reset();
-    is_probing_ = false;
-    position_ += read;
-    buffered_ += read;
-    std::size_t used = 0;
-    while (const std::size_t size = take_credit({&buffer_[0] + used, buffered_ - used}, events)) used += size;
-    buffered_ -= used;
-    std::memmove(buffer_.data(), buffer_.data() + used, buffered_);
   }
 
-  /// Returns the size of the credit at the front, or 0 if it is not whole yet.
-  std::size_t take_credit(std::span<const std::byte> bytes, Events& events) {
-    CreditHeader header{};
-    if (bytes.size() < sizeof header) return 0;
-    std::memcpy(&header, bytes.data(), sizeof header);
-    if (header.count > kMostGroupedReceives) throw protocol_violation(peer(), "an impossible credit");
-    const std::size_t size = sizeof header + header.count * sizeof(OfferedBuffer);
-    if (bytes.size() < size) return 0;
-    Credit credit{credits_++ % kReceiveSlots, header.count};
-    for (std::size_t i = 0; i < header.count; ++i) {
-      OfferedBuffer offered{};
-      std::memcpy(&offered, &bytes[sizeof header + i * sizeof offered], sizeof offered);
-      credit.targets[i] = {.size = offered.size, .tag = offered.tag, .news = offered.news};
-    }
-    events.on_credit(credit);
-    return size;
-  }
-
-  const TcpSending options_;
+  const TcpOptions options_;
+  TcpEnd end_;
+  std::vector<Socket> further_;  // Until it is established.
   std::deque<SendingLane> lanes_;
   Nanoseconds maintained_at_{0};
-  Invitation invitation_{};
-  std::optional<Address> listener_;  // Once paths are allowed.
-
-  Socket credits_from_;
-  std::size_t position_ = 0;
+  std::uint64_t control_moves_ = 0;
+  std::vector<std::byte> frames_;
   std::uint32_t credits_ = 0;
-  std::array<std::byte, 2048> buffer_{};
-  std::size_t buffered_ = 0;
-
-  bool has_missed_a_credit_ = false;  // Since the last look at its path.
-  std::optional<Nanoseconds> missed_since_;
-  bool is_probing_ = false;
-  Nanoseconds probed_at_{0};
-  std::uint64_t probes_ = 0;
-  SilenceWatch silence_;
-  Redial redial_;
 };
 
 }  // namespace
 
-std::unique_ptr<SendWire> make_tcp_send_wire(Socket lifeline, std::vector<Socket> sockets,
-                                             TcpSending options) {
-  return std::make_unique<TcpSendWire>(std::move(lifeline), std::move(sockets), std::move(options));
+std::unique_ptr<SendWire> make_tcp_send_wire(Socket first, std::vector<Socket> further, TcpOptions options) {
+  return std::make_unique<TcpSendWire>(std::move(first), std::move(further), std::move(options));
 }
 
 }  // namespace echelon::plugin

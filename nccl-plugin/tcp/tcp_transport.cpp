@@ -1,5 +1,6 @@
 #include "nccl-plugin/tcp/tcp_transport.h"
 
+#include <algorithm>
 #include <map>
 
 #include "nccl-plugin/base/threads.h"
@@ -22,7 +23,7 @@ class TcpTransport final : public Transport {
         device.summary += " paced at " + to_string(device.rate);
         pacers_.try_emplace(device.name, device.rate);
       }
-      listeners_.try_emplace(device.name);
+      links_.try_emplace(device.name);
       add(std::move(device));
     }
     // A wrong name should stop the start, not the first connection.
@@ -30,36 +31,38 @@ class TcpTransport final : public Transport {
   }
 
   TransportId id() const override { return TransportId::tcp; }
-  int data_sockets() const override { return settings_.traffic_classes() + 1; }
+  int sockets() const override { return settings_.traffic_classes(); }
 
   std::unique_ptr<Wire> open_send(Opening opening) override {
-    std::vector<Socket>& sockets = opening.data_sockets;
-    configure(opening.lifeline, 0);
-    for (std::size_t lane = 0; lane + 1 < sockets.size(); ++lane) configure(sockets[lane], lane);
-    configure(sockets.back(), 0);
-    acknowledge_sooner(sockets.back());
-    return make_tcp_send_wire(
-        std::move(opening.lifeline), std::move(sockets),
-        {pacers_.empty() ? nullptr : &pacers_.at(opening.device.name), opening.paths, configure_});
+    std::size_t lane = 0;
+    configure(opening.socket, lane);
+    for (const Socket& socket : opening.further_sockets) configure(socket, ++lane);
+    return make_tcp_send_wire(std::move(opening.socket), std::move(opening.further_sockets),
+                              options_for(opening));
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
-    if (opening.data_sockets.size() < 2)
-      throw protocol_violation(opening.lifeline.peer(), "an impossible greeting");
-    // All that a receiver sends is credits, acknowledgements and beats, which take the top class.
-    configure(opening.lifeline, 0);
-    for (const Socket& socket : opening.data_sockets) {
-      configure(socket, 0);
+    const auto prepare = [&](const Socket& socket) {
+      configure(socket, 0);  // All that a receiver sends is acknowledgements, which take the top class.
       acknowledge_sooner(socket);
-    }
-    retransmit_sooner(opening.data_sockets.back());  // Every credit is the last packet of a burst.
-    const auto listen = [&] { return std::make_shared<PathListener>(opening.device.listen_address); };
-    return make_tcp_receive_wire(
-        std::move(opening.lifeline), std::move(opening.data_sockets),
-        opening.paths != nullptr ? listeners_.at(opening.device.name).get(listen) : nullptr, configure_);
+    };
+    prepare(opening.socket);
+    std::ranges::for_each(opening.further_sockets, prepare);
+    return make_tcp_receive_wire(std::move(opening.socket), std::move(opening.further_sockets),
+                                 options_for(opening));
   }
 
  private:
+  TcpOptions options_for(const Opening& opening) {
+    const Device& device = opening.device;
+    const auto make_links = [&] {
+      return std::make_shared<ControlLinks>(device.listen_address,
+                                            [this](const Socket& socket) { configure(socket, 0); });
+    };
+    return {links_.at(device.name).get(make_links), std::bind_front(&TcpTransport::configure, this),
+            opening.paths, pacers_.empty() ? nullptr : &pacers_.at(device.name)};
+  }
+
   void configure(const Socket& socket, std::size_t traffic_class) const {
     socket.limit_unsent_bytes();
     if (!settings_.dscp.empty()) socket.set_type_of_service(settings_.dscp[traffic_class] << 2);
@@ -67,9 +70,8 @@ class TcpTransport final : public Transport {
   }
 
   const Settings& settings_;
-  const Configure configure_ = std::bind_front(&TcpTransport::configure, this);
   std::map<std::string, Pacer> pacers_;
-  std::map<std::string, WhileHeld<PathListener>> listeners_;
+  std::map<std::string, WhileHeld<ControlLinks>> links_;
 };
 
 }  // namespace

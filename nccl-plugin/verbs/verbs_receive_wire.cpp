@@ -12,8 +12,8 @@ namespace {
 
 class VerbsReceiveWire final : public ReceiveWire {
  public:
-  VerbsReceiveWire(Socket lifeline, std::vector<Rail> rails, const VerbsSettings& settings, bool may_recover)
-      : ReceiveWire(std::move(lifeline)),
+  VerbsReceiveWire(Socket socket, std::vector<Rail> rails, const VerbsSettings& settings, bool may_recover)
+      : ReceiveWire(std::move(socket)),
         settings_(settings),
         end_(std::move(rails), settings, peer(), may_recover) {
     for (std::size_t i = 0; i < refill_.size(); ++i)
@@ -21,12 +21,11 @@ class VerbsReceiveWire final : public ReceiveWire {
   }
 
   bool establish() override {
-    if (!lifeline().write_rest(bytes_of(end_.mine.rails), rails_told_) || !end_.hear(lifeline()))
-      return false;
+    if (!socket().write_rest(bytes_of(end_.mine.rails), rails_told_) || !end_.hear(socket())) return false;
     if (end_.open_paths().empty()) create_queue_pairs();
     std::uint8_t ready = 0;
-    return end_.connect(std::vector(end_.mine.lanes, marking())) && end_.tell(lifeline()) &&
-           lifeline().read_rest(bytes_of(ready), readiness_heard_);
+    return end_.connect(std::vector(end_.mine.lanes, marking())) && end_.tell(socket()) &&
+           socket().read_rest(bytes_of(ready), readiness_heard_);
   }
 
   std::unique_ptr<Memory> register_memory(const Range& range) override {
@@ -316,10 +315,9 @@ class VerbsReceiveWire final : public ReceiveWire {
 
 }  // namespace
 
-std::unique_ptr<ReceiveWire> make_verbs_receive_wire(Socket lifeline, std::vector<Rail> rails,
+std::unique_ptr<ReceiveWire> make_verbs_receive_wire(Socket socket, std::vector<Rail> rails,
                                                      const VerbsSettings& settings, const NicPaths* paths) {
-  return std::make_unique<VerbsReceiveWire>(std::move(lifeline), std::move(rails), settings,
-                                            paths != nullptr);
+  return std::make_unique<VerbsReceiveWire>(std::move(socket), std::move(rails), settings, paths != nullptr);
 }
 
 }  // namespace echelon::plugin

@@ -11,9 +11,9 @@ namespace {
 
 class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
  public:
-  VerbsSendWire(Socket lifeline, std::vector<Rail> rails, const VerbsSettings& settings,
+  VerbsSendWire(Socket socket, std::vector<Rail> rails, const VerbsSettings& settings,
                 std::vector<Marking> markings, NicPaths* paths)
-      : SendWire(std::move(lifeline)),
+      : SendWire(std::move(socket)),
         settings_(settings),
         nic_paths_(paths),
         end_(std::move(rails), settings, peer(), paths != nullptr),
@@ -21,10 +21,10 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
         lanes_(markings_.size()) {}
 
   bool establish() override {
-    if (!lifeline().read_rest(bytes_of(their_rails_), rails_heard_)) return false;
+    if (!socket().read_rest(bytes_of(their_rails_), rails_heard_)) return false;
     if (end_.open_paths().empty()) create_queue_pairs();
-    if (!end_.tell(lifeline()) || !end_.hear(lifeline()) || !end_.connect(markings_) ||
-        !lifeline().write_rest(bytes_of(their_rails_), readiness_told_))
+    if (!end_.tell(socket()) || !end_.hear(socket()) || !end_.connect(markings_) ||
+        !socket().write_rest(bytes_of(their_rails_), readiness_told_))
       return false;
     if (end_.recovers()) allow_paths();
     return true;
@@ -289,10 +289,10 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
 
 }  // namespace
 
-std::unique_ptr<SendWire> make_verbs_send_wire(Socket lifeline, std::vector<Rail> rails,
+std::unique_ptr<SendWire> make_verbs_send_wire(Socket socket, std::vector<Rail> rails,
                                                const VerbsSettings& settings, std::vector<Marking> markings,
                                                NicPaths* paths) {
-  return std::make_unique<VerbsSendWire>(std::move(lifeline), std::move(rails), settings, std::move(markings),
+  return std::make_unique<VerbsSendWire>(std::move(socket), std::move(rails), settings, std::move(markings),
                                          paths);
 }
 

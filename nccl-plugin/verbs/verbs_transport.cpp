@@ -36,13 +36,13 @@ class VerbsTransport final : public Transport {
   TransportId id() const override { return TransportId::verbs; }
 
   std::unique_ptr<Wire> open_send(Opening opening) override {
-    return make_verbs_send_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_,
+    return make_verbs_send_wire(std::move(opening.socket), rails_of(opening.device), verbs_settings_,
                                 verbs_settings_.markings(settings_, opening.traffic_class),
                                 paths_for(opening));
   }
 
   std::unique_ptr<Wire> open_receive(Opening opening) override {
-    return make_verbs_receive_wire(std::move(opening.lifeline), rails_of(opening.device), verbs_settings_,
+    return make_verbs_receive_wire(std::move(opening.socket), rails_of(opening.device), verbs_settings_,
                                    paths_for(opening));
   }
 

@@ -5,6 +5,7 @@
 #include "nccl-plugin/core/handshake.h"
 #include "nccl-plugin/core/receiver.h"
 #include "nccl-plugin/core/sender.h"
+#include "nccl-plugin/tcp/tcp_end.h"
 #include "nccl-plugin/tcp/tcp_wires.h"
 #include "nccl-plugin/verbs/records.h"
 #include "tests/support/packet_network.h"
@@ -59,6 +60,8 @@ Core& core() {
   return core;
 }
 
+Address loopback() { return Address::from(std::array<std::uint8_t, 4>{127, 0, 0, 1}, 0); }
+
 /// Keeps a few requests open on buffers of their own, whose bounds the sanitizer knows.
 class Busy {
  public:
@@ -90,28 +93,36 @@ class Busy {
   std::array<Open, 3> open_;
 };
 
-/// Feeds the input to two lanes in pieces, so that records are cut anywhere.
-template <typename MakeEnd>
-void feed_lanes(std::string_view input, MakeEnd make_end) {
+/// Feeds the input to two lanes and the control stream in pieces, so that records are cut anywhere.
+template <typename MakeWire, typename MakeEnd>
+void feed_lanes(std::string_view input, bool is_the_sender, MakeWire make_wire, MakeEnd make_end) {
+  static const auto links = std::make_shared<ControlLinks>(loopback(), [](const Socket&) {});
+  static Nanoseconds time{0};
+  links->sweep(time += std::chrono::seconds(1));
   auto [first, far_first] = socket_pair();
   auto [second, far_second] = socket_pair();
-  auto [replies, far_replies] = socket_pair();
-  std::vector<Socket> lanes;
-  for (Socket* socket : {&first, &second, &replies}) lanes.push_back(std::move(*socket));
+  std::vector<Socket> further;
+  further.push_back(std::move(second));
+  auto wire = make_wire(std::move(first), std::move(further), TcpOptions{links});
+  TcpEnd far(links, far_first, !is_the_sender, nullptr);
+  for (bool is_near_up = false, is_far_up = false; !is_near_up || !is_far_up;) {
+    is_near_up = is_near_up || wire->establish();
+    is_far_up = is_far_up || far.establish(far_first);
+  }
   Busy busy;
-  auto end = make_end(std::move(lanes));
+  auto end = make_end(std::move(wire));
   while (succeeds([&] { busy.keep(end); }) && !input.empty()) {
     const std::string_view piece = take_piece(input);
     (take_record<std::uint8_t>(input) % 4 == 3 ? far_second : far_first).write(piece.data(), piece.size());
-    far_replies.write(piece.data(), piece.size());
+    send(far.channel().descriptor(), piece.data(), piece.size(), MSG_NOSIGNAL);
   }
+  shutdown(far.channel().descriptor(), SHUT_WR);  // The next input gets a new link.
 }
 
 void greet(std::string_view input) {
   static auto listener = std::optional<Listener>();
-  const Address loopback = Address::from(std::array<std::uint8_t, 4>{127, 0, 0, 1}, 0);
-  if (!listener) listener.emplace(loopback, TransportId::tcp, Seconds{60});
-  const Address address = Address::from(loopback.octets(), listener->handle().port);
+  if (!listener) listener.emplace(loopback(), TransportId::tcp, Seconds{60});
+  const Address address = Address::from(loopback().octets(), listener->handle().port);
   for (int call = 0; call < 3 && !input.empty(); ++call) {
     std::string bytes(take_piece(input));
     if (call > 0 && bytes.size() >= sizeof(Greeting))
@@ -146,14 +157,14 @@ void fuzz_set_up(std::string_view input) {
 }
 
 void fuzz_tcp_replies(std::string_view input) {
-  feed_lanes(input, [](std::vector<Socket> lanes) {
-    return Sender(make_tcp_send_wire({}, std::move(lanes), {}), core().nic, core().tagger, core().settings);
+  feed_lanes(input, true, make_tcp_send_wire, [](std::unique_ptr<SendWire> wire) {
+    return Sender(std::move(wire), core().nic, core().tagger, core().settings);
   });
 }
 
 void fuzz_tcp_chunks(std::string_view input) {
-  feed_lanes(input, [](std::vector<Socket> lanes) {
-    return Receiver(make_tcp_receive_wire({}, std::move(lanes), nullptr, {}), core().nic.gate, core().tagger);
+  feed_lanes(input, false, make_tcp_receive_wire, [](std::unique_ptr<ReceiveWire> wire) {
+    return Receiver(std::move(wire), core().nic.gate, core().tagger);
   });
 }
 

@@ -93,8 +93,6 @@ TEST_F(Connection, ARefusedCallIsRepeatedUntilThePeerTimeout) {
 }
 
 TEST_F(Connection, FinalizeDropsAConnectThatWasGivenUp) {
-  if (transport() == "tcp")
-    b_.net().close_listener(std::exchange(listener_, nullptr));  // Or it would finish at once.
   const auto descriptors = entries_in("/proc/self/fd");
   auto aborted = driver::Net::open(a_.library(), driver::kNewestNetVersion);
   ASSERT_EQ(aborted->connect(0, handle_), nullptr);
@@ -143,6 +141,30 @@ TEST_F(Connection, ManyHalfMadeOnesInterleaveWithTraffic) {
     a_.net().close_sender(half.sender);
     b_.net().close_receiver(half.receiver);
     b_.net().close_listener(half.listener);
+  }
+}
+
+TEST_F(Connection, AFurtherOneToTheSameProcessTakesOneDescriptorAtEachEnd) {
+  if (transport().starts_with("plugin")) return;  // The vendor has its own too.
+  const auto descriptors = [] { return entries_in("/proc/self/fd"); };
+  const Link there(a_, b_), back(b_, a_);
+  const auto before = descriptors();
+  std::deque<Link> links;
+  for (int count = 0; count < 4; ++count) {
+    EXPECT_EQ(links.emplace_back(a_, b_).transfer(100), 100);
+    EXPECT_EQ(links.emplace_back(b_, a_).transfer(100), 100);
+  }
+  EXPECT_EQ(descriptors(), before + 2 * links.size());
+}
+
+TEST_F(Connection, ThoseToOneProcessEndApart) {
+  Link lasting(a_, b_);
+  for (int round = 0; round < 3; ++round) {
+    Link brief(round == 1 ? b_ : a_, round == 1 ? a_ : b_);
+    brief.close_receiver();
+    EXPECT_THAT(error_of([&] { brief.send(brief.outgoing(0, 1)); }), HasSubstr("is lost"));
+    // Enough for what is kept of the credits to be forgotten several times.
+    for (int count = 0; count < (on_rdma() ? 10 : 1000); ++count) ASSERT_EQ(lasting.transfer(10), 10);
   }
 }
 

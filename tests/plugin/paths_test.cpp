@@ -109,7 +109,7 @@ class PrivatePaths : public ::testing::Test {
   /// The sender's queue pairs, or its sockets of every kind.
   static int paths() {
     return std::stoi(output_of(on_rdma() ? "rdma resource show qp link rxe0/1 | grep -c 'type RC'"
-                                         : "echo $(($(ss -Htn state established | wc -l) / 2 - 2))"));
+                                         : "echo $(($(ss -Htn state established | wc -l) / 2 - 1))"));
   }
 
   /// Drops the packets of every flow that exists now, in one direction or both, and lets new ones pass.

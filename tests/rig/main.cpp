@@ -25,7 +25,7 @@ int main(int count, char** arguments) {
   app.add_option("PROGRAM", program)->required()->check(CLI::IsMember(programs));
   app.add_option("SCENARIO", options.scenario, "What `play` plays");
   app.add_option("--nccl", options.nccl, "The path of libnccl.so.2")->required();
-  app.add_option("--ranks", options.ranks)->check(CLI::Range(2, 64));
+  app.add_option("--ranks", options.ranks)->check(CLI::Range(1, 1024));
   app.add_option("--gpus", options.layout.gpus, "Ranks on each host; `play` takes them from its scenario")
       ->check(CLI::Range(1, 64));
   app.add_option("--nics", options.layout.nics, "RDMA NICs on each host, named as Soft-RoCE's")

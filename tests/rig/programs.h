@@ -29,8 +29,9 @@ int run_sweep(const Options& options);
 /// Counts the instructions for `iterations` messages of sizes[0] between two RDMA devices, in the plugin and
 /// in the built-in transport of an NCCL that has the newest net interface.
 int run_instructions(const Options& options);
-/// Makes a connection each way for `iterations` peers through the net interface of NCCL_NET, with a message
-/// of sizes[0] on each. Prints what the process held before and after.
+/// Makes `iterations` connections each way through the net interface of NCCL_NET, with a message of sizes[0]
+/// on each. Their peers are the other `ranks`, or the process itself if it is alone. Prints what it held
+/// before and after.
 int run_footprint(const Options& options);
 /// Plays `scenario`, with sizes and times multiplied by `scale`.
 int run_scenario(const Options& options);
