@@ -29,20 +29,21 @@ class GreetedListener {
 
   std::uint16_t port() const { return socket_.local_address().port(); }
 
-  /// Passes on each call whose greeting has become whole.
+  /// Passes on each call whose greeting has become whole. True if more calls may be waiting.
   template <typename Take>
-  void poll(Take take) {
+  bool poll(Take take) {
     constexpr std::size_t kMostUnheard = 256;
     for (auto call = unheard_.begin(); call != unheard_.end();)
       call = hear(*call, take) ? unheard_.erase(call) : call + 1;
     for (std::size_t count = 0; count < kMostUnheard; ++count) {
       std::optional<Socket> socket = socket_.accept();
-      if (!socket) return;
+      if (!socket) return false;
       Call call{std::move(*socket)};
       if (hear(call, take)) continue;
       if (unheard_.size() == kMostUnheard) unheard_.pop_front();
       unheard_.push_back(std::move(call));
     }
+    return true;
   }
 
  private:

@@ -112,7 +112,8 @@ bool ControlLink::Channel::flush() {
 
 bool ControlLink::Channel::take_credits(std::vector<std::byte>& frames) {
   frames.clear();
-  const std::lock_guard lock(link_->lock_);
+  const std::unique_lock lock(link_->lock_, std::try_to_lock);
+  if (!lock) return true;
   if (inbox_->credits.empty()) link_->read();
   frames.swap(inbox_->credits);
   link_->has_missed_a_credit_ = link_->has_missed_a_credit_ || frames.empty();
@@ -120,7 +121,8 @@ bool ControlLink::Channel::take_credits(std::vector<std::byte>& frames) {
 }
 
 std::uint64_t ControlLink::Channel::keep_to_a_working_path(Nanoseconds now) {
-  const std::lock_guard lock(link_->lock_);
+  const std::unique_lock lock(link_->lock_, std::try_to_lock);
+  if (!lock) return moves_;
   ControlStream& stream = link_->stream_;
   if (now - link_->maintained_at_ >= std::chrono::milliseconds(1)) {
     link_->maintained_at_ = now;
@@ -128,7 +130,7 @@ std::uint64_t ControlLink::Channel::keep_to_a_working_path(Nanoseconds now) {
       link_->push(0, Kind::nothing);
     stream.write();
   }
-  return stream.moves();
+  return moves_ = stream.moves();
 }
 
 int ControlLink::Channel::descriptor() const {

@@ -66,7 +66,7 @@ class ControlLink::Channel final : public Lifeline {
   bool flush();
   /// Replaces `frames` with the credits that have come. False if none has, and none ever will.
   bool take_credits(std::vector<std::byte>& frames);
-  /// For connections that fail over. Returns how often the link has left a silent path.
+  /// Returns how often the link has left a silent path.
   std::uint64_t keep_to_a_working_path(Nanoseconds now);
 
   int descriptor() const override;
@@ -85,6 +85,7 @@ class ControlLink::Channel final : public Lifeline {
   std::uint32_t number_;
   Inbox* inbox_;
   std::optional<std::uint32_t> peers_number_;
+  std::uint64_t moves_ = 0;
 };
 
 }  // namespace echelon::plugin

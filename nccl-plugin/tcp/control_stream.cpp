@@ -36,6 +36,7 @@ std::size_t ControlStream::read(std::span<std::byte> room) {
   try {
     if (!socket_.read_rest(bytes_of(next_on_the_socket_), their_start_bytes_)) return 0;
     has_begun_ = true;
+    dropped_at_.reset();
     if (next_on_the_socket_ > read_) throw protocol_violation(socket_.peer(), "a gap in a stream");
     if (next_on_the_socket_ < read_) next_on_the_socket_ += socket_.discard(read_ - next_on_the_socket_);
     const std::size_t count = next_on_the_socket_ == read_ ? socket_.read(room.data(), room.size()) : 0;
@@ -45,9 +46,10 @@ std::size_t ControlStream::read(std::span<std::byte> room) {
     read_ += count;
     return count;
   } catch (const Failure&) {
-    if (!has_begun_) {
+    if (!listener_ && their_start_bytes_ == 0) {
       socket_ = {};  // A listener drops calls when very many come at once.
-      sockets_ = 0;
+      if (!has_begun_) sockets_ = 0;
+      if (!dropped_at_) dropped_at_ = now();
     } else if (!listener_ || !take_calls(now(), true)) {
       end();
     }
@@ -73,6 +75,7 @@ void ControlStream::move_to(Socket socket) {
   retransmit_sooner(socket);  // Every credit is the last packet of a burst.
   acknowledge_sooner(socket);
   socket.never_time_out();
+  back_off_less(socket);
   socket_ = std::move(socket);
   delivered_ = written_ = own_start_ = first_kept_;
   own_start_bytes_ = their_start_bytes_ = 0;
@@ -90,7 +93,7 @@ bool ControlStream::call(Nanoseconds now) {
   };
   std::optional<Socket> socket = redial_.advance(dial, {token_, sockets_, 0, kControlStream}, now);
   if (!socket) return false;
-  if (sockets_++ > 0) silence_.keep(std::move(socket_), now);
+  if (sockets_++ > 0 && descriptor() >= 0) silence_.keep(std::move(socket_), now);
   move_to(std::move(*socket));
   return true;
 }
@@ -109,7 +112,7 @@ bool ControlStream::take_calls(Nanoseconds now, bool looks_now) {
 
 void ControlStream::begin(Nanoseconds now) {
   if (descriptor() >= 0 || has_ended_) return;
-  listener_ ? take_calls(now, true) : call(now);
+  listener_ ? take_calls(now, false) : call(now);
   if (cannot_call_) throw *std::exchange(cannot_call_, std::nullopt);
 }
 
@@ -128,6 +131,13 @@ bool ControlStream::keep_to_a_working_path(bool expects_bytes, Nanoseconds now) 
   if (!has_begun_ || has_ended_) return false;
   if (listener_) {
     take_calls(now, false);
+    return false;
+  }
+  // The peer may have dropped the call, or have ended just after it.
+  constexpr Nanoseconds kLongestRedial = std::chrono::seconds(30);
+  if (dropped_at_ && descriptor() < 0) {
+    if (now - *dropped_at_ < kLongestRedial) return call(now);
+    end();
     return false;
   }
   if (delivered_ < written_)

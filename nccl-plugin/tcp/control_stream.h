@@ -73,6 +73,7 @@ class ControlStream {
 
   Redial redial_;
   std::optional<Failure> cannot_call_;
+  std::optional<Nanoseconds> dropped_at_;  // Of the first call since one was answered.
   SilenceWatch silence_;
   std::uint64_t delivered_ = 0;  // To the peer's kernel.
   std::optional<Nanoseconds> overdue_since_;

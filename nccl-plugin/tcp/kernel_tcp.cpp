@@ -14,7 +14,8 @@
 namespace echelon::plugin {
 namespace {
 
-// TCP_RTO_MIN_US and TCP_DELACK_MAX_US, which older headers lack.
+// TCP_RTO_MAX_MS, TCP_RTO_MIN_US and TCP_DELACK_MAX_US, which older headers lack.
+constexpr int kLongestTimeout = 44;
 constexpr int kLeastTimeout = 45;
 constexpr int kLongestAckDelay = 46;
 
@@ -71,6 +72,8 @@ void acknowledge_now(const Socket& socket) { set(socket, TCP_QUICKACK, 1); }
 void transmit_now(const Socket& socket) { set(socket, TCP_NODELAY, 1); }
 
 void retransmit_sooner(const Socket& socket) { lower(socket, kLeastTimeout, kShortTimeoutUs); }
+
+void back_off_less(const Socket& socket) { set(socket, kLongestTimeout, 1000); }
 
 void acknowledge_sooner(const Socket& socket) { lower(socket, kLongestAckDelay, kShortTimeoutUs / 2); }
 

@@ -28,6 +28,9 @@ void transmit_now(const Socket& socket);
 /// When the last packet of a burst is lost, TCP waits 200 ms to send it again, and a collective waits with
 /// it. This shortens that to 20 ms. Kernels before Linux 6.15 ignore it, and behave as they do for NCCL.
 void retransmit_sooner(const Socket& socket);
+/// After an outage, TCP waits about as long again before it sends. This limits that to a second, also from
+/// Linux 6.15.
+void back_off_less(const Socket& socket);
 /// For the receiving end, whose delayed acknowledgement would otherwise pass for a loss.
 void acknowledge_sooner(const Socket& socket);
 

@@ -25,7 +25,10 @@ std::vector<PathListener::Call> PathListener::take(const Token& token, Nanosecon
   if (looks_now || now - looked_at_ >= std::chrono::milliseconds(1)) {
     looked_at_ = now;
     try {
-      calls_.poll([&](Call& call) { keep(call); });
+      constexpr int kMostRounds = 64;
+      for (int round = 1; calls_.poll([&](Call& call) { keep(call); }) && looks_now && round < kMostRounds;
+           ++round) {
+      }
     } catch (const Failure& failure) {
       if (!std::exchange(has_warned_, true)) log_warning(failure.what());
     }

@@ -67,8 +67,8 @@ bool TcpEnd::establish(Socket& first) {
 
 void TcpEnd::tend(Nanoseconds now) {
   links_->sweep(now);
-  if (has_paths_) channel_->keep_to_a_working_path(now);
-  channel_->flush();
+  // Even with one path, a new socket spares the credits the wait of one that an outage has backed off.
+  channel_->keep_to_a_working_path(now);
 }
 
 }  // namespace echelon::plugin

@@ -9,17 +9,21 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "scheduler/base/units.h"
 
 namespace echelon {
 
 struct GateConfig {
-  Bytes least_window{128 * 1024};
+  std::optional<Bytes> least_window;
   Bytes most_window{64 << 20};
   double floor_share = 0.02;  ///< Of the NIC, for each communicator that is waiting.
   Nanoseconds longest_hold = std::chrono::milliseconds(100);
 };
+
+/// In nanoseconds. Credits and acknowledgements wait behind what the opposite direction has queued.
+constexpr double kShortWait = 1.5e6;
 
 /// What is known of a NIC at one moment. Sizes are in bytes and times in nanoseconds.
 struct NicLoad {
@@ -32,8 +36,9 @@ struct NicLoad {
   constexpr double queued() const { return std::max(0.0, std::min(busy_for * rate, in_flight)); }
   /// Just enough to keep the link busy until the next poll.
   constexpr double window(const GateConfig& config) const {
-    return std::clamp(poll_interval * rate, static_cast<double>(config.least_window.count),
-                      static_cast<double>(config.most_window.count));
+    const double least = config.least_window ? static_cast<double>(config.least_window->count)
+                                             : std::clamp<double>(kShortWait * rate, 32 << 10, 128 << 10);
+    return std::min(std::max(poll_interval * rate, least), static_cast<double>(config.most_window.count));
   }
 };
 
@@ -47,8 +52,7 @@ constexpr std::uint64_t chunk_size(double window, double rate) {
   constexpr std::uint64_t kAlignment = 4096;  // LL128's flags rely on it.
   constexpr std::uint64_t kSmallest = 8 << 10;
   constexpr std::uint64_t kLargest = 256 << 10;
-  constexpr double kLongest = 1.5e6;  // Acknowledgements wait behind the opposite direction's chunks.
-  const auto wanted = static_cast<std::int64_t>(std::min(window / 4, kLongest * rate));
+  const auto wanted = static_cast<std::int64_t>(std::min(window / 4, kShortWait * rate));
   return std::clamp(wanted / kAlignment * kAlignment, kSmallest, kLargest);
 }
 

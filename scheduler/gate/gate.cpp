@@ -216,8 +216,7 @@ void Gate::Connection::settle(std::uint64_t bytes) {
 
 void Gate::Connection::acknowledge(const Grant& grant) {
   settle(grant.bytes);
-  gate_.table_.acknowledged.add(grant.bytes);
-  gate_.rate_.on_idle();
+  gate_.table_.empty_at.set(gate_.table_.acknowledged.add(grant.bytes));
 }
 
 void Gate::Connection::acknowledge(const Grant& grant, Nanoseconds time) {
@@ -225,15 +224,20 @@ void Gate::Connection::acknowledge(const Grant& grant, Nanoseconds time) {
   const std::uint64_t now = time.count();
   settle(grant.bytes);
   const Nanoseconds shortest = round_trip_.record(time - grant.time, time, gate_.rate_.generation());
+  const std::uint64_t acknowledged = table.acknowledged.add(grant.bytes);
+  const std::uint64_t in_flight = table.in_flight();
   const double piled_up = gate_.rate_.record({
       .posted = grant.time,
       .time = time,
-      .acknowledged = table.acknowledged.add(grant.bytes),
-      .in_flight = table.in_flight(),
+      .acknowledged = acknowledged,
+      .empty_at = *table.empty_at,
+      .in_flight = in_flight,
+      .bytes = grant.bytes,
       .round_trip = shortest,
       .is_late = size_of((time - grant.time - shortest).count()) > usual_wait_,
       .gate_holds = waiting_in_ != nullptr || is_ahead(*table.claimed_until, now),
   });
+  if (in_flight == 0) table.empty_at.set(acknowledged);
   last_delivered_ = gate_.rate_.delivered();
   if (piled_up == 0) return;
   const std::uint64_t drained_at = is_ahead(*table.drained_at, now) ? *table.drained_at : now;

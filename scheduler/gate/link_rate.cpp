@@ -60,10 +60,12 @@ double LinkRate::record(const Completion& completion) {
   if (is_recording_.test_and_set(std::memory_order_acquire)) return 0;
   double piled_up = 0;
   const std::uint64_t posted = completion.acknowledged + completion.in_flight;
-  if (*is_busy_ || was_holding_) {
-    const auto bytes = static_cast<double>(beyond(completion.acknowledged, acknowledged_));
+  const auto bytes = static_cast<double>(beyond(completion.acknowledged, acknowledged_));
+  const bool was_busy = beyond(acknowledged_, completion.empty_at) > 0;
+  // After a pause, it is not known since when another process's bytes were leaving.
+  if (was_busy || (was_holding_ && bytes == completion.bytes)) {
     const double on_the_link = std::clamp<double>(bytes / *delivered_, 1, kShortestSample.count());
-    const Nanoseconds since = *is_busy_ ? recorded_at_ : std::max(recorded_at_, completion.posted);
+    const Nanoseconds since = was_busy ? recorded_at_ : std::max(recorded_at_, completion.posted);
     const Step step{std::max(completion.time - since, Nanoseconds{0}),
                     static_cast<double>(beyond(posted, posted_)), bytes,
                     Nanoseconds{static_cast<std::int64_t>(on_the_link)}};
@@ -78,7 +80,6 @@ double LinkRate::record(const Completion& completion) {
   recorded_at_ = std::max(recorded_at_, completion.time);
   acknowledged_ = completion.acknowledged;
   posted_ = posted;
-  is_busy_.set(completion.in_flight > 0);
   was_holding_ = completion.gate_holds;
   is_recording_.clear(std::memory_order_release);
   return piled_up;

@@ -46,7 +46,9 @@ class LinkRate {
     Nanoseconds posted;
     Nanoseconds time;
     std::uint64_t acknowledged;  ///< By the whole NIC, so far.
+    std::uint64_t empty_at;      ///< That count, when the NIC last had nothing to do, before this.
     std::uint64_t in_flight;     ///< Also the whole NIC's.
+    std::uint32_t bytes;         ///< Of this completion.
     Nanoseconds round_trip;      ///< The connection's shortest.
     bool is_late;                ///< It took longer than that and the gate's window explain.
     bool gate_holds;             ///< Some connection is waiting.
@@ -63,8 +65,6 @@ class LinkRate {
 
   /// Returns bytes to leave out, so that what piled up at too high a rate drains.
   double record(const Completion& completion);
-  /// The NIC has nothing to do, and the time until its next completion says nothing.
-  void on_idle() { is_busy_.set(false); }
   /// For a connection that last saw `delivered`. If the rate has fallen far since, that may have been the
   /// doing of other peers, so it is taken back. A new connection brings a large probe.
   void recall(double delivered);
@@ -125,8 +125,7 @@ class LinkRate {
   Relaxed<double> delivered_;
   Relaxed<std::uint32_t> generation_;
 
-  alignas(64) Relaxed<bool> is_busy_;
-  std::atomic_flag is_recording_;  // Whoever set it has the members below.
+  alignas(64) std::atomic_flag is_recording_;  // Whoever set it has the members below.
   Nanoseconds recorded_at_{0};
   bool was_holding_ = false;
   std::uint64_t acknowledged_ = 0;

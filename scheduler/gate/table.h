@@ -30,7 +30,7 @@ class Relaxed {
 /// Any bytes are a valid table: it holds no pointer, a mask has just the bits of its array, and sums wrap. So
 /// a wrong table can spoil the order and nothing else. Times are nanoseconds on a clock of the host.
 struct GateTable {
-  static constexpr int kVersion = 3;  ///< Raised with any change of layout or meaning.
+  static constexpr int kVersion = 4;  ///< Raised with any change of layout or meaning.
   static constexpr std::size_t kProcesses = 16;
   static constexpr std::size_t kClaims = 64;
 
@@ -97,6 +97,7 @@ struct GateTable {
   alignas(64) Relaxed<std::uint64_t> drained_at;  ///< When the link should have sent all that was posted.
   Relaxed<std::uint64_t> claimed_until;           ///< No claim lasts longer.
   Relaxed<std::uint64_t> acknowledged;            ///< Bytes so far.
+  Relaxed<std::uint64_t> empty_at;                ///< That count, when nothing was last in flight.
 
   std::array<Process, kProcesses> processes;
 };

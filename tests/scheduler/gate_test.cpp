@@ -30,6 +30,14 @@ TEST(Admission, BytesOnTheirWayAreNotQueued) {
   EXPECT_EQ((NicLoad{.rate = 50, .busy_for = 1e6, .in_flight = 4096}.queued()), 4096);
 }
 
+TEST(Admission, ASlowLinkGetsASmallerWindowUnlessTheLeastIsGiven) {
+  const NicLoad slow{.rate = 0.025, .poll_interval = 10e3}, fast{.rate = 3, .poll_interval = 10e3};
+  EXPECT_EQ(slow.window({}), 37'500);
+  EXPECT_EQ(fast.window({}), 128 << 10);
+  EXPECT_EQ(slow.window({.least_window = Bytes{100'000}}), 100'000);
+  EXPECT_EQ(fast.window({.most_window = Bytes{50'000}}), 50'000);
+}
+
 TEST(Admission, ThePollIntervalFollowsTheLoopAndNotOnePause) {
   double interval = 10e3;
   for (int poll = 0; poll < 20; ++poll) interval = next_poll_interval(interval, 100e3);
@@ -220,6 +228,25 @@ INSTANTIATE_TEST_SUITE_P(Links, GateOnLink,
                                            LinkKind{{400e9}, true, true, 10us, 10us, 50ms},
                                            LinkKind{{400e9}, true, false, 100us, 50us, 50ms}),
                          [](const auto& info) { return std::to_string(info.index); });
+
+/// A process sees only its own completions. Here another ends each burst, and the link then pauses.
+TEST(LinkRate, APauseThatAnotherProcessBeganIsNotASlowLink) {
+  constexpr std::uint32_t kChunk = 25'000;  // A millisecond's worth.
+  LinkRate rate(std::nullopt);
+  LinkRate::Completion completion{.bytes = kChunk, .round_trip = 1ms};
+  for (int burst = 0; burst < 50; ++burst) {
+    completion.posted = completion.time;
+    for (std::uint64_t left = 40; left-- > 0;) {
+      completion.time += 1ms;
+      completion.acknowledged += kChunk;
+      completion.in_flight = left * kChunk;
+      if (left >= 20) rate.record(completion);
+    }
+    completion.empty_at = completion.acknowledged;
+    completion.time += 60ms;
+  }
+  EXPECT_NEAR(rate.delivered(), 0.025, 0.001);
+}
 
 TEST(Gate, IsContestedOnlyWhileOneCommunicatorCouldOvertakeAnother) {
   Gate gate({}, {});
