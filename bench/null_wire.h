@@ -13,12 +13,16 @@ class NullWire final : public SendWire {
   void post(const Chunk& /*chunk*/) override { ++posted_; }
   void commit() override {}
   void poll(Events& events, bool credit_wanted) override {
-    if (credit_wanted) return events.on_credit(credit_);
+    if (credit_wanted) {
+      credit_.slot = credits_++ % kReceiveSlots;
+      return events.on_credit(credit_);
+    }
     for (; posted_ > 0; --posted_) events.on_chunk_done(0);
   }
 
  private:
   Credit credit_{0, 1, {Target{.size = kLargestMessage}}};
+  std::uint32_t credits_ = 0;
   int posted_ = 0;
 };
 

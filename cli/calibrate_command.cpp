@@ -24,6 +24,11 @@ sim::NcclLogHints hints_in(const CalibrateOptions& options) {
   return hints;
 }
 
+bool is_a_scenario(const std::filesystem::path& file) {
+  const std::string extension = lowercase(file.extension().string());
+  return extension == ".yaml" || extension == ".yml";
+}
+
 std::vector<sim::NcclLog> read_logs(const CalibrateOptions& options) {
   const sim::NcclLogHints hints = hints_in(options);
   std::vector<sim::NcclLog> logs;
@@ -32,9 +37,9 @@ std::vector<sim::NcclLog> read_logs(const CalibrateOptions& options) {
     const bool is_folder = std::filesystem::is_directory(given, ignored);
     const std::size_t before = logs.size();
     for (const std::filesystem::path& file : is_folder ? files_in(given) : std::vector{given}) {
+      if (is_a_scenario(file)) continue;  // Such as an earlier fit.
       const std::vector<sim::NcclLog> found =
           sim::parse_nccl_logs(read_input_file(file, kLargestLog), file, hints);
-      if (!found.empty()) refuse_to_overwrite(file, options.output);
       if (found.empty() && is_folder)
         fmt::print(stderr, "{} has no nccl-tests table, and is passed over.\n", printable(file.string()));
       logs.insert(logs.end(), found.begin(), found.end());
@@ -42,11 +47,6 @@ std::vector<sim::NcclLog> read_logs(const CalibrateOptions& options) {
     if (logs.size() == before) throw InputError({given}, "has no nccl-tests table with a size above zero");
   }
   return logs;
-}
-
-bool is_a_scenario(const std::filesystem::path& file) {
-  const std::string extension = lowercase(file.extension().string());
-  return extension == ".yaml" || extension == ".yml";
 }
 
 sim::GpuFit fit_gpus(const CalibrateOptions& options) {
@@ -65,8 +65,9 @@ sim::GpuFit fit_gpus(const CalibrateOptions& options) {
 }
 
 void calibrate_gpus(const CalibrateOptions& options) {
-  for (const std::string& file : options.logs) refuse_to_overwrite(file, options.output);
+  const FilesRead inputs;
   const sim::GpuFit fit = fit_gpus(options);
+  refuse_to_overwrite(inputs, options.output);
   if (!options.output.empty()) {
     write_output_file(options.output, fmt::format("# Fitted by `echelon calibrate` to {}.\n{}",
                                                   counted(fit.rows.size(), "measurement"),
@@ -79,6 +80,7 @@ void calibrate_network(const CalibrateOptions& options) {
   if (options.topology.empty()) throw InputError("--topology is required for nccl-tests logs");
   if (options.only_checks || options.afresh || options.gpus.gpu || !options.gpus.calibrations.empty())
     throw InputError("--check, --afresh, --gpu and --calibration are not for nccl-tests logs");
+  const FilesRead inputs;
   const std::vector<sim::NcclLog> logs = read_logs(options);
   ClusterDemand demand{{1}};
   for (const sim::NcclLog& log : logs) {
@@ -86,6 +88,7 @@ void calibrate_network(const CalibrateOptions& options) {
     demand.hosts = std::max(demand.hosts, static_cast<int>(log.devices.size()));
   }
   const Topology topology = load_topology(options.topology, scenario_options(options.assumed), demand);
+  refuse_to_overwrite(inputs, options.output);
   print_notes(topology);
   const sim::Calibration calibration = sim::calibrate(topology, logs);
   if (!options.output.empty()) {
@@ -110,7 +113,6 @@ int run_calibrate(const CalibrateOptions& options) {
       throw InputError({file},
                        "is of another kind than " + quote(options.logs[0]) + "; calibrate them apart");
   }
-  refuse_to_overwrite(options.topology, options.output);
   fits_gpus ? calibrate_gpus(options) : calibrate_network(options);
   if (!options.json && options.output.empty() && !options.only_checks)
     fmt::print("Nothing was written; -o FILE keeps the fitted {}.\n", fits_gpus ? "constants" : "topology");

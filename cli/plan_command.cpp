@@ -23,8 +23,9 @@ Plan search(const Scenario& scenario, sim::SearchOptions options) {
 }  // namespace
 
 int run_plan(const PlanOptions& options) {
-  refuse_to_overwrite(options.scenario.file, options.output, "scenario");
+  const FilesRead inputs;
   const Workload workload = read_workload(options.scenario);
+  refuse_to_overwrite(inputs, options.output);
   const Scenario& scenario = workload.scenario;
   if (workload.trace)
     fmt::print(stderr, "{}\n", sim::describe_trace(*workload.trace, scenario.jobs[0].graph.rank_count()));

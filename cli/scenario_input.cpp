@@ -49,10 +49,9 @@ void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware) {
         parse_flag("--overlap-slowdown", parse_share, *flags.overlap_slowdown, Hardware::kMostSlowdown);
 }
 
-void refuse_to_overwrite(const std::string& input, const std::string& output, const std::string& what) {
+void refuse_to_overwrite(const FilesRead& inputs, const std::string& output) {
+  if (inputs.contains(output)) throw InputError({output}, "is an input itself; give the output another name");
   std::error_code absent;
-  if (std::filesystem::equivalent(input, output, absent))
-    throw InputError({output}, "is the " + what + " itself; give the output another name");
   if (std::filesystem::is_regular_file(output, absent) && sim::is_trace(output))
     throw InputError({output}, "is a trace or a part of one; give the output another name");
 }

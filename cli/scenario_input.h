@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/parse_flag.h"
+#include "scheduler/base/input_file.h"
 #include "sim/compute/gpu_catalogue.h"
 #include "sim/search/plan_search.h"
 
@@ -15,9 +16,8 @@ ScenarioOptions scenario_options(const AssumedFlags& flags = {},
 Topology read_topology(const std::string& name, const AssumedFlags& flags, int gpus);
 void print_notes(const Topology& topology);
 void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware);
-/// Throws InputError if writing `output` would destroy `input`.
-void refuse_to_overwrite(const std::string& input, const std::string& output,
-                         const std::string& what = "input");
+/// Throws InputError if writing `output` would destroy an input.
+void refuse_to_overwrite(const FilesRead& inputs, const std::string& output);
 sim::SearchOptions search_options(const ScenarioFlags& flags);
 
 }  // namespace echelon::cli

@@ -55,14 +55,16 @@ void save(const std::string& file, const sim::Export& made) {
 
 int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFlags&)) {
   const sim::ComparisonOptions wanted = comparison_options(options);
-  std::set<std::string> outputs;
-  for (const std::string& output : {options.html, options.perfetto, options.csv}) {
-    if (!output.empty() && !outputs.insert(output).second)
-      throw InputError({output}, "is given for two outputs");
-    refuse_to_overwrite(options.scenario.file, output);
-    refuse_to_overwrite(options.scenario.topology.value_or(""), output);
-  }
+  const FilesRead inputs;
   const Workload workload = read(options.scenario);
+  std::set<std::filesystem::path> outputs;
+  for (const std::string& output : {options.html, options.perfetto, options.csv}) {
+    std::error_code ignored;  // Writing will say what is wrong with the path.
+    if (!output.empty() &&
+        !outputs.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(output), ignored)).second)
+      throw InputError({output}, "is given for two outputs");
+    refuse_to_overwrite(inputs, output);
+  }
   if (options.steer)
     fmt::print(stderr,
                "With --steer, echelon pins connections to paths. The plugin cannot, so it would not gain "

@@ -6,3 +6,4 @@ hidden: 768
 heads: 12
 seq: 512
 vocab: 30522
+positions: 512

@@ -6,3 +6,4 @@ hidden: 1024
 heads: 16
 seq: 512
 vocab: 30522
+positions: 512

@@ -5,3 +5,4 @@ hidden: 1600
 heads: 25
 seq: 1024
 vocab: 50257
+positions: 1024

@@ -5,3 +5,4 @@ hidden: 12288
 heads: 96
 seq: 2048
 vocab: 51200
+positions: 2048

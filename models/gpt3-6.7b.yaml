@@ -5,3 +5,4 @@ hidden: 4096
 heads: 32
 seq: 2048
 vocab: 51200
+positions: 2048

@@ -7,3 +7,4 @@ ffn: 11008
 gated: true
 seq: 4096
 vocab: 32000
+tied: false

@@ -8,3 +8,4 @@ ffn: 28672
 gated: true
 seq: 8192
 vocab: 128256
+tied: false

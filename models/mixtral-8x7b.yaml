@@ -10,3 +10,4 @@ experts: 8
 top_k: 2
 seq: 4096
 vocab: 32000
+tied: false

@@ -40,6 +40,7 @@ endif()
 add_library(echelon_scheduler STATIC
   base/text_lines.cpp
   formats/astra_topology.cpp formats/host_list.cpp formats/simai_topology.cpp formats/slurm_topology.cpp
+  formats/hugging_face.cpp formats/model_config.cpp formats/model_families.cpp
   topology/generators.cpp topology/router.cpp topology/topology.cpp
   job/data_parallel.cpp job/job_graph.cpp job/lanes.cpp job/model_shape.cpp job/multigrid.cpp
   job/pipeline_schedule.cpp job/stage_writer.cpp job/training.cpp
@@ -48,4 +49,5 @@ add_library(echelon_scheduler STATIC
   scenario/described_job.cpp scenario/explicit_job.cpp scenario/generated_topology.cpp scenario/placement.cpp
   scenario/scenario.cpp scenario/topology_reader.cpp scenario/topology_writer.cpp
   scenario/conditions.cpp scenario/model_reader.cpp scenario/yaml_field.cpp)
-target_link_libraries(echelon_scheduler PUBLIC echelon_core $<BUILD_INTERFACE:Boost::headers> PRIVATE yaml-cpp)
+target_link_libraries(echelon_scheduler PUBLIC echelon_core $<BUILD_INTERFACE:Boost::headers>
+  PRIVATE yaml-cpp $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

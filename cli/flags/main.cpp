@@ -1,4 +1,6 @@
+#include <cerrno>
 #include <cstdio>
+#include <system_error>
 
 #include "cli/flags/flags.h"
 
@@ -32,7 +34,10 @@ int run(int count, char** arguments) {
 
 int main(int count, char** arguments) {
   try {
-    return echelon::cli::run(count, arguments);
+    const int status = echelon::cli::run(count, arguments);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::system_error(errno, std::generic_category(), "the output could not be written");
+    return status;
   } catch (const std::bad_alloc&) {
     std::fputs("echelon: the input needs more memory than this process may have\n", stderr);
     return echelon::cli::kErrorStatus;

@@ -10,6 +10,28 @@
 #include "scheduler/base/input_error.h"
 
 namespace echelon {
+namespace {
+
+FilesRead* current_files_read = nullptr;
+
+}  // namespace
+
+FilesRead::FilesRead() { current_files_read = this; }
+
+FilesRead::~FilesRead() { current_files_read = nullptr; }
+
+void FilesRead::note(const std::filesystem::path& file) {
+  if (current_files_read == nullptr) return;
+  const std::lock_guard lock(current_files_read->mutex_);
+  current_files_read->files_.insert(file);
+}
+
+bool FilesRead::contains(const std::filesystem::path& file) const {
+  std::error_code absent;
+  return std::filesystem::is_regular_file(file, absent) && std::ranges::any_of(files_, [&](const auto& read) {
+           return std::filesystem::equivalent(read, file, absent);
+         });
+}
 
 std::string read_input_file(const std::filesystem::path& path, Bytes limit) {
   const SourceLine where{path.string()};
@@ -20,6 +42,7 @@ std::string read_input_file(const std::filesystem::path& path, Bytes limit) {
 
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) throw unreadable();
+  FilesRead::note(path);
   std::error_code unsized;  // Pipes have no size, so the loop checks the limit as well.
   if (const auto size = std::filesystem::file_size(path, unsized); !unsized && size > limit.count) {
     throw too_large();

@@ -5,7 +5,8 @@
 
 namespace echelon {
 
-/// A reader sees the old file or the new one, and never a part. Throws InputError.
+/// A reader sees the old file or the new one, and never a part. Nobody gains access to it who had none to
+/// the old one. Throws InputError.
 void write_output_file(const std::filesystem::path& file, std::string_view content);
 
 }  // namespace echelon

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "scheduler/job/data_parallel.h"
@@ -50,7 +51,8 @@ class PassWriter {
       const double share = ends[piece] - from;
       const bool has_the_head = piece == (pass_.work == Work::forward ? ends.size() - 1 : 0);
       const Seconds time = time_ * share + (has_the_head ? head_ : Seconds{0});
-      by_layer ? write_layer(name, share, time) : write_layers(name, share, time);
+      by_layer ? write_layer(name, share, time, has_experts(from + share / 2))
+               : write_layers(name, share, time);
       if (reduces_) replicas_.reduce(name_, from, ends[piece]);
     }
   }
@@ -83,9 +85,19 @@ class PassWriter {
                         std::max(1, static_cast<int>(std::lround(count))));
   }
 
-  void write_layer(const std::string& name, double share, Seconds time) {
+  /// For the layer at that share of the pass.
+  bool has_experts(double share) const {
+    if (job_.dense_layers.empty()) return job_.expert_shards > 1;
+    const double earlier_stages =
+        job_.split.empty() ? 1.0 * stage_.stage() * job_.layers / job_.stages()
+                           : std::accumulate(job_.split.begin(), job_.split.begin() + stage_.stage(), 0.0);
+    const double layer = (1.0 * pass_.chunk * job_.layers + earlier_stages) / job_.pipeline.chunks +
+                         layers_in(pass_.work == Work::forward ? share : 1 - share);
+    return job_.expert_shards > 1 && !std::ranges::binary_search(job_.dense_layers, static_cast<int>(layer));
+  }
+
+  void write_layer(const std::string& name, double share, Seconds time, bool experts) {
     if (job_.zero == 3 && exchanges()) replicas_.gather_layer(name, "gathers");
-    const bool experts = job_.expert_shards > 1;
     if (!exchanges() || (!experts && job_.shards_share_a_host)) return write_layers(name, share, time);
     const auto write_forward = [&](const std::string& prefix, Seconds whole) {
       write_block(prefix + "a", whole * job_.attention_share, false);

@@ -38,7 +38,8 @@ struct Training {
   bool sequence_parallel = false;
   bool shards_share_a_host = true;
   Recompute recompute = Recompute::none;
-  int layers = 1;          ///< Of the whole model.
+  int layers = 1;                 ///< Of the whole model.
+  std::vector<int> dense_layers;  ///< Those with no all-to-alls, ascending.
   std::vector<int> split;  ///< Each stage's layers, if they differ. Times and gradients are a mean stage's.
 
   Seconds forward{0};

@@ -191,6 +191,7 @@ class DescriptionReader {
     job_.layers = model_
                       ? static_cast<int>(model_->layers)
                       : count_or(field_, "layers", static_cast<int>(std::min<double>(pieces, kLargestCount)));
+    if (model_) job_.dense_layers = model_->dense_layers;
     if (job_.layers < job_.stages())
       field_["parallel"].fail(fmt::format("{} layers are too few for pp = {}", job_.layers, job_.stages()));
     if (const auto split = field_["parallel"].find("split")) read_split(*split);

@@ -36,6 +36,11 @@ struct Job {
   std::vector<Inlet> inlets;
   /// By rank: how many times as long its clock makes it compute. Empty if none is held back.
   std::vector<double> stretches;
+
+  /// Its model's, if it has one.
+  std::optional<double> parameters() const {
+    return description && description->model ? std::optional(description->model->parameters()) : std::nullopt;
+  }
 };
 
 /// The ways in which real hardware departs from the graph.

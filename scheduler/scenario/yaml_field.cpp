@@ -83,6 +83,8 @@ void YamlField::fail(const std::string& cause) const { throw InputError(where(),
 
 bool YamlField::is_map() const { return node_->IsMap(); }
 
+bool YamlField::is_list() const { return node_->IsSequence(); }
+
 void YamlField::allow_keys(const std::vector<std::string>& keys) const {
   if (!is_map()) fail(name_ + " must be a map with keys among " + join(keys));
   std::set<std::string> seen;

@@ -29,6 +29,7 @@ class YamlField {
   [[noreturn]] void fail(const std::string& cause) const;
 
   bool is_map() const;
+  bool is_list() const;
   /// Refuses anything but a map with no other keys than these, each at most once.
   void allow_keys(const std::vector<std::string>& keys) const;
   /// Absent when the key is missing or has no value.

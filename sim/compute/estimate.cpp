@@ -30,7 +30,7 @@ double kept_by_a_layer(const Description& job, const Gpu& gpu) {
   if (model.family == ModelShape::Family::cnn) return 2 * model.activation_values();
   const bool keeps_scores = !uses_flash_attention(job, gpu) && layout.recompute != Recompute::selective;
   const double sharded = 2 * (model.query_width() + model.key_width()) +
-                         (model.is_gated ? 3 : 2) * model.feed_forward * model.experts_per_token +
+                         (model.is_gated ? 3 : 2) * model.active_width() +
                          (keeps_scores ? 2.5 * model.heads * model.sequence : 0);
   return 5 * model.hidden / (layout.sequence_parallel ? layout.shards : 1) + sharded / layout.shards;
 }

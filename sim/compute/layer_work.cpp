@@ -51,8 +51,9 @@ class Kernels {
            elementwise(heads * sequence * width, 4, 16);      // Transposes.
   }
 
-  Passes flash_attention(double heads, double sequence, double width, bool is_causal) const {
-    const double flops = (is_causal ? 2 : 4) * heads * sequence * sequence * width;
+  /// `share` is that of the scores which it computes.
+  Passes flash_attention(double heads, double sequence, double width, double share) const {
+    const double flops = 4 * share * heads * sequence * sequence * width;
     const double seconds = flops / (constants_.attention * gpu_.peak(unless_8_bit()) *
                                     saturation(sequence, constants_.depth, unless_8_bit()));
     const Work forward{seconds, seconds, flops};
@@ -77,17 +78,44 @@ class Kernels {
 
 Passes launching(double kernels) { return {{.kernels = kernels}, {.kernels = 2 * kernels}}; }
 
+/// The tokens are spread evenly over `count` blocks.
+Passes blocks(const Description& job, const Kernels& kernels, double tokens, double whole_width,
+              double count) {
+  if (whole_width == 0) return {};
+  const ModelShape& model = *job.model;
+  const double width = whole_width / job.training.shards;
+  const double matrices_in = model.is_gated ? 2 : 1;
+  return kernels.linear(tokens / count, model.hidden, matrices_in * width, count) +
+         kernels.linear(tokens / count, width, model.hidden, count) +
+         kernels.elementwise(tokens * width, 2 + 2 * matrices_in, 4 + 4 * matrices_in);
+}
+
+/// A mean layer's.
 Passes feed_forward(const Description& job, const Kernels& kernels) {
   const ModelShape& model = *job.model;
-  const double experts = model.experts / job.training.expert_shards;
-  const double tokens = job.micro_batch * model.sequence * model.experts_per_token;
-  const double width = model.feed_forward / job.training.shards;
-  const double matrices_in = model.is_gated ? 2 : 1;
-  const Passes block = kernels.linear(tokens / experts, model.hidden, matrices_in * width, experts) +
-                       kernels.linear(tokens / experts, width, model.hidden, experts) +
-                       kernels.elementwise(tokens * width, 2 + 2 * matrices_in, 4 + 4 * matrices_in);
-  if (model.experts == 1) return block;
-  return block + kernels.elementwise(tokens * model.hidden, 8, 8) + launching(8);  // Routing, and back.
+  const double tokens = job.micro_batch * model.sequence;
+  const double routed = tokens * model.experts_per_token;
+  Passes mixture =
+      blocks(job, kernels, routed, model.feed_forward, model.experts / job.training.expert_shards) +
+      blocks(job, kernels, tokens, model.shared_feed_forward, 1);
+  if (model.experts > 1)
+    mixture =
+        mixture + kernels.elementwise(routed * model.hidden, 8, 8) + launching(8);  // Routing, and back.
+  return model.routed_share() * mixture +
+         (1 - model.routed_share()) * blocks(job, kernels, tokens, model.dense_feed_forward, 1);
+}
+
+Passes projections(const Description& job, const Kernels& kernels) {
+  Passes all;
+  for (const auto& [inputs, outputs, split] : job.model->projections()) {
+    const auto shards = [&, split = split](Projection::Split side) {
+      return split == side ? job.training.shards : 1;
+    };
+    all = all + kernels.linear(job.micro_batch * job.model->sequence,
+                               inputs / shards(Projection::Split::inputs),
+                               outputs / shards(Projection::Split::outputs));
+  }
+  return all;
 }
 
 ModelWork transformer_work(const Description& job, const Kernels& kernels, bool is_flash) {
@@ -95,16 +123,15 @@ ModelWork transformer_work(const Description& job, const Kernels& kernels, bool 
   const Training& layout = job.training;
   const double tokens = job.micro_batch * model.sequence;
   const double heads = job.micro_batch * model.heads / layout.shards;
-  const Passes core = is_flash ? kernels.flash_attention(heads, model.sequence, model.head_width,
-                                                         model.family == ModelShape::Family::decoder)
-                               : kernels.standard_attention(heads, model.sequence, model.head_width);
+  const double scores = (model.family == ModelShape::Family::decoder ? 0.5 : 1) * model.attended_share();
+  const Passes core = is_flash
+                          ? kernels.flash_attention(heads, model.sequence, model.attention_width(), scores)
+                          : kernels.standard_attention(heads, model.sequence, model.attention_width());
   const double stream = tokens * model.hidden / (layout.sequence_parallel ? layout.shards : 1);
-  Passes layer =
-      kernels.linear(tokens, model.hidden, (model.query_width() + 2 * model.key_width()) / layout.shards) +
-      core + kernels.linear(tokens, model.query_width() / layout.shards, model.hidden) +
-      feed_forward(job, kernels) + 2 * kernels.elementwise(stream, 4, 10) +  // Norms.
-      2 * kernels.elementwise(stream, 7, 13) +                               // Dropout and the residual.
-      launching((is_flash ? 12 : 18) + (layout.shards > 1 ? 4 : 0));
+  Passes layer = projections(job, kernels) + core + feed_forward(job, kernels) +
+                 2 * kernels.elementwise(stream, 4, 10) +  // Norms.
+                 2 * kernels.elementwise(stream, 7, 13) +  // Dropout and the residual.
+                 launching((is_flash ? 12 : 18) + (layout.shards > 1 ? 4 : 0));
   if (layout.recompute == Recompute::selective) layer.backward = layer.backward + core.forward;
   if (model.vocabulary == 0) return {layer};
   const double words = model.vocabulary / layout.shards;

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
 #include "sim/report/energy_report.h"
@@ -15,6 +17,7 @@ Json json_of_job(const PolicyRun& run, std::size_t index, const Outcome& fair, s
   const auto part = [&](Seconds IterationSplit::*member) {
     return split ? Json(((*split).*member).count()) : Json();
   };
+  const std::optional<double> parameters = model.job->parameters();
   Json flows = Json::array();
   for (const auto& [flow, mean, worst, slack] : latest_flows(run, index, rows)) {
     flows.push_back({{"name", flow->name},
@@ -25,6 +28,7 @@ Json json_of_job(const PolicyRun& run, std::size_t index, const Outcome& fair, s
   }
   return {{"name", model.job->name},
           {"ranks", model.graph().rank_count()},
+          {"parameters", parameters ? Json(std::llround(std::min(*parameters, 9e18))) : Json()},
           {"gpu_busy", outcome.gpu_busy},
           {"gain", gain_of(outcome, fair.jobs[index])},
           {"iterations", outcome.iterations},

@@ -14,6 +14,19 @@ namespace {
 
 std::string times(double gain) { return fmt::format("{:.3f}x", gain); }
 
+/// So that a reader can tell whether a model is the one that was meant.
+std::string models_of(const Comparison& comparison) {
+  constexpr std::size_t kMostListed = 8;
+  std::vector<std::string> parts;
+  for (const Job& job : comparison.fair.model->scenario().jobs) {
+    const std::optional<double> count = job.parameters();
+    if (!count || parts.size() == kMostListed) continue;
+    parts.push_back(*count < 1e9 ? fmt::format("{:.4g} million in {}", *count / 1e6, printable(job.name))
+                                 : fmt::format("{:.4g} billion in {}", *count / 1e9, printable(job.name)));
+  }
+  return parts.empty() ? "" : "Parameters: " + join(parts) + ".\n";
+}
+
 std::string policy_table(const Comparison& comparison, const ComparisonView& view) {
   const Outcome& fair = comparison.fair.outcome;
   const bool tried = !comparison.fair.trials.empty();
@@ -125,7 +138,8 @@ std::string describe_comparison(const Comparison& comparison, const ComparisonVi
   const TraceSummary* trace = view.trace;
   return headline_of(comparison, view) + "\n\n" +
          (trace != nullptr ? describe_trace(*trace, last.model->rank_count()) + "\n" : "") +
-         setting_of(comparison) + "\n" + policy_table(comparison, view) + "\n" + job_table(comparison) +
+         setting_of(comparison) + "\n" + models_of(comparison) + policy_table(comparison, view) + "\n" +
+         job_table(comparison) +
          (trace != nullptr ? describe_intervals(*trace, comparison, view.all_rows) : "") +
          (view.power != nullptr ? describe_energy(comparison, view) : "") +
          link_table(last, view.all_rows ? SIZE_MAX : 5) +

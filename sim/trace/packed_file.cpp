@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "scheduler/base/input_error.h"
+#include "scheduler/base/input_file.h"
 #include "scheduler/base/units.h"
 
 namespace echelon::sim {
@@ -30,6 +31,7 @@ std::string read_up_to(const std::filesystem::path& path, std::size_t wanted) {
   };
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) throw unreadable();
+  FilesRead::note(path);
 
   std::string content;
   std::error_code unsized;

@@ -118,7 +118,7 @@ def test_refusals(text, flags, cause, tmp_path):
 
 def test_it_does_not_overwrite_its_input(tmp_path):
     log = written(tmp_path / "log", SIMPLE)
-    assert "is the input itself" in refusal("calibrate", log, "--topology", "two-racks", "-o", log)
+    assert "is an input itself" in refusal("calibrate", log, "--topology", "two-racks", "-o", log)
     assert log.read_text() == SIMPLE
 
 

@@ -45,7 +45,7 @@ def test_a_bad_scenario_leaves_the_old_plan_alone(tmp_path):
 def test_a_plan_never_overwrites_its_scenario(tmp_path):
     scenario = tmp_path / "s.yaml"
     scenario.write_text((EXAMPLES / "demo.yaml").read_text())
-    assert "is the scenario itself" in echelon("plan", scenario, "-o", scenario, status=2).stderr
+    assert "is an input itself" in echelon("plan", scenario, "-o", scenario, status=2).stderr
 
 
 @pytest.mark.parametrize("collective", COLLECTIVES)

@@ -11,6 +11,7 @@
 #include "scheduler/cluster/directive.h"
 #include "scheduler/cluster/report.h"
 #include "scheduler/formats/foreign_topologies.h"
+#include "scheduler/formats/hugging_face.h"
 #include "scheduler/plan/plan_file.h"
 #include "scheduler/scenario/scenario.h"
 #include "sim/calibrate/nccl_log.h"
@@ -102,6 +103,7 @@ Target chosen_target() {
       {"aicb-calls", [](Text input) { read_aicb_calls(input, kFile, {.ranks = 8}); }},
       {"chakra", [](Text input) { read_ranks(input, read_chakra); }},
       {"coflow", [](Text input) { read_coflow_benchmark(input, kFile, {}); }},
+      {"config", [](Text input) { read_hugging_face_config(std::string(input), kFile).parameters(); }},
       {"directive", read_directive},
       {"groups", read_groups},
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},

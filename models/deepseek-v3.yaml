@@ -1,0 +1,20 @@
+# DeepSeek-V3 in pre-training, without its module for predicting a second token.
+version: 1
+layers: 61
+hidden: 7168
+heads: 128
+head_dim: 192
+rope_dim: 64
+v_head_dim: 128
+q_rank: 1536
+kv_rank: 512
+ffn: 2048
+gated: true
+experts: 256
+top_k: 8
+shared_ffn: 2048
+dense_layers: 3
+dense_ffn: 18432
+seq: 4096
+vocab: 129280
+tied: false
