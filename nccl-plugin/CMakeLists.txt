@@ -1,4 +1,5 @@
 add_library(echelon_plugin_parts STATIC
+  base/current_gpu.cpp
   base/failure.cpp base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp base/threads.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
   host/liaison.cpp host/open_folder.cpp host/public_memory.cpp host/shared_ballot.cpp

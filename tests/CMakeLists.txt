@@ -4,6 +4,9 @@ pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libdw libelf)
 add_library(standin_nvml SHARED standin/nvml.cpp)
 set_target_properties(standin_nvml PROPERTIES
   OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/standin)
+add_library(standin_cuda SHARED standin/cuda_driver.cpp)
+set_target_properties(standin_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/standin/cuda)
 
 add_library(standin STATIC
   standin/cuda.cpp standin/debug_info.cpp standin/device_abi.cpp standin/device_memory.cpp standin/fifo.cpp
@@ -75,7 +78,8 @@ if(NOT ECHELON_SANITIZE)
   target_sources(plugin_tests PRIVATE plugin/verbs_spy_test.cpp)
 endif()
 target_compile_definitions(plugin_tests PRIVATE ECHELON_OTHER_PROFILER="$<TARGET_FILE:nccl-profiler-other5>")
-add_dependencies(plugin_tests nccl-profiler-other5)
+target_compile_definitions(plugin_tests PRIVATE ECHELON_STANDIN_CUDA="$<TARGET_FILE:standin_cuda>")
+add_dependencies(plugin_tests nccl-profiler-other5 standin_cuda)
 add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)
 
 # `./dev fuzz` links these with libFuzzer. Every build compiles them, so that they keep up.

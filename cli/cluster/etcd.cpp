@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <boost/beast/core/detail/base64.hpp>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <utility>
 
 #include "scheduler/base/text.h"
 
@@ -113,20 +115,41 @@ bool Etcd::write(const std::vector<Change>& changes, const std::optional<Office>
   return call("kv/txn", request).value("succeeded", false);
 }
 
+std::optional<Etcd::Entry> Etcd::get(const std::string& key) {
+  for (const json& entry : call("kv/range", {{"key", encoded(key)}}).value("kvs", json::array()))
+    return Entry{bytes_in(entry, "value"), entry.value("lease", ""), integer_in(entry, "mod_revision")};
+  return std::nullopt;
+}
+
+/// Up to 3.4.16 the gateway fails on a reply above 4 MiB, and any etcd is slow over a huge one. Pages can
+/// only be limited in keys, so each is sized by the values of the last.
 Etcd::Listing Etcd::list(const std::string& prefix) {
-  constexpr int kKeysInAPage = 200;
+  constexpr std::size_t kSafeKeys = 2;  // etcd takes no value above 1.5 MiB.
+  constexpr std::size_t kMostKeys = 200;
+  constexpr std::size_t kPageBytes = 2 << 20;
   Listing listing;
+  std::size_t limit = kSafeKeys;
   for (std::string from = prefix;;) {
-    const json page = call("kv/range", {{"key", encoded(from)},
-                                        {"range_end", end_of(prefix)},
-                                        {"limit", kKeysInAPage},
-                                        {"revision", std::to_string(listing.revision)}});
+    json page;
+    try {
+      page = call("kv/range", {{"key", encoded(from)},
+                               {"range_end", end_of(prefix)},
+                               {"limit", limit},
+                               {"revision", std::to_string(listing.revision)}});
+    } catch (const EtcdError&) {
+      if (std::exchange(limit, kSafeKeys) == kSafeKeys) throw;
+      continue;
+    }
     if (listing.revision == 0)
       listing.revision = integer_in(page.value("header", json::object()), "revision");
-    for (const json& entry : page.value("kvs", json::array()))
-      listing.values[bytes_in(entry, "key")] = bytes_in(entry, "value");
+    std::size_t largest = 1;
+    for (const json& entry : page.value("kvs", json::array())) {
+      const std::string& value = listing.values[bytes_in(entry, "key")] = bytes_in(entry, "value");
+      largest = std::max(largest, value.size());
+    }
     if (!page.value("more", false) || listing.values.empty()) return listing;
     from = listing.values.rbegin()->first + '\0';
+    limit = std::clamp(std::min(kPageBytes / largest, 4 * limit), kSafeKeys, kMostKeys);
   }
 }
 
@@ -147,12 +170,14 @@ bool Etcd::watch(const std::string& prefix, std::int64_t& revision,
       const bool is_deleted = event.value("type", "") == "DELETE";
       on_change(
           {bytes_in(entry, "key"), is_deleted ? std::nullopt : std::optional(bytes_in(entry, "value"))});
-      revision = integer_in(entry, "mod_revision");
+      // The rest of a revision's changes may be in the next fragment.
+      revision = integer_in(entry, "mod_revision") - (answer.value("fragment", false) ? 1 : 0);
     }
   };
   const json range = {{"key", encoded(prefix)},
                       {"range_end", end_of(prefix)},
-                      {"start_revision", std::to_string(revision + 1)}};
+                      {"start_revision", std::to_string(revision + 1)},
+                      {"fragment", true}};  // Catching up can pass the gateway's limit too.
   // A connection that has died is as quiet as a cluster where nothing happens, so a quiet watch is made anew.
   post("watch", json::object({{"create_request", range}}), 2 * kQuietWatch, on_answer,
        [&] { return stop() || !is_kept || (heard_at && Clock::now() - *heard_at > kQuietWatch); });

@@ -36,6 +36,12 @@ class Etcd {
     Lease lease;
   };
 
+  struct Entry {
+    std::string value;
+    Lease lease;
+    std::int64_t revision = 0;  ///< Of its latest change.
+  };
+
   struct Listing {
     std::map<std::string, std::string> values;
     std::int64_t revision = 0;
@@ -50,6 +56,7 @@ class Etcd {
 
   /// All at once, and at most 128. False, with nothing done, if the office has been lost.
   bool write(const std::vector<Change>& changes, const std::optional<Office>& office = {});
+  std::optional<Entry> get(const std::string& key);
   Listing list(const std::string& prefix);
   /// Reports changes after `revision`, and keeps that up to date. Returns true when it has been quiet for a
   /// while or is stopped, and false if those changes are no longer kept.

@@ -5,7 +5,6 @@
 #include "nccl-plugin/base/clock.h"
 #include "nccl-plugin/host/open_folder.h"
 #include "nccl-plugin/host/shared_folder.h"
-#include "nccl-plugin/watch/metrics.h"
 #include "scheduler/base/hash.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
@@ -36,13 +35,15 @@ std::vector<std::string> names_in(const fs::path& folder, Test is_wanted) {
   return names;
 }
 
-std::shared_ptr<const Report> report_in(const std::string& content, const fs::path& file) {
+}  // namespace
+
+std::shared_ptr<const Report> JobFolders::report_in(const std::string& content, const fs::path& file) {
   std::vector<Report> reports = parse_reports(content, file);
   if (reports.size() != 1 || reports[0].like) throw InputError({file}, "is not one process's report");
-  return std::make_shared<Report>(std::move(reports[0]));
+  Report& report = reports[0];
+  report.gpu = report.gpu_uuids.empty() ? std::nullopt : gpu_numbers_.of(report.gpu_uuids[0]);
+  return std::make_shared<Report>(std::move(report));
 }
-
-}  // namespace
 
 void JobFolders::scan(const fs::path& path, Scan& found) {
   const OpenFolder folder(path);
@@ -123,17 +124,13 @@ void JobFolders::hand_down(const LocalJob& job, const Directive& directive) {
 
 std::optional<double> JobFolders::iteration_seconds(const LocalJob& job) {
   const fs::path& file = job.directive_files[0];
-  const std::string stem = file.filename();
-  const std::string name = plugin::metrics_name(stem.substr(0, stem.find('.')));
+  const std::string name = file.filename().replace_extension(Report::kIterationExtension);
   const OpenFolder folder(file.parent_path());
   const auto status = folder.status_of(name);
   if (!status || status->st_uid != job.user) return std::nullopt;
   try {
-    for (const std::string& line : split(folder.read(name, *status, Report::kLargest).value_or(""), '\n')) {
-      if (!line.starts_with("echelon_iteration_seconds{")) continue;
-      const double seconds = parse_number(line.substr(line.rfind(' ') + 1)).value_or(0);
-      if (seconds >= 1e-6 && seconds <= 1e6) return seconds;
-    }
+    const double seconds = parse_number(trim(folder.read(name, *status, {64}).value_or(""))).value_or(0);
+    if (seconds >= 1e-6 && seconds <= 1e6) return seconds;
   } catch (const InputError&) {  // Its pace is then chosen by its power alone.
   }
   return std::nullopt;

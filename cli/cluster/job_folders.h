@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "cli/cluster/service.h"
+#include "cli/gpu/gpu_numbers.h"
 #include "scheduler/cluster/directive.h"
 #include "scheduler/cluster/report.h"
 
@@ -28,7 +29,7 @@ class JobFolders {
   LocalJobs scan();
   void hand_down(const LocalJob& job, const Directive& directive);
   static void withdraw(const LocalJob& job);
-  /// From its processes' metrics, if those are beside their reports.
+  /// As the first of its processes here has it.
   static std::optional<double> iteration_seconds(const LocalJob& job);
 
  private:
@@ -50,9 +51,11 @@ class JobFolders {
   };
 
   void scan(const std::filesystem::path& folder, Scan& found);
+  std::shared_ptr<const Report> report_in(const std::string& content, const std::filesystem::path& file);
 
   std::vector<std::string> given_;
   std::map<std::filesystem::path, Seen> seen_;
+  GpuNumbers gpu_numbers_;
   Remarks remarks_;
 };
 

@@ -19,8 +19,6 @@
 namespace echelon::cli {
 namespace {
 
-/// Orders are under it, so the agents restore the clocks this long after a kill.
-constexpr std::chrono::seconds kOrdersLease{10};
 constexpr std::chrono::seconds kRenewalInterval{2};
 
 class PowerKeeper {
@@ -61,19 +59,34 @@ class PowerKeeper {
     std::vector<std::pair<std::string, GpuReading>> gpus;  // With their hosts.
   };
 
-  /// Two that both gave orders would undo each other.
+  /// The agents drop the orders that are under the old lease.
+  void start_again() {
+    lease_.clear();
+    office_.reset();
+    for (auto& [key, job] : jobs_) job.pace = 1;
+  }
+
+  void write_in_office(const std::vector<Etcd::Change>& changes) {
+    if (etcd_.write(changes, office_)) return;
+    start_again();
+    throw EtcdError("this `echelon power --apply` is no longer in charge, so its orders have ended");
+  }
+
+  /// Two that both gave orders would undo each other. The one in office renews its orders by a heartbeat.
   bool holds_office() {
-    if (lease_.empty() || !etcd_.renew(lease_)) {
-      office_.reset();
-      for (auto& [key, job] : jobs_) job.pace = 1;
-      lease_ = etcd_.grant(kOrdersLease);
+    if (!lease_.empty() && !etcd_.renew(lease_)) start_again();
+    if (lease_.empty()) lease_ = etcd_.grant(kClockOrderLife);
+    if (!office_) {
+      const Nanoseconds limit = plugin::now() + kRenewalInterval;
+      office_ = etcd_.campaign(keys_.power_election, lease_, plugin::host_name(),
+                               [&] { return is_stopping() || plugin::now() > limit; });
     }
-    if (office_) return true;
-    const Nanoseconds limit = plugin::now() + kRenewalInterval;
-    office_ = etcd_.campaign(keys_.power_election, lease_, plugin::host_name(),
-                             [&] { return is_stopping() || plugin::now() > limit; });
-    if (!office_ && !is_stopping())
+    if (office_) {
+      write_in_office({{keys_.power_heartbeat, plugin::host_name(), lease_}});
+      remarks_.end("office");
+    } else if (!is_stopping()) {
       remarks_.say("office", "another `echelon power --apply` is in charge; standing by");
+    }
     return office_.has_value();
   }
 
@@ -144,13 +157,16 @@ class PowerKeeper {
       for (const auto& [host, reading] : job.gpus) {
         const double relief =
             told != nullptr && reading.rank < std::ssize(told->reliefs) ? told->reliefs[reading.rank] : 1;
-        hosts[host][reading.gpu] = std::max(*pace * relief, sim::ClockCurve::kLeastClock);
+        hosts[host][reading.gpu] = {key, std::max(*pace * relief, sim::ClockCurve::kLeastClock)};
       }
       shown.push_back({{"job", key}, {"gpus", job.gpus.size()}, {"pace", *pace}});
-      job.pace = wanted_.applies ? *pace : 1;
       ++pace;
     }
-    if (wanted_.applies) give(hosts);
+    if (wanted_.applies) {
+      give(hosts);
+      pace = paces.begin();
+      for (auto& [key, job] : jobs_) job.pace = *pace++;
+    }
     show(watts, shown);
   }
 
@@ -162,7 +178,7 @@ class PowerKeeper {
       writes.back().push_back({keys_.clocks + host, serialize(paces), lease_});
       ordered_hosts_.insert(host);
     }
-    for (const auto& changes : writes) etcd_.write(changes, office_);
+    for (const auto& changes : writes) write_in_office(changes);
     std::erase_if(ordered_hosts_, [&](const std::string& host) { return hosts.at(host).empty(); });
   }
 

@@ -5,7 +5,6 @@
 #include <climits>
 
 #include "scheduler/base/input_error.h"
-#include "scheduler/topology/topology.h"
 #include "sim/compute/clock_curve.h"
 #include "sim/report/json.h"
 
@@ -14,7 +13,7 @@ namespace {
 
 using sim::Json;
 
-constexpr int kPowerMessageVersion = 1;
+constexpr int kPowerMessageVersion = 2;
 
 std::string message_of(Json gpus) {
   return sim::to_line({{"version", kPowerMessageVersion}, {"gpus", std::move(gpus)}});
@@ -39,8 +38,6 @@ double number_in(const Json& object, const char* key, double least, double most)
   return value;
 }
 
-int gpu_in(const Json& object) { return static_cast<int>(number_in(object, "gpu", 0, HostShape::kMostGpus)); }
-
 }  // namespace
 
 std::string serialize(const std::vector<GpuReading>& readings) {
@@ -59,7 +56,7 @@ std::string serialize(const std::vector<GpuReading>& readings) {
 std::vector<GpuReading> parse_readings(const std::string& text) {
   std::vector<GpuReading> readings;
   for_each_gpu(text, [&](const Json& one) {
-    readings.push_back({gpu_in(one), number_in(one, "watts", 0, 1e5), one.at("settable"), one.at("job"),
+    readings.push_back({one.at("gpu"), number_in(one, "watts", 0, 1e5), one.at("settable"), one.at("job"),
                         static_cast<int>(number_in(one, "rank", 0, INT_MAX))});
     if (!one.at("iteration_s").is_null())
       readings.back().iteration_seconds = number_in(one, "iteration_s", 1e-6, 1e6);
@@ -69,14 +66,14 @@ std::vector<GpuReading> parse_readings(const std::string& text) {
 
 std::string serialize(const Paces& paces) {
   Json gpus = Json::array();
-  for (const auto& [gpu, pace] : paces) gpus.push_back({{"gpu", gpu}, {"pace", pace}});
+  for (const auto& [gpu, own] : paces) gpus.push_back({{"gpu", gpu}, {"job", own.job}, {"pace", own.pace}});
   return message_of(std::move(gpus));
 }
 
 Paces parse_paces(const std::string& text) {
   Paces paces;
   for_each_gpu(text, [&](const Json& one) {
-    paces[gpu_in(one)] = number_in(one, "pace", sim::ClockCurve::kLeastClock, 1);
+    paces[one.at("gpu")] = {one.at("job"), number_in(one, "pace", sim::ClockCurve::kLeastClock, 1)};
   });
   return paces;
 }

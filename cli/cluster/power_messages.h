@@ -2,6 +2,7 @@
 
 // What agents and `echelon power --live` tell each other through etcd. The parsers throw InputError.
 
+#include <chrono>
 #include <map>
 #include <optional>
 #include <string>
@@ -9,8 +10,11 @@
 
 namespace echelon::cli {
 
+/// How long clock limits outlast their controller's last heartbeat.
+constexpr std::chrono::seconds kClockOrderLife{10};
+
 struct GpuReading {
-  int gpu = 0;
+  std::string gpu;  ///< Its UUID.
   double watts = 0;
   bool is_settable = false;
   std::string job;  ///< UID/NAME. Empty unless exactly one job is known to use it.
@@ -18,8 +22,11 @@ struct GpuReading {
   std::optional<double> iteration_seconds;
 };
 
-/// By GPU: a share of its highest clock.
-using Paces = std::map<int, double>;
+struct GpuPace {
+  std::string job;  ///< The limit ends when this job leaves the GPU.
+  double pace = 1;  ///< A share of the highest clock.
+};
+using Paces = std::map<std::string, GpuPace>;  ///< By UUID.
 
 std::string serialize(const std::vector<GpuReading>& readings);
 std::vector<GpuReading> parse_readings(const std::string& text);

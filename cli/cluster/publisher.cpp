@@ -31,6 +31,7 @@ std::vector<Report> condensed(const JobFolders::LocalJob& job, Seconds clock_off
     const auto twin = std::find_if(reports.begin(), reports.end(),
                                    [&](const Report& earlier) { return have_alike_calls(earlier, *own); });
     Report report = *own;
+    report.gpu_uuids.clear();  // The coordinator needs only the number.
     if (!report.recording.calls.empty())
       report.recording.process.origin_us += static_cast<std::int64_t>(1e6 * clock_offset.count());
     if (twin != reports.end()) {

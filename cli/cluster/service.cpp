@@ -1,8 +1,10 @@
 #include "cli/cluster/service.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 #include <thread>
 #include <utility>
@@ -25,6 +27,14 @@ std::string url_of(std::string endpoint, bool has_tls) {
       fmt::format("--etcd: {} must begin with {}https://", quote(endpoint), has_tls ? "" : "http:// or "));
 }
 
+/// Otherwise a service would stay up, and fail at each call to etcd.
+void check_readable(const std::string& file) {
+  if (file.empty() || eaccess(file.c_str(), R_OK) == 0 || errno != EACCES) return;
+  throw InputError({file},
+                   "this user may not read it. Under systemd, name the copy that the unit's LoadCredential "
+                   "puts in /run/credentials");
+}
+
 }  // namespace
 
 EtcdAccess access_from(const EtcdFlags& flags) {
@@ -32,6 +42,8 @@ EtcdAccess access_from(const EtcdFlags& flags) {
   for (const std::string& endpoint : split(flags.endpoints, ','))
     access.endpoints.push_back(url_of(endpoint, !flags.authority.empty() || !flags.certificate.empty()));
   if (access.endpoints.empty()) throw InputError("--etcd needs an address, such as https://etcd1:2379");
+  for (const std::string& file : {flags.authority, flags.certificate, flags.key, flags.password_file})
+    check_readable(file);
   if (!flags.password_file.empty()) {
     access.password = read_input_file(flags.password_file, {4096});
     access.password.erase(access.password.find_last_not_of("\r\n") + 1);
@@ -47,6 +59,7 @@ Keys::Keys(const std::string& prefix) {
   election = root + "election";
   readings = root + "power/readings/";
   clocks = root + "power/clocks/";
+  power_heartbeat = root + "power/heartbeat";
   power_election = root + "power/election";
 }
 

@@ -22,6 +22,7 @@ struct Keys {
   std::string election;
   std::string readings;  ///< These two, then HOST.
   std::string clocks;
+  std::string power_heartbeat;
   std::string power_election;
 };
 

@@ -1,25 +1,33 @@
 #include "cli/cluster/steward.h"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
 
 #include "nccl-plugin/base/clock.h"
-#include "scheduler/base/input_error.h"
 
 namespace echelon::cli {
 namespace {
 
 constexpr std::chrono::seconds kReadingsLease{10};
-/// Orders hold through a shorter loss of etcd.
-constexpr std::chrono::seconds kOrdersLife{10};
 /// A reading is the mean of these, as a GPU's power swings within an iteration.
 constexpr int kSamples = 10;
 constexpr std::chrono::milliseconds kBetweenSamples{100};
+
+/// A tenant that does not use the plugin leaves no report, and a report can name any GPU.
+bool has_another_user(const Nvml& nvml, int gpu, unsigned user) {
+  return std::ranges::any_of(nvml.processes(gpu), [&](unsigned process) {
+    struct stat status {};
+    return stat(fmt::format("/proc/{}", process).c_str(), &status) == 0 && status.st_uid != user;
+  });
+}
 
 }  // namespace
 
 Steward::Steward(const AgentOptions& options, const EtcdAccess& access, const Keys& keys,
                  const std::string& host)
-    : etcd_(access), readings_key_(keys.readings + host), clocks_key_(keys.clocks + host) {
+    : orders_(access, keys, host), etcd_(access), readings_key_(keys.readings + host) {
   if (options.allows_clocks) locks_.emplace(nvml_, options.clock_state);
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
@@ -46,17 +54,20 @@ std::vector<GpuReading> Steward::read_gpus() {
   for (const auto& [key, job] : jobs) {
     const std::optional<double> iteration = JobFolders::iteration_seconds(job);
     for (const auto& report : job.reports) {
-      const int gpu = report->gpu.value_or(nvml_.count() == 1 ? 0 : -1);
-      if (gpu < 0 || gpu >= nvml_.count()) continue;
-      users[gpu].insert(key);
-      readings[gpu].rank = *report->recording.process.rank;
-      readings[gpu].iteration_seconds = iteration;
+      for (const std::string& uuid : report->gpu_uuids) {
+        const std::optional<int> gpu = nvml_.number_of(uuid);
+        if (!gpu) continue;
+        users[*gpu].insert(key);
+        readings[*gpu].rank = *report->recording.process.rank;
+        readings[*gpu].iteration_seconds = iteration;
+      }
     }
   }
   for (int gpu = 0; gpu < nvml_.count(); ++gpu) {
-    readings[gpu].gpu = gpu;
-    readings[gpu].is_settable = locks_ && !locks_->has_refused(gpu) && taken[gpu] > 0;
-    if (users[gpu].size() == 1) readings[gpu].job = *users[gpu].begin();
+    readings[gpu].gpu = nvml_.uuids()[gpu];
+    readings[gpu].is_settable = locks_ && orders_.may_accept() && !locks_->has_refused(gpu) && taken[gpu] > 0;
+    if (users[gpu].size() == 1 && !has_another_user(nvml_, gpu, jobs.at(*users[gpu].begin()).user))
+      readings[gpu].job = *users[gpu].begin();
   }
   return readings;
 }
@@ -66,28 +77,30 @@ void Steward::publish(const std::vector<GpuReading>& readings) {
   etcd_.write({{readings_key_, serialize(readings), lease_}});
 }
 
-Paces Steward::orders() {
-  const auto found = etcd_.list(clocks_key_).values;
-  try {
-    if (found.contains(clocks_key_)) return parse_paces(found.at(clocks_key_));
-  } catch (const InputError& error) {
-    remarks_.say("orders", fmt::format("the order for this host's clocks is refused: {}", error.what()));
+void Steward::set_clocks(const std::vector<GpuReading>& readings) {
+  std::map<int, double> paces;
+  for (const auto& [uuid, order] : orders_.in_force()) {
+    const std::optional<int> gpu = nvml_.number_of(uuid);
+    if (gpu && !order.job.empty() && readings[*gpu].job == order.job) paces[*gpu] = order.pace;
   }
-  return {};
+  locks_->hold(paces);
 }
 
 void Steward::run(const std::stop_token& stop) {
-  Nanoseconds heard_at = plugin::now();
-  while (!stop.stop_requested()) {
+  const auto attempt = [&](const char* failure, const auto& action) {
     try {
-      publish(read_gpus());
-      if (locks_) locks_->hold(orders());
-      heard_at = plugin::now();
-      remarks_.end("etcd");
+      action();
+      remarks_.end(failure);
     } catch (const std::exception& error) {
-      remarks_.say("etcd", fmt::format("the GPUs' power cannot be published: {}", error.what()));
-      if (locks_ && plugin::now() - heard_at > kOrdersLife) locks_->hold({});
+      remarks_.say(failure, fmt::format("{}: {}", failure, error.what()));
     }
+  };
+  while (!stop.stop_requested()) {
+    const std::vector<GpuReading> readings = read_gpus();
+    attempt("the GPUs' power cannot be published", [&] { publish(readings); });
+    if (!locks_) continue;
+    attempt("the order for this host's clocks cannot be read", [&] { orders_.refresh(); });
+    set_clocks(readings);
   }
 }
 

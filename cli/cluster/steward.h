@@ -3,8 +3,8 @@
 #include <mutex>
 #include <thread>
 
+#include "cli/cluster/clock_orders.h"
 #include "cli/cluster/job_folders.h"
-#include "cli/cluster/power_messages.h"
 #include "cli/gpu/clock_locks.h"
 
 namespace echelon::cli {
@@ -22,14 +22,14 @@ class Steward {
   void run(const std::stop_token& stop);
   std::vector<GpuReading> read_gpus();
   void publish(const std::vector<GpuReading>& readings);
-  Paces orders();
+  void set_clocks(const std::vector<GpuReading>& readings);
 
   const Nvml nvml_;
   std::optional<ClockLocks> locks_;
+  ClockOrders orders_;
   Etcd etcd_;
   Etcd::Lease lease_;
   const std::string readings_key_;
-  const std::string clocks_key_;
   Remarks remarks_;
   std::mutex mutex_;
   JobFolders::LocalJobs jobs_;

@@ -25,7 +25,7 @@ CLI::App* add_agent(CLI::App& app, AgentOptions& options) {
   agent->add_option("--shared", options.folders, "The jobs' ECHELON_SHARED, if they set it; may be repeated");
   agent->add_flag("--power", options.power, "Also publish what the GPUs draw, for `echelon power --live`");
   agent->add_flag("--allow-clocks", options.allows_clocks,
-                  "And let `echelon power --apply` limit their clocks");
+                  "And let `echelon power --apply` limit their clocks; etcd must ask for a password");
   agent->add_option("--clock-state", options.clock_state,
                     "Lists the limited GPUs, to restore them after a crash");
   agent->footer("Example:\n  echelon agent --etcd etcd1:2379,etcd2:2379,etcd3:2379 --cacert ca.pem");

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include "scheduler/base/input_error.h"
@@ -13,29 +14,39 @@
 namespace echelon::cli {
 namespace {
 
-constexpr const char* kLocksSignature = "echelon-locked-gpus 1";
+constexpr const char* kLocksSignature = "echelon-locked-gpus 2";
+/// It lists NVML's numbers, which change when a GPU drops out.
+constexpr const char* kNumberedLocksSignature = "echelon-locked-gpus 1";
 
 }  // namespace
 
 ClockLocks::ClockLocks(const Nvml& nvml, std::filesystem::path file) : nvml_(nvml), file_(std::move(file)) {
   std::error_code ignored;
   std::filesystem::create_directories(file_.parent_path(), ignored);
-  if (std::filesystem::exists(file_, ignored)) {
-    const std::vector<std::string> lines = split(read_input_file(file_, {1 << 16}), '\n');
-    if (!lines.empty() && lines[0] != kLocksSignature)
-      throw InputError({file_, 1}, "is not a list of locked GPUs; give --clock-state another file");
-    for (const std::string& line : lines) {
-      const std::int64_t gpu = parse_integer(line).value_or(-1);
-      if (gpu >= 0 && gpu < nvml.count()) held_[static_cast<int>(gpu)] = 0;
-    }
-  }
+  if (std::filesystem::exists(file_, ignored)) load();
   save();
   hold({});
 }
 
+void ClockLocks::load() {
+  const std::vector<std::string> lines = split(read_input_file(file_, {1 << 16}), '\n');
+  if (lines.empty()) return;
+  const bool is_numbered = lines[0] == kNumberedLocksSignature;
+  if (!is_numbered && lines[0] != kLocksSignature)
+    throw InputError({file_, 1}, "is not a list of locked GPUs; give --clock-state another file");
+  for (const std::string& line : std::span(lines).subspan(1)) {
+    const std::int64_t gpu = is_numbered ? parse_integer(line).value_or(-1) : nvml_.number_of(line).value_or(-1);
+    if (gpu >= 0 && gpu < nvml_.count()) {
+      held_[static_cast<int>(gpu)] = 0;
+    } else {
+      say(fmt::format("{} lists {}, which is no GPU of this host now", file_.string(), quote(line)));
+    }
+  }
+}
+
 void ClockLocks::save() const {
   std::string text = std::string(kLocksSignature) + "\n";
-  for (const auto& [gpu, mhz] : held_) text += fmt::format("{}\n", gpu);
+  for (const auto& [gpu, mhz] : held_) text += nvml_.uuids()[gpu] + "\n";
   write_output_file(file_, text);
 }
 

@@ -9,7 +9,7 @@
 
 namespace echelon::cli {
 
-/// The limits that this process has put on GPUs' clocks. A file lists those GPUs before they are touched, so
+/// The limits that this process has put on GPUs' clocks. A file lists their UUIDs before they are touched, so
 /// that the next process releases them if this one is killed. No other GPU is ever touched.
 class ClockLocks {
  public:
@@ -23,6 +23,7 @@ class ClockLocks {
   bool has_refused(int gpu) const { return refused_.contains(gpu); }
 
  private:
+  void load();
   void save() const;
   void limit(int gpu, unsigned mhz);
 

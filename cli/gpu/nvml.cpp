@@ -2,9 +2,11 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdint>
+#include <functional>
 
 #include "scheduler/base/input_error.h"
 
@@ -41,6 +43,11 @@ struct FieldValue {
   };
 };
 
+struct ProcessInfo {
+  unsigned id;
+  std::uint64_t memory;
+};
+
 Nvml::Reading from_milliwatts(Nvml::Reading reading) {
   return reading ? Nvml::Reading(*reading / 1000) : reading;
 }
@@ -65,8 +72,12 @@ Nvml::Nvml() : library_(dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NODELETE)) {
     throw InputError("this host has no libnvidia-ml.so.1, which comes with NVIDIA's driver");
   if (const auto cause = complaint(call("nvmlInit_v2"))) throw InputError("NVML does not start: " + *cause);
   devices_.resize(static_cast<std::size_t>(number("nvmlDeviceGetCount_v2").value_or(0)));
-  for (unsigned index = 0; index < devices_.size(); ++index)
-    call("nvmlDeviceGetHandleByIndex_v2", index, &devices_[index]);
+  for (unsigned index = 0; index < devices_.size(); ++index) {
+    std::array<char, 96> uuid{};
+    const bool answers = call("nvmlDeviceGetHandleByIndex_v2", index, &devices_[index]) == 0 &&
+                         call("nvmlDeviceGetUUID", devices_[index], uuid.data(), unsigned{uuid.size()}) == 0;
+    uuids_.emplace_back(answers ? uuid.data() : "");
+  }
   if (devices_.empty()) throw InputError("NVML finds no GPU on this host");
 }
 
@@ -121,6 +132,20 @@ const std::vector<Nvml::Metric>& Nvml::metrics() {
       {"nvlink_rx_throughput",
        [](Of nvml, void* gpu) { return nvml.field(gpu, kNvlinkReceivedKib, kAllLinks); }}};
   return all;
+}
+
+std::optional<int> Nvml::number_of(const std::string& uuid) const {
+  const auto found = std::ranges::find(uuids_, uuid);
+  return found != uuids_.end() && !uuid.empty() ? std::optional<int>(found - uuids_.begin()) : std::nullopt;
+}
+
+std::vector<unsigned> Nvml::processes(int gpu) const {
+  std::array<ProcessInfo, 1024> found{};
+  unsigned count = found.size();
+  if (call("nvmlDeviceGetComputeRunningProcesses", devices_[gpu], &count, found.data()) != 0) return {};
+  std::vector<unsigned> ids(count);
+  std::transform(found.begin(), found.begin() + count, ids.begin(), std::mem_fn(&ProcessInfo::id));
+  return ids;
 }
 
 Nvml::Reading Nvml::watts(int gpu) const {

@@ -22,6 +22,11 @@ class Nvml {
   ~Nvml();
 
   int count() const { return static_cast<int>(devices_.size()); }
+  /// By number. That of a GPU that does not answer is empty.
+  const std::vector<std::string>& uuids() const { return uuids_; }
+  std::optional<int> number_of(const std::string& uuid) const;
+  /// The ids of those that compute on it.
+  std::vector<unsigned> processes(int gpu) const;
   /// What `echelon telemetry` records.
   static const std::vector<Metric>& metrics();
   Reading read(const Metric& metric, int gpu) const { return metric.read(*this, devices_[gpu]); }
@@ -43,6 +48,7 @@ class Nvml {
 
   void* library_;
   std::vector<void*> devices_;
+  std::vector<std::string> uuids_;
 };
 
 }  // namespace echelon::cli

@@ -38,14 +38,4 @@ std::optional<int> launcher_local_rank() {
   return gpu_number(first_set({"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}));
 }
 
-std::optional<int> launcher_gpu() {
-  const auto local = launcher_local_rank();
-  // Slurm's numbers come first, since it renumbers the visible devices from 0.
-  const std::vector<std::string> gpus =
-      split(first_set({"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"}), ',');
-  if (gpus.empty() || (!local && gpus.size() > 1)) return local;
-  const auto listed = gpu_number(gpus[local.value_or(0) % gpus.size()]);
-  return listed ? listed : local;
-}
-
 }  // namespace echelon::plugin

@@ -10,7 +10,5 @@ namespace echelon::plugin {
 std::string launcher_job();
 /// Among the job's processes on this host.
 std::optional<int> launcher_local_rank();
-/// The GPU's number on its host, as far as the variables tell.
-std::optional<int> launcher_gpu();
 
 }  // namespace echelon::plugin

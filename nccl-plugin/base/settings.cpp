@@ -197,7 +197,6 @@ Settings Settings::from_environment() {
   if (settings.policy == Policy::fair && !environment("ECHELON_PATHS")) settings.paths = 1;
   settings.cluster_job = plain_name(settings.job.empty() ? launcher_job() : settings.job);
   settings.host = environment("NCCL_HOSTID").value_or("");
-  settings.gpu = launcher_gpu();
   try {
     settings.rank = launcher_rank();
   } catch (const InputError&) {  // Another program's RANK matters only to a plan, which reports it.

@@ -37,7 +37,6 @@ struct Settings {
   std::string host;         ///< NCCL_HOSTID.
   std::string description;
   std::optional<int> rank;
-  std::optional<int> gpu;
   std::string record;
   Bytes most_recorded;
   std::string metrics;

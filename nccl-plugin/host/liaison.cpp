@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <random>
 
 #include "nccl-plugin/base/clock.h"
+#include "nccl-plugin/base/current_gpu.h"
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/process.h"
 #include "nccl-plugin/host/open_folder.h"
@@ -32,7 +34,8 @@ bool opens_an_excerpt(std::uint64_t lap) { return lap == 12 || lap == 48 || lap 
 void remove_abandoned_reports(const fs::path& folder) {
   for (const fs::path& file : files_in(folder)) {
     std::error_code gone;
-    if ((file.extension() == Report::kExtension || file.extension() == Directive::kExtension) &&
+    if ((file.extension() == Report::kExtension || file.extension() == Directive::kExtension ||
+         file.extension() == Report::kIterationExtension) &&
         fs::last_write_time(file, gone) < fs::file_time_type::clock::now() - std::chrono::minutes(10))
       fs::remove(file, gone);
   }
@@ -42,6 +45,14 @@ void remove_abandoned_reports(const fs::path& folder) {
 
 Liaison::Liaison(const Settings& settings, Nanoseconds origin, Throttle& throttle)
     : settings_(settings), origin_(origin), throttle_(throttle) {}
+
+void Liaison::note_current_gpu() {
+  const std::optional<std::string> uuid = current_gpu_uuid();
+  if (!uuid) return;
+  const std::lock_guard lock(gpus_mutex_);
+  if (gpus_.size() < Report::kMostGpus && std::ranges::find(gpus_, *uuid) == gpus_.end())
+    gpus_.push_back(*uuid);
+}
 
 void Liaison::begin() {
   has_begun_ = true;
@@ -57,8 +68,8 @@ void Liaison::begin() {
   const std::string stem = fmt::format("{}.{:08x}", process_id(), std::random_device()());
   report_name_ = stem + std::string(Report::kExtension);
   directive_name_ = stem + std::string(Directive::kExtension);
+  iteration_name_ = stem + std::string(Report::kIterationExtension);
   report_ = {.recording = {{.rank = settings_.rank, .job = settings_.cluster_job}},
-             .gpu = settings_.gpu,
              .traffic_classes = settings_.traffic_classes()};
   try {
     is_described_ = false;
@@ -101,22 +112,38 @@ void Liaison::publish(Excerpt excerpt) {
   is_written_ = false;
 }
 
-void Liaison::keep_in_touch(Nanoseconds time) {
+void Liaison::keep_in_touch(Nanoseconds time, Seconds iteration) {
   if (time < next_contact_) return;
   next_contact_ = time + kContactInterval;
   SharedTable::clear_the_dead();
   if (!folder_) return;
   read_directive();
   write_report();
+  write_iteration_time(iteration);
 }
 
 void Liaison::write_report() {
+  if (const std::lock_guard lock(gpus_mutex_); report_.gpu_uuids != gpus_) {
+    report_.gpu_uuids = gpus_;
+    is_written_ = false;
+  }
   // The agent takes a report that is not touched for a dead process's.
   if (is_written_ && OpenFolder(folder_->path()).touch(report_name_)) return;
   try {
     folder_.emplace(SharedFolder(settings_));  // It may have been removed.
     OpenFolder(folder_->path()).replace(report_name_, serialize(std::span(&report_, 1)));
     is_written_ = true;
+  } catch (const InputError& error) {
+    complain(error.what());
+  }
+}
+
+void Liaison::write_iteration_time(Seconds iteration) {
+  const OpenFolder folder(folder_->path());
+  if (iteration == written_iteration_ && (iteration == Seconds{0} || folder.touch(iteration_name_))) return;
+  try {
+    folder.replace(iteration_name_, fmt::format("{}\n", iteration.count()));
+    written_iteration_ = iteration;
   } catch (const InputError& error) {
     complain(error.what());
   }
@@ -161,7 +188,8 @@ void Liaison::say_once(const std::string& message, bool is_a_warning) {
 
 void Liaison::withdraw() {
   if (folder_) {
-    for (const std::string& name : {report_name_, directive_name_}) OpenFolder(folder_->path()).remove(name);
+    for (const std::string& name : {report_name_, directive_name_, iteration_name_})
+      OpenFolder(folder_->path()).remove(name);
   }
   throttle_.release();
   folder_.reset();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 
 #include "nccl-plugin/host/shared_folder.h"
 #include "nccl-plugin/tagging/throttle.h"
@@ -16,9 +17,12 @@ class Liaison {
   /// Calls' times count from `origin`, a reading of now().
   Liaison(const Settings& settings, Nanoseconds origin, Throttle& throttle);
 
+  /// Unlike the rest, it is for the thread that opens a communicator, where NCCL has made its GPU current.
+  void note_current_gpu();
   /// Takes every operation, with the learner's count of laps and their period.
   void add(const Watched& operation, std::uint64_t lap, std::size_t period);
-  void keep_in_touch(Nanoseconds time);
+  /// `iteration` is how long one takes lately, or 0 if that is not known.
+  void keep_in_touch(Nanoseconds time, Seconds iteration);
   void withdraw();
 
  private:
@@ -33,6 +37,7 @@ class Liaison {
   void begin();
   void publish(Excerpt excerpt);
   void write_report();
+  void write_iteration_time(Seconds iteration);
   void read_directive();
   void complain(const std::string& cause);
   void say_once(const std::string& message, bool is_a_warning);
@@ -40,11 +45,15 @@ class Liaison {
   const Settings& settings_;
   Nanoseconds origin_;
   Throttle& throttle_;
+  std::mutex gpus_mutex_;
+  std::vector<std::string> gpus_;
   bool has_begun_ = false;
   std::optional<SharedFolder> folder_;  // Absent if the process cannot take part.
   std::string report_name_;
   std::string directive_name_;
+  std::string iteration_name_;
   Report report_;
+  Seconds written_iteration_{0};
   bool is_described_ = false;
   bool is_written_ = false;
   bool has_complained_ = false;

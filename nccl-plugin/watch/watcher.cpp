@@ -27,6 +27,7 @@ Watcher::Watcher(const Settings& settings, OperationRing& ring, Throttle& thrott
       liaison_(settings, origin_, throttle) {}
 
 void Watcher::open_communicator(const std::string& job) {
+  liaison_.note_current_gpu();
   const std::lock_guard lock(mutex_);
   job_ = job;
   ++open_;
@@ -92,7 +93,7 @@ void Watcher::run() {
       shared_ballot_.exchange(ballot_);
       if (settings_.policy == Policy::echelon) report();
       is_last ? metrics_.withdraw() : metrics_.publish(learner_, now());
-      is_last ? liaison_.withdraw() : liaison_.keep_in_touch(now());
+      is_last ? liaison_.withdraw() : liaison_.keep_in_touch(now(), learner_.lap_length());
     } catch (const std::exception& error) {
       log_warning(error.what());
     }

@@ -14,7 +14,7 @@
 namespace echelon {
 namespace {
 
-enum ReportField : protozero::pbf_tag_type { kRecording = 1, kEdition, kLike, kGpu, kClasses, kDescription };
+enum ReportField : protozero::pbf_tag_type { kRecording = 1, kEdition, kLike, kGpu, kClasses, kDescription, kGpuUuid };
 
 std::string first_line() { return fmt::format("{}{}\n", Report::kSignature, Report::kVersion); }
 
@@ -44,6 +44,12 @@ Report read_report(protozero::pbf_reader fields, const std::string& file) {
         break;
       case tag_and_type(kDescription, pbf_wire_type::length_delimited):
         report.description = fields.get_string();
+        break;
+      case tag_and_type(kGpuUuid, pbf_wire_type::length_delimited):
+        if (report.gpu_uuids.size() == Report::kMostGpus)
+          throw InputError({file}, fmt::format("has a report of more than {} GPUs", Report::kMostGpus));
+        if (report.gpu_uuids.emplace_back(fields.get_string()).empty())
+          throw InputError({file}, "has a report of a GPU with no UUID");
         break;
       default:
         fields.skip();
@@ -87,6 +93,7 @@ std::string serialize(std::span<const Report> reports) {
     if (report.gpu) writer.add_uint64(kGpu, *report.gpu);
     writer.add_uint64(kClasses, report.traffic_classes);
     if (!report.description.empty()) writer.add_string(kDescription, report.description);
+    for (const std::string& uuid : report.gpu_uuids) writer.add_string(kGpuUuid, uuid);
     protozero::pbf_writer(content).add_message(1, fields);
   }
   return content;

@@ -14,6 +14,21 @@ struct PlacedRank {
   GpuIndex gpu;
 };
 
+/// A plan for the wrong GPU is a plan for the wrong NIC, so none is guessed.
+GpuIndex reported_gpu(const Report& report, const Host& host, const std::string& host_name) {
+  const int rank = *report.recording.process.rank;
+  if (!report.gpu && host.shape.gpus > 1) {
+    throw InputError(fmt::format("the GPU of rank {} is not known; the agent on {} must see it through NVML",
+                                 rank, quote(host_name)));
+  }
+  const int gpu = report.gpu.value_or(0);
+  if (gpu >= host.shape.gpus) {
+    throw InputError(fmt::format("rank {} is on GPU {} of {}, to which the topology gives only {}", rank, gpu,
+                                 quote(host_name), counted(host.shape.gpus, "GPU")));
+  }
+  return host.first_gpu + gpu;
+}
+
 std::vector<PlacedRank> placed_ranks(const JobReports& reports, const Topology& topology) {
   std::map<int, PlacedRank> found;
   for (const auto& [name, own] : reports) {
@@ -22,10 +37,9 @@ std::vector<PlacedRank> placed_ranks(const JobReports& reports, const Topology& 
     if (host == nullptr)
       throw InputError(
           fmt::format("the topology has no host {}; give that agent its name with --host", quote(name)));
-    for (std::size_t index = 0; index < own.size(); ++index) {
-      const int rank = *own[index].recording.process.rank;
-      const GpuIndex gpu = host->first_gpu + own[index].gpu.value_or(index) % host->shape.gpus;
-      if (!found.try_emplace(rank, PlacedRank{&own[index], gpu}).second)
+    for (const Report& report : own) {
+      const int rank = *report.recording.process.rank;
+      if (!found.try_emplace(rank, PlacedRank{&report, reported_gpu(report, *host, name)}).second)
         throw InputError(fmt::format("two processes are rank {}; give each job its own ECHELON_JOB", rank));
     }
   }

@@ -6,39 +6,19 @@ import statistics
 
 import pytest
 
-from tests.cluster.test_services import Hosts
-from tests.testbed import launch, nccl
-from tests.testbed.cluster import Cluster, wait_until
-
-
-class Site:
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.etcd = cluster.etcd()
-        Hosts(cluster).run(0, 1)
-
-    def agent(self, host, flag="--allow-clocks"):
-        variables = {**launch.STANDIN_NVML, "STANDIN_NVML_LOG": self.cluster.folder / f"clock{host}"}
-        return self.cluster.agent(
-            host, flag, "--clock-state", self.cluster.folder / f"state{host}", variables=variables
-        )
-
-    def power(self, *flags, budget="600W"):
-        own = ["--live", "--budget", budget, "--interval", "3s", "--etcd", self.cluster.url]
-        return self.cluster.start("power", [launch.ECHELON, "power", *own, *flags])
-
-    def changes(self, host):
-        log = self.cluster.folder / f"clock{host}"
-        return [line.split()[0] for line in log.read_text().splitlines()] if log.exists() else []
-
-    def waits_for(self, change, *hosts):
-        wait_until(lambda: all(self.changes(host)[-1:] == [change] for host in hosts), lambda: change)
+from tests.cluster.hosts import Hosts
+from tests.testbed import nccl
+from tests.testbed.cluster import Cluster
 
 
 @pytest.fixture
 def site(tmp_path):
     with Cluster(tmp_path) as cluster:
-        yield Site(cluster)
+        hosts = Hosts(cluster)
+        hosts.etcd = cluster.etcd()
+        cluster.require_passwords()
+        hosts.run(0, 1, gpus=[0])
+        yield hosts
 
 
 def test_it_only_advises_unless_both_ends_agree(site):
@@ -82,21 +62,9 @@ def test_clocks_are_restored_whoever_ends(site):
     site.waits_for("reset", 0, 1)
 
 
-def test_stored_messages_are_understood_and_others_refused(site):
-    def put(key, value):
-        site.cluster.call("kv/put", {"key": f"/echelon/v1/power/{key}".encode(), "value": value})
-
-    formats = nccl.ROOT / "tests/formats"
-    (site.cluster.folder / "state0").write_bytes((formats / "locked-gpus-v1.txt").read_bytes())
-    agent = site.agent(0)
-    site.waits_for("reset", 0)
-    put("clocks/h0", (formats / "power-clocks-v1.json").read_bytes())
-    site.waits_for("limit", 0)
-    put("clocks/h0", b'{"version": 1, "gpus": [{"gpu": 0, "pace": 0.01}]}')
-    agent.says("is refused: its 'pace' is out of range")
-    site.waits_for("reset", 0)
-    put("readings/far", (formats / "power-readings-v1.json").read_bytes())
-    put("readings/bad", b"[" * 9000)
+def test_stored_readings_are_understood_and_others_refused(site):
+    site.cluster.put("power/readings/far", (nccl.ROOT / "tests/formats/power-readings-v2.json").read_bytes())
+    site.cluster.put("power/readings/bad", b"[" * 9000)
     power = site.power()
     power.says("host bad: its readings are left out")
     power.says("job 1000/gpt on 1 GPU")

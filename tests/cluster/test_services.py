@@ -1,52 +1,16 @@
 """The agent and the coordinator on a real etcd, with stored reports in place of running jobs."""
 
-import json
 import os
-import shutil
 import signal
 import ssl
 import sys
-import threading
 
 import pytest
 
-from bench.policies import file_of
 from tests.cli.test_commands import echelon
+from tests.cluster.hosts import JOB_A, REPORTS, TOPOLOGY, Hosts
 from tests.testbed import launch, nccl
 from tests.testbed.cluster import Cluster, wait_until
-
-TOPOLOGY = file_of("testbed-two-jobs")
-REPORTS = nccl.ROOT / "tests/formats/report-v1"  # Of that scenario's jobs, as they were learned under NCCL.
-JOB_A = f"{os.geteuid()}/a"
-
-
-class Hosts:
-    """Keeps reports alive as their processes would."""
-
-    def __init__(self, cluster):
-        self.cluster = cluster
-        stop = threading.Event()
-        thread = threading.Thread(target=self._touch, args=[stop])
-        thread.start()
-        cluster.callback(thread.join)
-        cluster.callback(stop.set)
-
-    def _touch(self, stop):
-        while not stop.wait(0.2):
-            for report in self.cluster.folder.glob("h*/*.report"):
-                os.utime(report, follow_symlinks=False)
-
-    def run(self, *hosts):
-        for host in hosts:
-            self.cluster.shared(host).mkdir()
-            shutil.copy(REPORTS / f"h{host}.report", self.cluster.shared(host))
-
-    def directive(self, host):
-        files = list(self.cluster.shared(host).glob("*.directive"))
-        try:
-            return json.loads(files[0].read_text().splitlines()[0]) if files else {}
-        except FileNotFoundError:
-            return {}
 
 
 def test_jobs_take_turns_while_they_share_a_trunk(tmp_path):
@@ -109,22 +73,13 @@ def test_tls_and_authentication(tmp_path):
     server, client = certificate(tmp_path, "server", *signed), certificate(tmp_path, "client", *signed)
     trust = ssl.create_default_context(cafile=authority)
     trust.load_cert_chain(*client)
-    (tmp_path / "password").write_text('s3cret "quoted"\r\n')
     (tmp_path / "wrong").write_text("guess")
     with Cluster(tmp_path, scheme="https") as cluster:
         files = ["--cert-file", server[0], "--key-file", server[1], "--trusted-ca-file", authority]
-        cluster.etcd(*files, "--client-cert-auth", "--bcrypt-cost", 4)
-        keys = {"permType": "READWRITE", "key": b"/echelon/", "range_end": b"/echelon0"}
-        for path, request in [
-            ("user/add", {"name": "root", "password": "root"}),
-            ("user/grant", {"user": "root", "role": "root"}),
-            ("role/add", {"name": "echelon"}),
-            ("role/grant", {"name": "echelon", "perm": keys}),
-            ("user/add", {"name": "echelon", "password": 's3cret "quoted"'}),
-            ("user/grant", {"user": "echelon", "role": "echelon"}),
-            ("enable", {}),
-        ]:
-            cluster.call(f"auth/{path}", request, context=trust)
+        cluster.etcd(*files, "--client-cert-auth")
+        cluster.tls = trust
+        cluster.require_passwords()
+        cluster.login = []  # Each service is given its own below.
 
         tls = ["--cacert", authority, "--cert", client[0], "--key", client[1]]
         user = ["--user", "echelon", "--password-file"]

@@ -1,5 +1,6 @@
 // Processes that share a host: their gates, PXN, and the files that the agent reads and writes.
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -302,23 +303,13 @@ class Directed : public Neighbours {
   }
 };
 
-TEST_F(Directed, TheLauncherNamesTheJobAndTheGpu) {
-  const std::vector<std::tuple<Variables, std::string, int>> cases = {
-      {{{"ECHELON_JOB", "my job/1"}, {"SLURM_JOB_ID", "7"}, {"LOCAL_RANK", "2"}}, "my%20job%2F1", 2},
-      {{{"SLURM_JOB_ID", "7"},
-        {"SLURM_STEP_ID", "2"},
-        {"SLURM_LOCALID", "1"},
-        {"SLURM_STEP_GPUS", "4,6"},
-        {"CUDA_VISIBLE_DEVICES", "0,1"}},
-       "slurm-7.2",
-       6},
-      {{{"TORCHELASTIC_RUN_ID", "none"},
-        {"MASTER_ADDR", "n1"},
-        {"MASTER_PORT", "29500"},
-        {"CUDA_VISIBLE_DEVICES", "5"}},
-       "torchrun-n1:29500",
-       5}};
-  for (auto [variables, job, gpu] : cases) {
+TEST_F(Directed, TheLauncherNamesTheJob) {
+  const std::vector<std::pair<Variables, std::string>> cases = {
+      {{{"ECHELON_JOB", "my job/1"}, {"SLURM_JOB_ID", "7"}}, "my%20job%2F1"},
+      {{{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "2"}}, "slurm-7.2"},
+      {{{"TORCHELASTIC_RUN_ID", "none"}, {"MASTER_ADDR", "n1"}, {"MASTER_PORT", "29500"}},
+       "torchrun-n1:29500"}};
+  for (auto [variables, job] : cases) {
     variables["RANK"] = "3";
     const Host host(sharing(variables));
     const auto communicator = host.communicator();
@@ -327,7 +318,6 @@ TEST_F(Directed, TheLauncherNamesTheJobAndTheGpu) {
     const Report report = parse_reports(read_input_file(shared_files(".report").at(0), {1 << 20}), "").at(0);
     EXPECT_EQ(report.recording.process.job, job);
     EXPECT_EQ(report.recording.process.rank, 3);
-    EXPECT_EQ(report.gpu, gpu);
   }
   EXPECT_THAT(shared_files(".report"), SizeIs(0));
 }
@@ -395,6 +385,40 @@ TEST_F(Directed, ALinkInPlaceOfTheReportIsReplacedAndNotFollowed) {
   std::filesystem::rename(folder_ / "link", report);
   await([&] { return !std::filesystem::is_symlink(report); });
   EXPECT_EQ(read_input_file(victim, {100}), "mine");
+}
+
+TEST_F(Directed, CudaAloneNamesItsGpus) {
+  const std::unique_ptr<void, int (*)(void*)> cuda(dlopen(ECHELON_STANDIN_CUDA, RTLD_NOW), dlclose);
+  ASSERT_NE(cuda, nullptr);
+  const auto report = [&] {
+    return parse_reports(read_input_file(shared_files(".report").at(0), {1 << 20}), "").at(0);
+  };
+  const ScopedEnvironment misleading(
+      {{"LOCAL_RANK", "1"}, {"SLURM_STEP_GPUS", "2,3"}, {"CUDA_VISIBLE_DEVICES", "0,1"}});
+  const Host host(sharing({{"ECHELON_JOB", "j"}, {"RANK", "3"}}));
+  const auto without_a_context = host.communicator();
+  const Announced first(*without_a_context, Operation::allreduce);
+  await([&] { return !shared_files(".report").empty(); });
+  EXPECT_THAT(report().gpu_uuids, SizeIs(0));
+
+  for (const char* gpu : {"7", "7", "26"}) {
+    const ScopedEnvironment context(Variables{{"STANDIN_GPU", gpu}});
+    host.communicator();
+  }
+  await([&] { return report().gpu_uuids.size() > 1; });
+  EXPECT_THAT(report().gpu_uuids, ::testing::ElementsAre("GPU-00112233-4455-6677-8899-aabbccddee07",
+                                                         "GPU-00112233-4455-6677-8899-aabbccddee1a"));
+  EXPECT_EQ(report().gpu, std::nullopt);
+}
+
+TEST_F(Directed, ItsIterationTimeIsBesideItsReportEvenWithNoMetrics) {
+  start_job({{"ECHELON_METRICS", "off"}});
+  await([&] {
+    for (const std::size_t mebibytes : {8, 5}) one_->complete(100, {*first_, Operation::allreduce, mebibytes << 20});
+    return !shared_files(".iteration").empty();
+  });
+  const std::filesystem::path file = shared_files(".report").at(0).replace_extension(".iteration");
+  EXPECT_GT(std::stod(read_input_file(file, {64})), 0);
 }
 
 TEST_F(Directed, APaceSpacesBulkSendsOut) {

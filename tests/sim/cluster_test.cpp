@@ -211,6 +211,20 @@ TEST(ReportedJob, ADeclaredOneNeedsAllItsRanksOnceAndReadsNoFile) {
               HasSubstr("a trace cannot be declared"));
 }
 
+TEST(ReportedJob, ItsGpusAreNeverGuessed) {
+  const Topology topology = load_topology(ECHELON_SOURCE_FOLDER "/topologies/dgx-a100.yaml", {});
+  const auto job_on_gpus = [&](std::optional<int> first, std::optional<int> second) {
+    const std::string description = "jobs: [" + job_on("b", 0, 1) + "]";
+    const std::vector<Report> own = {
+        {.recording = {{.rank = 0, .job = "b"}}, .gpu = first, .description = description},
+        {.recording = {{.rank = 1, .job = "b"}}, .gpu = second}};
+    return sim::job_from("0/b", {{"h0", own}}, topology);
+  };
+  EXPECT_THAT(job_on_gpus(7, 6).placement, ElementsAre(7, 6));
+  EXPECT_THAT(error_of([&] { job_on_gpus(7, {}); }), HasSubstr("the GPU of rank 1 is not known"));
+  EXPECT_THAT(error_of([&] { job_on_gpus(8, 6); }), HasSubstr("rank 0 is on GPU 8 of 'h0'"));
+}
+
 TEST(Recordings, BucketsThatAreAllAlikeAreGroupedByTheirPauses) {
   const auto marks_with = [](const std::vector<double>& pauses) {
     std::vector<Recording> recordings(1);

@@ -18,6 +18,14 @@ inline int setting(const char* name, int otherwise) {
 inline int gpu_count() { return setting("STANDIN_GPUS", 1); }
 inline int own_gpu() { return setting("STANDIN_GPU", 0); }
 
+/// GPU-00112233-4455-6677-8899-aabbccddeeNN.
+inline std::array<unsigned char, 16> uuid_of(int gpu) {
+  std::array<unsigned char, 16> bytes{};
+  for (std::size_t index = 0; index < bytes.size(); ++index) bytes[index] = 0x11 * index;
+  bytes.back() = gpu;
+  return bytes;
+}
+
 constexpr int kFirstGpuBus = 0x10;
 
 inline std::string pci_address(int bus) {

@@ -1,6 +1,6 @@
 // A libnvidia-ml.so.1 for the GPUs of gpu.h, whose NVLinks are left to a topology file. Their power follows
-// their one clock. It notes each change of that in the file that STANDIN_NVML_LOG names, and refuses changes
-// if there is none.
+// their clocks. It notes each change of one in the file that STANDIN_NVML_LOG names, and refuses changes if
+// there is none. STANDIN_PROCESS names a process that computes on all of them.
 
 #include <atomic>
 #include <cstdio>
@@ -16,14 +16,17 @@ constexpr int kNoPermission = 4;
 constexpr int kNotFound = 6;
 constexpr unsigned kHighestMhz = 1400;
 std::array<char, 256> devices;  // A handle is the address of one.
-std::atomic<unsigned> clock_mhz = kHighestMhz;
+std::array<std::atomic<unsigned>, 256> mhz_taken_off;
 
-int set_clock(const char* change, unsigned mhz) {
+int index_of(void* device) { return static_cast<int>(static_cast<char*>(device) - devices.data()); }
+unsigned clock_of(void* device) { return kHighestMhz - mhz_taken_off.at(index_of(device)); }
+
+int set_clock(void* device, const char* change, unsigned mhz) {
   const char* log = std::getenv("STANDIN_NVML_LOG");
   std::FILE* file = log != nullptr ? std::fopen(log, "a") : nullptr;
   if (file == nullptr) return kNoPermission;
-  clock_mhz = mhz;
-  std::fprintf(file, "%s %u\n", change, mhz);
+  mhz_taken_off.at(index_of(device)) = kHighestMhz - mhz;
+  std::fprintf(file, "%s %d %u\n", change, index_of(device), mhz);
   return std::fclose(file);
 }
 
@@ -59,8 +62,16 @@ int nvmlDeviceGetHandleByPciBusId(const char* address, void** device) {
 }
 
 int nvmlDeviceGetIndex(void* device, unsigned* index) {
-  *index = static_cast<char*>(device) - devices.data();
-  return 0;
+  return answer(index, index_of(device));
+}
+
+int nvmlDeviceGetUUID(void* device, char* uuid, unsigned size) {
+  return std::snprintf(uuid, size, "GPU-00112233-4455-6677-8899-aabbccddee%02x", index_of(device)) < 0 ? 1 : 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(void*, unsigned* count, unsigned* first_id) {
+  *first_id = echelon::standin::setting("STANDIN_PROCESS", 0);
+  return answer(count, *first_id != 0 ? 1 : 0);
 }
 
 int nvmlDeviceGetCudaComputeCapability(void*, int* major, int* minor) {
@@ -89,14 +100,14 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) {
 }
 int nvmlDeviceGetTemperature(void*, unsigned, unsigned* celsius) { return answer(celsius, 71); }
 int nvmlDeviceGetMaxClockInfo(void*, unsigned, unsigned* mhz) { return answer(mhz, kHighestMhz); }
-int nvmlDeviceGetClockInfo(void*, unsigned kind, unsigned* mhz) {
-  return answer(mhz, kind == 1 ? clock_mhz.load() : 1593);
+int nvmlDeviceGetClockInfo(void* device, unsigned kind, unsigned* mhz) {
+  return answer(mhz, kind == 1 ? clock_of(device) : 1593);
 }
-int nvmlDeviceSetGpuLockedClocks(void*, unsigned, unsigned most) { return set_clock("limit", most); }
-int nvmlDeviceResetGpuLockedClocks(void*) { return set_clock("reset", kHighestMhz); }
+int nvmlDeviceSetGpuLockedClocks(void* device, unsigned, unsigned most) { return set_clock(device, "limit", most); }
+int nvmlDeviceResetGpuLockedClocks(void* device) { return set_clock(device, "reset", kHighestMhz); }
 
-int nvmlDeviceGetPowerUsage(void*, unsigned* milliwatts) {
-  const double share = 1.0 * clock_mhz / kHighestMhz;
+int nvmlDeviceGetPowerUsage(void* device, unsigned* milliwatts) {
+  const double share = 1.0 * clock_of(device) / kHighestMhz;
   return answer(milliwatts, static_cast<unsigned>(100'000 + 300'000 * share * share));
 }
 

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import time
 import urllib.request
@@ -17,7 +18,9 @@ from typing import Any
 from tests.testbed import launch, nccl
 
 ETCD = nccl.CACHE / "etcd-server/usr/bin/etcd"
+ETCD_RELEASES = {"3.4.3": nccl.CACHE / "etcd/3.4.3/bin/etcd"}  # Oldest first.
 MANAGEMENT_ADDRESS = "10.8.0.254"  # Inside a tcp-bed with a trunk.
+PASSWORD = 's3cret "quoted"'
 PATIENCE_S = 120  # It only turns a hang into a failure.
 
 
@@ -29,10 +32,10 @@ def wait_until(condition: Callable[[], object], what: Callable[[], str] = str) -
         time.sleep(0.05)
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+def _free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
 
 
 class Process:
@@ -91,13 +94,20 @@ class Process:
 class Cluster(contextlib.ExitStack):
     """Ends all that it started. With `in_bed`, host i is that namespace of the tcp-bed that this runs in."""
 
-    def __init__(self, folder: Path, *, in_bed: bool = False, scheme: str = "http") -> None:
+    def __init__(self, folder: Path, *, in_bed: bool = False, scheme: str = "http", program: Path = ETCD, members: int = 1) -> None:
         super().__init__()
         self.folder = folder
         self._in_bed = in_bed
         self._started = 0
-        self.url = f"{scheme}://{MANAGEMENT_ADDRESS if in_bed else '127.0.0.1'}:{_free_port()}"
-        self._peer_url = f"http://127.0.0.1:{_free_port()}"
+        self._program = program
+        ports = _free_ports(2 * members)
+        address = MANAGEMENT_ADDRESS if in_bed else "127.0.0.1"
+        self._urls = [f"{scheme}://{address}:{port}" for port in ports[:members]]
+        self._peer_urls = [f"http://127.0.0.1:{port}" for port in ports[members:]]
+        self.url = ",".join(self._urls)
+        self._token = ""
+        self.login: list[object] = []
+        self.tls: ssl.SSLContext | None = None
 
     def start(self, name: str, command: Sequence[object]) -> Process:
         self._started += 1
@@ -105,33 +115,73 @@ class Cluster(contextlib.ExitStack):
         self.callback(process.kill)
         return process
 
+    def etcd_members(self, *flags: object) -> list[Process]:
+        """Started again, they have the same addresses and data."""
+        members = []
+        for index, (url, peer_url) in enumerate(zip(self._urls, self._peer_urls, strict=True)):
+            settings = {
+                "name": f"m{index}",
+                "listen-client-urls": url,
+                "advertise-client-urls": url,
+                "listen-peer-urls": peer_url,
+                "initial-advertise-peer-urls": peer_url,
+                "initial-cluster": ",".join(f"m{other}={at}" for other, at in enumerate(self._peer_urls)),
+                "data-dir": self.folder / f"etcd{index}",
+                "bcrypt-cost": 4,
+            }
+            own = [f"--{name}={value}" for name, value in settings.items()]
+            members.append(self.start("etcd", [self._program, *own, *flags]))
+        for member in members:
+            member.says("serving.* client (requests|traffic)")
+        return members
+
     def etcd(self, *flags: object) -> Process:
-        """Started again, it has the same address and data."""
-        addresses = {
-            "listen-client-urls": self.url,
-            "advertise-client-urls": self.url,
-            "listen-peer-urls": self._peer_url,
-            "initial-advertise-peer-urls": self._peer_url,
-            "initial-cluster": f"default={self._peer_url}",
-            "data-dir": self.folder / "etcd",
-        }
-        etcd = self.start("etcd", [ETCD, *(f"--{name}={value}" for name, value in addresses.items()), *flags])
-        etcd.says("serving.* client requests")
-        return etcd
+        (only,) = self.etcd_members(*flags)
+        return only
+
+    def leader(self) -> int:
+        statuses = [self.call("maintenance/status", {}, member) for member in range(len(self._urls))]
+        return [status["header"]["member_id"] for status in statuses].index(statuses[0]["leader"])
+
+    def require_passwords(self) -> None:
+        """Services that start from now on log in, as a user who has Echelon's keys and no others."""
+        keys = {"permType": "READWRITE", "key": b"/echelon/", "range_end": b"/echelon0"}
+        steps: list[tuple[str, dict[str, object]]] = [
+            ("user/add", {"name": "root", "password": "root"}),
+            ("role/add", {"name": "root"}),
+            ("user/grant", {"user": "root", "role": "root"}),
+            ("role/add", {"name": "echelon"}),
+            ("role/grant", {"name": "echelon", "perm": keys}),
+            ("user/add", {"name": "echelon", "password": PASSWORD}),
+            ("user/grant", {"user": "echelon", "role": "echelon"}),
+            ("enable", {}),
+        ]
+        for path, request in steps:
+            self.call(f"auth/{path}", request)
+        self._token = self.call("auth/authenticate", {"name": "root", "password": "root"})["token"]
+        (self.folder / "password").write_text(PASSWORD + "\r\n")
+        self.login = ["--user", "echelon", "--password-file", self.folder / "password"]
+
+    def admit_anyone(self) -> None:
+        self.call("auth/disable", {})
+        self._token, self.login = "", []
+
+    def flags(self) -> list[object]:
+        return ["--etcd", self.url, *self.login]
 
     def shared(self, host: object) -> Path:
         return self.folder / f"h{host}"
 
     def agent(self, host: int, *flags: object, variables: Mapping[str, object] | None = None) -> Process:
         enter = ["ip", "netns", "exec", f"h{host}"] if self._in_bed else []
-        own = ["--etcd", self.url, "--host", f"h{host}", "--shared", self.shared(host)]
+        own = [*self.flags(), "--host", f"h{host}", "--shared", self.shared(host)]
         return self.start(
             f"agent{host}",
             [*launch.with_variables(variables or {}, enter), launch.ECHELON, "agent", *own, *flags],
         )
 
     def coordinator(self, topology: Path, *flags: object) -> Process:
-        own = ["--etcd", self.url, "--topology", topology]
+        own = [*self.flags(), "--topology", topology]
         return self.start("coordinator", [launch.ECHELON, "coordinator", *own, *flags])
 
     def play(self, release: str, scenario: Path, variables: Mapping[str, object], *flags: object) -> Process:
@@ -148,11 +198,22 @@ class Cluster(contextlib.ExitStack):
     def stop_playing(self) -> None:
         (self.folder / "stop").touch()
 
-    def call(self, path: str, request: Mapping[str, object], **options: Any) -> Any:
+    def call(self, path: str, request: Mapping[str, object], member: int = 0) -> Any:
         """To etcd's gateway. Values that are bytes are encoded as it wants."""
         body = json.dumps(request, default=lambda value: base64.b64encode(value).decode()).encode()
         opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(**options)
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls)
         )
-        with opener.open(f"{self.url}/v3/{path}", body, PATIENCE_S) as answer:
+        opener.addheaders = [("Authorization", self._token)] if self._token else []
+        with opener.open(f"{self._urls[member]}/v3/{path}", body, PATIENCE_S) as answer:
             return json.load(answer)
+
+    def put(self, key: str, value: bytes, lease: str = "0") -> None:
+        """This and the next two take a key under Echelon's prefix."""
+        self.call("kv/put", {"key": f"/echelon/v1/{key}".encode(), "value": value, "lease": lease})
+
+    def entry(self, key: str) -> Any:
+        return self.call("kv/range", {"key": f"/echelon/v1/{key}".encode()}).get("kvs", [{}])[0]
+
+    def get(self, key: str) -> bytes:
+        return base64.b64decode(self.entry(key).get("value", ""))
