@@ -1,4 +1,4 @@
-"""The services on the oldest etcd that the manual names, and on the newest that can be installed."""
+"""The services on the oldest etcd that the manual names, and on Debian 13's."""
 
 import signal
 

@@ -18,7 +18,10 @@ from typing import Any
 from tests.testbed import launch, nccl
 
 ETCD = nccl.CACHE / "etcd-server/usr/bin/etcd"
-ETCD_RELEASES = {"3.4.3": nccl.CACHE / "etcd/3.4.3/bin/etcd"}  # Oldest first.
+ETCD_RELEASES = {  # Oldest first.
+    "3.4.3": nccl.CACHE / "etcd/3.4.3/bin/etcd",
+    "3.5": nccl.CACHE / "etcd-server-trixie/usr/bin/etcd",
+}
 MANAGEMENT_ADDRESS = "10.8.0.254"  # Inside a tcp-bed with a trunk.
 PASSWORD = 's3cret "quoted"'
 PATIENCE_S = 120  # It only turns a hang into a failure.
@@ -146,13 +149,14 @@ class Cluster(contextlib.ExitStack):
     def require_passwords(self) -> None:
         """Services that start from now on log in, as a user who has Echelon's keys and no others."""
         keys = {"permType": "READWRITE", "key": b"/echelon/", "range_end": b"/echelon0"}
+        options = {"no_password": False}  # As etcdctl sends; without it, 3.4.3 stores no password.
         steps: list[tuple[str, dict[str, object]]] = [
-            ("user/add", {"name": "root", "password": "root"}),
+            ("user/add", {"name": "root", "password": "root", "options": options}),
             ("role/add", {"name": "root"}),
             ("user/grant", {"user": "root", "role": "root"}),
             ("role/add", {"name": "echelon"}),
             ("role/grant", {"name": "echelon", "perm": keys}),
-            ("user/add", {"name": "echelon", "password": PASSWORD}),
+            ("user/add", {"name": "echelon", "password": PASSWORD, "options": options}),
             ("user/grant", {"user": "echelon", "role": "echelon"}),
             ("enable", {}),
         ]
