@@ -116,9 +116,10 @@ bool Etcd::write(const std::vector<Change>& changes, const std::optional<Office>
 }
 
 std::optional<Etcd::Entry> Etcd::get(const std::string& key) {
-  for (const json& entry : call("kv/range", {{"key", encoded(key)}}).value("kvs", json::array()))
-    return Entry{bytes_in(entry, "value"), entry.value("lease", ""), integer_in(entry, "mod_revision")};
-  return std::nullopt;
+  const json found = call("kv/range", {{"key", encoded(key)}}).value("kvs", json::array());
+  if (found.empty()) return std::nullopt;
+  return Entry{bytes_in(found[0], "value"), found[0].value("lease", ""),
+               integer_in(found[0], "mod_revision")};
 }
 
 /// Up to 3.4.16 the gateway fails on a reply above 4 MiB, and any etcd is slow over a huge one. Pages can

@@ -35,7 +35,8 @@ void ClockLocks::load() {
   if (!is_numbered && lines[0] != kLocksSignature)
     throw InputError({file_, 1}, "is not a list of locked GPUs; give --clock-state another file");
   for (const std::string& line : std::span(lines).subspan(1)) {
-    const std::int64_t gpu = is_numbered ? parse_integer(line).value_or(-1) : nvml_.number_of(line).value_or(-1);
+    const std::int64_t gpu =
+        is_numbered ? parse_integer(line).value_or(-1) : nvml_.number_of(line).value_or(-1);
     if (gpu >= 0 && gpu < nvml_.count()) {
       held_[static_cast<int>(gpu)] = 0;
     } else {

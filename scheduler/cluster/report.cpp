@@ -14,7 +14,15 @@
 namespace echelon {
 namespace {
 
-enum ReportField : protozero::pbf_tag_type { kRecording = 1, kEdition, kLike, kGpu, kClasses, kDescription, kGpuUuid };
+enum ReportField : protozero::pbf_tag_type {
+  kRecording = 1,
+  kEdition,
+  kLike,
+  kGpu,
+  kClasses,
+  kDescription,
+  kGpuUuid
+};
 
 std::string first_line() { return fmt::format("{}{}\n", Report::kSignature, Report::kVersion); }
 

@@ -11,8 +11,8 @@ struct Report {
   static constexpr std::string_view kSignature = "echelon-report ";
   static constexpr int kVersion = 1;
   static constexpr std::string_view kExtension = ".report";
-  /// Of the file beside a report that holds the seconds an iteration takes. That changes too often to be in the
-  /// report, which goes to etcd whenever it changes.
+  /// Of the file beside a report that holds the seconds an iteration takes. That changes too often to be in
+  /// the report, which goes to etcd whenever it changes.
   static constexpr std::string_view kIterationExtension = ".iteration";
   /// For one host's part of a job; etcd takes no more in a request.
   static constexpr Bytes kLargest{1'000'000};
@@ -22,10 +22,10 @@ struct Report {
   /// Its process has the job and the rank. Its calls are a few iterations, or none until those have been
   /// seen.
   Recording recording;
-  std::uint64_t edition = 0;  ///< The first of those iterations, which is the same on all ranks.
-  std::optional<int> like;    ///< In place of calls: a rank of the same host whose calls are alike.
+  std::uint64_t edition = 0;           ///< The first of those iterations, which is the same on all ranks.
+  std::optional<int> like;             ///< In place of calls: a rank of the same host whose calls are alike.
   std::vector<std::string> gpu_uuids;  ///< Of the GPUs that its communicators are on.
-  std::optional<int> gpu;     ///< The number of the first of those on its host. Only the agent can tell.
+  std::optional<int> gpu;  ///< The number of the first of those on its host. Only the agent can tell.
   int traffic_classes = 1;
   std::string description;  ///< From rank 0: a scenario that has the job.
 };

@@ -414,7 +414,8 @@ TEST_F(Directed, CudaAloneNamesItsGpus) {
 TEST_F(Directed, ItsIterationTimeIsBesideItsReportEvenWithNoMetrics) {
   start_job({{"ECHELON_METRICS", "off"}});
   await([&] {
-    for (const std::size_t mebibytes : {8, 5}) one_->complete(100, {*first_, Operation::allreduce, mebibytes << 20});
+    for (const std::size_t mebibytes : {8, 5})
+      one_->complete(100, {*first_, Operation::allreduce, mebibytes << 20});
     return !shared_files(".iteration").empty();
   });
   const std::filesystem::path file = shared_files(".report").at(0).replace_extension(".iteration");

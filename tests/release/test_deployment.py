@@ -11,7 +11,9 @@ UNIT = nccl.ROOT / "packaging/systemd/echelon-coordinator.service"
 def test_the_coordinators_unit_hands_it_the_secrets_that_the_manual_names():
     unit, manual = UNIT.read_text(), (nccl.ROOT / "docs/cluster.md").read_text()
     loaded = dict(re.findall(r"^LoadCredential=(\w+):(/\S+)$", unit, re.M))
-    assert set(re.findall(rf"/run/credentials/{UNIT.name}/(\w+)", manual)) == {"key", "password"} == set(loaded)
+    assert (
+        set(re.findall(rf"/run/credentials/{UNIT.name}/(\w+)", manual)) == {"key", "password"} == set(loaded)
+    )
     assert all(file in manual for file in loaded.values())
     assert set(re.findall(r"^SetCredential=(\w+):\S", unit, re.M)) == set(loaded)
 

@@ -61,12 +61,11 @@ int nvmlDeviceGetHandleByPciBusId(const char* address, void** device) {
   return nvmlDeviceGetHandleByIndex(gpu, device);
 }
 
-int nvmlDeviceGetIndex(void* device, unsigned* index) {
-  return answer(index, index_of(device));
-}
+int nvmlDeviceGetIndex(void* device, unsigned* index) { return answer(index, index_of(device)); }
 
 int nvmlDeviceGetUUID(void* device, char* uuid, unsigned size) {
-  return std::snprintf(uuid, size, "GPU-00112233-4455-6677-8899-aabbccddee%02x", index_of(device)) < 0 ? 1 : 0;
+  return std::snprintf(uuid, size, "GPU-00112233-4455-6677-8899-aabbccddee%02x", index_of(device)) < 0 ? 1
+                                                                                                       : 0;
 }
 
 int nvmlDeviceGetComputeRunningProcesses(void*, unsigned* count, unsigned* first_id) {
@@ -103,7 +102,9 @@ int nvmlDeviceGetMaxClockInfo(void*, unsigned, unsigned* mhz) { return answer(mh
 int nvmlDeviceGetClockInfo(void* device, unsigned kind, unsigned* mhz) {
   return answer(mhz, kind == 1 ? clock_of(device) : 1593);
 }
-int nvmlDeviceSetGpuLockedClocks(void* device, unsigned, unsigned most) { return set_clock(device, "limit", most); }
+int nvmlDeviceSetGpuLockedClocks(void* device, unsigned, unsigned most) {
+  return set_clock(device, "limit", most);
+}
 int nvmlDeviceResetGpuLockedClocks(void* device) { return set_clock(device, "reset", kHighestMhz); }
 
 int nvmlDeviceGetPowerUsage(void* device, unsigned* milliwatts) {

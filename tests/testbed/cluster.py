@@ -38,7 +38,8 @@ def wait_until(condition: Callable[[], object], what: Callable[[], str] = str) -
 def _free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as stack:
         probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
+        ports = [probe.getsockname()[1] for probe in probes]
+    return ports
 
 
 class Process:
@@ -97,7 +98,15 @@ class Process:
 class Cluster(contextlib.ExitStack):
     """Ends all that it started. With `in_bed`, host i is that namespace of the tcp-bed that this runs in."""
 
-    def __init__(self, folder: Path, *, in_bed: bool = False, scheme: str = "http", program: Path = ETCD, members: int = 1) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        in_bed: bool = False,
+        scheme: str = "http",
+        program: Path = ETCD,
+        members: int = 1,
+    ) -> None:
         super().__init__()
         self.folder = folder
         self._in_bed = in_bed
