@@ -8,6 +8,7 @@
 #include "scheduler/base/output_file.h"
 #include "scheduler/base/text.h"
 #include "scheduler/scenario/topology_writer.h"
+#include "sim/calibrate/log_placement.h"
 #include "sim/report/calibration_report.h"
 #include "sim/report/gpu_fit_report.h"
 
@@ -24,24 +25,55 @@ sim::NcclLogHints hints_in(const CalibrateOptions& options) {
   return hints;
 }
 
-std::vector<sim::NcclLog> read_logs(const CalibrateOptions& options) {
-  const sim::NcclLogHints hints = hints_in(options);
+/// The sweeps that can be used, and the topology that holds them.
+struct Sweeps {
+  Topology topology;
   std::vector<sim::NcclLog> logs;
+  sim::Placements placements;
+  std::vector<std::string> refusals;
+};
+
+void add_sweeps(const std::filesystem::path& file, const CalibrateOptions& options, Sweeps& sweeps) {
+  const sim::NcclLogHints hints = hints_in(options);
+  sim::NcclLogs found;
+  try {
+    found = sim::parse_nccl_logs(read_input_file(file, kLargestLog), file, hints);
+  } catch (const InputError& error) {
+    sweeps.refusals.emplace_back(error.what());
+    return;
+  }
+  refuse_to_overwrite(file, options.output);
+  std::ranges::move(found.refusals, std::back_inserter(sweeps.refusals));
+  for (sim::NcclLog& log : found.sweeps) {
+    try {
+      sweeps.placements.push_back(sim::place_ranks(log, options.hosts, sweeps.topology));
+      sweeps.logs.push_back(std::move(log));
+    } catch (const InputError& error) {
+      sweeps.refusals.emplace_back(error.what());
+    }
+  }
+}
+
+/// One bad sweep does not stop a file or a folder, but each that the user named must give something.
+Sweeps read_sweeps(const CalibrateOptions& options) {
+  Sweeps sweeps{load_topology(options.topology, scenario_options(options.assumed), {{1}})};
+  print_notes(sweeps.topology);
   for (const std::filesystem::path given : options.logs) {
     std::error_code ignored;
-    const bool is_folder = std::filesystem::is_directory(given, ignored);
-    const std::size_t before = logs.size();
-    for (const std::filesystem::path& file : is_folder ? files_in(given) : std::vector{given}) {
-      const std::vector<sim::NcclLog> found =
-          sim::parse_nccl_logs(read_input_file(file, kLargestLog), file, hints);
-      if (!found.empty()) refuse_to_overwrite(file, options.output);
-      if (found.empty() && is_folder)
-        fmt::print(stderr, "{} has no nccl-tests table, and is passed over.\n", printable(file.string()));
-      logs.insert(logs.end(), found.begin(), found.end());
+    const std::size_t used = sweeps.logs.size();
+    const std::size_t refused = sweeps.refusals.size();
+    for (const std::filesystem::path& file :
+         std::filesystem::is_directory(given, ignored) ? files_in(given) : std::vector{given})
+      add_sweeps(file, options, sweeps);
+    const bool gave_some = sweeps.logs.size() > used;
+    if (!gave_some && sweeps.refusals.size() == refused) throw InputError({given}, "has no files");
+    for (std::size_t at = refused; at < sweeps.refusals.size(); ++at) {
+      if (!gave_some && at + 1 == sweeps.refusals.size()) throw InputError(sweeps.refusals[at]);
+      sweeps.refusals[at] = "Passed over: " + printable(sweeps.refusals[at]) + ".";
+      fmt::print(stderr, "{}\n", sweeps.refusals[at]);
     }
-    if (logs.size() == before) throw InputError({given}, "has no nccl-tests table with a size above zero");
   }
-  return logs;
+  return sweeps;
 }
 
 bool is_a_scenario(const std::filesystem::path& file) {
@@ -79,20 +111,16 @@ void calibrate_network(const CalibrateOptions& options) {
   if (options.topology.empty()) throw InputError("--topology is required for nccl-tests logs");
   if (options.only_checks || options.afresh || options.gpus.gpu || !options.gpus.calibrations.empty())
     throw InputError("--check, --afresh, --gpu and --calibration are not for nccl-tests logs");
-  const std::vector<sim::NcclLog> logs = read_logs(options);
-  ClusterDemand demand{{1}};
-  for (const sim::NcclLog& log : logs) {
-    demand.jobs[0] = std::max(demand.jobs[0], log.ranks);
-    demand.hosts = std::max(demand.hosts, static_cast<int>(log.devices.size()));
-  }
-  const Topology topology = load_topology(options.topology, scenario_options(options.assumed), demand);
-  print_notes(topology);
-  const sim::Calibration calibration = sim::calibrate(topology, logs);
+  const auto [topology, logs, placements, refusals] = read_sweeps(options);
+  sim::Calibration calibration = sim::calibrate(topology, logs, placements);
+  if (options.json) std::ranges::copy(refusals, std::back_inserter(calibration.warnings));
   if (!options.output.empty()) {
-    write_output_file(options.output,
-                      fmt::format("# {}, fitted by `echelon calibrate` to nccl-tests on up to {}.\n{}",
-                                  quote(std::filesystem::path(options.topology).filename().string()),
-                                  counted(demand.jobs[0], "GPU"), topology_as_yaml(calibration.topology)));
+    write_output_file(
+        options.output,
+        fmt::format("# {}, fitted by `echelon calibrate` to nccl-tests on up to {}.\n{}",
+                    quote(std::filesystem::path(options.topology).filename().string()),
+                    counted(std::ranges::max_element(logs, {}, &sim::NcclLog::gpus)->gpus(), "GPU"),
+                    topology_as_yaml(calibration.topology)));
   }
   fmt::print("{}", options.json ? sim::calibration_as_json(calibration, logs)
                                 : sim::describe_calibration(calibration, logs, options.all_rows));

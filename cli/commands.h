@@ -11,7 +11,7 @@ namespace echelon::cli {
 /// What is taken where a file does not say.
 struct AssumedFlags {
   std::optional<std::string> link_rate;
-  int gpus_per_node = 1;
+  std::optional<int> gpus_per_node;
   std::string oversubscription = "1";
 };
 
@@ -81,6 +81,7 @@ struct CalibrateOptions {
   bool afresh = false;
   std::optional<std::string> collective;
   std::optional<int> ranks;
+  std::optional<int> hosts;
   std::string output;
   bool all_rows = false;
   bool json = false;

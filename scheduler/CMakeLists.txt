@@ -39,7 +39,9 @@ endif()
 
 add_library(echelon_scheduler STATIC
   base/text_lines.cpp
-  formats/astra_topology.cpp formats/host_list.cpp formats/simai_topology.cpp formats/slurm_topology.cpp
+  formats/astra_topology.cpp formats/host_list.cpp formats/ib_fabric.cpp formats/ibnetdiscover.cpp
+  formats/known_formats.cpp formats/simai_topology.cpp formats/slurm_conf.cpp formats/slurm_tree.cpp
+  formats/slurm_yaml.cpp formats/terminal_text.cpp
   topology/generators.cpp topology/router.cpp topology/topology.cpp
   job/data_parallel.cpp job/job_graph.cpp job/lanes.cpp job/model_shape.cpp job/multigrid.cpp
   job/pipeline_schedule.cpp job/stage_writer.cpp job/training.cpp

@@ -17,7 +17,8 @@ add_library(echelon_sim STATIC
   compute/layer_work.cpp
   power/capped_run.cpp power/cluster_power.cpp power/csv_rows.cpp power/energy.cpp power/heat.cpp power/limit_curves.cpp
   power/power_controller.cpp power/slack_clocks.cpp power/slots.cpp power/telemetry.cpp
-  calibrate/calibration.cpp calibrate/gpu_fit.cpp calibrate/least_squares.cpp calibrate/nccl_log.cpp calibrate/tuning.cpp
+  calibrate/calibration.cpp calibrate/gpu_fit.cpp calibrate/least_squares.cpp calibrate/log_placement.cpp
+  calibrate/nccl_json.cpp calibrate/nccl_log.cpp calibrate/nccl_rows.cpp calibrate/nccl_text.cpp calibrate/tuning.cpp
   report/calibration_report.cpp report/comparison_json.cpp report/comparison_text.cpp report/exports.cpp report/html_page.cpp
   report/energy_report.cpp report/gpu_fit_report.cpp report/power_lines.cpp report/power_report.cpp
   report/plan_report.cpp report/table.cpp report/topology_report.cpp report/trace_report.cpp)

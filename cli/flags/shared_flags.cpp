@@ -8,7 +8,9 @@ namespace echelon::cli {
 void add_assumed_flags(CLI::App& command, AssumedFlags& flags) {
   command.add_option("--link-rate", flags.link_rate,
                      "Each host's link, with no topology or with Slurm's (200Gbps)");
-  command.add_option("--gpus-per-node", flags.gpus_per_node, "In Slurm's topology")
+  command
+      .add_option("--gpus-per-node", flags.gpus_per_node,
+                  "In Slurm's topology (1) or ibnetdiscover's (one for each port)")
       ->check(CLI::Range(1, HostShape::kMostGpus));
   command.add_option("--oversubscription", flags.oversubscription,
                      "Of the leaves in Slurm's topology, such as 4:1");

@@ -112,6 +112,8 @@ CLI::App* add_calibrate(CLI::App& app, CalibrateOptions& options) {
   calibrate->add_option("--collective", options.collective, "For logs that do not say, such as allgather");
   calibrate->add_option("--ranks", options.ranks, "For logs that do not list their ranks")
       ->check(CLI::Range(1, kMostRanks));
+  calibrate->add_option("--hosts", options.hosts, "For such logs, how many hosts the ranks were spread over")
+      ->check(CLI::Range(1, kMostRanks));
   calibrate->add_flag("--all", options.all_rows, "List the residual of every size");
   calibrate->add_flag("--json", options.json, "Print one JSON object instead of tables");
   calibrate->footer(

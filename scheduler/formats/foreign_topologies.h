@@ -11,15 +11,24 @@ namespace echelon {
 bool is_simai_topology(std::string_view text);
 Topology read_simai_topology(std::string_view text, const std::string& file);
 
-/// What topology.conf does not say.
-struct SlurmAssumptions {
+/// What Slurm's files and ibnetdiscover do not say.
+struct FabricAssumptions {
   BitRate link_rate{200e9};
-  int gpus_per_node = 1;
+  std::optional<int> gpus_per_node;
   double oversubscription = 1;  ///< At the switches that hold nodes.
 };
 
-bool is_slurm_topology(std::string_view text);
-Topology read_slurm_topology(std::string_view text, const std::string& file, const SlurmAssumptions& assumed);
+/// topology.conf, or the output of `scontrol show topology`, as plain_text() gives it. Included files are
+/// looked for beside `file`.
+bool is_slurm_conf(std::string_view text);
+Topology read_slurm_conf(std::string_view text, const std::string& file, const FabricAssumptions& assumed);
+
+bool is_slurm_yaml(const YamlField& root);
+Topology read_slurm_yaml(const YamlField& root, const FabricAssumptions& assumed);
+
+/// Both take the text as plain_text() gives it.
+bool is_ibnetdiscover(std::string_view text);
+Topology read_ibnetdiscover(std::string_view text, const std::string& file, const FabricAssumptions& assumed);
 
 bool is_astra_topology(const YamlField& root);
 Topology read_astra_topology(const YamlField& root);

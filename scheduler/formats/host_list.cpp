@@ -37,16 +37,16 @@ std::vector<std::string> numbers_in(std::string_view ranges, std::size_t most) {
   return numbers;
 }
 
-/// Takes one pattern, and the comma after it, off the list.
+/// Takes one pattern, and the comma or space after it, off the list.
 std::vector<std::string> take_pattern(std::string_view& list, std::size_t most) {
   std::vector<std::string> names(1);
   while (true) {
-    const std::size_t stop = std::min(list.find_first_of(",[]"), list.size());
+    const std::size_t stop = std::min(list.find_first_of(", \t[]"), list.size());
     if (names.back().size() + stop > kLongestName)
       throw InputError(fmt::format("a name is longer than {} characters", kLongestName));
     for (std::string& name : names) name += list.substr(0, stop);
     list.remove_prefix(stop);
-    if (list.empty() || list[0] == ',') break;
+    if (list.empty() || (list[0] != '[' && list[0] != ']')) break;
     const std::size_t close = list.find(']');
     if (close == 0 || close == std::string_view::npos)
       throw InputError("the brackets do not match at " + quote(list));

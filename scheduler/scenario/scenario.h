@@ -81,7 +81,8 @@ struct ScenarioOptions {
   std::vector<std::filesystem::path> topology_folders;  ///< Searched for a topology given by name.
   BitRate assumed_link_rate{200e9};
   std::optional<std::string> topology;  ///< A name or a path, in place of the scenario's own.
-  int assumed_gpus_per_node = 1;        ///< These two, and the link rate, fill in Slurm's topology.conf.
+  /// These two, and the link rate, fill in what Slurm's files and ibnetdiscover leave out.
+  std::optional<int> assumed_gpus_per_node;
   double assumed_oversubscription = 1;
   /// Makes the graph of a job that names a trace. `ranks` is for a trace that does not say how many it has.
   std::function<JobGraph(const std::filesystem::path& trace, std::optional<int> ranks)> read_trace;

@@ -5,6 +5,8 @@
 #include "scheduler/base/input_file.h"
 #include "scheduler/base/text.h"
 #include "scheduler/formats/foreign_topologies.h"
+#include "scheduler/formats/known_formats.h"
+#include "scheduler/formats/terminal_text.h"
 #include "scheduler/scenario/readers.h"
 
 namespace echelon {
@@ -80,12 +82,21 @@ Topology read_map(const YamlField& field, const ClusterDemand& demand, bool grow
 template <typename YamlReader>
 Topology read_file(const fs::path& file, const ScenarioOptions& options, YamlReader read_yaml) {
   std::string text = read_input_file(file, YamlField::kLargestFile);
-  if (is_simai_topology(text)) return read_simai_topology(text, file);
-  if (is_slurm_topology(text))
-    return read_slurm_topology(
-        text, file,
-        {options.assumed_link_rate, options.assumed_gpus_per_node, options.assumed_oversubscription});
-  return read_yaml(YamlField::parse(std::move(text), file));
+  const std::string plain = plain_text(text);
+  const FabricAssumptions assumed{options.assumed_link_rate, options.assumed_gpus_per_node,
+                                  options.assumed_oversubscription};
+  if (is_simai_topology(plain)) return read_simai_topology(plain, file);
+  if (is_ibnetdiscover(plain)) return read_ibnetdiscover(plain, file, assumed);
+  try {
+    if (is_slurm_conf(plain)) return read_slurm_conf(plain, file, assumed);
+    const YamlField root = YamlField::parse(std::move(text), file);
+    return is_slurm_yaml(root) ? read_slurm_yaml(root, assumed) : read_yaml(root);
+  } catch (const InputError&) {
+    const std::optional<KnownFormat> known = known_format_of(plain);
+    if (!known) throw;
+    throw InputError({file},
+                     fmt::format("is {}, which is not read as a topology; {}", known->name, known->remedy));
+  }
 }
 
 }  // namespace

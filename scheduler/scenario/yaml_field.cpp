@@ -123,10 +123,9 @@ std::vector<YamlField> YamlField::items() const {
   return entries;
 }
 
-std::string YamlField::text() const {
-  constexpr std::size_t kLongestValue = 4096;
+std::string YamlField::text(std::size_t longest) const {
   if (!node_->IsScalar()) fail(name_ + " must be a single value");
-  if (node_->Scalar().size() > kLongestValue) fail(name_ + " is longer than 4,096 characters");
+  if (node_->Scalar().size() > longest) fail(fmt::format("{} is longer than {} characters", name_, longest));
   return std::string(trim(node_->Scalar()));
 }
 

@@ -37,7 +37,7 @@ class YamlField {
   /// A list's entries; a single value counts as a list of one.
   std::vector<YamlField> items() const;
 
-  std::string text() const;
+  std::string text(std::size_t longest = 4096) const;
   bool boolean() const;
   int integer(int least, int most) const;
   double number(double least, double most) const;

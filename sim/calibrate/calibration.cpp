@@ -5,12 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <set>
+#include <span>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
 #include "scheduler/topology/generators.h"
-#include "scheduler/topology/router.h"
 #include "sim/calibrate/least_squares.h"
 #include "sim/compare/lone_operation.h"
 
@@ -28,42 +25,11 @@ constexpr Tuning kUsual{{0, 1e-6, 0, 2e-6, 8e-6, 30e-6, 1e12}};
 /// A link that is not the bottleneck gives the fit no slope, so it also starts with each kind slowed.
 constexpr double kSlowed = -1.2;
 
-std::vector<GpuIndex> placement_of(const NcclLog& log, const Topology& topology) {
-  const auto misfit = [&](const std::string& needs, std::size_t has) {
-    return InputError({log.file}, fmt::format("ran on {}, and the topology has {}", needs, has));
-  };
-  if (topology.gpu_count() < static_cast<std::size_t>(log.ranks))
-    throw misfit(counted(log.ranks, "GPU"), topology.gpu_count());
-  if (topology.hosts().size() < log.devices.size())
-    throw misfit(counted(log.devices.size(), "host"), topology.hosts().size());
-  std::vector<GpuIndex> gpus(log.devices.empty() ? log.ranks : 0);
-  std::iota(gpus.begin(), gpus.end(), 0);
-  for (std::size_t index = 0; index < log.devices.size(); ++index) {
-    const Host& host = topology.hosts()[index];
-    const std::vector<int>& devices = log.devices[index];
-    if (std::ssize(devices) > host.shape.gpus)
-      throw misfit(counted(devices.size(), "GPU") + " of a host", host.shape.gpus);
-    // A rank that is shown only its own GPU calls it device 0.
-    const std::set<int> distinct(devices.begin(), devices.end());
-    const bool are_true = distinct.size() == devices.size() && *distinct.rbegin() < host.shape.gpus;
-    for (std::size_t place = 0; place < devices.size(); ++place)
-      gpus.push_back(host.first_gpu + (are_true ? devices[place] : place));
-  }
-  const Router router(topology);
-  for (const GpuIndex gpu : gpus) {
-    if (!router.crossing(gpus[0], gpu))
-      throw InputError({log.file}, "needs the topology's host " + quote(topology.host_of(gpu).name) +
-                                       ", which cannot be reached");
-  }
-  return gpus;
-}
-
 /// A point has, for each free setting, the logarithm of its change from `origin_`.
 class Fit {
  public:
-  Fit(const Topology& topology, const std::vector<NcclLog>& logs)
-      : topology_(topology), logs_(logs), origin_(Tuning::of(topology)) {
-    for (const NcclLog& log : logs) placements_.push_back(placement_of(log, topology));
+  Fit(const Topology& topology, const std::vector<NcclLog>& logs, const Placements& placements)
+      : topology_(topology), logs_(logs), placements_(placements), origin_(Tuning::of(topology)) {
     const Times times = times_on(topology);
     for (std::size_t setting = 0; setting < Tuning::kCount; ++setting) {
       Tuning slower = Tuning::of(topology);
@@ -81,9 +47,14 @@ class Fit {
 
   /// Across hosts, slow NVLinks and slow NICs look alike.
   bool has_a_lone_host() const {
-    return std::any_of(placements_.begin(), placements_.end(), [&](const std::vector<GpuIndex>& gpus) {
-      return gpus.size() > 1 && topology_.host_index_of(gpus.front()) == topology_.host_index_of(gpus.back());
-    });
+    for (std::size_t index = 0; index < logs_.size(); ++index) {
+      const auto group = std::span(placements_[index]).first(logs_[index].ranks);
+      const auto is_beside_first = [&](GpuIndex gpu) {
+        return topology_.host_index_of(gpu) == topology_.host_index_of(group[0]);
+      };
+      if (group.size() > 1 && std::ranges::all_of(group, is_beside_first)) return true;
+    }
+    return false;
   }
 
   Times times_on(const Topology& topology) const {
@@ -93,7 +64,8 @@ class Fit {
       std::vector<Bytes> sizes;
       sizes.reserve(logs_[index].rows.size());
       for (const NcclLog::Row& row : logs_[index].rows) sizes.push_back(row.size);
-      times.push_back(LoneOperation(topology, logs_[index].kind, placements_[index]).times_of(sizes));
+      times.push_back(LoneOperation(topology, logs_[index].kind, placements_[index], logs_[index].groups)
+                          .times_of(sizes));
     }
     return times;
   }
@@ -152,7 +124,7 @@ class Fit {
 
   const Topology& topology_;
   const std::vector<NcclLog>& logs_;
-  std::vector<std::vector<GpuIndex>> placements_;
+  const Placements& placements_;
   Tuning origin_;
   std::vector<std::size_t> free_;
 };
@@ -168,8 +140,9 @@ void warn_if_faster(const char* name, Tuning::Setting rate, double efficiency, C
 
 }  // namespace
 
-Calibration calibrate(const Topology& topology, const std::vector<NcclLog>& logs) {
-  const Fit fit(topology, logs);
+Calibration calibrate(const Topology& topology, const std::vector<NcclLog>& logs,
+                      const Placements& placements) {
+  const Fit fit(topology, logs, placements);
   Calibration result{.before = Tuning::of(topology), .after = fit.solve()};
   result.topology = result.after.applied_to(topology);
   for (const std::size_t setting : fit.free_settings()) result.fitted.at(setting) = true;

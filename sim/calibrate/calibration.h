@@ -19,8 +19,11 @@ struct Calibration {
   std::vector<std::string> warnings;
 };
 
+using Placements = std::vector<std::vector<GpuIndex>>;  ///< By log, from place_ranks().
+
 /// Fits the topology so that the simulator's times match the logs', by least squares on the logarithms of
-/// their ratios. Throws InputError if a log's ranks do not fit in the topology.
-Calibration calibrate(const Topology& topology, const std::vector<NcclLog>& logs);
+/// their ratios.
+Calibration calibrate(const Topology& topology, const std::vector<NcclLog>& logs,
+                      const Placements& placements);
 
 }  // namespace echelon::sim

@@ -6,43 +6,17 @@
 #include <cmath>
 #include <filesystem>
 #include <map>
-#include <utility>
+#include <set>
 
 #include "scheduler/base/text.h"
-#include "scheduler/base/text_lines.h"
+#include "scheduler/formats/known_formats.h"
+#include "scheduler/formats/terminal_text.h"
 #include "scheduler/job/task.h"
 
 namespace echelon::sim {
 namespace {
 
-constexpr std::size_t kMostRows = 100'000;
-constexpr double kLargestSize = 1e15;
-constexpr double kLongestTime = 1e10;  // Microseconds.
-constexpr double kPrintedTo = 0.005;   // GB/s.
-
-/// Without launchers' prefixes, "[1,0]<stdout>:" anywhere and "3: " at a line's start, and without the
-/// marks of comments, which hold the ranks and the columns' names.
-std::string cleaned(std::string_view text) {
-  constexpr std::string_view kTag = "<stdout>:";
-  constexpr std::size_t kLongestRank = 32;
-  std::string clean;
-  std::size_t line = 0;
-  for (const char letter : text) {
-    clean += letter == '#' || letter == '\\' ? ' ' : letter;
-    if (letter == '\n' || letter == '\r') line = clean.size();
-    if (letter != ':') continue;
-    const std::size_t from =
-        std::max(line, clean.size() - std::min(clean.size(), kTag.size() + kLongestRank));
-    const std::string_view tail = std::string_view(clean).substr(from);
-    if (const std::size_t opening = tail.rfind('[');
-        tail.ends_with(kTag) && opening != std::string_view::npos) {
-      clean.resize(from + opening);
-    } else if (from == line && parse_integer(trim(tail.substr(0, tail.size() - 1)))) {
-      clean.resize(line);
-    }
-  }
-  return clean;
-}
+constexpr double kPrintedTo = 0.005;  // GB/s.
 
 /// Bus bandwidth over algorithm bandwidth.
 double bus_factor(TransferKind kind, int ranks) {
@@ -50,137 +24,178 @@ double bus_factor(TransferKind kind, int ranks) {
   return (kind == TransferKind::allreduce ? 2.0 : 1.0) * (ranks - 1) / ranks;
 }
 
-class SweepReader {
+bool agrees(const NcclOutput::Row& row, TransferKind kind, int ranks) {
+  return std::abs(row.algbw * bus_factor(kind, ranks) - row.busbw) <= 4 * kPrintedTo + 0.001 * row.busbw;
+}
+
+/// Works out what a run timed, and on how many ranks, from all that it printed. Only whole rows decide.
+class SweepResolver {
  public:
-  bool has_rows() const { return !log_.rows.empty(); }
+  SweepResolver(NcclOutput output, const NcclLogHints& hints) : output_(std::move(output)), hints_(hints) {}
 
-  /// False for a line that begins another sweep.
-  bool read(const TextLines& lines) {
-    const auto& words = lines.words();
-    const std::string first = lowercase(words[0]);
-    const bool names_columns = first == "size" && words.size() > 1 && lowercase(words[1]) == "count";
-    const bool names_test = first == "collective" && words.size() == 4 && lowercase(words[2]) == "starting:";
-    const auto on =
-        std::find_if(words.begin(), words.end(), [](auto word) { return word == "on" || word == "ON"; });
-    const bool lists_rank = first == "rank" && words.end() - on > 3 && lowercase(on[2]) == "device";
-    if (has_rows() && (names_columns || names_test || lists_rank)) return false;
-    if (names_test && !(named_ = collective_in(words[3]))) lines.fail(quote(words[3]) + " is not simulated");
-    if (names_columns) read_columns(lines);
-    if (lists_rank) add_rank(on[1], lines.integer(on - words.begin() + 3, "a device", 0, kMostRanks), lines);
-    if (words.size() > 2 && parse_integer(words[0]) && parse_integer(words[1]) && !parse_number(words[2]))
-      read_row(lines);
-    return true;
-  }
-
-  NcclLog finish(const std::string& file, const NcclLogHints& hints) && {
-    log_.file = file;
-    if (log_.ranks == 0) log_.ranks = hints.ranks.value_or(0);
-    if (!named_)
-      named_ = hints.kind ? hints.kind : collective_in(std::filesystem::path(file).filename().string());
-    log_.kind = named_ ? *named_ : infer_kind();
-    if (log_.ranks == 0) infer_ranks();
-    if (!agrees(log_.kind, log_.ranks)) {
-      throw InputError(fastest_,
-                       fmt::format("busbw is {:.3g} times algbw, but {} on {} would make it {:.3g}; check "
-                                   "--collective and --ranks",
-                                   bus_ / algorithm_, name_of(log_.kind), counted(log_.ranks, "rank"),
-                                   bus_factor(log_.kind, log_.ranks)));
-    }
-    if (broken_ > 0)
+  NcclLog resolve() && {
+    if (output_.has_cpu_times) fail("its times are the CPU's, and not the collective's; run it without -C 1");
+    if (output_.rows.empty())
+      fail(
+          "the table has no whole row, with a time and an algbw that is the size over it; did the run "
+          "crash?");
+    fastest_ = *std::ranges::max_element(output_.rows, {}, &NcclOutput::Row::algbw);
+    log_.file = output_.where.file;
+    log_.notes = output_.notes;
+    read_list();
+    log_.kind = kind();
+    log_.ranks = ranks();
+    if (!agrees(fastest_, log_.kind, log_.ranks))
+      fail(fmt::format(
+          "busbw is {:.3g} times algbw, but {} on {} would make it {:.3g}; check --collective and --ranks",
+          fastest_.busbw / fastest_.algbw, name_of(log_.kind), counted(log_.ranks, "rank"),
+          bus_factor(log_.kind, log_.ranks)));
+    if (log_.groups > 1)
       log_.notes.push_back(
-          fmt::format("Rows cut short or mixed with other output, passed over: {}.", broken_));
+          fmt::format("It timed {} concurrent groups of {}.", log_.groups, counted(log_.ranks, "rank")));
+    add_rows();
     return std::move(log_);
   }
 
  private:
-  void read_columns(const TextLines& lines) {
-    for (const std::string_view word : lines.words()) {
-      if (lowercase(word) == "root") has_root_ = true;
+  using Rank = NcclOutput::Rank;
+
+  [[noreturn]] void fail(const std::string& cause) const {
+    throw InputError(fastest_.line > 0 ? SourceLine{output_.where.file, fastest_.line} : output_.where,
+                     cause);
+  }
+
+  [[noreturn]] void fail_for_repeated(const Rank& one, const Rank& other) const {
+    fail(fmt::format(
+        "rank {} appears twice, on {} and on {}, as when nccl-tests is built without MPI and each "
+        "process runs alone; build it with MPI=1",
+        one.number, quote(one.host), quote(other.host)));
+  }
+
+  bool repeats_a_size() const {
+    std::set<std::uint64_t> sizes;
+    return !std::ranges::all_of(output_.rows,
+                                [&](const auto& row) { return sizes.insert(row.size.count).second; });
+  }
+
+  void read_list() {
+    std::vector<Rank>& listed = log_.listed = output_.ranks;
+    if (listed.empty()) return;
+    std::ranges::stable_sort(listed, {}, &Rank::number);
+    if (const auto twice = std::ranges::adjacent_find(listed, {}, &Rank::number); twice != listed.end())
+      fail_for_repeated(twice[0], twice[1]);
+    // Otherwise the earlier list was that of a run which ended before its first row.
+    if (output_.replaced && repeats_a_size()) fail_for_repeated(*output_.replaced, listed[0]);
+    least_ranks_ = listed.back().number + 1;
+    has_no_gap_ = least_ranks_ == std::ssize(listed);
+    std::map<int, int> sizes;
+    for (const Rank& rank : listed) ++sizes[rank.group];
+    if (!has_no_gap_ && (sizes.size() > 1 || listed[0].group != 0))
+      fail("its ranks are split into groups, and some are not listed; give the log with all its Rank lines");
+    log_.groups = static_cast<int>(sizes.size());
+    least_ranks_ /= log_.groups;
+    if (has_no_gap_ &&
+        std::ranges::any_of(sizes, [&](const auto& size) { return size.second != least_ranks_; }))
+      fail("its groups differ in size, and its times are a mean over them; split the ranks evenly");
+    std::ranges::stable_sort(listed, {}, &Rank::group);
+  }
+
+  TransferKind kind() {
+    if (!output_.program.empty()) {
+      const auto named = collective_in(output_.program);
+      if (!named) fail(quote(output_.program) + " is not simulated");
+      return *named;
     }
-    has_header_ = true;
+    auto named = hints_.kind;
+    if (!named) named = collective_in(std::filesystem::path(log_.file).filename().string());
+    if (!named && output_.commands.size() == 1) named = collective_in(output_.commands[0]);
+    return named ? *named : kind_by_columns();
   }
 
-  void add_rank(std::string_view host, int device, const TextLines& lines) {
-    if (++log_.ranks > kMostRanks) lines.fail(fmt::format("is above the limit of {} ranks", kMostRanks));
-    const auto [entry, is_new] = hosts_.try_emplace(host, log_.devices.size());
-    if (is_new) log_.devices.emplace_back();
-    log_.devices[entry->second].push_back(device);
-  }
-
-  void read_row(const TextLines& lines) {
-    const auto& words = lines.words();
-    std::size_t at = 3;
-    // The reduction is left blank in some versions.
-    const bool has_reduction = at < words.size() && !parse_number(words[at]);
-    if (has_reduction) reduces_ = lowercase(words[at++]) != "none";
-    constexpr std::size_t kResults = 8;
-    if (has_header_ ? has_root_ : words.size() > at + kResults)
-      rooted_ = at < words.size() && words[at++] != "-1";
-    const auto number = [&](std::size_t offset) {
-      return at + offset < words.size() ? parse_number(words[at + offset]).value_or(-1) : -1;
+  TransferKind kind_by_columns() {
+    const auto most_rows = [&](bool NcclOutput::Row::*property) {
+      return 2 * std::ranges::count(output_.rows, true, property) > std::ssize(output_.rows);
     };
-    // Its error field shows that the three before it are whole.
-    if (words.size() < at + kResults / 2 || number(0) <= 0 || number(1) < 0 || number(2) < 0) {
-      ++broken_;
-      return;
-    }
-    const auto size = static_cast<std::uint64_t>(lines.number(0, "a size", kLargestSize));
-    if (size == 0) return;
-    if (log_.rows.size() == kMostRows) lines.fail(fmt::format("is above the limit of {} rows", kMostRows));
-    log_.rows.push_back({{size}, Seconds{1e-6 * lines.number(at, "a time in us", kLongestTime)}});
-    if (log_.rows.size() > 1 && number(1) <= algorithm_) return;
-    algorithm_ = number(1);
-    bus_ = number(2);
-    fastest_ = lines.where();
-  }
-
-  bool agrees(TransferKind kind, int ranks) const {
-    return std::abs(algorithm_ * bus_factor(kind, ranks) - bus_) <= 4 * kPrintedTo + 0.001 * bus_;
-  }
-
-  TransferKind infer_kind() {
-    const bool is_allreduce = log_.ranks > 0 ? reduces_ && agrees(TransferKind::allreduce, log_.ranks)
-                                             : bus_ > algorithm_ + 4 * kPrintedTo;
-    if (!rooted_ && !is_allreduce && !(reduces_ && bus_ < algorithm_))
-      throw InputError(fastest_, "the log does not say which collective it timed; give --collective");
-    const TransferKind kind = rooted_        ? (reduces_ ? TransferKind::reduce : TransferKind::broadcast)
-                              : is_allreduce ? TransferKind::allreduce
-                                             : TransferKind::reducescatter;
+    const bool reduces = most_rows(&NcclOutput::Row::reduces);
+    const bool rooted = most_rows(&NcclOutput::Row::has_root);
+    const int known = has_no_gap_ ? least_ranks_ : hints_.ranks.value_or(0);
+    const bool is_allreduce = fastest_.busbw > fastest_.algbw + 4 * kPrintedTo ||
+                              (known > 0 && reduces && agrees(fastest_, TransferKind::allreduce, known));
+    if (!rooted && !is_allreduce && !(reduces && fastest_.busbw < fastest_.algbw))
+      fail("the log does not say which collective it timed; give --collective");
+    const TransferKind kind = is_allreduce && !rooted ? TransferKind::allreduce
+                              : !rooted               ? TransferKind::reducescatter
+                              : reduces               ? TransferKind::reduce
+                                                      : TransferKind::broadcast;
     log_.notes.push_back(fmt::format("Its columns and bandwidths are those of {}.", name_of(kind)));
     return kind;
   }
 
-  void infer_ranks() {
-    const auto ranks_at = [&](double bus) {
-      return 1 / (1 - bus / algorithm_ / (log_.kind == TransferKind::allreduce ? 2 : 1));
-    };
-    const double ranks = std::round(ranks_at(bus_));
-    // The bandwidths' rounding must leave no doubt.
-    if (!(ranks >= 1 && ranks <= kMostRanks && std::abs(ranks_at(bus_ + 3 * kPrintedTo) - ranks) < 0.5))
-      throw InputError(fastest_, "the log does not list its ranks; give --ranks");
-    log_.ranks = static_cast<int>(ranks);
-    log_.notes.push_back(fmt::format(
-        "It lists no ranks; its bandwidths are those of {}, taken to fill their hosts.", log_.ranks));
+  /// An excerpt of a log lists only some ranks, so a list counts only if the bandwidths agree with it.
+  int ranks() {
+    if (has_no_gap_ && (log_.groups > 1 || agrees(fastest_, log_.kind, least_ranks_))) {
+      if (hints_.ranks && *hints_.ranks != least_ranks_ && *hints_.ranks != least_ranks_ * log_.groups)
+        log_.notes.push_back(
+            fmt::format("It lists {}, so --ranks is not used.", counted(log_.listed.size(), "rank")));
+      return least_ranks_;
+    }
+    if (hints_.ranks) {
+      if (*hints_.ranks < least_ranks_)
+        fail(fmt::format("it lists rank {}, but --ranks is {}", least_ranks_ - 1, *hints_.ranks));
+      return *hints_.ranks;
+    }
+    const std::string some = log_.listed.empty() ? "no" : "only some of its";
+    if (const std::optional<int> ranks = ranks_by_bandwidths()) {
+      log_.notes.push_back(fmt::format("It lists {} ranks; its bandwidths are those of {}.", some, *ranks));
+      return *ranks;
+    }
+    if (!has_no_gap_) fail("the log lists " + some + " ranks; give --ranks");
+    return least_ranks_;
   }
 
+  std::optional<int> ranks_by_bandwidths() const {
+    if (log_.kind == TransferKind::send || is_rooted(log_.kind) || fastest_.algbw == 0) return std::nullopt;
+    const auto ranks_at = [&](double bus) {
+      return 1 / (1 - bus / fastest_.algbw / (log_.kind == TransferKind::allreduce ? 2 : 1));
+    };
+    const double ranks = std::round(ranks_at(fastest_.busbw));
+    // The bandwidths' rounding must leave no doubt.
+    if (!(ranks >= std::max(least_ranks_, 1) && ranks <= kMostRanks &&
+          std::abs(ranks_at(fastest_.busbw + 3 * kPrintedTo) - ranks) < 0.5))
+      return std::nullopt;
+    return static_cast<int>(ranks);
+  }
+
+  void add_rows() {
+    for (const NcclOutput::Row& row : output_.rows) {
+      if (agrees(row, log_.kind, log_.ranks)) log_.rows.push_back({row.size, Seconds{1e-6 * row.time_us}});
+    }
+    if (const std::size_t lost = output_.broken_rows + output_.rows.size() - log_.rows.size(); lost > 0)
+      log_.notes.push_back(fmt::format("Rows cut short or mixed with other output, passed over: {}.", lost));
+  }
+
+  NcclOutput output_;
+  const NcclLogHints& hints_;
   NcclLog log_;
-  std::map<std::string_view, std::size_t> hosts_;
-  std::optional<TransferKind> named_;
-  bool has_header_ = false;
-  bool has_root_ = false;
-  bool reduces_ = false;
-  bool rooted_ = false;
-  std::size_t broken_ = 0;
-  double algorithm_ = 0;  // These three are of the fastest row, whose rounding matters least.
-  double bus_ = 0;
-  SourceLine fastest_;
+  NcclOutput::Row fastest_;  // Its rounding matters least.
+  int least_ranks_ = 0;      // Of a group, going by the list.
+  bool has_no_gap_ = false;  // The list has every rank up to its last.
 };
+
+std::string why_no_table(std::string_view text) {
+  const std::string cause = "has no nccl-tests table with a size above zero";
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return "is in UTF-16; save it as UTF-8";
+  if (text.starts_with("\x1f\x8b")) return "is compressed with gzip; unpack it first";
+  const std::optional<KnownFormat> known = known_format_of(text);
+  return known ? fmt::format("is {}, and {}", known->name, cause) : cause;
+}
 
 }  // namespace
 
 std::optional<TransferKind> collective_in(std::string_view name) {
   std::string letters = lowercase(name);
   std::erase_if(letters, [](char letter) { return letter == '_' || letter == '-'; });
+  if (letters.find("alltoallvperf") != std::string::npos) return std::nullopt;
   if (letters.find("sendrecv") != std::string::npos) return TransferKind::send;
   // The enumeration has "reduce" after the names that contain it.
   for (const std::string& kind : transfer_kind_names()) {
@@ -189,17 +204,19 @@ std::optional<TransferKind> collective_in(std::string_view name) {
   return std::nullopt;
 }
 
-std::vector<NcclLog> parse_nccl_logs(std::string_view text, const std::string& file,
-                                     const NcclLogHints& hints) {
-  const std::string clean = cleaned(text);
-  std::vector<NcclLog> logs;
-  SweepReader sweep;
-  for (TextLines lines(clean, file); lines.next();) {
-    if (sweep.read(lines)) continue;
-    logs.push_back(std::exchange(sweep, {}).finish(file, hints));
-    sweep.read(lines);
+NcclLogs parse_nccl_logs(std::string_view text, const std::string& file, const NcclLogHints& hints) {
+  const std::string plain = plain_text(text);
+  std::vector<NcclOutput> outputs =
+      is_nccl_json(plain) ? std::vector{read_nccl_json(plain, file)} : read_nccl_text(plain, file);
+  if (outputs.empty()) throw InputError({file}, why_no_table(plain));
+  NcclLogs logs;
+  for (NcclOutput& output : outputs) {
+    try {
+      logs.sweeps.push_back(SweepResolver(std::move(output), hints).resolve());
+    } catch (const InputError& error) {
+      logs.refusals.emplace_back(error.what());
+    }
   }
-  if (sweep.has_rows()) logs.push_back(std::move(sweep).finish(file, hints));
   return logs;
 }
 

@@ -17,24 +17,24 @@ LoneOperation::LoneOperation(Topology topology, TransferKind kind, int ranks)
         fmt::format("--ranks is {} but the topology has {} GPUs", ranks, scenario_.topology.gpu_count()));
 }
 
-LoneOperation::LoneOperation(Topology topology, TransferKind kind, std::vector<GpuIndex> gpus)
-    : scenario_{std::move(topology)}, kind_(kind), gpus_(std::move(gpus)) {}
+LoneOperation::LoneOperation(Topology topology, TransferKind kind, std::vector<GpuIndex> gpus, int groups)
+    : scenario_{std::move(topology)}, kind_(kind), gpus_(std::move(gpus)), groups_(groups) {}
 
 /// One job runs them in turn, so that the routes are found once.
 std::vector<Seconds> LoneOperation::times_of(const std::vector<Bytes>& sizes) {
   const auto count = static_cast<int>(gpus_.size());
-  std::vector<int> ranks(count);
-  std::iota(ranks.begin(), ranks.end(), 0);
+  const int each = count / groups_;
   const bool sends = kind_ == TransferKind::send;
   std::vector<Task> tasks;
   std::vector<TaskIndex> ends;
   for (const Bytes size : sizes) {
     Task end{.id = "end", .ranks = {0}, .idle = true};
-    for (int rank = 0; rank < (sends ? count : 1); ++rank) {
+    for (int rank = 0; rank < count; rank += sends ? 1 : each) {
+      std::vector<int> ranks(sends ? 2 : each);
+      std::iota(ranks.begin(), ranks.end(), rank);
+      if (sends) ranks[1] = rank / each * each + (rank + 1) % each;
       end.after.push_back(tasks.size());
-      tasks.push_back({.id = name_of(kind_),
-                       .ranks = sends ? std::vector{rank, (rank + 1) % count} : ranks,
-                       .transfer = Transfer{kind_, size}});
+      tasks.push_back({.id = name_of(kind_), .ranks = std::move(ranks), .transfer = Transfer{kind_, size}});
       if (!ends.empty()) tasks.back().after = {ends.back()};
     }
     ends.push_back(tasks.size());

@@ -10,8 +10,9 @@ class LoneOperation {
  public:
   /// Throws InputError if the topology has too few GPUs.
   LoneOperation(Topology topology, TransferKind kind, int ranks);
-  /// On these GPUs, which must be able to reach each other.
-  LoneOperation(Topology topology, TransferKind kind, std::vector<GpuIndex> gpus);
+  /// On these GPUs, which must be able to reach each other. With several `groups`, equal runs of the GPUs
+  /// each have an operation of their own at the same time, and the time is the slowest's.
+  LoneOperation(Topology topology, TransferKind kind, std::vector<GpuIndex> gpus, int groups = 1);
 
   Seconds time_of(Bytes size) { return times_of({size})[0]; }
   std::vector<Seconds> times_of(const std::vector<Bytes>& sizes);
@@ -20,6 +21,7 @@ class LoneOperation {
   Scenario scenario_;
   TransferKind kind_;
   std::vector<GpuIndex> gpus_;
+  int groups_ = 1;
 };
 
 }  // namespace echelon::sim

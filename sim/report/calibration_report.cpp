@@ -132,6 +132,7 @@ std::string calibration_as_json(const Calibration& calibration, const std::vecto
     sweeps.push_back({{"file", log.file},
                       {"collective", echelon::name_of(log.kind)},
                       {"ranks", log.ranks},
+                      {"groups", log.groups},
                       {"error", error_of(log, times, true).json()},
                       {"notes", log.notes},
                       {"rows", std::move(rows)}});

@@ -62,14 +62,13 @@ def test_what_the_logs_do_not_show_is_left_alone(tmp_path):
 def test_any_topology_is_written_back_whole(name, tmp_path):
     topology = written(tmp_path / "net", SAMPLES[name]) if name in SAMPLES else name
     out = tmp_path / "out.yaml"
-    report = calibrate(
-        written(tmp_path / "all_reduce.log", SIMPLE.replace("Rank", "")), topology, "--ranks", 2, "-o", out
-    )
+    gpus, hosts = counts(topology)[:2]
+    log = written(tmp_path / "all_reduce.log", SIMPLE.replace("Rank", ""))
+    report = calibrate(log, topology, "--ranks", 2, "--hosts", 1 if gpus > hosts else 2, "-o", out)
     assert report["error"] < 0.01
     assert sweep(out, 2) == pytest.approx(
         [1e6 * row["fitted_s"] for row in report["logs"][0]["rows"]], rel=2e-3
     )
-    gpus = counts(topology)[0]
     assert counts(out, "--gpus", gpus) == counts(topology)
 
 

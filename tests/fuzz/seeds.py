@@ -7,6 +7,8 @@ from tests.traces import writers
 from tests.traces.writers import COLLECTIVE, COMPUTE, RECEIVE, SEND, node
 
 BETWEEN_RANKS = b"=RANK="
+INPUTS = ROOT / "tests/cli/inputs"
+LOG_CASES = ["log-debug-lines", "log-one-rank-line", "log-split-groups", "log-without-mpi"]
 
 
 def _chakra(rank: int, **recorded: int) -> bytes:
@@ -95,8 +97,11 @@ def seeds() -> dict[str, list[bytes]]:
         "aicb-calls": [writers.aicb_calls(stages, 4), writers.aicb_calls([shared[:2]], 4).split("\n", 1)[1]],
         "coflow": ["3 2\n1 0 2 0 1 2 2:4.0 0:1\n2 10 1 2 1 1:0.5\n"],
         "groups": ['{"0": [0, 1], "1.0": []}', """['[{"pg_name": "0", "ranks": [0, 1]}]']"""],
+        "ibnetdiscover": [(INPUTS / "topology-dumps/ib.txt").read_text(), (INPUTS / "fabric.txt").read_text()],
+        "nccl-json": [(INPUTS / "log-json/run.json").read_text()],
         "nccl-log": [
             log,
+            *((INPUTS / name / "run.log").read_text() for name in LOG_CASES),
             "# Collective test starting: all_reduce_perf\n" + log.replace("\n", "\n[1,0]<stdout>:"),
             "3: " + log.splitlines()[-2],
         ],
@@ -116,7 +121,9 @@ def seeds() -> dict[str, list[bytes]]:
             "SwitchName=t Switches=s[0-1]\nSwitchName=s0 Nodes=r[1-2]n[09-10,012] LinkSpeed=1\n"
             "SwitchName=s1 Nodes=a,b\n",
             "BlockName=b1 Nodes=n[1-4]\nBlockSizes=4,8\n",
+            *(file.read_text() for file in sorted(INPUTS.glob("slurm-s*/*"))),
         ],
+        "slurm-yaml": [(INPUTS / "slurm-yaml/topology.yaml").read_text()],
         "units": ["01.5 GiB", "1100 Gb/s", "22e3us", "34:1", "45%"],
     }
     found = {parser: [text.encode() for text in samples] for parser, samples in texts.items()}

@@ -11,6 +11,7 @@
 #include "scheduler/cluster/directive.h"
 #include "scheduler/cluster/report.h"
 #include "scheduler/formats/foreign_topologies.h"
+#include "scheduler/formats/terminal_text.h"
 #include "scheduler/plan/plan_file.h"
 #include "scheduler/scenario/scenario.h"
 #include "sim/calibrate/nccl_log.h"
@@ -94,6 +95,11 @@ void read_scenario(Text input) {
     parse_scenario(std::string(input), "/nonexistent/input");
 }
 
+/// The same goes for an included file.
+void read_slurm(Text input) {
+  if (input.find('/') == Text::npos) read_slurm_conf(plain_text(input), "/nonexistent/input", {});
+}
+
 using Target = void (*)(Text);
 
 Target chosen_target() {
@@ -104,7 +110,9 @@ Target chosen_target() {
       {"coflow", [](Text input) { read_coflow_benchmark(input, kFile, {}); }},
       {"directive", read_directive},
       {"groups", read_groups},
+      {"ibnetdiscover", [](Text input) { read_ibnetdiscover(plain_text(input), kFile, {}); }},
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},
+      {"nccl-json", [](Text input) { read_nccl_json(input, kFile); }},
       {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
       {"plan", [](Text input) { parse_plan(input, kFile); }},
       {"recording", read_recording},
@@ -114,7 +122,12 @@ Target chosen_target() {
        [](Text input) {
          if (is_simai_topology(input)) read_simai_topology(input, kFile);
        }},
-      {"slurm", [](Text input) { read_slurm_topology(input, kFile, {}); }},
+      {"slurm", read_slurm},
+      {"slurm-yaml",
+       [](Text input) {
+         const YamlField root = YamlField::parse(std::string(input), kFile);
+         if (is_slurm_yaml(root)) read_slurm_yaml(root, {});
+       }},
       {"units", read_quantity},
       {"set-up", plugin::fuzz_set_up},
       {"tcp-replies", plugin::fuzz_tcp_replies},
@@ -132,7 +145,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const auto target = echelon::sim::chosen_target();
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   echelon::sim::kind_of_content(input);
-  echelon::is_slurm_topology(input);
+  echelon::is_slurm_conf(input);
+  echelon::is_ibnetdiscover(input);
   try {
     target(input);
   } catch (const echelon::InputError&) {
