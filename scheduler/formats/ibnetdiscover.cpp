@@ -56,11 +56,13 @@ std::optional<std::string_view> take_between(std::string_view& rest, char open, 
   return std::exchange(rest, rest.substr(end + 1)).substr(from + 1, end - from - 1);
 }
 
-/// A description may itself hold quotation marks.
+/// With single spaces. A description may itself hold quotation marks.
 std::string description_in(std::string_view comment) {
   const std::size_t from = comment.find('"');
   const std::size_t end = comment.rfind('"');
-  return from == end ? "" : std::string(trim(comment.substr(from + 1, end - from - 1)));
+  if (from == end) return "";
+  const std::vector<std::string_view> words = words_of(comment.substr(from + 1, end - from - 1));
+  return join({words.begin(), words.end()}, " ");
 }
 
 /// "switch", "ca" or "rt" for the line that begins a node's record, and otherwise empty.
@@ -103,8 +105,7 @@ class IbnetdiscoverReader {
     } else if (line.size() > 1 && line[0] == '[' && is_digit(line[1])) {
       read_port(line);
     } else if (lowercase(line.substr(0, kSystemKey.size())) == kSystemKey) {
-      const auto guid = trim(line.substr(0, line.find('#')).substr(kSystemKey.size()));
-      system_ = guid;
+      system_ = trim(line.substr(0, line.find('#')).substr(kSystemKey.size()));
     }
   }
 

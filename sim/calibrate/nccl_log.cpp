@@ -186,6 +186,8 @@ std::string why_no_table(std::string_view text) {
   const std::string cause = "has no nccl-tests table with a size above zero";
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return "is in UTF-16; save it as UTF-8";
   if (text.starts_with("\x1f\x8b")) return "is compressed with gzip; unpack it first";
+  if (text.find("\"out_of_place\"") != std::string_view::npos)
+    return "has other text before nccl-tests' JSON; remove it";
   const std::optional<KnownFormat> known = known_format_of(text);
   return known ? fmt::format("is {}, and {}", known->name, cause) : cause;
 }

@@ -106,7 +106,14 @@ def test_a_bad_file_does_not_stop_a_folder():
 
 
 def test_rows_survive_any_prefix_and_an_interruption_anywhere_in_their_results(read):
-    prefixes = ["", " 7: ", "Mar  4 10:11:12 box0 run[9]: ", "\x1b[36mjob-1 |\x1b[0m ", "(task, pid=31) ", "12 "]
+    prefixes = [
+        "",
+        " 7: ",
+        "Mar  4 10:11:12 box0 run[9]: ",
+        "\x1b[36mjob-1 |\x1b[0m ",
+        "(task, pid=31) ",
+        "12 ",
+    ]
     others = [
         "box1:41:41 [1] NCCL INFO 4096 Bytes -> Algo 0 proto 0 time 25.87",
         "[box1:41] 15 more processes have sent help message",
@@ -177,7 +184,9 @@ def test_json_that_a_crash_cut_short(read):
 
 
 def test_echelons_own_table(read):
-    table = echelon("bench", "allreduce", "--simulate", "two-racks", "--ranks", 4, "-b", 64, "-e", "64M", "-f", 1024)
+    table = echelon(
+        "bench", "allreduce", "--simulate", "two-racks", "--ranks", 4, "-b", 64, "-e", "64M", "-f", 1024
+    )
     assert summary(read(table.stdout, "--hosts", 4)[0]) == ("allreduce", 4, 3)
 
 
@@ -194,8 +203,9 @@ def test_echelons_own_table(read):
         ('{"out_of_place":' + "[" * 100, "nested more than 32 levels"),
         (" #bytes #iterations BW peak[Gb/sec] BW average[Gb/sec]\n 65536 5000 196.1 196.0", "perftest"),
         (PAIR.encode("utf-16"), "is in UTF-16"),
+        ("$ cat run.json\n" + JSON, "has other text before nccl-tests' JSON"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_refusals_name_their_cause(text, cause, tmp_path):
     assert cause in refusal("calibrate", written(tmp_path / "log", text), "--topology", "dgx-a100")

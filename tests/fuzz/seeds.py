@@ -97,7 +97,10 @@ def seeds() -> dict[str, list[bytes]]:
         "aicb-calls": [writers.aicb_calls(stages, 4), writers.aicb_calls([shared[:2]], 4).split("\n", 1)[1]],
         "coflow": ["3 2\n1 0 2 0 1 2 2:4.0 0:1\n2 10 1 2 1 1:0.5\n"],
         "groups": ['{"0": [0, 1], "1.0": []}', """['[{"pg_name": "0", "ranks": [0, 1]}]']"""],
-        "ibnetdiscover": [(INPUTS / "topology-dumps/ib.txt").read_text(), (INPUTS / "fabric.txt").read_text()],
+        "ibnetdiscover": [
+            (INPUTS / "topology-dumps/ib.txt").read_text(),
+            (INPUTS / "fabric.txt").read_text(),
+        ],
         "nccl-json": [(INPUTS / "log-json/run.json").read_text()],
         "nccl-log": [
             log,
