@@ -12,6 +12,7 @@
 #include "scheduler/cluster/report.h"
 #include "scheduler/formats/foreign_topologies.h"
 #include "scheduler/formats/hugging_face.h"
+#include "scheduler/formats/terminal_text.h"
 #include "scheduler/plan/plan_file.h"
 #include "scheduler/scenario/scenario.h"
 #include "sim/calibrate/nccl_log.h"
@@ -95,6 +96,11 @@ void read_scenario(Text input) {
     parse_scenario(std::string(input), "/nonexistent/input");
 }
 
+/// The same goes for an included file.
+void read_slurm(Text input) {
+  if (input.find('/') == Text::npos) read_slurm_conf(plain_text(input), "/nonexistent/input", {});
+}
+
 using Target = void (*)(Text);
 
 Target chosen_target() {
@@ -106,7 +112,9 @@ Target chosen_target() {
       {"config", [](Text input) { read_hugging_face_config(std::string(input), kFile).parameters(); }},
       {"directive", read_directive},
       {"groups", read_groups},
+      {"ibnetdiscover", [](Text input) { read_ibnetdiscover(plain_text(input), kFile, {}); }},
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},
+      {"nccl-json", [](Text input) { read_nccl_json(input, kFile); }},
       {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
       {"plan", [](Text input) { parse_plan(input, kFile); }},
       {"recording", read_recording},
@@ -116,7 +124,12 @@ Target chosen_target() {
        [](Text input) {
          if (is_simai_topology(input)) read_simai_topology(input, kFile);
        }},
-      {"slurm", [](Text input) { read_slurm_topology(input, kFile, {}); }},
+      {"slurm", read_slurm},
+      {"slurm-yaml",
+       [](Text input) {
+         const YamlField root = YamlField::parse(std::string(input), kFile);
+         if (is_slurm_yaml(root)) read_slurm_yaml(root, {});
+       }},
       {"units", read_quantity},
       {"set-up", plugin::fuzz_set_up},
       {"tcp-replies", plugin::fuzz_tcp_replies},
@@ -134,7 +147,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const auto target = echelon::sim::chosen_target();
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   echelon::sim::kind_of_content(input);
-  echelon::is_slurm_topology(input);
+  echelon::is_slurm_conf(input);
+  echelon::is_ibnetdiscover(input);
   try {
     target(input);
   } catch (const echelon::InputError&) {
