@@ -10,6 +10,7 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/output_file.h"
 #include "scheduler/base/text.h"
+#include "sim/compare/findings.h"
 #include "sim/report/exports.h"
 #include "sim/report/topology_report.h"
 
@@ -68,6 +69,7 @@ int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFla
                "With --steer, echelon pins connections to paths. The plugin cannot, so it would not gain "
                "that part.\n");
   const sim::Comparison comparison = compare(workload, wanted);
+  for (const std::string& note : sim::notes_on_overlap(comparison.fair)) fmt::print(stderr, "{}\n", note);
   const sim::ComparisonView view{options.all_rows, options.timing,
                                  workload.trace ? &*workload.trace : nullptr, &workload.power,
                                  workload.telemetry ? &*workload.telemetry : nullptr};

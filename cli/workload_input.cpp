@@ -7,6 +7,7 @@
 #include "cli/scenario_input.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
+#include "sim/engine/shared_gpus.h"
 #include "sim/power/heat.h"
 
 namespace echelon::cli {
@@ -17,17 +18,34 @@ namespace fs = std::filesystem;
 /// CoflowSim's ports.
 constexpr BitRate kCoflowPortRate{8.0 * 128 * (1 << 20)};
 
-std::string cluster_for(const std::string& gpu) {
-  const auto is = [&](const char* model) { return gpu.find(model) != std::string::npos; };
-  if (is("V100") || is("P100")) return "dgx-v100";
-  return is("H100") || is("H200") || is("H800") || is("H20") || is("B200") ? "dgx-h100" : "dgx-a100";
-}
+/// The shipped cluster and GPU for a model that a trace names.
+struct StandIn {
+  std::string_view model;  ///< In lower case. The first that the name contains counts.
+  const char* cluster;
+  const char* gpu;
+  bool is_exact = true;
+};
 
-std::optional<std::string> gpu_for(const std::string& recorded) {
-  for (const char* name : {"v100", "a100", "h100", "h200"}) {
-    if (lowercase(recorded).find(name) != std::string::npos) return name;
+StandIn stand_in_for(const std::string& recorded) {
+  constexpr StandIn kStandIns[] = {{"v100", "dgx-v100", "v100"},
+                                   {"p100", "dgx-v100", "v100", false},
+                                   {"a100-sxm4-40gb", "dgx-a100", "a100-40gb"},
+                                   {"a100-pcie-40gb", "dgx-a100", "a100-40gb"},
+                                   {"rtx", "dgx-a100", "a100", false},
+                                   {"a100", "dgx-a100", "a100"},
+                                   {"a40", "dgx-a100", "a40"},
+                                   {"h100", "dgx-h100", "h100"},
+                                   {"h800", "dgx-h100", "h100", false},
+                                   {"gh200", "dgx-h200", "h200", false},
+                                   {"h200", "dgx-h200", "h200"},
+                                   {"h20", "dgx-h100", "h100", false},
+                                   {"b200", "dgx-h200", "h200", false},
+                                   {"b300", "dgx-h200", "h200", false}};
+  const std::string name = lowercase(recorded);
+  for (const StandIn& one : kStandIns) {
+    if (name.find(one.model) != std::string::npos) return one;
   }
-  return std::nullopt;
+  return {"", "dgx-a100", "a100", recorded.empty()};
 }
 
 /// Without the rank and the endings of a file's name.
@@ -58,6 +76,11 @@ void note_unused_flags(const AssumedFlags& flags, std::vector<std::string>& note
 
 Workload finished(Workload workload, const ScenarioFlags& flags) {
   note_unused_flags(flags.assumed, workload.scenario.topology.notes);
+  if (const auto shared = sim::describe_shared_gpus(workload.scenario))
+    workload.scenario.topology.notes.push_back(fmt::format(
+        "The placements overlap: {}. They are taken not to slow each other, and each GPU's busy time and power "
+        "are counted once. For ranks that only share a NIC, give the hosts more GPUs.",
+        *shared));
   apply_hardware_flags(flags, workload.scenario.hardware);
   workload.power = sim::power_of(workload.scenario, *workload.catalogue);
   if (!flags.telemetry.empty()) workload.telemetry = sim::read_telemetry(flags.telemetry);
@@ -84,6 +107,7 @@ sim::Trace read_trace(const ScenarioFlags& flags) {
     if (gpus > 1 && (gpus < options.assumed_ranks || fs::is_regular_file(*flags.topology, ignored)))
       options.assumed_ranks = gpus;
     options.dimensions = topology.dimensions;
+    if (gpus > 0) options.gpus_in_a_host = topology.host_of(0).shape.gpus;
   }
   return sim::read_trace(flags.file, options);
 }
@@ -94,16 +118,25 @@ Workload read_replay(const ScenarioFlags& flags) {
   options.topology = flags.topology;
   const bool is_coflows = summary.format == sim::TraceFormat::coflow;
   const bool chooses = !flags.topology && !flags.assumed.link_rate && !is_coflows && !summary.link_rate;
-  if (chooses) options.topology = cluster_for(summary.gpu);
+  const StandIn stand_in = stand_in_for(summary.gpu);
+  if (chooses) options.topology = stand_in.cluster;
   if (is_coflows && !flags.assumed.link_rate) options.assumed_link_rate = kCoflowPortRate;
   if (summary.link_rate && !flags.assumed.link_rate) options.assumed_link_rate = *summary.link_rate;
   Scenario scenario =
       scenario_of(summary.job.empty() ? job_name_for(flags.file) : summary.job, std::move(graph), options);
-  if (chooses)
-    scenario.topology.notes.push_back(
-        fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
+  std::vector<std::string>& notes = scenario.topology.notes;
+  if (chooses) notes.push_back(fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
+  if (const std::size_t ranks = scenario.jobs[0].placement.size();
+      flags.topology && ranks < scenario.topology.gpu_count())
+    notes.push_back(fmt::format("The trace uses {} of {} GPUs in the topology, from the first on; the rest are idle.",
+                                ranks, scenario.topology.gpu_count()));
   ScenarioFlags own = flags;
-  if (!own.gpus.gpu && !flags.topology) own.gpus.gpu = gpu_for(summary.gpu);
+  if (!own.gpus.gpu && !flags.topology && !summary.gpu.empty()) {
+    own.gpus.gpu = stand_in.gpu;
+    if (!stand_in.is_exact)
+      notes.push_back(fmt::format("Echelon has no data on the trace's GPU, {}, so {} stands in for it (--gpu).",
+                                  quote(summary.gpu), stand_in.gpu));
+  }
   return announced(finished({std::move(scenario), std::move(summary), gpu_catalogue(own.gpus)}, own));
 }
 

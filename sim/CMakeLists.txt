@@ -6,7 +6,7 @@ add_library(echelon_sim STATIC
   network/flow_solver.cpp network/fluid_gates.cpp network/network.cpp network/water_filling.cpp
   collectives/collectives.cpp collectives/spread_routes.cpp collectives/traffic_builder.cpp
   engine/coflow_ranker.cpp engine/engine.cpp engine/gain.cpp engine/job_run.cpp engine/late_receives.cpp
-  engine/model.cpp engine/transfers.cpp engine/trial.cpp
+  engine/model.cpp engine/shared_gpus.cpp engine/transfers.cpp engine/trial.cpp
   search/ceiling.cpp search/evolution.cpp search/fixed_rules.cpp search/group_search.cpp search/judge.cpp
   search/knobs.cpp search/linear_program.cpp search/plan_search.cpp search/shortlist.cpp
   cluster/cluster_planner.cpp cluster/directed_job.cpp cluster/directive_moves.cpp cluster/directive_search.cpp
@@ -26,6 +26,7 @@ target_link_libraries(echelon_sim PUBLIC echelon_scheduler echelon_trace Threads
 
 add_library(echelon_trace STATIC
   trace/aicb_calls.cpp trace/aicb_file.cpp trace/aicb_job.cpp trace/aicb_passes.cpp
+  trace/alltoall_splits.cpp trace/astra_policy.cpp
   trace/chakra_file.cpp trace/chakra_order.cpp trace/chakra_program.cpp trace/group_file.cpp
   trace/coflow_benchmark.cpp trace/recording_laps.cpp trace/recording_marks.cpp trace/recording_program.cpp
   trace/recordings.cpp

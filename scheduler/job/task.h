@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ struct Transfer {
   bool among_lanes = false;  ///< A collective of one rank's lanes; see JobGraph.
   /// Above 0, the task stands for so many operations inside a host, one after another. `size` is their sum.
   int merged = 0;
+  /// Of an uneven all-to-all: what each rank sends to each, row by sender, as shares of `size`.
+  std::shared_ptr<const std::vector<float>> splits;
 };
 
 /// A computation or a wait on one rank, or a transfer among several.

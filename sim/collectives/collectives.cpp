@@ -101,6 +101,13 @@ void add_operation(TrafficBuilder& builder, TransferKind kind, std::span<const G
   }
 }
 
+void add_uneven_alltoall(TrafficBuilder& builder, std::span<const GpuIndex> gpus, std::span<const float> splits) {
+  for (std::size_t pair = 0; pair < splits.size(); ++pair) {
+    if (splits[pair] > 0)
+      builder.end_flow(splits[pair], builder.hop(gpus[pair / gpus.size()], gpus[pair % gpus.size()]));
+  }
+}
+
 void add_tree_allreduce(TrafficBuilder& builder, std::span<const GpuIndex> gpus) {
   const auto [stops, channels] = tour_of(builder.topology(), gpus);
   const std::size_t count = stops.size();

@@ -33,7 +33,7 @@ class Comparer {
     Comparison comparison{options_.search.classes, options_.search.floor, trial_, run(Policy::fair)};
     const Outcome& fair = comparison.fair.outcome;
     // The bound is for the long run, which a lucky last iteration or lucky jitter can pass.
-    comparison.ceiling = std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.gpu_busy);
+    comparison.ceiling = std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.compute_load);
     bool has_bounded_the_spread = false;
     for (const Policy policy : options_.policies) {
       const PolicyRun& added =
@@ -44,8 +44,8 @@ class Comparer {
                      ceiling_of(*spread_, trial_, simulate(*spread_, {}, trial_), options_.search.floor));
       const bool bound_applies = (added.model == model_ || added.model == spread_) &&
                                  slowest_job(added.outcome, fair) >= options_.search.floor;
-      if (bound_applies) comparison.ceiling = std::max(comparison.ceiling, added.outcome.gpu_busy);
-      if (added.ideal) comparison.ceiling = std::max(comparison.ceiling, added.ideal->gpu_busy);
+      if (bound_applies) comparison.ceiling = std::max(comparison.ceiling, added.outcome.compute_load);
+      if (added.ideal) comparison.ceiling = std::max(comparison.ceiling, added.ideal->compute_load);
     }
     return comparison;
   }
@@ -92,9 +92,10 @@ class Comparer {
     run.outcome = timed(run.simulating, [&] { return simulate(*run.model, run.regime, shown); });
     if (policy == Policy::echelon && classes) {
       shown.detailed = false;
+      shown.measures_overlap = true;
       run.ideal = simulate(*run.model, search(*run.model, std::nullopt), shown);
       // Whatever the plugin can do, ideal enforcement could.
-      if (run.ideal->gpu_busy < run.outcome.gpu_busy) run.ideal = run.outcome;
+      if (run.ideal->compute_load < run.outcome.compute_load) run.ideal = run.outcome;
     }
 
     run.redrawn.resize(is_hashed() ? kFurtherDraws : 0);
@@ -110,8 +111,9 @@ class Comparer {
     run.trials.resize(options_.trials);
     in_parallel(run.trials.size(), model_->threads_that_fit(), [&](std::size_t number) {
       if (progress && std::this_thread::get_id() == main_thread) progress(1.0 * number / options_.trials);
-      run.trials[number] = simulate(*run.model, run.regime,
-                                    trial_.shaken(*model_, hardware.jitter, hardware.seed + 1 + number));
+      Trial trial = trial_.shaken(*model_, hardware.jitter, hardware.seed + 1 + number);
+      trial.measures_overlap = true;
+      run.trials[number] = simulate(*run.model, run.regime, trial);
     });
     return run;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "scheduler/policy/policy.h"
@@ -36,7 +37,12 @@ struct Comparison {
   Trial trial;
   PolicyRun fair;
   std::vector<PolicyRun> runs;  ///< As asked for.
-  double ceiling = 0;           ///< Of `gpu_busy`.
+  double ceiling = 0;           ///< Of `compute_load`.
+
+  /// The same bound for `gpu_busy`.
+  double busy_ceiling() const {
+    return std::min(ceiling * (1.0 * fair.model->rank_count() / fair.model->gpu_count()), 1.0);
+  }
 };
 
 /// The scenario must outlive the result. Throws InputError.

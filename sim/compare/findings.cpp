@@ -1,8 +1,12 @@
 #include "sim/compare/findings.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
+#include "scheduler/base/text.h"
 
 namespace echelon::sim {
 namespace {
@@ -64,6 +68,23 @@ std::optional<IterationSplit> split_of(const JobOutcome& job) {
   const Seconds idle = std::max(job.in_iterations - job.computing - job.overlapped - job.exposed, Seconds{0});
   return IterationSplit{job.in_iterations / job.iterations, job.computing / job.iterations,
                         job.overlapped / job.iterations, job.exposed / job.iterations, idle / job.iterations};
+}
+
+std::vector<std::string> notes_on_overlap(const PolicyRun& run) {
+  constexpr double kLeastShare = 0.01;  // A replay shifts a profile's streams against each other a little.
+  std::vector<std::string> notes;
+  for (std::size_t index = 0; index < run.outcome.jobs.size(); ++index) {
+    const JobOutcome& outcome = run.outcome.jobs[index];
+    const Job& job = *run.model->jobs()[index].job;
+    const double busy = std::accumulate(outcome.busy.begin(), outcome.busy.end(), 0.0);
+    if (!outcome.first_stacked || outcome.stacked < kLeastShare * busy) continue;
+    const Task& one = job.graph[outcome.first_stacked->first];
+    notes.push_back(fmt::format(
+        "In job {}, the computations {} and {} overlap on rank {}. Neither waits for the other, so both run at "
+        "full speed, and the GPU's busy time and power are counted once.",
+        quote(job.name), quote(one.id), quote(job.graph[outcome.first_stacked->second].id), one.ranks[0]));
+  }
+  return notes;
 }
 
 TrialSummary summarise_trials(const PolicyRun& run, const PolicyRun& fair) {

@@ -38,6 +38,9 @@ struct IterationSplit {
 };
 std::optional<IterationSplit> split_of(const JobOutcome& job);
 
+/// A sentence for each job that ran several computations at once on one rank.
+std::vector<std::string> notes_on_overlap(const PolicyRun& run);
+
 struct TrialSummary {
   double gpu_busy = 0;  ///< Means.
   double fair_gpu_busy = 0;

@@ -14,7 +14,7 @@ constexpr double kLeastRealGain = 1.005;
 constexpr double kLowCeiling = 1.01;
 
 double ceiling_gain(const Comparison& comparison) {
-  const double fair = comparison.fair.outcome.gpu_busy;
+  const double fair = comparison.fair.outcome.compute_load;
   return fair > 0 ? comparison.ceiling / fair : kInfinity;
 }
 

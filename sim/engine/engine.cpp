@@ -1,6 +1,7 @@
 #include "sim/engine/engine.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "sim/engine/job_run.h"
 
@@ -19,6 +20,7 @@ class Engine {
   Engine(const Model& model, const Regime& regime, const Trial& trial)
       : world_{model, regime, trial, {model.traffic(), regime, trial.detailed}},
         horizon_(trial.horizon ? trial.horizon->count() : kInfinity) {
+    if (trial.detailed || trial.measures_overlap) world_.shared_gpus.resize(model.shared_gpu_count());
     std::uint32_t timers = 0;
     jobs_.reserve(trial.jobs.size());  // The ranker points into them.
     for (std::uint32_t index = 0; index < trial.jobs.size(); ++index) {
@@ -76,22 +78,35 @@ class Engine {
     return least;
   }
 
+  /// `running` is zero where overlap was not measured.
+  double busy_share(double compute, double gpus, double occupied, double running) const {
+    if (compute <= 0) return 0;
+    return std::min(compute / gpus / world_.now * (running > 0 ? occupied / running : 1), 1.0);
+  }
+
   Outcome outcome() const {
     Outcome outcome{.end = Seconds{world_.now},
                     .peak_draw = peak_draw_,
                     .work = kWorkPerRun + kWorkPerTask * world_.model.traffic().capacities.size()};
     double compute = 0;
     double ranks = 0;
+    double running = 0;   // Seconds, summed over the computations.
+    double occupied = 0;  // Summed over the GPUs.
     for (std::size_t index = 0; index < jobs_.size(); ++index) {
       JobOutcome& job = outcome.jobs.emplace_back(jobs_[index].outcome());
-      const int own = world_.model.jobs()[world_.trial.jobs[index].job].graph().rank_count();
+      const JobGraph& graph = world_.model.jobs()[world_.trial.jobs[index].job].graph();
+      const int own = graph.rank_count();
       if (world_.trial.whole_iterations && job.compute > 0) job.compute *= world_.now / job.running.count();
-      job.gpu_busy = job.compute > 0 ? job.compute / own / world_.now : 0;
+      const double busy = std::accumulate(job.busy.begin(), job.busy.end(), 0.0);
+      job.gpu_busy = busy_share(job.compute, own, busy, busy + job.stacked);
+      running += (busy + job.stacked) * graph.lanes();
+      occupied += busy * graph.lanes() - std::accumulate(job.ceded.begin(), job.ceded.end(), 0.0);
       compute += job.compute;
       ranks += own;
       outcome.work += kWorkPerTask * (jobs_[index].tasks_run() + jobs_[index].timer_count() / 2);
     }
-    outcome.gpu_busy = compute > 0 ? compute / ranks / world_.now : 0;
+    outcome.compute_load = compute > 0 ? compute / ranks / world_.now : 0;
+    outcome.gpu_busy = busy_share(compute, std::min<double>(ranks, world_.model.gpu_count()), occupied, running);
     world_.transfers.report(world_.now, outcome);
     return outcome;
   }

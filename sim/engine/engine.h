@@ -42,10 +42,11 @@ struct Trial {
   std::optional<Seconds> horizon;
   Hardware hardware;
   bool detailed = false;                    ///< Also measure what only reports need.
+  bool measures_overlap = false;            ///< For an exact `gpu_busy`. A detailed trial does anyway.
   std::function<void(double)> on_progress;  ///< From 0 to 1.
   Recorder* recorder = nullptr;
   const Draws* draws = nullptr;
-  /// Speeds and `gpu_busy` leave out each job's last, unfinished iteration, which is most of a short run's
+  /// Speeds and loads leave out each job's last, unfinished iteration, which is most of a short run's
   /// noise.
   bool whole_iterations = false;
 
@@ -77,6 +78,10 @@ struct JobOutcome {
   std::vector<FlowTardiness> tardiness;  ///< By EchelonFlow.
   std::vector<double> first_ends;        ///< By task, in seconds: when it ended in the first iteration.
   std::vector<double> busy;              ///< By worker: the seconds for which it computed, in the whole run.
+  /// By rank: those of its busy seconds that count for other ranks on its GPU. Empty if no GPU is shared.
+  std::vector<double> ceded;
+  double stacked = 0;  ///< Seconds that computations ran beyond the first on their worker, summed.
+  std::optional<std::pair<TaskIndex, TaskIndex>> first_stacked;  ///< Two that ran at once on one worker.
 
   /// Iterations a second.
   double speed() const { return running > Seconds{0} ? progress / running.count() : 0; }
@@ -85,14 +90,15 @@ struct JobOutcome {
 struct Outcome {
   Seconds end{0};
   std::vector<JobOutcome> jobs;  ///< In the trial's order.
-  double gpu_busy = 0;
+  double compute_load = 0;       ///< Compute time done, over ranks x the end. Gains are ratios of it.
+  double gpu_busy = 0;           ///< The same over GPUs, with what ran at once on one GPU counted once.
   std::vector<double> link_bytes;  ///< Only in a detailed trial.
   double peak_draw = 0;            ///< Only in a detailed trial with draws.
   bool ranked_less_often = false;  ///< Too many coflows were running to order them at every event.
   std::uint64_t work = 0;          ///< The effort it took, in units that do not depend on the machine.
 };
 
-/// `gpu_busy` over that of fair sharing; where nothing computes, the geometric mean of that for each job's
+/// `compute_load` over that of fair sharing; where nothing computes, the geometric mean of that for each job's
 /// progress.
 double gain_of(const Outcome& outcome, const Outcome& fair);
 /// A job's speed over its speed under fair sharing.

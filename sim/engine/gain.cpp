@@ -11,7 +11,7 @@ double ratio(double value, double base) { return base > 0 ? value / base : 1; }
 }  // namespace
 
 double gain_of(const Outcome& outcome, const Outcome& fair) {
-  if (fair.gpu_busy > 0) return outcome.gpu_busy / fair.gpu_busy;
+  if (fair.compute_load > 0) return outcome.compute_load / fair.compute_load;
   double logarithms = 0;
   for (std::size_t job = 0; job < fair.jobs.size(); ++job)
     logarithms += std::log(ratio(outcome.jobs[job].progress, fair.jobs[job].progress));

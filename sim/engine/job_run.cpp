@@ -17,7 +17,8 @@ JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer)
   const Trial& trial = world.trial;
   if (entry_.job < std::ssize(world.regime.orders)) order_ = &world.regime.orders[entry_.job];
   if (order_ != nullptr && order_->cycle) cadence_.emplace(*order_->cycle);
-  if (trial.detailed || trial.hardware.overlap_slowdown > 0) workers_.emplace(job_);
+  if (trial.detailed || trial.measures_overlap || trial.hardware.overlap_slowdown > 0) workers_.emplace(job_);
+  if (!world.shared_gpus.empty()) outcome_.ceded.resize(job_.shared_gpus.size());
   if (trial.detailed || world.regime.priority == Regime::Priority::backlog) tracker_.emplace(job_);
   if (trial.detailed) outcome_.first_ends.resize(job_.steps.size());
   if (trial.recorder != nullptr) spans_.resize(job_.steps.size());
@@ -74,8 +75,26 @@ void JobRun::record_end(TaskIndex task) {
 
 void JobRun::note_compute(TaskIndex task, bool starts) {
   const std::uint32_t worker = job_.steps[task].worker;
-  if (workers_->on_compute(worker, task, starts, world_.now) && world_.trial.draws != nullptr)
-    world_.draw += (starts ? 1 : -1) * (*world_.trial.draws)[entry_.job][worker];
+  if (!workers_->on_compute(worker, task, starts, world_.now)) return;
+  const double sign = starts ? 1 : -1;
+  const double watts = world_.trial.draws != nullptr ? (*world_.trial.draws)[entry_.job][worker] : 0;
+  world_.draw += sign * watts;
+  if (outcome_.ceded.empty()) return;
+  const std::uint32_t lanes = job_.graph().lanes();
+  for (std::uint32_t rank = worker * lanes; rank < (worker + 1) * lanes; ++rank) {
+    if (job_.shared_gpus[rank] == kNone) continue;
+    SharedGpu& gpu = world_.shared_gpus[job_.shared_gpus[rank]];
+    world_.draw += gpu.on_compute(starts, watts / lanes, world_.now) - sign * watts / lanes;
+    outcome_.ceded[rank] -= sign * gpu.ceded(world_.now);
+  }
+}
+
+void JobRun::report_busy(JobOutcome& outcome) const {
+  workers_->report_busy(world_.now, outcome);
+  for (std::uint32_t rank = 0; rank < outcome.ceded.size(); ++rank) {
+    if (job_.shared_gpus[rank] != kNone && workers_->is_computing(rank / job_.graph().lanes()))
+      outcome.ceded[rank] += world_.shared_gpus[job_.shared_gpus[rank]].ceded(world_.now);
+  }
 }
 
 void JobRun::note_transfer(TaskIndex task, bool starts) {
@@ -171,7 +190,7 @@ JobOutcome JobRun::outcome() const {
   outcome.progress = outcome.iterations;
   outcome.running = finished_ || !started_ ? outcome.in_iterations : Seconds{world_.now} - entry_.start;
   if (world_.trial.detailed) outcome.tardiness = tracker_->totals();
-  if (world_.trial.detailed) outcome.busy = workers_->busy(world_.now);
+  if (world_.trial.detailed || world_.trial.measures_overlap) report_busy(outcome);
   if (finished_ || !started_) return outcome;
   if (world_.trial.whole_iterations && outcome.iterations > 0) {
     outcome.running = outcome.in_iterations;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/engine/late_receives.h"
+#include "sim/engine/shared_gpus.h"
 #include "sim/engine/transfers.h"
 #include "sim/engine/workers.h"
 
@@ -15,6 +16,7 @@ struct World {
   TimeQueue timers;
   double now = 0;
   double draw = 0;
+  std::vector<SharedGpu> shared_gpus;  ///< Empty unless overlap is measured.
 };
 
 /// Takes one job through its iterations. Each task has a timer in the world, and the job's start has one
@@ -44,6 +46,7 @@ class JobRun {
   void finish(TaskIndex task);
   void record_end(TaskIndex task);
   void note_compute(TaskIndex task, bool starts);
+  void report_busy(JobOutcome& outcome) const;
   void note_transfer(TaskIndex task, bool starts);
   double compute_time(TaskIndex task) const;
   double stretch_of(TaskIndex task) const;

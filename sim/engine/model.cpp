@@ -12,6 +12,7 @@
 #include "scheduler/base/text.h"
 #include "scheduler/job/lanes.h"
 #include "sim/collectives/collectives.h"
+#include "sim/engine/shared_gpus.h"
 
 namespace echelon::sim {
 namespace {
@@ -27,7 +28,8 @@ class PatternChooser {
     const Task& task = job_.graph[index];
     auto& [previous, pattern] = latest_[job_.graph.communicator_of(index)];
     const bool repeats = previous != nullptr && previous->transfer->kind == task.transfer->kind &&
-                         previous->transfer->size == task.transfer->size && previous->ranks == task.ranks;
+                         previous->transfer->size == task.transfer->size && previous->ranks == task.ranks &&
+                         previous->transfer->splits == task.transfer->splits;
     if (!repeats) pattern = choose(index);
     previous = &task;
     return pattern;
@@ -49,14 +51,19 @@ class PatternChooser {
   }
 
   std::uint32_t find(TaskIndex index, bool tree) {
-    constexpr double kMostFlows = 17e6;
     const Task& task = job_.graph[index];
+    if (task.transfer->splits) return make(task, false, 1);
     key_.assign(task.ranks.begin(), task.ranks.end());
     key_.push_back(4 * static_cast<int>(task.transfer->kind) + (tree ? 2 : 0) +
                    (task.transfer->among_lanes ? 1 : 0));
     const auto [entry, is_new] = patterns_.try_emplace(key_);
     if (!is_new) return entry->second;
+    const std::size_t repeats = job_.graph.communicators()[job_.graph.communicator_of(index)].tasks.size();
+    return entry->second = make(task, tree, repeats);
+  }
 
+  std::uint32_t make(const Task& task, bool tree, std::size_t repeats) {
+    constexpr double kMostFlows = 17e6;
     const int copies = copies_of(job_.graph, task);
     const auto ranks = static_cast<double>(task.ranks.size());
     const bool all_pairs = task.transfer->kind == TransferKind::alltoall;
@@ -66,7 +73,6 @@ class PatternChooser {
           fmt::format("with {}, the job's all-to-alls are above the limit of {:.0f} pairs of ranks",
                       quote(task.id), kMostFlows));
     }
-    const std::size_t repeats = job_.graph.communicators()[job_.graph.communicator_of(index)].tasks.size();
     builder_.begin_pattern(static_cast<double>(task.transfer->size.count * repeats) /
                            (all_pairs ? ranks : 1));
     std::vector<GpuIndex> gpus;
@@ -74,10 +80,14 @@ class PatternChooser {
       gpus.clear();
       for (const int rank : ranks_in_lane(job_.graph, task, task.ranks, lane))
         gpus.push_back(job_.placement[rank]);
-      tree ? add_tree_allreduce(builder_, gpus) : add_operation(builder_, task.transfer->kind, gpus);
+      if (task.transfer->splits) {
+        add_uneven_alltoall(builder_, gpus, *task.transfer->splits);
+      } else {
+        tree ? add_tree_allreduce(builder_, gpus) : add_operation(builder_, task.transfer->kind, gpus);
+      }
     }
     builder_.add_gpu_work(task.transfer->kind, gpus.size());
-    return entry->second = builder_.end_pattern();
+    return builder_.end_pattern();
   }
 
   const Job& job_;
@@ -159,6 +169,19 @@ Model::Model(const Scenario& scenario, const std::vector<int>& steering_order, b
   traffic_ = std::move(builder).finish(merges_links);
   std::vector<double> seconds(traffic_.capacities.size());
   for (JobModel& job : jobs_) add_loads(job, seconds);
+  count_gpus();
+}
+
+void Model::count_gpus() {
+  std::vector<std::uint32_t> numbers;
+  for (const int ranks : ranks_on_gpus(scenario_)) {
+    gpu_count_ += ranks > 0 ? 1 : 0;
+    numbers.push_back(ranks > 1 ? shared_gpu_count_++ : kNone);
+  }
+  if (shared_gpu_count_ == 0) return;
+  for (JobModel& job : jobs_) {
+    for (const GpuIndex gpu : job.job->placement) job.shared_gpus.push_back(numbers[gpu]);
+  }
 }
 
 void Model::add_loads(JobModel& job, std::vector<double>& seconds) const {

@@ -35,6 +35,8 @@ struct JobModel {
   Timeline timeline;
   double compute = 0;           ///< GPU-seconds in an iteration.
   std::vector<LinkLoad> loads;  ///< Of an iteration, by link.
+  /// By rank: its GPU's number among those that have several ranks, or kNone. Empty if the model has none.
+  std::vector<std::uint32_t> shared_gpus;
 
   struct Membership {
     std::uint32_t flow = 0;
@@ -62,6 +64,9 @@ class Model {
   const Traffic& traffic() const { return traffic_; }
   const std::vector<JobModel>& jobs() const { return jobs_; }
   int rank_count() const { return rank_count_; }
+  /// Those that have a rank, and those that have several.
+  int gpu_count() const { return gpu_count_; }
+  std::uint32_t shared_gpu_count() const { return shared_gpu_count_; }
   /// How many runs at once keep memory within a small multiple of the model's own.
   std::size_t threads_that_fit() const;
   /// For each job, the others that it shares a link with.
@@ -69,11 +74,14 @@ class Model {
 
  private:
   void add_loads(JobModel& job, std::vector<double>& seconds) const;
+  void count_gpus();
 
   const Scenario& scenario_;
   Traffic traffic_;
   std::vector<JobModel> jobs_;
   int rank_count_ = 0;
+  int gpu_count_ = 0;
+  std::uint32_t shared_gpu_count_ = 0;
 };
 
 }  // namespace echelon::sim

@@ -41,6 +41,8 @@ class Workers {
 
   bool in_collective(std::uint32_t index) const { return workers_[index].collectives > 0; }
 
+  bool is_computing(std::uint32_t index) const { return !workers_[index].computations.empty(); }
+
   /// Call when an iteration ends, and so nothing is running.
   void report(JobOutcome& outcome) const {
     const auto count = static_cast<double>(workers_.size());
@@ -49,12 +51,14 @@ class Workers {
     outcome.exposed = Seconds{totals_[0][1] / count};
   }
 
-  std::vector<double> busy(double now) const {
-    std::vector<double> times;
-    times.reserve(workers_.size());
-    for (const Worker& worker : workers_)
-      times.push_back(worker.busy + (worker.computations.empty() ? 0 : now - worker.since));
-    return times;
+  void report_busy(double now, JobOutcome& outcome) const {
+    outcome.busy.reserve(workers_.size());
+    outcome.stacked = stacked_;
+    outcome.first_stacked = first_stacked_;
+    for (const Worker& worker : workers_) {
+      outcome.busy.push_back(worker.busy + (worker.computations.empty() ? 0 : now - worker.since));
+      outcome.stacked += worker.stacked_until(now);
+    }
   }
 
  private:
@@ -64,12 +68,20 @@ class Workers {
     int collectives = 0;
     double since = 0;
     double busy = 0;
+
+    double stacked_until(double now) const {
+      return computations.size() > 1 ? static_cast<double>(computations.size() - 1) * (now - since) : 0;
+    }
   };
 
   Worker& account(std::uint32_t index, double now) {
     Worker& worker = workers_[index];
     totals_[worker.computations.empty() ? 0 : 1][worker.transfers > 0 ? 1 : 0] += now - worker.since;
     if (!worker.computations.empty()) worker.busy += now - worker.since;
+    if (const double stacked = worker.stacked_until(now); stacked > 0) {
+      stacked_ += stacked;
+      if (!first_stacked_) first_stacked_.emplace(worker.computations[0], worker.computations[1]);
+    }
     worker.since = now;
     return worker;
   }
@@ -77,6 +89,8 @@ class Workers {
   const JobModel& job_;
   std::vector<Worker> workers_;
   double totals_[2][2] = {};  // By whether computing, and whether transferring.
+  double stacked_ = 0;
+  std::optional<std::pair<TaskIndex, TaskIndex>> first_stacked_;
 };
 
 }  // namespace echelon::sim

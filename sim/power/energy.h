@@ -7,7 +7,7 @@ namespace echelon::sim {
 /// While the job ran. Temperatures are those at which its GPUs settle.
 struct JobEnergy {
   std::vector<double> busy;   ///< By rank, as a share of the time.
-  std::vector<double> watts;  ///< By rank, in the mean.
+  std::vector<double> watts;  ///< By rank, in the mean. Ranks on one GPU divide its power.
   double mean_watts = 0;
   double joules = 0;
   int hottest = 0;  ///< A rank.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/engine/shared_gpus.h"
 #include "sim/power/capped_run.h"
 #include "sim/search/dice.h"
 
@@ -40,6 +41,9 @@ Response::Point Response::at(double pace) const {
 }
 
 std::vector<Slot> slots_of(const Scenario& scenario, const ClusterPower& power, double slowdown) {
+  if (const auto shared = describe_shared_gpus(scenario))
+    throw InputError({scenario.jobs[0].graph.file()},
+                     *shared + "; a budget sets a clock for each rank, so place each on its own GPU");
   std::vector<Slot> slots;
   for (std::size_t index = 0; index < power.size(); ++index) {
     const Job& job = scenario.jobs[index];

@@ -13,14 +13,53 @@
 namespace echelon::sim {
 namespace {
 
+struct Columns {
+  std::size_t time = 0;
+  std::size_t value = 1;
+};
+
+/// Absent if the row is no header. A column with no name, such as pandas' index, is not the value.
+std::optional<Columns> columns_named_in(const CsvRow& row) {
+  std::optional<std::size_t> time;
+  std::optional<std::size_t> value;
+  std::vector<std::size_t> others;
+  for (std::size_t cell = 0; cell < row.cells.size(); ++cell) {
+    const std::string name = lowercase(row.cells[cell]);
+    if (!time && name.starts_with("time")) {
+      time = cell;
+    } else if (name.starts_with("value")) {
+      value = cell;
+    } else if (!name.empty()) {
+      others.push_back(cell);
+    }
+  }
+  if (!time) return std::nullopt;
+  if (!value && others.size() != 1) row.fail("the header does not say which column is read; name it 'value'");
+  return Columns{*time, value ? *value : others[0]};
+}
+
+/// As pandas, spreadsheets and nvidia-smi write a reading that failed.
+bool is_missing(const std::string& cell) {
+  constexpr std::string_view kMarks[] = {"",    "nan",   "-nan", "na",   "<na>",           "n/a",
+                                         "#n/a", "[n/a]", "null", "none", "[not supported]"};
+  return std::ranges::count(kMarks, lowercase(cell)) > 0;
+}
+
 std::vector<Reading> read_readings(const std::filesystem::path& file) {
   std::vector<Reading> readings;
-  bool is_first = true;
+  Columns columns;
   for_each_row(file, [&](const CsvRow& row) {
-    if (std::exchange(is_first, false) && lowercase(row.cells[0]).starts_with("time")) return;
-    if (row.is_unfinished && (row.cells.size() < 2 || row.cells[1].empty()))
+    // Files that were joined have a header each.
+    if (const auto named = parse_number(row.cells[0]) ? std::nullopt : columns_named_in(row)) {
+      columns = *named;
+      return;
+    }
+    if (row.cells.size() > std::max(columns.time, columns.value)) {
+      if (is_missing(row.cells[columns.time]) || is_missing(row.cells[columns.value])) return;
+    } else if (row.is_unfinished) {
       return;  // Its writer was killed.
-    const Reading reading{row.number(0, "time"), row.number(1, "value")};
+    }
+    const Reading reading{row.number(columns.time, "time"), row.number(columns.value, "value")};
     if (reading.value >= 0) readings.push_back(reading);
   });
   std::ranges::stable_sort(readings, {}, &Reading::time);

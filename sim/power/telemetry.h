@@ -1,6 +1,7 @@
 #pragma once
 
 // Telemetry as CharLLM-PPT keeps it: a file METRIC_RANK.csv of rows `time,value`, with -1 for a failed read.
+// A header may give the columns another order, and a reading that is empty or NaN has failed too.
 
 #include <map>
 

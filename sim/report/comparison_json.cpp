@@ -85,10 +85,11 @@ std::string comparison_as_json(const Comparison& comparison, const ComparisonVie
   Json object = {{"verdict", headline_of(comparison, view)},
                  {"enforce", comparison.classes ? "plugin" : "ideal"},
                  {"classes", comparison.classes ? Json(*comparison.classes) : Json()},
-                 {"ceiling", comparison.ceiling}};
+                 {"ceiling", comparison.busy_ceiling()}};
   if (view.trace != nullptr) object["trace"] = json_of(*view.trace, comparison.fair.model->rank_count());
   if (view.telemetry != nullptr) object["telemetry"] = json_of_telemetry(view);
   object["notes"] = comparison.fair.model->scenario().topology.notes;
+  for (const std::string& note : notes_on_overlap(comparison.fair)) object["notes"].push_back(note);
   for (const PolicyRun& run : comparison.runs)
     object["runs"].push_back(json_of_run(run, comparison.fair, view));
   return to_line(object);

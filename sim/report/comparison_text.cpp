@@ -39,8 +39,8 @@ std::string policy_table(const Comparison& comparison, const ComparisonView& vie
       notes += fmt::format("  Under {}, too many coflows ran at once to reorder them at every event.\n",
                            name_of(run.policy));
   }
-  if (fair.gpu_busy > 0)
-    table.add({"ceiling", percent(comparison.ceiling), times(comparison.ceiling / fair.gpu_busy)});
+  if (fair.compute_load > 0)
+    table.add({"ceiling", percent(comparison.busy_ceiling()), times(comparison.ceiling / fair.compute_load)});
   return table.render() + notes;
 }
 
@@ -108,7 +108,7 @@ std::string setting_of(const Comparison& comparison) {
   const Model& model = *comparison.fair.model;
   const Hardware& hardware = comparison.trial.hardware;
   std::vector<std::string> parts = {
-      counted(model.jobs().size(), "job") + " on " + counted(model.rank_count(), "GPU"),
+      counted(model.jobs().size(), "job") + " on " + counted(model.gpu_count(), "GPU"),
       comparison.classes ? "enforced by the plugin with " + counted(*comparison.classes, "traffic class")
                          : "ideal enforcement"};
   if (hardware.jitter > 0)

@@ -53,7 +53,7 @@ std::string describe_energy(const Comparison& comparison, const ComparisonView& 
   for (const PolicyRun& run : comparison.runs) {
     const Energy energy = energy_of(run.model->scenario(), *view.power, run.outcome);
     table.add({name_of(run.policy), joules_text(energy.joules), watts_text(energy.mean_watts),
-               watts_text(energy.mean_watts / run.model->rank_count()), watts_text(energy.peak_watts),
+               watts_text(energy.mean_watts / run.model->gpu_count()), watts_text(energy.peak_watts),
                fmt::format("{:.0f} C", std::ranges::max(energy.jobs, {}, &JobEnergy::celsius).celsius),
                energy.mfu ? percent(*energy.mfu) : "no model"});
   }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "sim/engine/shared_gpus.h"
 #include "sim/power/energy.h"
 #include "sim/report/energy_report.h"
 
@@ -67,26 +68,31 @@ Json power_lines(const History& history, const ComparisonView& view, Seconds unt
   const RankPower& hot = power[hot_job].ranks[hot_rank];
   const double hot_draw = hot.draw() * shares_of_worker(job)[hot_rank];
 
-  const double gpus = model.rank_count();
+  const double gpus = model.gpu_count();
+  const std::vector<int> ranks = ranks_on_gpus(model.scenario());
   double resting = 0;
-  for (const JobPower& own : power) {
-    for (const RankPower& rank : own.ranks) resting += rank.curve.base / gpus;
+  for (std::size_t index = 0; index < power.size(); ++index) {
+    const std::vector<GpuIndex>& placement = model.scenario().jobs[index].placement;
+    for (std::size_t rank = 0; rank < placement.size(); ++rank)
+      resting += power[index].ranks[rank].curve.base / ranks[placement[rank]] / gpus;
   }
   const double bin_seconds = until.count() / kBins;
   const double end = std::min(history.run->outcome.end.count(), history.recorded.until);
   Line mean(kBins, resting);
   Line hottest(kBins, hot.curve.base);
-  std::vector<std::vector<double>> busy_until = draws;  // A worker's computations may overlap.
-  for (std::vector<double>& own : busy_until) std::ranges::fill(own, 0);
+  std::vector<double> busy_until(ranks.size());  // A GPU's computations may overlap.
   for (const TaskSpan& span : history.recorded.spans) {
     const Step& step = model.jobs()[span.job].steps[span.task];
     if (step.is_transfer() || step.idle) continue;
-    double& last = busy_until[span.job][step.worker];
-    const double from = std::max(span.start / bin_seconds, last);
-    last = std::max(std::min(span.end, end) / bin_seconds, from);
-    spread_over_bins(mean, from, last, draws[span.job][step.worker] / gpus);
-    if (span.job == hot_job && static_cast<int>(step.worker) == hot_rank / job.graph.lanes())
-      spread_over_bins(hottest, from, last, hot_draw);
+    const Job& own = model.scenario().jobs[span.job];
+    const std::uint32_t lanes = own.graph.lanes();
+    for (const GpuIndex gpu : std::span(own.placement).subspan(step.worker * lanes, lanes)) {
+      double& last = busy_until[gpu];
+      const double from = std::max(span.start / bin_seconds, last);
+      last = std::max(std::min(span.end, end) / bin_seconds, from);
+      spread_over_bins(mean, from, last, draws[span.job][step.worker] / lanes / gpus);
+      if (gpu == job.placement[hot_rank]) spread_over_bins(hottest, from, last, hot_draw);
+    }
   }
   for (Line* line : {&mean, &hottest})
     line->resize(std::min<std::size_t>(kBins, std::llround(end / bin_seconds)));

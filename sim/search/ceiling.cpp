@@ -146,11 +146,11 @@ Seconds shortest_iteration(const Model& model, const JobModel& job) {
 }
 
 double ceiling_of(const Model& model, const Trial& trial, const Outcome& fair, double floor) {
-  if (fair.gpu_busy == 0) return 0;
+  if (fair.compute_load == 0) return 0;
   const bool all_finished = std::equal(
       trial.jobs.begin(), trial.jobs.end(), fair.jobs.begin(),
       [](const Trial::Entry& job, const JobOutcome& run) { return job.iterations == run.iterations; });
-  if (all_finished) return fair.gpu_busy * fair.end.count() / shortest_run(model, trial);
+  if (all_finished) return fair.compute_load * fair.end.count() / shortest_run(model, trial);
   int ranks = 0;
   for (const Trial::Entry& entry : trial.jobs) ranks += model.jobs()[entry.job].graph().rank_count();
   return most_compute(model, trial, fair, floor) / ranks / trial.horizon->count();

@@ -8,7 +8,7 @@ namespace echelon::sim {
 /// for its transfers between their earliest starts and what must follow them.
 Seconds shortest_iteration(const Model& model, const JobModel& job);
 
-/// The most `gpu_busy` that any order could sustain in the trial, from shortest iterations and the
+/// The most `compute_load` that any order could sustain in the trial, from shortest iterations and the
 /// links' loads, with no job below `floor` of its progress in `fair`. It may be out of reach.
 double ceiling_of(const Model& model, const Trial& trial, const Outcome& fair, double floor);
 

@@ -53,8 +53,8 @@ class GroupSearch {
   }
 
   double ceiling() const {
-    if (plain_.fair.gpu_busy == 0) return kInfinity;
-    return ceiling_of(model_, plain_.trial, plain_.fair, options_.floor) / plain_.fair.gpu_busy;
+    if (plain_.fair.compute_load == 0) return kInfinity;
+    return ceiling_of(model_, plain_.trial, plain_.fair, options_.floor) / plain_.fair.compute_load;
   }
 
   /// The trial cut to about so many iterations of its slowest job, and shaken.

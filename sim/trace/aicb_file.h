@@ -17,8 +17,11 @@ struct AicbPhase {
   Seconds compute{0};
   std::optional<TransferKind> kind;
   Group group = Group::tensor;
-  Bytes size;  ///< The whole buffer.
+  Bytes size;  ///< The whole buffer, but see assign_astra_groups().
 };
+
+/// A header's first word. The first two are what AICB writes, and the others are ASTRA-sim's alone.
+enum class AicbPolicy { micro, transformer, data, model, data_model, model_data, customized, dlrm, inference };
 
 struct AicbRow {
   std::string name;
@@ -26,11 +29,15 @@ struct AicbRow {
   AicbPhase input_gradient;
   AicbPhase weight_gradient;  ///< Nothing waits for its collective. It includes the update's time.
   int line = 0;
+  AicbPolicy policy = AicbPolicy::transformer;  ///< The workload's, unless that is `customized`.
 };
 
-/// The text that AICB writes for SimAI: what one rank of one pipeline stage does.
+/// ASTRA-sim's text workload, or the wider form that AICB writes for SimAI: what one rank of one pipeline stage
+/// does.
 struct AicbWorkload {
-  bool is_micro = false;  ///< Only the weight gradients' collectives, in the order of the rows.
+  AicbPolicy policy = AicbPolicy::transformer;
+  std::optional<int> model_group;  ///< As the header states it.
+  int last_bottom_row = 0;         ///< Of DLRM.
   int tensor = 1;
   int experts = 1;
   int stages = 1;
@@ -41,6 +48,8 @@ struct AicbWorkload {
   std::vector<int>
       recomputing;  ///< Ascending rows whose backward pass first repeats the forward one from a checkpoint.
   std::vector<AicbRow> rows;
+
+  bool has_astra_policy() const { return policy > AicbPolicy::transformer; }
 };
 
 bool is_aicb_workload(std::string_view text);

@@ -6,6 +6,7 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/job/pipeline_schedule.h"
 #include "sim/trace/aicb_passes.h"
+#include "sim/trace/astra_policy.h"
 #include "sim/trace/job_size.h"
 #include "sim/trace/readers.h"
 
@@ -32,8 +33,7 @@ class JobWriter {
   double tasks_for(AicbPasses& passes) const {
     double each = 2.0 * static_cast<double>(passes.forward.size());
     passes.for_each([&](const AicbPass& pass) {
-      for (const auto& [row, phase, blocks, merged] : pass)
-        each += !phase.kind || phase.group == AicbPhase::Group::tensor ? 1 : 1.0 / size_of(phase.group);
+      for (const AicbAction& action : pass) each += 1.0 / replicas_in(action.phase);
     });
     return each * replicas_ * workload_.stages;
   }
@@ -45,6 +45,7 @@ class JobWriter {
     add_sends(schedule.micro_batches);
     for (stage_ = 0; stage_ < workload_.stages; ++stage_) {
       waits_.assign(replicas_, {});
+      aside_.assign(replicas_, {});
       add_pass(passes.before, "");
       for (const auto& [work, batch, chunk] : schedule.passes_of(stage_)) {
         const bool forward = work == Work::forward;
@@ -67,6 +68,19 @@ class JobWriter {
 
  private:
   int rank_of(int stage, int replica) const { return (stage * replicas_ + replica) * workload_.tensor; }
+
+  int replicas_in(const AicbPhase& phase) const {
+    return !phase.kind || phase.group == AicbPhase::Group::tensor ? 1 : size_of(phase.group);
+  }
+
+  /// ASTRA-sim's activations do not queue behind gradients, even among the same ranks.
+  std::string group_name(const AicbAction& action) const {
+    constexpr const char* kNames[] = {"tp", "dp", "ep", "edp"};
+    constexpr const char* kDimensions[] = {"", "", "-inner", "-outer"};
+    const auto group = static_cast<int>(action.phase.group);
+    if (!workload_.has_astra_policy()) return kNames[group];
+    return std::string(action.is_of_weights() ? "dp" : "mp") + kDimensions[group];
+  }
 
   /// They come first among the tasks, in the order that send_of() expects.
   void add_sends(int batches) {
@@ -96,7 +110,7 @@ class JobWriter {
   void add_pass(const AicbPass& pass, const std::string& prefix) {
     for (const AicbAction& action : pass) {
       const AicbPhase& phase = action.phase;
-      const int size = !phase.kind || phase.group == AicbPhase::Group::tensor ? 1 : size_of(phase.group);
+      const int size = replicas_in(phase);
       const int stride = phase.group == AicbPhase::Group::expert_replicas ? workload_.experts : 1;
       for (int first = 0; first < replicas_; ++first) {
         if (first / stride % size == 0) add_task(action, prefix, first, size, stride);
@@ -105,12 +119,13 @@ class JobWriter {
   }
 
   void add_task(const AicbAction& action, const std::string& prefix, int first, int size, int stride) {
-    constexpr const char* kGroupNames[] = {"tp", "dp", "ep", "edp"};
-    const auto& [row, phase, blocks, merged] = action;
+    const auto& [row, phase, blocks, merged, is_awaited, awaits] = action;
     Task task{.id = prefix + row->name, .compute = phase.compute, .line = row->line};
     for (int replica = first; replica < first + size * stride; replica += stride) {
       task.ranks.push_back(rank_of(stage_, replica));
       task.after.insert(task.after.end(), waits_[replica].begin(), waits_[replica].end());
+      if (awaits) std::ranges::copy(std::exchange(aside_[replica], {}), std::back_inserter(task.after));
+      if (is_awaited) aside_[replica].push_back(static_cast<TaskIndex>(tasks_.size()));
       if (blocks) waits_[replica] = {static_cast<TaskIndex>(tasks_.size())};
     }
     if (phase.kind) {
@@ -118,7 +133,7 @@ class JobWriter {
       task.transfer = {.kind = *phase.kind,
                        .size = phase.size,
                        .communicator = fmt::format("{}{}{}", merged > 0 ? "merged " : "",
-                                                   kGroupNames[static_cast<int>(phase.group)], task.ranks[0]),
+                                                   group_name(action), task.ranks[0]),
                        .among_lanes = phase.group == AicbPhase::Group::tensor,
                        .merged = merged};
     }
@@ -131,6 +146,7 @@ class JobWriter {
   int stage_ = 0;
   std::vector<Task> tasks_;
   std::vector<std::vector<TaskIndex>> waits_;  // By replica: what its next action waits for.
+  std::vector<std::vector<TaskIndex>> aside_;  // Likewise, for its next action that awaits.
 };
 
 /// Where there are too few replicas for its experts, an expert group takes in the tensor shards too.
@@ -145,7 +161,7 @@ void fold_experts_into_shards(AicbWorkload& workload, Notes& notes) {
 
 int ranks_for(const AicbWorkload& workload, const TraceOptions& options, const std::string& file,
               Notes& notes) {
-  const double replica = 1.0 * workload.tensor * workload.stages * workload.experts;
+  const double replica = 1.0 * workload.model_group.value_or(1) * workload.stages * workload.experts;
   if (replica > kMostRanks)
     throw InputError({file, 1}, fmt::format("its groups are above the limit of {} ranks", kMostRanks));
   const auto least = static_cast<int>(replica);
@@ -166,10 +182,11 @@ Trace read_aicb_workload(std::string_view text, const std::string& file, const T
     throw InputError({file}, "has no communication in it");
 
   Notes notes;
-  if (workload.is_micro && std::exchange(workload.stages, 1) > 1)
+  if (workload.policy == AicbPolicy::micro && std::exchange(workload.stages, 1) > 1)
     notes.say("A MICRO workload has no pipeline, so its pp is not used.");
   fold_experts_into_shards(workload, notes);
   const int ranks = ranks_for(workload, options, file, notes);
+  if (workload.has_astra_policy()) assign_astra_groups(workload, ranks, options, notes);
   JobWriter writer(workload, ranks);
   AicbPasses passes = AicbPasses::of(workload, file, notes);
   if (workload.stages > 1) {
@@ -186,7 +203,7 @@ Trace read_aicb_workload(std::string_view text, const std::string& file, const T
                   return action.phase.kind && writer.size_of(action.phase.group) == 1;
                 }));
   });
-  if (writer.tasks_for(passes) > kMostExactTasks) {
+  if (!workload.has_astra_policy() && writer.tasks_for(passes) > kMostExactTasks) {
     passes.merge();
     notes.say(
         "The job is large, so each pass's computation and its tensor and expert collectives are merged.");

@@ -38,6 +38,8 @@ std::optional<Repeats> find_micro_batches(const std::vector<AicbRow>& rows, std:
 
 class PassWriter {
  public:
+  using Phase = AicbPhase AicbRow::*;
+
   PassWriter(const AicbWorkload& workload, const std::string& file) : workload_(workload), file_(file) {}
 
   void forward(std::size_t first, std::size_t end, AicbPass& pass) {
@@ -57,21 +59,82 @@ class PassWriter {
     }
   }
 
-  void add(std::size_t index, AicbPhase AicbRow::*which, AicbPass& pass) {
-    if (++added_ > JobGraph::kMostTasks)
-      throw InputError({file_}, fmt::format("is above the limit of {} tasks", JobGraph::kMostTasks));
-    const AicbRow& row = workload_.rows[index];
-    AicbPhase phase = row.*which;
-    if (pass.empty() || pass.back().phase.kind) pass.push_back({&row});
-    pass.back().phase.compute += std::exchange(phase.compute, {});
-    if (phase.kind) pass.push_back({&row, phase, which != &AicbRow::weight_gradient});
+  void add(std::size_t index, Phase which, AicbPass& pass) {
+    compute(index, which, pass);
+    communicate(index, which, pass);
+  }
+
+  /// The weights' gradient comes first, so that its collective overlaps the input's gradient.
+  void data_backward(AicbPass& pass) {
+    for (std::size_t row = workload_.rows.size(); row-- > 0;) {
+      add(row, &AicbRow::weight_gradient, pass);
+      if (row > 0) add(row, &AicbRow::input_gradient, pass);
+      if (workload_.policy == AicbPolicy::dlrm && std::cmp_equal(row, workload_.last_bottom_row + 1))
+        communicate_aside(0, &AicbRow::input_gradient, pass);
+    }
+  }
+
+  /// The input gradient's collective overlaps the weights' gradient of its own row.
+  void model_backward(AicbPass& pass) {
+    for (std::size_t row = workload_.rows.size(); row-- > 0;) {
+      compute(row, &AicbRow::input_gradient, pass);
+      if (row > 0) communicate_aside(row, &AicbRow::input_gradient, pass);
+      add(row, &AicbRow::weight_gradient, pass);
+      if (row > 0) await(row - 1, pass);
+    }
+  }
+
+  /// The embeddings' all-to-all, in the first row, overlaps the bottom layers.
+  void dlrm_forward(AicbPass& pass) {
+    compute(0, &AicbRow::forward, pass);
+    communicate_aside(0, &AicbRow::forward, pass);
+    for (std::size_t row = 1; row < workload_.rows.size(); ++row) {
+      if (std::cmp_equal(row, workload_.last_bottom_row + 1)) await(row, pass);
+      add(row, &AicbRow::forward, pass);
+    }
   }
 
  private:
+  void compute(std::size_t index, Phase which, AicbPass& pass) {
+    if (++added_ > JobGraph::kMostTasks)
+      throw InputError({file_}, fmt::format("is above the limit of {} tasks", JobGraph::kMostTasks));
+    const AicbRow& row = workload_.rows[index];
+    if (pass.empty() || pass.back().phase.kind) pass.push_back({&row});
+    pass.back().phase.compute += (row.*which).compute;
+  }
+
+  bool communicate(std::size_t index, Phase which, AicbPass& pass) const {
+    const AicbRow& row = workload_.rows[index];
+    AicbPhase phase = row.*which;
+    phase.compute = {};
+    if (phase.kind) pass.push_back({&row, phase, which != &AicbRow::weight_gradient});
+    return phase.kind.has_value();
+  }
+
+  void communicate_aside(std::size_t index, Phase which, AicbPass& pass) const {
+    if (!communicate(index, which, pass)) return;
+    pass.back().blocks = false;
+    pass.back().is_awaited = true;
+  }
+
+  /// Begins a row's computation, which waits for what was begun aside.
+  void await(std::size_t index, AicbPass& pass) const { pass.push_back({.row = &workload_.rows[index], .awaits = true}); }
+
   const AicbWorkload& workload_;
   const std::string& file_;
   std::size_t added_ = 0;
 };
+
+/// In the order of ASTRA-sim's training loops.
+void write_astra_pass(const AicbWorkload& workload, PassWriter& writer, AicbPass& pass, Notes& notes) {
+  const AicbPolicy policy = workload.policy;
+  policy == AicbPolicy::dlrm ? writer.dlrm_forward(pass) : writer.forward(0, workload.rows.size(), pass);
+  if (policy == AicbPolicy::inference) return notes.say("DISTRIBUTED_INFERENCE runs only the forward pass.");
+  if (policy == AicbPolicy::data || policy == AicbPolicy::dlrm) return writer.data_backward(pass);
+  writer.model_backward(pass);
+  if (workload.rows[0].input_gradient.kind)
+    notes.say("As in ASTRA-sim, the first row's input gradient is not sent: no layer needs it.");
+}
 
 void merge_pass(AicbPass& pass) {
   using Group = AicbPhase::Group;
@@ -104,7 +167,11 @@ AicbPasses AicbPasses::of(const AicbWorkload& workload, const std::string& file,
   const std::size_t rows = workload.rows.size();
   PassWriter writer(workload, file);
   AicbPasses passes;
-  if (workload.is_micro) {
+  if (workload.has_astra_policy()) {
+    write_astra_pass(workload, writer, passes.before, notes);
+    return passes;
+  }
+  if (workload.policy == AicbPolicy::micro) {
     for (std::size_t row = 0; row < rows; ++row) {
       for (const auto which : {&AicbRow::forward, &AicbRow::input_gradient, &AicbRow::weight_gradient})
         writer.add(row, which, passes.before);

@@ -11,6 +11,10 @@ struct AicbAction {
   AicbPhase phase;
   bool blocks = true;
   int merged = 0;  ///< As in Transfer.
+  bool is_awaited = false;  ///< It does not block, but the next action that `awaits` waits for it.
+  bool awaits = false;
+
+  bool is_of_weights() const { return !blocks && !is_awaited; }
 };
 
 using AicbPass = std::vector<AicbAction>;

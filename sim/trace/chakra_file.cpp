@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
 #include <protozero/pbf_reader.hpp>
 
@@ -183,16 +184,33 @@ class Decoder {
       fail(fmt::format("gives {} a duration of {:.3g} s", quote(node.name), node.duration));
     node.end_of_data = trace_.data_dependencies.size();
     node.end_of_control = trace_.control_dependencies.size();
-    if (node.name.starts_with("## process_group:init")) {
-      pbf_reader lists(inputs.data(), inputs.size());
-      if (lists.next(1, kNested)) trace_.group_list = text_of(lists);
-    }
+    if (node.name.starts_with("## process_group:init")) trace_.group_list = values_of(inputs);
+    if (node.name == "record_param_comms" || node.type == ChakraNode::Type::collective)
+      read_splits(values_of(inputs), node.id);
     if (node.type < ChakraNode::Type::send) return;
     if (exchange_.size.value_or(0) < 0)
       fail(fmt::format("gives {} a size of {}", quote(node.name), *exchange_.size));
     exchange_.peer = node.type == ChakraNode::Type::send ? destination_ : source_;
     node.exchange = trace_.exchanges.size();
     trace_.exchanges.push_back(std::move(exchange_));
+  }
+
+  static std::string_view values_of(std::string_view inputs) {
+    pbf_reader lists(inputs.data(), inputs.size());
+    return lists.next(1, kNested) ? text_of(lists) : "";
+  }
+
+  /// The values of `record_param_comms` run "..., 'all_to_allv', [1, 2], [3, 4], ...". A kernel may have a copy.
+  void read_splits(std::string_view values, std::uint64_t id) {
+    std::size_t at = std::min(values.rfind("'all_to_all"), values.rfind("'alltoall"));
+    std::array<std::string_view, 2> lists;
+    for (std::string_view& list : lists) {
+      const std::size_t begin = values.find('[', at);
+      at = values.find(']', begin);
+      if (at == std::string_view::npos) return;
+      list = values.substr(begin, at + 1 - begin);
+    }
+    trace_.splits[id] = {lists[0], lists[1]};
   }
 
   ChakraNode::Type type_of(std::uint64_t number) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -42,6 +43,8 @@ struct ChakraFile {
   std::vector<std::uint64_t> data_dependencies;
   std::vector<std::uint64_t> control_dependencies;
   std::string_view group_list;  ///< The inputs of PyTorch's node that lists its process groups.
+  /// By node id: PyTorch's input and output splits of an all-to-all, as two printed lists.
+  std::map<std::uint64_t, std::pair<std::string_view, std::string_view>> splits;
 };
 
 /// Throws InputError.

@@ -19,9 +19,9 @@ class ChakraOrder {
   std::span<const std::uint32_t> dependencies(std::uint32_t node) const {
     return {edges_.data() + first_edge_[node], edges_.data() + first_edge_[node + 1]};
   }
+  std::optional<std::uint32_t> find(std::uint64_t id) const;
 
  private:
-  std::optional<std::uint32_t> find(std::uint64_t id) const;
   /// Returns how many data and control edges name no other node.
   std::pair<std::size_t, std::size_t> resolve(bool with_control);
   bool sort(bool by_id);

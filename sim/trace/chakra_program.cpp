@@ -9,6 +9,7 @@
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
 #include "scheduler/job/task.h"
+#include "sim/trace/alltoall_splits.h"
 #include "sim/trace/chakra_order.h"
 
 namespace echelon::sim {
@@ -48,10 +49,12 @@ class Converter {
     const ChakraOrder order(trace_, program_.recorded, context_.file, notes_);
     std::vector<std::uint32_t> call_of(trace_.exchanges.size());
     for (std::uint32_t turn = 0; turn < trace_.nodes.size(); ++turn) {
-      const ChakraNode& node = trace_.nodes[program_.recorded ? order.nodes()[turn] : turn];
+      const std::uint32_t index = program_.recorded ? order.nodes()[turn] : turn;
+      const ChakraNode& node = trace_.nodes[index];
       if (!is_call(node)) continue;
       call_of[node.exchange] = program_.calls.size();
-      program_.calls.push_back(call_for(node));
+      Call& call = program_.calls.emplace_back(call_for(node));
+      if (call.kind == CallKind::alltoall) call.splits = splits_for(index, order);
     }
     notes_.count("Host operators typed as communication but with no size, taken as host time",
                  trace_.exchanges.size() - program_.calls.size());
@@ -125,6 +128,7 @@ class Converter {
     const ChakraExchange& exchange = trace_.exchanges[node.exchange];
     Call call{
         .size = exchange.size, .group = group_for(node), .tag = exchange.tag, .recorded = node.duration};
+    call.label = fmt::format("{} (id {})", quote(node.name), node.id);
     if (node.type != Type::collective) {
       call.kind = node.type == Type::send ? CallKind::send : CallKind::recv;
       if (exchange.peer.value_or(0) >= kMostRanks)
@@ -138,6 +142,23 @@ class Converter {
     if (!call.size && !program_.recorded && call.kind != CallKind::barrier && call.kind != CallKind::recv)
       fail(node, "has no 'comm_size'");
     return call;
+  }
+
+  /// A converted node's control edge leads to its caller: from a kernel to an annotation, and on to the
+  /// operator that has the splits.
+  std::shared_ptr<const Splits> splits_for(std::uint32_t index, const ChakraOrder& order) const {
+    constexpr int kMostCallers = 2;
+    for (int callers = 0; callers <= kMostCallers; ++callers) {
+      const ChakraNode& node = trace_.nodes[index];
+      if (const auto found = trace_.splits.find(node.id); found != trace_.splits.end())
+        return std::make_shared<const Splits>(
+            Splits{SplitList::from(found->second.first), SplitList::from(found->second.second)});
+      const std::uint32_t first = index > 0 ? trace_.nodes[index - 1].end_of_control : 0;
+      const auto caller = first < node.end_of_control ? order.find(trace_.control_dependencies[first]) : std::nullopt;
+      if (!caller || !trace_.nodes[*caller].on_host) break;
+      index = *caller;
+    }
+    return nullptr;
   }
 
   std::uint32_t group_for(const ChakraNode& node) {

@@ -6,6 +6,7 @@
 
 #include "scheduler/base/text.h"
 #include "scheduler/job/task.h"
+#include "sim/trace/alltoall_splits.h"
 #include "sim/trace/element_size.h"
 
 namespace echelon::sim {
@@ -65,6 +66,9 @@ void KinetoCalls::absorb(Span& span, const KinetoEvent& event) const {
   if (span.kind == CallKind::unknown) span.kind = call_kind_in(event.name);
   if (!known.elements && comm.elements)
     std::tie(known.elements, known.type) = std::tie(comm.elements, comm.type);
+  if (!known.output_elements) known.output_elements = comm.output_elements;
+  if (known.input_splits.empty()) known.input_splits = comm.input_splits;
+  if (known.output_splits.empty()) known.output_splits = comm.output_splits;
   if (!known.input_bytes) known.input_bytes = comm.input_bytes;
   if (known.group.empty()) known.group = comm.group;
   if (known.ranks.empty()) known.ranks = comm.ranks;
@@ -116,6 +120,11 @@ Call KinetoCalls::call_of(const Span& span, const KinetoEvent& kernel) {
   const auto unit = element_size(comm.type);
   if (const auto bytes = comm.elements && unit ? *comm.elements * *unit : comm.input_bytes)
     call.size = static_cast<std::uint64_t>(std::clamp(*bytes, 0.0, 1e18));
+  if (call.kind == CallKind::alltoall) {
+    Splits splits{SplitList::from(comm.input_splits), SplitList::from(comm.output_splits)};
+    if (comm.output_elements && unit) splits.received_bytes = std::clamp(*comm.output_elements * *unit, 0.0, 1e18);
+    call.splits = std::make_shared<const Splits>(std::move(splits));
+  }
   const std::vector<int>& ranks = program_.groups[call.group].ranks;
   const auto global = [&](int place) {
     return ranks.empty() ? place : place >= 0 && place < std::ssize(ranks) ? ranks[place] : -1;

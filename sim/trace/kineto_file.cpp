@@ -33,6 +33,11 @@ std::int64_t id_of(Value value) {
 }
 int rank_of(Value value) { return static_cast<int>(std::clamp<std::int64_t>(id_of(value), -1, kMostRanks)); }
 
+/// PyTorch prints a list into a string. Tools that rewrite a profile may leave it a list.
+std::string_view printed_list(Value value) {
+  return value.type() == JsonType::array ? simdjson::to_json_string(value).value() : text_of(value);
+}
+
 /// Of a shape, or of a list of tensors' shapes.
 double elements_in(Value shape, int depth) {
   if (depth > kDeepestShape) throw simdjson::simdjson_error(simdjson::DEPTH_ERROR);
@@ -158,6 +163,9 @@ class Parser {
       if (key == "Collective name") comm().collective = text_of(value);
       if (key == "dtype") comm().type = text_of(value);
       if (key == "In msg nelems") comm().elements = number_of(value);
+      if (key == "Out msg nelems") comm().output_elements = number_of(value);
+      if (key == "In split size") comm().input_splits = printed_list(value);
+      if (key == "Out split size") comm().output_splits = printed_list(value);
       if (key == "Process Group Name") comm().group = text_of(value);
       if (key == "Process Group Ranks") comm().ranks = text_of(value);
       if (key == "Group size") comm().group_size = rank_of(value);

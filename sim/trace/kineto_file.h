@@ -15,6 +15,9 @@ struct KinetoComm {
   std::string_view collective;
   std::string_view type;
   std::optional<double> elements;
+  std::optional<double> output_elements;
+  std::string_view input_splits;  ///< These two are printed lists, as `ranks` is.
+  std::string_view output_splits;
   std::optional<double> input_bytes;  ///< From the shapes and types of its inputs.
   std::string_view group;
   std::string_view ranks;  ///< A printed list, perhaps cut short.

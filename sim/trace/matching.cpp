@@ -9,10 +9,13 @@
 #include "scheduler/base/text.h"
 #include "scheduler/job/job_graph.h"
 #include "sim/trace/alignment.h"
+#include "sim/trace/alltoall_splits.h"
 #include "sim/trace/rank_groups.h"
 
 namespace echelon::sim {
 namespace {
+
+constexpr std::size_t kMostUnevenPairs = 16'000'000;
 
 struct Part {
   int rank;
@@ -112,30 +115,86 @@ class Matcher {
 
   void meet(const Queues& queues, std::size_t at, std::uint32_t channel, std::uint32_t position) {
     Meeting meeting{call_of(queues[0][at]).kind, channel, position, {}, call_of(queues[0][at]).recorded};
-    double total = 0;
-    double sized = 0;
+    std::optional<Part> largest;
+    std::optional<Part> smallest;
     for (const std::vector<Part>& queue : queues) {
       const Call& call = call_of(queue[at]);
       matching_.meeting_of[queue[at].rank][queue[at].call] = matching_.meetings.size();
       meeting.shortest = std::min(meeting.shortest, call.recorded);
       if (!call.size) continue;
-      const RankProgram& program = *matching_.programs[queue[at].rank];
-      const bool is_a_share =
-          (call.kind == CallKind::allgather || call.kind == CallKind::gather) && !program.gives_whole_buffers;
-      const double size = static_cast<double>(*call.size) * program.bytes_per_unit *
-                          static_cast<double>(is_a_share ? queues.size() : 1);
-      meeting.size = std::max(meeting.size.value_or(0), size);
-      total += size;
-      ++sized;
+      if (!largest || bytes_of(queue[at]) > bytes_of(*largest)) largest = queue[at];
+      if (!smallest || bytes_of(queue[at]) < bytes_of(*smallest)) smallest = queue[at];
     }
-    const bool is_alltoall = meeting.kind == CallKind::alltoall;
-    if (is_alltoall) notes_.say("An all-to-all is split evenly among its ranks.");
-    if (meeting.size && total != sized * *meeting.size) {
-      if (is_alltoall) meeting.size = total / sized;
-      notes_.count(is_alltoall ? "All-to-alls whose ranks differ in size, replayed at their mean"
-                               : "Operations whose ranks differ in size, replayed at the largest");
+    if (largest) {
+      const bool is_a_share = (meeting.kind == CallKind::allgather || meeting.kind == CallKind::gather) &&
+                              !matching_.programs[largest->rank]->gives_whole_buffers;
+      meeting.size = bytes_of(*largest) * static_cast<double>(is_a_share ? queues.size() : 1);
+      const bool sizes_differ = bytes_of(*smallest) < bytes_of(*largest);
+      if (meeting.kind == CallKind::alltoall) {
+        split_alltoall(queues, at, sizes_differ, meeting);
+      } else if (sizes_differ) {
+        note_sizes(*largest, *smallest, meeting);
+      }
     }
     matching_.meetings.push_back(meeting);
+  }
+
+  double bytes_of(Part part) const {
+    return static_cast<double>(*call_of(part).size) * matching_.programs[part.rank]->bytes_per_unit;
+  }
+
+  void note_sizes(Part largest, Part smallest, const Meeting& meeting) {
+    constexpr int kMostNamed = 3;
+    notes_.count("Operations whose ranks differ in size, replayed at the largest");
+    if (++differing_ > kMostNamed) return;
+    const auto text_of = [&](Part part) {
+      const Call& call = call_of(part);
+      return fmt::format("rank {}'s {} {}has {:.0f} bytes", part.rank, name_of(call.kind),
+                         call.label.empty() ? "" : call.label + " ", bytes_of(part));
+    };
+    notes_.say(fmt::format("In operation {} of {}, {}, and {}.", meeting.position + 1,
+                           quote(matching_.channels[meeting.channel].name), text_of(largest), text_of(smallest)));
+  }
+
+  /// Lists of splits follow the group's order, which need not ascend as a communicator's members do.
+  std::vector<AlltoallMember> members_of(const Queues& queues, std::size_t at) const {
+    const Part first = queues[0][at];
+    const std::vector<int>& listed = matching_.programs[first.rank]->groups[call_of(first).group].ranks;
+    std::vector<std::size_t> places(queues.size());
+    std::iota(places.begin(), places.end(), 0);
+    if (listed.size() == places.size())
+      std::ranges::sort(places, {}, [&](std::size_t place) { return listed[place]; });
+    std::vector<AlltoallMember> members;
+    members.reserve(queues.size());
+    for (const std::vector<Part>& queue : queues) {
+      const Part part = queue[at];
+      members.push_back({call_of(part).size ? std::optional(bytes_of(part)) : std::nullopt, call_of(part).splits.get(),
+                         places[members.size()], matching_.programs[part.rank]->rank == part.rank});
+    }
+    return members;
+  }
+
+  void split_alltoall(const Queues& queues, std::size_t at, bool sizes_differ, Meeting& meeting) {
+    const auto may_be_uneven = [&](const std::vector<Part>& queue) {
+      const Splits* splits = call_of(queue[at]).splits.get();
+      return splits != nullptr && splits->may_be_uneven(*meeting.size);
+    };
+    if (sizes_differ || std::ranges::any_of(queues, may_be_uneven)) {
+      if ((uneven_pairs_ += queues.size() * queues.size()) > kMostUnevenPairs) {
+        throw InputError({matching_.programs[queues[0][at].rank]->file},
+                         fmt::format("the uneven all-to-alls are above the limit of {} pairs of ranks in all; "
+                                     "record fewer steps", kMostUnevenPairs));
+      }
+      AlltoallTraffic traffic = alltoall_traffic(members_of(queues, at));
+      meeting.size = traffic.mean_bytes;
+      if (!traffic.shares.empty()) {
+        meeting.splits = std::make_shared<const std::vector<float>>(std::move(traffic.shares));
+        return notes_.count(traffic.is_estimated
+                                ? "Uneven all-to-alls with splits that were not recorded, fitted to the ranks' sizes"
+                                : "Uneven all-to-alls, replayed by their recorded splits");
+      }
+    }
+    notes_.say("An all-to-all is split evenly among its ranks, unless the trace shows otherwise.");
   }
 
   void align(Queues& queues) {
@@ -215,6 +274,8 @@ class Matcher {
   std::optional<InputError> stray_collective_;
   std::optional<InputError> stray_send_;
   Notes notes_;
+  int differing_ = 0;
+  std::size_t uneven_pairs_ = 0;
 };
 
 }  // namespace

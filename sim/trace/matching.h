@@ -13,6 +13,7 @@ struct Meeting {
   /// The whole buffer's bytes: the mean in an all-to-all, otherwise the largest.
   std::optional<double> size;
   double shortest = 0;  ///< The time that it took the last rank to arrive, which waited for nobody.
+  std::shared_ptr<const std::vector<float>> splits;  ///< As in Transfer.
 };
 
 /// A communicator, or the sends from one rank to another.

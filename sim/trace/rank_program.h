@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -37,6 +38,8 @@ struct Group {
   int size = 0;  ///< Of an unlisted group, where the trace says.
 };
 
+struct Splits;
+
 /// One rank's part in a communication. Times are in seconds.
 struct Call {
   CallKind kind = CallKind::unknown;
@@ -46,6 +49,8 @@ struct Call {
   std::int64_t tag = 0;
   double recorded = 0;      ///< How long it took, with the wait for its peers.
   double recorded_end = 0;  ///< From the program's origin, if it has one.
+  std::string label;        ///< How the user finds it in the trace, where it has a name.
+  std::shared_ptr<const Splits> splits;  ///< Of an all-to-all.
 };
 
 /// What one rank does, as a graph whose nodes come after those they wait for. Times are in seconds.

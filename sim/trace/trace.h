@@ -21,7 +21,8 @@ struct TraceOptions {
 
   std::optional<int> ranks;           ///< An error if the trace says otherwise.
   int assumed_ranks = kAssumedRanks;  ///< When neither says.
-  std::vector<int> dimensions;        ///< The topology's, for Chakra's `involved_dim`.
+  std::vector<int> dimensions;        ///< The topology's, for groups that ASTRA-sim's formats name by them.
+  int gpus_in_a_host = 8;             ///< The first dimension of a topology that has none.
 };
 
 struct OperationCount {

@@ -64,6 +64,28 @@ def test_recorded_clocks_drive_a_run(tmp_path):
     assert "gpu_power_0.csv:2: " in echelon("sim", file, "--telemetry", tmp_path, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,value\n0,300\n1,\n2,NaN\n3,300\n",
+        "value,time\n300,0\n300,1\n",
+        "\ufeff,Timestamp,power\r\n0,10,300\r\n1,11,[N/A]\r\n2,12,300\r\n",
+        "time;value\n0;300\nvalue;time\n300;1\n",
+    ],
+    ids=["gaps", "order", "index", "joined"],
+)
+def test_telemetry_with_gaps_or_other_columns(text, tmp_path):
+    (tmp_path / "gpu_power_0.csv").write_text(text)
+    report = echelon("sim", write(tmp_path), "--policy", "fair", "--json", "--telemetry", tmp_path).stdout
+    assert json.loads(report)["telemetry"]["gpu_power_w"] == 300
+
+
+def test_telemetry_with_several_columns_must_name_its_value(tmp_path):
+    (tmp_path / "gpu_power_0.csv").write_text("time,gpu,watts\n0,0,300\n")
+    message = echelon("sim", write(tmp_path), "--telemetry", tmp_path, status=2).stderr
+    assert "gpu_power_0.csv:1: the header does not say which column" in message
+
+
 def test_slack_saves_energy_and_leaves_the_busiest_stage_alone():
     job = power(EXAMPLES / "uneven-pipeline.yaml")["jobs"][0]
     assert job["slowed_iteration_j"] <= 0.9 * job["iteration_j"]

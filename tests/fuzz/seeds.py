@@ -30,6 +30,7 @@ def _kineto(rank: int) -> bytes:
     profile.annotated("all_reduce", 64, 10, 55, 40)
     profile.described("allgather", 8, 20, 95, 10, [0, 1])
     profile.annotated(["send 0->1", "recv 1<-0"][rank], 8, 30, 105, 5)
+    profile.alltoall([[1, 2], [0, 3]], 8)
     wait: writers.Event = {
         "correlation": profile.call("cudaStreamWaitEvent", 40),
         "stream": 20,
@@ -90,6 +91,8 @@ def seeds() -> dict[str, list[bytes]]:
         "aicb": [
             writers.aicb(header, rows),
             writers.aicb("MICRO", rows),
+            writers.aicb("HYBRID_DLRM 0", rows),
+            writers.aicb("HYBRID_CUSTOMIZED", [rows[0] + " MODEL", rows[0] + " HYBRID_MODEL_DATA"]),
             (ROOT / "examples/traces/pipeline.txt").read_text(),
         ],
         "aicb-calls": [writers.aicb_calls(stages, 4), writers.aicb_calls([shared[:2]], 4).split("\n", 1)[1]],

@@ -7,6 +7,7 @@ from argparse import Namespace
 import pytest
 
 from echelon.megatron import DescriptionError, describe, write_description
+from echelon.megatron._arguments import read
 from tests.hints.conftest import SOURCE
 from tests.testbed import launch
 
@@ -20,6 +21,15 @@ LLAMA_3_8B = (
     "--group-query-attention --num-query-groups 8 --swiglu --untie-embeddings-and-output-weights "
     "--vocab-size 128256 --micro-batch-size 1 --bf16 "
 )
+DEEPSEEK_V3 = (
+    "--num-layers 61 --hidden-size 7168 --ffn-hidden-size 18432 --num-attention-heads 128 --seq-length 4096 "
+    "--multi-latent-attention --q-lora-rank 1536 --kv-lora-rank 512 --qk-head-dim 128 --qk-pos-emb-head-dim 64 "
+    "--v-head-dim 128 --num-experts 256 --moe-layer-freq ([0]*3+[1]*58) --moe-ffn-hidden-size 2048 "
+    "--moe-shared-expert-intermediate-size 2048 --moe-router-topk 8 --swiglu --vocab-size 129280 "
+    "--untie-embeddings-and-output-weights --micro-batch-size 1 --fp16 "
+)
+INTERLEAVED = "--pipeline-model-parallel-size 2 --num-layers-per-virtual-pipeline-stage 2 "
+RECOMPUTED = "--recompute-granularity full --recompute-method "
 
 
 def job_of(line, world_size=8):
@@ -41,6 +51,8 @@ def command(line, **variables):
         "--bf16 --use-torch-fsdp2 --recompute-granularity full",
         "--bf16 --num-experts 4",
         EXPERTS + "--bf16 --pipeline-model-parallel-size=2",
+        EXPERTS + "--bf16 --fp8-format hybrid --attention-backend unfused --moe-layer-freq 2",
+        EXPERTS + "--bf16 --multi-latent-attention --moe-shared-expert-intermediate-size 512",
     ],
 )
 def test_echelon_simulates_and_plans_the_output(options, tmp_path):
@@ -63,6 +75,74 @@ def test_experts_are_counted_apart():
     job = job_of(SMALL + EXPERTS + "--fp16 --moe-ffn-hidden-size 256")
     assert job["gradients"]["experts"] == 8 * 2 * (2 * 1024 * 256) * 2  # Layers, experts, weights, bytes.
     assert job["alltoall"] == 2 * job["activation"]
+
+
+@pytest.mark.parametrize(("line", "parameters"), [(LLAMA_3_8B, 8.03e9), (DEEPSEEK_V3, 671.03e9)])
+def test_the_simulator_counts_the_published_parameters(line, parameters, tmp_path):
+    scenario = describe((line + "--grad-reduce-in-bf16").split(), world_size=2)
+    assert scenario["jobs"][0].pop("gradients") == {"size": pytest.approx(2 * parameters, rel=1e-3)}
+    (tmp_path / "job.yaml").write_text(json.dumps(scenario))
+    plan = tmp_path / "plan.jsonl"
+    launch.run([launch.ECHELON, "plan", tmp_path / "job.yaml", "--effort", 0, "-o", plan])
+    reduced = sum(json.loads(record).get("bytes", 0) for record in plan.read_text().splitlines())
+    assert reduced == pytest.approx(2 * parameters, rel=1e-3)
+
+
+def test_what_changes_compute_time_is_described():
+    job = job_of(LLAMA_3_8B + "--fp8-format hybrid --attention-backend unfused " + RECOMPUTED + "uniform")
+    assert (job["precision"], job["attention"], job["recompute"]) == ("fp8", "standard", "full")
+    wanted = {"kv_heads": 8, "head_dim": 128, "ffn": 14336, "gated": True, "tied": False}
+    assert wanted.items() <= job["model"].items()
+    assert job_of(SMALL)["precision"] == "fp32"
+    assert job_of(SMALL + INTERLEAVED + RECOMPUTED + "block --recompute-num-layers 2")["recompute"] == "full"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "dense"), [("1", None), ("3", [1, 2, 4, 5, 7]), ("([0]+[1]*3)*2", [0, 4]), ("[1]*8", None)]
+)
+def test_layers_without_experts(pattern, dense):
+    assert job_of(f"{SMALL}{EXPERTS}--moe-layer-freq {pattern}")["model"].get("dense_layers") == dense
+
+
+@pytest.mark.parametrize(
+    ("context", "words", "parsed"),
+    [
+        ("--use-distributed-optimizer", "--overlap-param-gather", {"overlap_param_gather": True}),
+        ("--tensor-model-parallel-size 2", "--tp-comm-overlap", {"tp_comm_overlap": True}),
+        ("", "--tensor-parallel-num-weight-shards 4", {"tensor_parallel_num_weight_shards": 4}),
+        ("", "--optimizer dist_muon", {"optimizer": "muon"}),
+        (RECOMPUTED + "block", "--recompute-num-layers 3", {"recompute_num_layers": 3}),
+        ("--recompute-activations", "--recompute-modules core_attn mlp", {"recompute_modules": ["mlp"]}),
+        ("", "--rampup-batch-size 16 16 1000", {"rampup_batch_size": [16, 16, 1000]}),
+        ("", "--window-size 127,0", {"window_size": (127, 0)}),
+        ("", "--fp4-format=e2m1", {"fp4": "e2m1"}),
+        (INTERLEAVED, "--no-overlap-p2p-communication", {"overlap_p2p_comm": False}),
+    ],
+)
+def test_what_no_description_holds_is_refused_by_name_unless_ignored(context, words, parsed):
+    name = words.replace("=", " ").split()[0]
+    line = f"{SMALL}{context}".split()
+    for arguments in (line + words.split(), Namespace(**vars(read(line, [])) | parsed)):
+        with pytest.raises(DescriptionError, match=f"cannot describe {name}:.* --ignore {name[2:]}$"):
+            describe(arguments, world_size=8)
+        assert describe(arguments, world_size=8, ignore=[name]) == describe(line, world_size=8)
+
+
+def test_arguments_that_change_nothing_are_passed_over():
+    words = (
+        "--context-parallel-size 1 --optimizer adam --distributed-backend nccl --mtp-num-layers 0 --seed 1 "
+        "--tensor-parallel-num-weight-shards 1 --train-iters 9 --lr-decay-style cosine --clip-grad=1 "
+        "--save ckpt --tensorboard-dir logs --tokenizer-type NullTokenizer --mock-data --normalization RMSNorm"
+    )
+    assert job_of(SMALL + words) == job_of(SMALL)
+    assert job_of(SMALL + "--use-megatron-fsdp --overlap-param-gather")["parallel"]["zero"] == 3
+
+
+def test_an_unknown_argument_is_refused_unless_ignored():
+    line = SMALL + "--world-size 8 --my-switch --my-size=2 "
+    assert "add --ignore my-switch,my-size\n" in launch.run(command(line), 2).stderr
+    printed = launch.run(command(line + "--ignore my-switch,my-size")).stdout
+    assert json.loads(printed)["jobs"] == [job_of(SMALL)]
 
 
 def test_layout():
@@ -102,8 +182,10 @@ def test_parsed_arguments_give_the_same_and_are_left_alone(tmp_path):
         (SMALL + "--num-layers 9 --pipeline-model-parallel-size 2", "--num-layers"),
         (SMALL + "--recompute-granularity some", "one of selective, full"),
         (SMALL + "--context-parallel-size 2", "cannot describe --context-parallel-size"),
-        (SMALL + "--multi-latent-attention", "cannot describe --multi-latent-attention"),
-        (SMALL + EXPERTS + "--moe-layer-freq [0]+[1]*7", "cannot describe --moe-layer-freq"),
+        (SMALL + "--group-query-attention --num-query-groups 3", "--num-query-groups"),
+        (SMALL + EXPERTS + "--moe-layer-freq [0]+[1]*6", "an entry for each layer"),
+        (SMALL + EXPERTS + "--moe-layer-freq [1]*99999*99999", "an entry for each layer"),
+        (SMALL + EXPERTS + "--moe-layer-freq every", "an entry for each layer"),
         (SMALL + EXPERTS + "--moe-token-dispatcher-type flex", "only alltoall"),
         (SMALL + EXPERTS + "--num-experts 6", "--num-experts"),
     ],

@@ -75,6 +75,13 @@ def test_a_group_gets_its_role_though_its_first_operation_loads_the_plugin(ranks
     assert outsider.roles("allreduce") == [Role.NONE, Role.GATHER]
 
 
+def test_groups_with_no_named_backend_get_their_role_on_their_own_device(ranks):
+    for case in heard(ranks, "fsdp2"):
+        assert case.roles("allreduce")[:2] == [Role.NONE, Role.GATHER]
+    for case in heard(ranks, "on_a_gpu"):
+        assert case.events == [("cuda:3", Role.NONE), ("allreduce", Role.NONE), ("allreduce", Role.BULK)]
+
+
 @pytest.mark.parametrize(("name", "marks"), [("ddp", ["mark"]), ("ddp_unmarked", [])])
 def test_ddp_is_bulk_and_marks_before_the_forward_pass(ranks, name, marks):
     for case in heard(ranks, name):

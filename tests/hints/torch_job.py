@@ -10,11 +10,14 @@ import os
 import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import torch
 import torch.distributed as dist
 from torch.distributed import pipelining
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.nn.functional import mse_loss
 from torch.nn.parallel import DistributedDataParallel
 
@@ -64,6 +67,29 @@ def groups(hinted):
     if hinted:
         hint_group(None, echelon.Role.GATHER)
         hint_group(first_only, echelon.Role.BLOCKING)
+
+
+def fsdp2(hinted):
+    mesh = init_device_mesh("cpu", (2,))
+    model = fully_shard(layer(), mesh=mesh)
+    if hinted:
+        hint_group(mesh.get_group(), echelon.Role.GATHER)
+    model(torch.randn(4, 8)).sum().backward()
+    return [parameter.grad.to_local().tolist() for parameter in model.parameters()]
+
+
+def on_a_gpu(hinted):
+    """The default group has the backends that PyTorch chooses on a host with GPUs, where none was named."""
+    assert dist.get_backend() == "undefined"
+    with mock.patch("torch._C._get_accelerator", return_value=torch.device("cuda")):
+        chosen = str(dist.distributed_c10d.BackendConfig(dist.get_backend()))
+    with (
+        mock.patch.dict(dist.distributed_c10d._world.pg_backend_config, {dist.group.WORLD: chosen}),
+        mock.patch.multiple(torch.cuda, is_available=lambda: True, current_device=lambda: 3),
+        mock.patch("torch.zeros", side_effect=lambda size, device: note(device) or torch.ones(size)),
+    ):
+        if hinted:
+            hint_group(None, echelon.Role.BULK)
 
 
 def ddp(hinted, mark=True):
@@ -131,13 +157,13 @@ def run_rank(rank):
     global plugin_is_due
     os.dup2(os.open(FOLDER / str(rank), os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
     timeout = datetime.timedelta(seconds=60)
-    dist.init_process_group("gloo", f"file://{FOLDER}/store", timeout, world_size=2, rank=rank)
+    dist.init_process_group(None, f"file://{FOLDER}/store", timeout, world_size=2, rank=rank)
     for operation in ("allreduce", "send", "recv"):
         watch(operation)
     for mode in ("unhinted", "absent", "heard"):
         assert not echelon.available()
         plugin_is_due = mode == "heard"
-        for case in (groups, ddp, ddp_unmarked, ddp_with_many_passes, interleaved, ddp_in_1f1b):
+        for case in (groups, fsdp2, on_a_gpu, ddp, ddp_unmarked, ddp_with_many_passes, interleaved, ddp_in_1f1b):
             note(f"case {mode} {case.__name__}")
             torch.manual_seed(rank)
             weights = case(hinted=mode != "unhinted")

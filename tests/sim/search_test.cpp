@@ -74,7 +74,7 @@ TEST(Search, NeverLosesToFairSharingOrBreaksTheFloor) {
     const Outcome planned = jobs.run(regime);
     EXPECT_GE(gain_of(planned, fair), 1 - 1e-6);
     EXPECT_GE(slowest_job(planned, fair), options.floor - 1e-6);
-    EXPECT_LE(planned.gpu_busy, 1.02 * ceiling_of(jobs.model, Trial::of(jobs.model), fair, options.floor));
+    EXPECT_LE(planned.compute_load, 1.02 * ceiling_of(jobs.model, Trial::of(jobs.model), fair, options.floor));
     EXPECT_FALSE(regime.orders[3].cycle);
     gains *= gain_of(planned, fair);
   }
@@ -107,7 +107,7 @@ TEST(Search, ThePlanFileHoldsWhatWasSimulated) {
   }
   const Trial trial = Trial::of(model);
   const Outcome outcome = simulate(model, read_back, trial);
-  EXPECT_NEAR(outcome.gpu_busy, simulate(model, regime, trial).gpu_busy, 1e-9);
+  EXPECT_NEAR(outcome.compute_load, simulate(model, regime, trial).compute_load, 1e-9);
   EXPECT_GT(gain_of(outcome, simulate(model, {}, trial)), 1.15);
   EXPECT_FALSE(search_plan(model, {.classes = 1, .effort = 0.1, .phases = false}).orders[0].cycle);
 }

@@ -37,6 +37,13 @@ def test_a_collective_waits_for_its_last_rank(tmp_path):
     assert operations_in(trace) == {"allreduce": (4, 4 * GB)}
 
 
+def test_a_send_and_a_receive_that_differ_in_size_are_named(tmp_path):
+    send = node(1, SEND, name="my_send", comm_dst=1, comm_size=100)
+    receive = node(7, RECEIVE, name="my_recv", comm_src=0, comm_size=96)
+    expected = "rank 0's send 'my_send' (id 1) has 100 bytes, and rank 1's recv 'my_recv' (id 7) has 96 bytes"
+    assert expected in notes_on(write_chakra(tmp_path, {0: [send], 1: [receive]}))
+
+
 @pytest.mark.parametrize(("kind", "seconds"), [(ALLGATHER, 3), (BROADCAST, 1)])
 def test_a_size_is_the_ranks_input(kind, seconds, tmp_path):
     assert end_of(

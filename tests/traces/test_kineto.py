@@ -100,9 +100,22 @@ def test_ordinary_variations_change_nothing(tmp_path):
         assert end_of(written(tmp_path / "p", content)) == expected
 
 
-def test_the_cluster_follows_the_gpu(tmp_path):
-    text = training_step(0).text().replace("{", '{"deviceProperties": [{"name": "NVIDIA H100 80GB"}],', 1)
-    assert "the cluster is dgx-h100" in echelon("replay", written(tmp_path / "p", text)).stderr
+@pytest.mark.parametrize(
+    ("name", "cluster", "gpu", "stands_in"),
+    [
+        ("NVIDIA H100 80GB HBM3", "dgx-h100", "h100", False),
+        ("NVIDIA H200", "dgx-h200", "h200", False),
+        ("NVIDIA A100-SXM4-40GB", "dgx-a100", "a100-40gb", False),
+        ("NVIDIA B200", "dgx-h200", "h200", True),
+        ("AMD Instinct MI300X", "dgx-a100", "a100", True),
+    ],
+)
+def test_the_cluster_follows_the_gpu(name, cluster, gpu, stands_in, tmp_path):
+    text = training_step(0).text().replace("{", f'{{"deviceProperties": [{{"name": "{name}"}}],', 1)
+    result = echelon("replay", written(tmp_path / "p", text), "--policy", "fair", "--json")
+    assert f"the cluster is {cluster}." in result.stderr
+    assert json.loads(result.stdout)["runs"][0]["jobs"][0]["gpu"] == gpu
+    assert (f"'{name}', so {gpu} stands in" in result.stderr) == stands_in
 
 
 def test_refusals(tmp_path):

@@ -40,8 +40,13 @@ def node(
     control: Iterable[int] = (),
     **attributes: Attribute,
 ) -> bytes:
-    """One record of a Chakra file. Data edges are packed and control edges are not; both are valid."""
-    fields = [_field(1, number), _field(2, f"node{number}"), _field(3, kind), _field(7, us)]
+    """One record of a Chakra file. Data edges are packed and control edges are not; both are valid.
+
+    `name` and `inputs`, the printed values of its inputs, are fields of the node and not attributes.
+    """
+    name, inputs = str(attributes.pop("name", f"node{number}")), str(attributes.pop("inputs", ""))
+    fields = [_field(1, number), _field(2, name), _field(3, kind), _field(7, us)]
+    fields += [_field(8, _field(1, inputs))] if inputs else []
     fields += [_field(4, other) for other in control] + [_field(5, b"".join(map(_varint, after)))]
     fields += [_field(10, _attribute(name, value)) for name, value in attributes.items()]
     return _sized(b"".join(fields))
@@ -115,6 +120,27 @@ class Profile:
             "Process Group Ranks": str(list(group)),
         }
         self.kernel(launch, start, length, "ncclDevKernel_Generic(ncclWork)", 20, metadata)
+
+    def alltoall(self, rows: Sequence[Sequence[int]], floats: int, printed: int = 30) -> None:
+        """Rank i sends rank j `rows[i][j]` rows of so many floats. Longer lists than `printed` are cut short."""
+
+        def text_of(sizes: Sequence[int]) -> str:
+            shown = sizes if len(sizes) <= printed else [*sizes[: printed - 1], "...", sizes[-1]]
+            return f"[{', '.join(map(str, shown))}]"
+
+        rank = int(str(self.distribution["rank"]))
+        sent, received = rows[rank], [row[rank] for row in rows]
+        metadata: Event = {
+            "Collective name": "all_to_allv",
+            "In msg nelems": sum(sent) * floats,
+            "Out msg nelems": sum(received) * floats,
+            "In split size": text_of(sent),
+            "Out split size": text_of(received),
+            "dtype": "Float",
+            "Group size": len(rows),
+        }
+        start = 10 * len(self.events)
+        self.kernel(start, start, 20, "ncclDevKernel_SendRecv(ncclWork)", 20, metadata)
 
     def text(self, indent: int | None = None) -> str:
         whole = {"schemaVersion": 1, "distributedInfo": self.distribution, "traceEvents": self.events}

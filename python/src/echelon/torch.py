@@ -31,11 +31,7 @@ def hint_group(group: dist.ProcessGroup | None, group_role: Role) -> None:
     group_role = Role(group_role)
     if dist.get_rank(group) < 0:
         return
-    device = None
-    if "nccl" in dist.get_backend(group):
-        bound = getattr(group or dist.group.WORLD, "bound_device_id", None)
-        device = bound or torch.device("cuda", torch.cuda.current_device())
-    token = torch.zeros(1, device=device or "cpu")
+    token = torch.zeros(1, device=_device_of(group))
     # The first may create the communicator, and so load the plugin. Neither depends on available(),
     # because ranks that disagreed about it would hang.
     dist.all_reduce(token, group=group)
@@ -77,6 +73,16 @@ def hint_schedule(schedule: PipelineScheduleSingle | PipelineScheduleMulti, *, m
             _step.running = nested
 
     schedule.step = hinted_step
+
+
+def _device_of(group: dist.ProcessGroup | None) -> torch.device:
+    """Where a tensor must be to go through the group's NCCL communicator, or failing that through any."""
+    # Like "cpu:gloo,cuda:nccl". It is set even where no backend was named, and get_backend() is "undefined".
+    backends = dict(pair.split(":") for pair in dist.get_backend_config(group).split(","))
+    if "nccl" in backends.get("cuda", "") and torch.cuda.is_available():
+        bound = getattr(group or dist.group.WORLD, "bound_device_id", None)
+        return bound or torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu" if "cpu" in backends else next(iter(backends)))
 
 
 class _IterationMarker:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import enum
 from collections.abc import Sequence
 from typing import NoReturn
+
+from echelon.megatron._passed_over import is_passed_over
+from echelon.megatron._refused import REFUSED
 
 
 class DescriptionError(ValueError):
@@ -39,11 +43,26 @@ _COUNTS = {
     "num_virtual_stages_per_pipeline_rank": None,
     "ddp_bucket_size": None,
     "ddp_num_buckets": None,
+    "max_position_embeddings": None,
+    "q_lora_rank": None,
+    "kv_lora_rank": 32,
+    "qk_head_dim": 128,
+    "qk_pos_emb_head_dim": 64,
+    "v_head_dim": 128,
+    "recompute_num_layers": None,
+    "microbatch_group_size_per_virtual_pipeline_stage": None,
+    "tensor_parallel_num_weight_shards": None,
+    "expert_tensor_parallel_num_weight_shards": None,
 }
 _WORDS = {
     "recompute_granularity": None,
     "data_parallel_sharding_strategy": "optim_grads_params",
     "moe_token_dispatcher_type": "allgather",
+    "moe_layer_freq": "1",
+    "recompute_method": None,
+    "position_embedding_type": "learned_absolute",
+    "attention_backend": "auto",
+    "fp8_format": None,
 }
 _SWITCHES = (
     "swiglu",
@@ -60,33 +79,28 @@ _SWITCHES = (
     "overlap_grad_reduce",
     "use_distributed_optimizer",
     "use_megatron_fsdp",
+    "use_custom_fsdp",
     "use_torch_fsdp2",
+    "multi_latent_attention",
+    "use_rotary_position_embeddings",
+    "use_flash_attn",
+    "overlap_param_gather",
+    "no_overlap_p2p_communication",
 )
 
-_UNEVEN = "layers are spread evenly over the stages"
-_NOT_GPT = "every layer is the same GPT layer"
-# Each with the value, if any, at which it changes nothing.
-_REFUSED = {
-    "context_parallel_size": ("1", "there is no context parallelism"),
-    "num_distributed_optimizer_instances": ("1", "the optimizer is sharded over all replicas or none"),
-    "use_tp_pp_dp_mapping": (None, "ranks are numbered by shard, then replica, then stage"),
-    "step_batch_size_schedule": (None, "there is one batch size; give it as --global-batch-size"),
-    "yaml_cfg": (None, "no other file is read; pass Megatron-LM's parsed arguments to describe()"),
-    "pipeline_model_parallel_layout": (None, _UNEVEN),
-    "decoder_first_pipeline_num_layers": (None, _UNEVEN),
-    "decoder_last_pipeline_num_layers": (None, _UNEVEN),
-    "account_for_embedding_in_pipeline_split": (None, _UNEVEN),
-    "account_for_loss_in_pipeline_split": (None, _UNEVEN),
-    "decoder_num_layers": (None, _NOT_GPT),
-    "moe_layer_freq": ("1", _NOT_GPT),
-    "moe_latent_size": (None, _NOT_GPT),
-    "mtp_num_layers": ("0", _NOT_GPT),
-    "multi_latent_attention": (None, _NOT_GPT),
-    "experimental_attention_variant": (None, _NOT_GPT),
-    "heterogeneous_layers_config_path": (None, _NOT_GPT),
-    "hybrid_layer_pattern": (None, _NOT_GPT),
-    "hybrid_override_pattern": (None, _NOT_GPT),
+# Where Megatron-LM's parsed arguments have another name than the flag, or its opposite.
+_RENAMED = {
+    "fp8": "fp8_format",
+    "fp4": "fp4_format",
+    "fp4_param": "fp4_param_gather",
+    "overlap_p2p_comm_warmup_flush": "overlap_p2p_communication_warmup_flush",
+    "microbatch_group_size_per_vp_stage": "microbatch_group_size_per_virtual_pipeline_stage",
 }
+_NEGATED = {
+    "overlap_p2p_comm": "no_overlap_p2p_communication",
+    "torch_fsdp2_reshard_after_forward": "torch_fsdp2_no_reshard_after_forward",
+}
+_ALREADY_READ = ("yaml_cfg", "use_checkpoint_args", "use_mp_args_from_checkpoint_args")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -98,20 +112,33 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def read(given: argparse.Namespace | Sequence[str]) -> argparse.Namespace:
-    """A checked copy, with defaults for what is absent."""
-    if isinstance(given, str):
-        raise TypeError("give the command line as a list of words, as from shlex.split()")
-    if isinstance(given, argparse.Namespace):
-        args = _parser().parse_args([])
-        vars(args).update({name: value for name, value in vars(given).items() if value is not None})
-        args.yaml_cfg = None  # Already read.
-    else:
-        args, _ = _parser().parse_known_args(given)
+def refusal(name: str, reason: str) -> DescriptionError:
+    return DescriptionError(
+        f"cannot describe {flag(name)}: in a description, {reason}. "
+        f"To describe the job without it, add --ignore {flag(name)[2:]}"
+    )
 
-    for name, (neutral, reason) in _REFUSED.items():
-        if (value := getattr(args, name)) and str(value) != neutral:
-            raise DescriptionError(f"cannot describe {flag(name)}: in a description, {reason}")
+
+def divide(whole: int, whole_name: str, part: int, part_name: str) -> int:
+    if whole % part:
+        raise DescriptionError(f"{whole_name} ({whole}) must be a multiple of {part_name} ({part})")
+    return whole // part
+
+
+def read(given: argparse.Namespace | Sequence[str], ignore: Sequence[str]) -> argparse.Namespace:
+    """A checked copy, with defaults for what is absent or ignored."""
+    if isinstance(given, str) or isinstance(ignore, str):
+        raise TypeError("give the command line and what to ignore as lists of words, as from shlex.split()")
+    ignored = {name.lstrip("-").replace("-", "_") for name in ignore}
+    args = _from_parsed(given) if isinstance(given, argparse.Namespace) else _from_words(given, ignored)
+    vars(args).update({name: value for name, value in vars(_parser().parse_args([])).items() if name in ignored})
+
+    for name, (neutral, reason) in REFUSED.items():
+        value = getattr(args, name)
+        words = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+        # A switch on the command line is an empty list.
+        if value is not None and value is not False and (not words or words not in neutral):
+            raise refusal(name, reason)
     args.num_layers = args.num_layers or args.encoder_num_layers
     args.seq_length = args.seq_length or args.encoder_seq_length
     args.num_experts = args.num_experts or None  # Megatron-LM takes 0 for a dense model.
@@ -126,6 +153,30 @@ def read(given: argparse.Namespace | Sequence[str]) -> argparse.Namespace:
     return args
 
 
+def _from_parsed(given: argparse.Namespace) -> argparse.Namespace:
+    args = _parser().parse_args([])
+    for name, value in vars(given).items():
+        if value is None or value in ([], "") or name in _ALREADY_READ:
+            continue
+        if name in _NEGATED:
+            setattr(args, _NEGATED[name], not value)
+        else:
+            setattr(args, _RENAMED.get(name, name), value.name if isinstance(value, enum.Enum) else value)
+    return args
+
+
+def _from_words(given: Sequence[str], ignored: set[str]) -> argparse.Namespace:
+    args, others = _parser().parse_known_args(given)
+    flags = dict.fromkeys(word.partition("=")[0] for word in others if word.startswith("--") and word != "--")
+    unknown = [one for one in flags if one[2:].replace("-", "_") not in ignored and not is_passed_over(one)]
+    if unknown:
+        raise DescriptionError(
+            f"cannot describe {', '.join(unknown)}: not known to leave traffic and time as they are. "
+            f"If so, add --ignore {','.join(one[2:] for one in unknown)}"
+        )
+    return args
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(add_help=False, allow_abbrev=False)
     for name, count in _COUNTS.items():
@@ -134,6 +185,6 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(flag(name), default=word)
     for name in _SWITCHES:
         parser.add_argument(flag(name), action="store_true")
-    for name in _REFUSED:
-        parser.add_argument(flag(name), nargs="?", const=True)
+    for name in ("recompute_modules", *REFUSED):
+        parser.add_argument(flag(name), nargs="*")
     return parser

@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from echelon.megatron._arguments import DescriptionError, flag, read
+from echelon.megatron._arguments import DescriptionError, divide, flag, read, refusal
+from echelon.megatron._model import model_of, weights_of
 
 _ZERO_STAGES = {"no_shard": 0, "optim": 1, "optim_grads": 2, "optim_grads_params": 3}
+_ATTENTION = {"auto": None, "flash": "flash", "fused": "flash", "unfused": "standard", "local": "standard"}
 
 
 def describe(
@@ -21,23 +23,31 @@ def describe(
     world_size: int | None = None,
     name: str = "megatron",
     tflops: float | None = None,
+    ignore: Sequence[str] = (),
 ) -> dict[str, Any]:
     """A scenario of one job, from Megatron-LM's parsed arguments or its command line.
 
     `world_size` defaults to the parsed arguments', then to $WORLD_SIZE. `tflops` is what one GPU sustains.
+    The job is described as if the arguments named in `ignore` were absent.
     """
-    args = read(arguments)
+    args = read(arguments, ignore)
     parallel = _parallel(args, _world_size(args, world_size))
     batch = _batch(args, parallel["dp"])
+    model = model_of(args)
+    schedule = _schedule(args, batch["global"] // batch["micro"] // parallel["dp"])
     job = {
         "name": name,
-        "model": _model(args),
+        "model": model,
         "parallel": parallel,
         "batch": batch,
-        "schedule": _schedule(args, batch["global"] // batch["micro"] // parallel["dp"]),
-        "recompute": _recompute(args),
-        "gradients": _gradients(args, parallel["dp"]),
+        "schedule": schedule,
+        "recompute": _recompute(args, args.num_layers // parallel["pp"] // schedule.get("chunks", 1)),
+        "precision": _precision(args),
+        "gradients": _gradients(args, model, parallel["dp"]),
     }
+    attention = _ATTENTION[_choice(args, "attention_backend", list(_ATTENTION))]
+    if attention or args.use_flash_attn:
+        job["attention"] = attention or "flash"
     values = args.micro_batch_size * args.seq_length * args.hidden_size
     if parallel["sequence_parallel"]:
         values //= parallel["tp"]
@@ -58,16 +68,11 @@ def write_description(
     world_size: int | None = None,
     name: str = "megatron",
     tflops: float | None = None,
+    ignore: Sequence[str] = (),
 ) -> None:
     """Writes what describe() returns as JSON, which is also YAML."""
-    scenario = describe(arguments, world_size=world_size, name=name, tflops=tflops)
+    scenario = describe(arguments, world_size=world_size, name=name, tflops=tflops, ignore=ignore)
     Path(path).write_text(json.dumps(scenario, indent=2) + "\n")
-
-
-def _divide(whole: int, whole_name: str, part: int, part_name: str) -> int:
-    if whole % part:
-        raise DescriptionError(f"{whole_name} ({whole}) must be a multiple of {part_name} ({part})")
-    return whole // part
 
 
 def _world_size(args: Namespace, given: int | None) -> int:
@@ -80,12 +85,19 @@ def _world_size(args: Namespace, given: int | None) -> int:
 def _parallel(args: Namespace, world_size: int) -> dict[str, Any]:
     pp, tp = args.pipeline_model_parallel_size, args.tensor_model_parallel_size
     ep = args.expert_model_parallel_size
-    dp = _divide(world_size, "the world size", pp * tp, "pipeline x tensor parallel size")
+    dp = divide(world_size, "the world size", pp * tp, "pipeline x tensor parallel size")
     if args.num_experts and args.expert_tensor_parallel_size not in (None, tp):
-        raise DescriptionError("cannot describe an --expert-tensor-parallel-size other than the model's")
+        raise refusal("expert_tensor_parallel_size", "experts have the same tensor shards as the other layers")
+    for name in ("tensor_parallel_num_weight_shards", "expert_tensor_parallel_num_weight_shards"):
+        if getattr(args, name) not in (None, tp) and (args.num_experts or not name.startswith("expert")):
+            raise refusal(name, "weights have as many shards as --tensor-model-parallel-size")
+    if args.overlap_param_gather and _zero(args) < 3:
+        raise refusal("overlap_param_gather", "the parameters are gathered before the next iteration starts")
+    if args.fp32_residual_connection and tp > 1 and _value_bytes(args) == 2:
+        raise refusal("fp32_residual_connection", "shards exchange values as wide as those between stages")
     if ep > 1:
-        _divide(args.num_experts or 1, "--num-experts", ep, "--expert-model-parallel-size")
-        _divide(dp, "the data-parallel size", ep, "--expert-model-parallel-size")
+        divide(args.num_experts or 1, "--num-experts", ep, "--expert-model-parallel-size")
+        divide(dp, "the data-parallel size", ep, "--expert-model-parallel-size")
         if args.moe_token_dispatcher_type != "alltoall":
             raise DescriptionError(
                 f"cannot describe --moe-token-dispatcher-type {args.moe_token_dispatcher_type}, only alltoall"
@@ -97,17 +109,30 @@ def _parallel(args: Namespace, world_size: int) -> dict[str, Any]:
 def _zero(args: Namespace) -> int:
     if args.use_torch_fsdp2:
         return 3
-    if args.use_megatron_fsdp:
+    if args.use_megatron_fsdp or args.use_custom_fsdp:
         return _ZERO_STAGES[_choice(args, "data_parallel_sharding_strategy", list(_ZERO_STAGES))]
     return 1 if args.use_distributed_optimizer else 0
 
 
-def _recompute(args: Namespace) -> str:
-    if args.recompute_activations:
+def _recompute(args: Namespace, layers_in_a_chunk: int) -> str:
+    if not (args.recompute_activations or args.recompute_granularity):
+        return "none"
+    if args.recompute_activations or _choice(args, "recompute_granularity", ["selective", "full"]) != "full":
+        if set(args.recompute_modules or ()) - {"core_attn"}:
+            raise refusal("recompute_modules", "selective recomputation is of core_attn alone")
         return "selective"
-    if args.recompute_granularity:
-        return _choice(args, "recompute_granularity", ["selective", "full"])
-    return "none"
+    # The uniform method recomputes every layer, whatever the size of its units.
+    if args.recompute_method != "uniform" and (args.recompute_num_layers or math.inf) < layers_in_a_chunk:
+        raise refusal("recompute_num_layers", "full recomputation is of every layer")
+    return "full"
+
+
+def _precision(args: Namespace) -> str:
+    if _value_bytes(args) == 4:
+        if args.fp8_format:
+            raise refusal("fp8_format", "8-bit arithmetic goes with --bf16 or --fp16")
+        return "fp32"
+    return "fp8" if args.fp8_format else "bf16" if args.bf16 else "fp16"
 
 
 def _choice(args: Namespace, name: str, choices: Sequence[str]) -> str:
@@ -120,22 +145,28 @@ def _choice(args: Namespace, name: str, choices: Sequence[str]) -> str:
 def _batch(args: Namespace, replicas: int) -> dict[str, int]:
     least = args.micro_batch_size * replicas
     size = args.global_batch_size or least
-    _divide(size, "--global-batch-size", least, "micro-batch x data-parallel size")
+    divide(size, "--global-batch-size", least, "micro-batch x data-parallel size")
     return {"global": size, "micro": args.micro_batch_size}
 
 
 def _schedule(args: Namespace, micro_batches: int) -> dict[str, Any]:
     stages = args.pipeline_model_parallel_size
-    layers = _divide(args.num_layers, "--num-layers", stages, "--pipeline-model-parallel-size")
+    layers = divide(args.num_layers, "--num-layers", stages, "--pipeline-model-parallel-size")
     if chunk := args.num_layers_per_virtual_pipeline_stage:
-        chunks = _divide(layers, "a stage's layers", chunk, "--num-layers-per-virtual-pipeline-stage")
+        chunks = divide(layers, "a stage's layers", chunk, "--num-layers-per-virtual-pipeline-stage")
     else:
         parsed = getattr(args, "virtual_pipeline_model_parallel_size", 1)
         chunks = args.num_virtual_stages_per_pipeline_rank or parsed
-        _divide(layers, "a stage's layers", chunks, "--num-virtual-stages-per-pipeline-rank")
+        divide(layers, "a stage's layers", chunks, "--num-virtual-stages-per-pipeline-rank")
     if chunks == 1 or stages == 1:
         return {"kind": "1f1b"}
-    _divide(micro_batches, "an interleaved replica's micro-batches", stages, "the stages")
+    if args.no_overlap_p2p_communication:
+        raise refusal("no_overlap_p2p_communication", "an interleaved stage computes while it sends")
+    if args.microbatch_group_size_per_virtual_pipeline_stage not in (None, stages):
+        raise refusal(
+            "microbatch_group_size_per_virtual_pipeline_stage", "a chunk takes one micro-batch for each stage"
+        )
+    divide(micro_batches, "an interleaved replica's micro-batches", stages, "the stages")
     return {"kind": "interleaved", "chunks": chunks}
 
 
@@ -143,62 +174,13 @@ def _value_bytes(args: Namespace) -> int:
     return 2 if args.fp16 or args.bf16 else 4
 
 
-def _block_width(args: Namespace) -> int:
-    """The inner width of a feed-forward block, or of one expert."""
-    default = args.hidden_size * 8 // 3 // 64 * 64 if args.swiglu else 4 * args.hidden_size
-    return int((args.num_experts and args.moe_ffn_hidden_size) or args.ffn_hidden_size or default)
-
-
-def _block_matrices(args: Namespace) -> int:
-    return 3 if args.swiglu or args.quick_geglu else 2
-
-
-def _vocabulary(args: Namespace) -> int:
-    step = args.make_vocab_size_divisible_by * args.tensor_model_parallel_size
-    return int(args.padded_vocab_size or math.ceil(args.vocab_size / step) * step)
-
-
-def _model(args: Namespace) -> dict[str, int]:
-    model = {
-        "layers": args.num_layers,
-        "hidden": args.hidden_size,
-        "heads": args.num_attention_heads,
-        "seq": args.seq_length,
-        "vocab": _vocabulary(args),
-        # Echelon's block has two matrices, so a gated one is given as the wider block of equal cost.
-        "ffn": _block_width(args) * _block_matrices(args) // 2,
-    }
-    if args.num_experts:
-        if args.moe_router_topk > args.num_experts:
-            raise DescriptionError(f"--moe-router-topk ({args.moe_router_topk}) exceeds --num-experts")
-        model.update(experts=args.num_experts, top_k=args.moe_router_topk)
-    return model
-
-
-def _parameters(args: Namespace) -> tuple[int, int]:
-    """One rank's mean share of the common weights, and of those that expert parallelism divides.
-
-    Biases and norms are left out: they are far below the 1/16 to which the plugin matches sizes.
-    """
-    hidden, heads, ep = args.hidden_size, args.num_attention_heads, args.expert_model_parallel_size
-    head = args.kv_channels or _divide(hidden, "--hidden-size", heads, "--num-attention-heads")
-    key_heads = args.num_query_groups if args.group_query_attention else heads
-    layer = 2 * hidden * head * (heads + key_heads)
-    if args.num_experts:
-        shared_width = args.moe_shared_expert_intermediate_size or 0
-        layer += hidden * (args.num_experts + _block_matrices(args) * shared_width)
-    blocks = args.num_layers * (args.num_experts or 1) * _block_matrices(args) * hidden * _block_width(args)
-    # A pipeline's last stage has its own copy of a tied embedding.
-    tables = 2 if args.untie_embeddings_and_output_weights or args.pipeline_model_parallel_size > 1 else 1
-    common = args.num_layers * layer + tables * _vocabulary(args) * hidden
-    ranks = args.pipeline_model_parallel_size * args.tensor_model_parallel_size
-    return (common // ranks, blocks // ranks // ep) if ep > 1 else ((common + blocks) // ranks, 0)
-
-
-def _gradients(args: Namespace, replicas: int) -> dict[str, int]:
+def _gradients(args: Namespace, model: dict[str, Any], replicas: int) -> dict[str, int]:
     widened = not args.grad_reduce_in_bf16 if args.bf16 else args.accumulate_allreduce_grads_in_fp32
     width = 4 if widened else _value_bytes(args)
-    common, experts = _parameters(args)
+    common, experts = weights_of(args, model)
+    ranks, ep = args.pipeline_model_parallel_size * args.tensor_model_parallel_size, args.expert_model_parallel_size
+    # One rank's mean share. The experts' are reduced apart only under expert parallelism.
+    common, experts = (common // ranks, experts // ranks // ep) if ep > 1 else ((common + experts) // ranks, 0)
     gradients = {"size": common * width}
     if experts:
         gradients["experts"] = experts * width
