@@ -77,10 +77,11 @@ void note_unused_flags(const AssumedFlags& flags, std::vector<std::string>& note
 Workload finished(Workload workload, const ScenarioFlags& flags) {
   note_unused_flags(flags.assumed, workload.scenario.topology.notes);
   if (const auto shared = sim::describe_shared_gpus(workload.scenario))
-    workload.scenario.topology.notes.push_back(fmt::format(
-        "The placements overlap: {}. They are taken not to slow each other, and each GPU's busy time and power "
-        "are counted once. For ranks that only share a NIC, give the hosts more GPUs.",
-        *shared));
+    workload.scenario.topology.notes.push_back(
+        fmt::format("The placements overlap: {}. They are taken not to slow each other, and each GPU's busy "
+                    "time and power "
+                    "are counted once. For ranks that only share a NIC, give the hosts more GPUs.",
+                    *shared));
   apply_hardware_flags(flags, workload.scenario.hardware);
   workload.power = sim::power_of(workload.scenario, *workload.catalogue);
   if (!flags.telemetry.empty()) workload.telemetry = sim::read_telemetry(flags.telemetry);
@@ -125,17 +126,20 @@ Workload read_replay(const ScenarioFlags& flags) {
   Scenario scenario =
       scenario_of(summary.job.empty() ? job_name_for(flags.file) : summary.job, std::move(graph), options);
   std::vector<std::string>& notes = scenario.topology.notes;
-  if (chooses) notes.push_back(fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
+  if (chooses)
+    notes.push_back(fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
   if (const std::size_t ranks = scenario.jobs[0].placement.size();
       flags.topology && ranks < scenario.topology.gpu_count())
-    notes.push_back(fmt::format("The trace uses {} of {} GPUs in the topology, from the first on; the rest are idle.",
-                                ranks, scenario.topology.gpu_count()));
+    notes.push_back(
+        fmt::format("The trace uses {} of {} GPUs in the topology, from the first on; the rest are idle.",
+                    ranks, scenario.topology.gpu_count()));
   ScenarioFlags own = flags;
   if (!own.gpus.gpu && !flags.topology && !summary.gpu.empty()) {
     own.gpus.gpu = stand_in.gpu;
     if (!stand_in.is_exact)
-      notes.push_back(fmt::format("Echelon has no data on the trace's GPU, {}, so {} stands in for it (--gpu).",
-                                  quote(summary.gpu), stand_in.gpu));
+      notes.push_back(
+          fmt::format("Echelon has no data on the trace's GPU, {}, so {} stands in for it (--gpu).",
+                      quote(summary.gpu), stand_in.gpu));
   }
   return announced(finished({std::move(scenario), std::move(summary), gpu_catalogue(own.gpus)}, own));
 }

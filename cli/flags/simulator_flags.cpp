@@ -37,8 +37,9 @@ CLI::App* add_replay(CLI::App& app, SimOptions& options) {
   CLI::App* replay =
       app.add_subcommand("replay", "Predict what ordering would gain in a recorded or generated trace");
   replay
-      ->add_option("TRACE", options.scenario.file,
-                   "A file or a folder: a recording, Chakra, PyTorch profiler, ASTRA-sim, AICB or coflow benchmark")
+      ->add_option(
+          "TRACE", options.scenario.file,
+          "A file or a folder: a recording, Chakra, PyTorch profiler, ASTRA-sim, AICB or coflow benchmark")
       ->required()
       ->transform(or_shipped);
   add_comparison_flags(*replay, options);

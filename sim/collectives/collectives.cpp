@@ -101,7 +101,8 @@ void add_operation(TrafficBuilder& builder, TransferKind kind, std::span<const G
   }
 }
 
-void add_uneven_alltoall(TrafficBuilder& builder, std::span<const GpuIndex> gpus, std::span<const float> splits) {
+void add_uneven_alltoall(TrafficBuilder& builder, std::span<const GpuIndex> gpus,
+                         std::span<const float> splits) {
   for (std::size_t pair = 0; pair < splits.size(); ++pair) {
     if (splits[pair] > 0)
       builder.end_flow(splits[pair], builder.hop(gpus[pair / gpus.size()], gpus[pair % gpus.size()]));

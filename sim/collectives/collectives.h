@@ -16,7 +16,8 @@ namespace echelon::sim {
 void add_operation(TrafficBuilder& builder, TransferKind kind, std::span<const GpuIndex> gpus);
 
 /// `splits` are as in Transfer. A pair that exchanges nothing has no flow.
-void add_uneven_alltoall(TrafficBuilder& builder, std::span<const GpuIndex> gpus, std::span<const float> splits);
+void add_uneven_alltoall(TrafficBuilder& builder, std::span<const GpuIndex> gpus,
+                         std::span<const float> splits);
 
 /// An all-reduce by two binary trees over the hosts, each with half of the data, and a chain in each host.
 /// It has the channels of a ring, up to twice its load and far fewer steps.

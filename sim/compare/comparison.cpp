@@ -33,7 +33,8 @@ class Comparer {
     Comparison comparison{options_.search.classes, options_.search.floor, trial_, run(Policy::fair)};
     const Outcome& fair = comparison.fair.outcome;
     // The bound is for the long run, which a lucky last iteration or lucky jitter can pass.
-    comparison.ceiling = std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.compute_load);
+    comparison.ceiling =
+        std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.compute_load);
     bool has_bounded_the_spread = false;
     for (const Policy policy : options_.policies) {
       const PolicyRun& added =

@@ -80,7 +80,8 @@ std::vector<std::string> notes_on_overlap(const PolicyRun& run) {
     if (!outcome.first_stacked || outcome.stacked < kLeastShare * busy) continue;
     const Task& one = job.graph[outcome.first_stacked->first];
     notes.push_back(fmt::format(
-        "In job {}, the computations {} and {} overlap on rank {}. Neither waits for the other, so both run at "
+        "In job {}, the computations {} and {} overlap on rank {}. Neither waits for the other, so both run "
+        "at "
         "full speed, and the GPU's busy time and power are counted once.",
         quote(job.name), quote(one.id), quote(job.graph[outcome.first_stacked->second].id), one.ranks[0]));
   }

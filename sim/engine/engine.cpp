@@ -106,7 +106,8 @@ class Engine {
       outcome.work += kWorkPerTask * (jobs_[index].tasks_run() + jobs_[index].timer_count() / 2);
     }
     outcome.compute_load = compute > 0 ? compute / ranks / world_.now : 0;
-    outcome.gpu_busy = busy_share(compute, std::min<double>(ranks, world_.model.gpu_count()), occupied, running);
+    outcome.gpu_busy =
+        busy_share(compute, std::min<double>(ranks, world_.model.gpu_count()), occupied, running);
     world_.transfers.report(world_.now, outcome);
     return outcome;
   }

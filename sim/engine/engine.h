@@ -42,13 +42,13 @@ struct Trial {
   std::optional<Seconds> horizon;
   Hardware hardware;
   bool detailed = false;                    ///< Also measure what only reports need.
-  bool measures_overlap = false;            ///< For an exact `gpu_busy`. A detailed trial does anyway.
   std::function<void(double)> on_progress;  ///< From 0 to 1.
   Recorder* recorder = nullptr;
   const Draws* draws = nullptr;
   /// Speeds and loads leave out each job's last, unfinished iteration, which is most of a short run's
   /// noise.
   bool whole_iterations = false;
+  bool measures_overlap = false;  ///< For an exact `gpu_busy`. A detailed trial does anyway.
 
   /// As the scenario has it. Without a horizon, a lone job runs once and several run for a few of the
   /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.
@@ -89,17 +89,17 @@ struct JobOutcome {
 
 struct Outcome {
   Seconds end{0};
-  std::vector<JobOutcome> jobs;  ///< In the trial's order.
-  double compute_load = 0;       ///< Compute time done, over ranks x the end. Gains are ratios of it.
-  double gpu_busy = 0;           ///< The same over GPUs, with what ran at once on one GPU counted once.
+  std::vector<JobOutcome> jobs;    ///< In the trial's order.
+  double compute_load = 0;         ///< Compute time done, over ranks x the end. Gains are ratios of it.
+  double gpu_busy = 0;             ///< The same over GPUs, with what ran at once on one GPU counted once.
   std::vector<double> link_bytes;  ///< Only in a detailed trial.
   double peak_draw = 0;            ///< Only in a detailed trial with draws.
   bool ranked_less_often = false;  ///< Too many coflows were running to order them at every event.
   std::uint64_t work = 0;          ///< The effort it took, in units that do not depend on the machine.
 };
 
-/// `compute_load` over that of fair sharing; where nothing computes, the geometric mean of that for each job's
-/// progress.
+/// `compute_load` over that of fair sharing; where nothing computes, the geometric mean of that for each
+/// job's progress.
 double gain_of(const Outcome& outcome, const Outcome& fair);
 /// A job's speed over its speed under fair sharing.
 double gain_of(const JobOutcome& outcome, const JobOutcome& fair);

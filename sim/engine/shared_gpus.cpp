@@ -25,7 +25,8 @@ std::optional<std::string> describe_shared_gpus(const Scenario& scenario) {
   std::vector<std::string> names;
   for (const Job& job : scenario.jobs) {
     for (std::size_t rank = 0; rank < job.placement.size() && names.size() < kMostNamed; ++rank) {
-      if (job.placement[rank] == gpu) names.push_back(fmt::format("rank {} of job {}", rank, quote(job.name)));
+      if (job.placement[rank] == gpu)
+        names.push_back(fmt::format("rank {} of job {}", rank, quote(job.name)));
     }
   }
   const Host& host = scenario.topology.host_of(gpu);

@@ -13,7 +13,8 @@ double working_joules(const Job& job, const JobPower& power, const JobOutcome& o
 }
 
 /// By GPU: its power above that at rest, in the mean over the run.
-std::vector<double> working_watts(const Scenario& scenario, const ClusterPower& power, const Outcome& outcome) {
+std::vector<double> working_watts(const Scenario& scenario, const ClusterPower& power,
+                                  const Outcome& outcome) {
   std::vector<double> watts(scenario.topology.gpu_count());
   for (std::size_t index = 0; index < power.size() && outcome.end > Seconds{0}; ++index) {
     const Job& job = scenario.jobs[index];
@@ -41,7 +42,8 @@ JobEnergy energy_of(const Job& job, const JobPower& power, const JobOutcome& out
     const double working = seconds > 0 ? working_joules(job, power, outcome, shares, index) / seconds : 0;
     energy.mean_watts += energy.watts.emplace_back(rank.curve.base / gpus.ranks[gpu] + working);
     // Other ranks on its GPU may keep that warmer than it would alone.
-    const double watts = rank.curve.base + std::max(energy.busy[index] * rank.draw(), gpus.working_watts[gpu]);
+    const double watts =
+        rank.curve.base + std::max(energy.busy[index] * rank.draw(), gpus.working_watts[gpu]);
     energy.least_clock = std::min(energy.least_clock, rank.clock);
     if (rank.celsius_at(watts) <= energy.celsius) continue;
     energy.celsius = rank.celsius_at(watts);

@@ -40,7 +40,7 @@ std::optional<Columns> columns_named_in(const CsvRow& row) {
 
 /// As pandas, spreadsheets and nvidia-smi write a reading that failed.
 bool is_missing(const std::string& cell) {
-  constexpr std::string_view kMarks[] = {"",    "nan",   "-nan", "na",   "<na>",           "n/a",
+  constexpr std::string_view kMarks[] = {"",     "nan",   "-nan", "na",   "<na>",           "n/a",
                                          "#n/a", "[n/a]", "null", "none", "[not supported]"};
   return std::ranges::count(kMarks, lowercase(cell)) > 0;
 }

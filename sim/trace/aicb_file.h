@@ -21,7 +21,17 @@ struct AicbPhase {
 };
 
 /// A header's first word. The first two are what AICB writes, and the others are ASTRA-sim's alone.
-enum class AicbPolicy { micro, transformer, data, model, data_model, model_data, customized, dlrm, inference };
+enum class AicbPolicy {
+  micro,
+  transformer,
+  data,
+  model,
+  data_model,
+  model_data,
+  customized,
+  dlrm,
+  inference
+};
 
 struct AicbRow {
   std::string name;
@@ -32,8 +42,8 @@ struct AicbRow {
   AicbPolicy policy = AicbPolicy::transformer;  ///< The workload's, unless that is `customized`.
 };
 
-/// ASTRA-sim's text workload, or the wider form that AICB writes for SimAI: what one rank of one pipeline stage
-/// does.
+/// ASTRA-sim's text workload, or the wider form that AICB writes for SimAI: what one rank of one pipeline
+/// stage does.
 struct AicbWorkload {
   AicbPolicy policy = AicbPolicy::transformer;
   std::optional<int> model_group;  ///< As the header states it.

@@ -132,8 +132,8 @@ class JobWriter {
       task.id += fmt::format(".{}", tasks_.size());
       task.transfer = {.kind = *phase.kind,
                        .size = phase.size,
-                       .communicator = fmt::format("{}{}{}", merged > 0 ? "merged " : "",
-                                                   group_name(action), task.ranks[0]),
+                       .communicator = fmt::format("{}{}{}", merged > 0 ? "merged " : "", group_name(action),
+                                                   task.ranks[0]),
                        .among_lanes = phase.group == AicbPhase::Group::tensor,
                        .merged = merged};
     }

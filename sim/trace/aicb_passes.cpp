@@ -118,7 +118,9 @@ class PassWriter {
   }
 
   /// Begins a row's computation, which waits for what was begun aside.
-  void await(std::size_t index, AicbPass& pass) const { pass.push_back({.row = &workload_.rows[index], .awaits = true}); }
+  void await(std::size_t index, AicbPass& pass) const {
+    pass.push_back({.row = &workload_.rows[index], .awaits = true});
+  }
 
   const AicbWorkload& workload_;
   const std::string& file_;

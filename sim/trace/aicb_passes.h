@@ -10,7 +10,7 @@ struct AicbAction {
   const AicbRow* row;
   AicbPhase phase;
   bool blocks = true;
-  int merged = 0;  ///< As in Transfer.
+  int merged = 0;           ///< As in Transfer.
   bool is_awaited = false;  ///< It does not block, but the next action that `awaits` waits for it.
   bool awaits = false;
 

@@ -65,7 +65,8 @@ class PairBytes {
   /// What a member must receive or send in all. One that repeats another's list sends what that comes to.
   std::optional<double> total_of(std::size_t index, bool receives) const {
     const AlltoallMember& member = members_[index];
-    if (receives) return member.is_recorded && member.splits != nullptr ? member.splits->received_bytes : std::nullopt;
+    if (receives)
+      return member.is_recorded && member.splits != nullptr ? member.splits->received_bytes : std::nullopt;
     return member.is_recorded || !listed(index, &Splits::sent, index) ? member.sent_bytes : std::nullopt;
   }
 

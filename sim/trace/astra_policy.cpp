@@ -35,10 +35,11 @@ int first_dimension(const AicbWorkload& workload, int ranks, const TraceOptions&
     size = 1;
     for (int divisor = 2; divisor * divisor <= ranks; ++divisor) size = ranks % divisor == 0 ? divisor : size;
   }
-  notes.say(fmt::format(
-      "The groups follow an ASTRA-sim network's dimensions, and the first is taken to be {}. Give such a network, or "
-      "add 'model_parallel_NPU_group: N' to the header.",
-      counted(size, "neighbouring rank")));
+  notes.say(
+      fmt::format("The groups follow an ASTRA-sim network's dimensions, and the first is taken to be {}. "
+                  "Give such a network, or "
+                  "add 'model_parallel_NPU_group: N' to the header.",
+                  counted(size, "neighbouring rank")));
   return size;
 }
 
@@ -49,12 +50,16 @@ void assign_astra_groups(AicbWorkload& workload, int ranks, const TraceOptions& 
   const auto is_hybrid = [](const AicbRow& row) {
     return row.policy == AicbPolicy::data_model || row.policy == AicbPolicy::model_data;
   };
-  if (std::ranges::any_of(workload.rows, is_hybrid)) workload.experts = first_dimension(workload, ranks, options, notes);
+  if (std::ranges::any_of(workload.rows, is_hybrid))
+    workload.experts = first_dimension(workload, ranks, options, notes);
   const auto assign = [&](AicbPhase& phase, AicbPhase::Group group) {
     phase.group = group;
     if (phase.kind != TransferKind::allgather || group == kNoRanks) return;
-    const int members = group == kAllRanks ? ranks : group == kFirstDimension ? workload.experts : ranks / workload.experts;
-    phase.size.count = static_cast<std::uint64_t>(std::min(static_cast<double>(phase.size.count) * members, kLargestBuffer));
+    const int members = group == kAllRanks         ? ranks
+                        : group == kFirstDimension ? workload.experts
+                                                   : ranks / workload.experts;
+    phase.size.count =
+        static_cast<std::uint64_t>(std::min(static_cast<double>(phase.size.count) * members, kLargestBuffer));
     notes.say("As in ASTRA-sim, an all-gather's size is one rank's input.");
   };
   for (AicbRow& row : workload.rows) {

@@ -200,7 +200,8 @@ class Decoder {
     return lists.next(1, kNested) ? text_of(lists) : "";
   }
 
-  /// The values of `record_param_comms` run "..., 'all_to_allv', [1, 2], [3, 4], ...". A kernel may have a copy.
+  /// The values of `record_param_comms` run "..., 'all_to_allv', [1, 2], [3, 4], ...". A kernel may have a
+  /// copy.
   void read_splits(std::string_view values, std::uint64_t id) {
     std::size_t at = std::min(values.rfind("'all_to_all"), values.rfind("'alltoall"));
     std::array<std::string_view, 2> lists;

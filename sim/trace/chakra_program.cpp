@@ -154,7 +154,8 @@ class Converter {
         return std::make_shared<const Splits>(
             Splits{SplitList::from(found->second.first), SplitList::from(found->second.second)});
       const std::uint32_t first = index > 0 ? trace_.nodes[index - 1].end_of_control : 0;
-      const auto caller = first < node.end_of_control ? order.find(trace_.control_dependencies[first]) : std::nullopt;
+      const auto caller =
+          first < node.end_of_control ? order.find(trace_.control_dependencies[first]) : std::nullopt;
       if (!caller || !trace_.nodes[*caller].on_host) break;
       index = *caller;
     }

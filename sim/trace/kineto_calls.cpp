@@ -122,7 +122,8 @@ Call KinetoCalls::call_of(const Span& span, const KinetoEvent& kernel) {
     call.size = static_cast<std::uint64_t>(std::clamp(*bytes, 0.0, 1e18));
   if (call.kind == CallKind::alltoall) {
     Splits splits{SplitList::from(comm.input_splits), SplitList::from(comm.output_splits)};
-    if (comm.output_elements && unit) splits.received_bytes = std::clamp(*comm.output_elements * *unit, 0.0, 1e18);
+    if (comm.output_elements && unit)
+      splits.received_bytes = std::clamp(*comm.output_elements * *unit, 0.0, 1e18);
     call.splits = std::make_shared<const Splits>(std::move(splits));
   }
   const std::vector<int>& ranks = program_.groups[call.group].ranks;

@@ -153,7 +153,8 @@ class Matcher {
                          call.label.empty() ? "" : call.label + " ", bytes_of(part));
     };
     notes_.say(fmt::format("In operation {} of {}, {}, and {}.", meeting.position + 1,
-                           quote(matching_.channels[meeting.channel].name), text_of(largest), text_of(smallest)));
+                           quote(matching_.channels[meeting.channel].name), text_of(largest),
+                           text_of(smallest)));
   }
 
   /// Lists of splits follow the group's order, which need not ascend as a communicator's members do.
@@ -168,8 +169,9 @@ class Matcher {
     members.reserve(queues.size());
     for (const std::vector<Part>& queue : queues) {
       const Part part = queue[at];
-      members.push_back({call_of(part).size ? std::optional(bytes_of(part)) : std::nullopt, call_of(part).splits.get(),
-                         places[members.size()], matching_.programs[part.rank]->rank == part.rank});
+      members.push_back({call_of(part).size ? std::optional(bytes_of(part)) : std::nullopt,
+                         call_of(part).splits.get(), places[members.size()],
+                         matching_.programs[part.rank]->rank == part.rank});
     }
     return members;
   }
@@ -181,17 +183,20 @@ class Matcher {
     };
     if (sizes_differ || std::ranges::any_of(queues, may_be_uneven)) {
       if ((uneven_pairs_ += queues.size() * queues.size()) > kMostUnevenPairs) {
-        throw InputError({matching_.programs[queues[0][at].rank]->file},
-                         fmt::format("the uneven all-to-alls are above the limit of {} pairs of ranks in all; "
-                                     "record fewer steps", kMostUnevenPairs));
+        throw InputError(
+            {matching_.programs[queues[0][at].rank]->file},
+            fmt::format("the uneven all-to-alls are above the limit of {} pairs of ranks in all; "
+                        "record fewer steps",
+                        kMostUnevenPairs));
       }
       AlltoallTraffic traffic = alltoall_traffic(members_of(queues, at));
       meeting.size = traffic.mean_bytes;
       if (!traffic.shares.empty()) {
         meeting.splits = std::make_shared<const std::vector<float>>(std::move(traffic.shares));
-        return notes_.count(traffic.is_estimated
-                                ? "Uneven all-to-alls with splits that were not recorded, fitted to the ranks' sizes"
-                                : "Uneven all-to-alls, replayed by their recorded splits");
+        return notes_.count(
+            traffic.is_estimated
+                ? "Uneven all-to-alls with splits that were not recorded, fitted to the ranks' sizes"
+                : "Uneven all-to-alls, replayed by their recorded splits");
       }
     }
     notes_.say("An all-to-all is split evenly among its ranks, unless the trace shows otherwise.");

@@ -47,9 +47,9 @@ struct Call {
   std::uint32_t group = 0;
   int peer = -1;
   std::int64_t tag = 0;
-  double recorded = 0;      ///< How long it took, with the wait for its peers.
-  double recorded_end = 0;  ///< From the program's origin, if it has one.
-  std::string label;        ///< How the user finds it in the trace, where it has a name.
+  double recorded = 0;                   ///< How long it took, with the wait for its peers.
+  double recorded_end = 0;               ///< From the program's origin, if it has one.
+  std::string label;                     ///< How the user finds it in the trace, where it has a name.
   std::shared_ptr<const Splits> splits;  ///< Of an all-to-all.
 };
 

@@ -28,7 +28,9 @@ Transfer transfer_for(const Meeting& meeting, Notes& notes) {
                             : meeting.kind == CallKind::barrier
                                 ? TransferKind::allreduce
                                 : transfer_kind_named(name_of(meeting.kind)).value();
-  return {.kind = kind, .size = {static_cast<std::uint64_t>(std::min(size, kLargestTransfer))}, .splits = meeting.splits};
+  return {.kind = kind,
+          .size = {static_cast<std::uint64_t>(std::min(size, kLargestTransfer))},
+          .splits = meeting.splits};
 }
 
 std::size_t unawaited_calls(const RankProgram& program) {

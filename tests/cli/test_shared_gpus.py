@@ -7,7 +7,12 @@ import pytest
 from tests.cli.test_commands import echelon
 
 TWO_HOSTS = {"generate": "leaf-spine", "hosts": 2, "nic": "100Gbps"}
-DESCRIBED = {"parallel": {"dp": 2}, "batch": {"global": 2}, "compute": {"forward": "100ms"}, "gradients": {"size": "1MB"}}
+DESCRIBED = {
+    "parallel": {"dp": 2},
+    "batch": {"global": 2},
+    "compute": {"forward": "100ms"},
+    "gradients": {"size": "1MB"},
+}
 AT_REST, WORKING = 85, 351  # An A100's watts.
 
 

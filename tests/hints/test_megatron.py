@@ -67,6 +67,15 @@ def test_echelon_simulates_and_plans_the_output(options, tmp_path):
 def test_gradients_follow_the_models_size_and_precision():
     parameters = 8.03e9
     assert job_of(LLAMA_3_8B)["gradients"] == {"size": pytest.approx(4 * parameters, rel=1e-3)}
+    for words, width in [
+        ("--use-precision-aware-optimizer --main-grads-dtype bf16", 2),
+        ("--use-torch-fsdp2", 2),
+        ("--use-megatron-fsdp", 2),
+        ("--use-megatron-fsdp --megatron-fsdp-main-grads-dtype fp32", 4),
+    ]:
+        assert job_of(LLAMA_3_8B + words)["gradients"] == {
+            "size": pytest.approx(width * parameters, rel=1e-3)
+        }
     halved = job_of(LLAMA_3_8B + "--grad-reduce-in-bf16 --overlap-grad-reduce --tensor-model-parallel-size 2")
     assert halved["gradients"] == {"size": pytest.approx(parameters, rel=1e-3), "bucket": 80_000_000}
 

@@ -163,7 +163,16 @@ def run_rank(rank):
     for mode in ("unhinted", "absent", "heard"):
         assert not echelon.available()
         plugin_is_due = mode == "heard"
-        for case in (groups, fsdp2, on_a_gpu, ddp, ddp_unmarked, ddp_with_many_passes, interleaved, ddp_in_1f1b):
+        for case in (
+            groups,
+            fsdp2,
+            on_a_gpu,
+            ddp,
+            ddp_unmarked,
+            ddp_with_many_passes,
+            interleaved,
+            ddp_in_1f1b,
+        ):
             note(f"case {mode} {case.__name__}")
             torch.manual_seed(rank)
             weights = case(hinted=mode != "unhinted")

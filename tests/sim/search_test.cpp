@@ -74,7 +74,8 @@ TEST(Search, NeverLosesToFairSharingOrBreaksTheFloor) {
     const Outcome planned = jobs.run(regime);
     EXPECT_GE(gain_of(planned, fair), 1 - 1e-6);
     EXPECT_GE(slowest_job(planned, fair), options.floor - 1e-6);
-    EXPECT_LE(planned.compute_load, 1.02 * ceiling_of(jobs.model, Trial::of(jobs.model), fair, options.floor));
+    EXPECT_LE(planned.compute_load,
+              1.02 * ceiling_of(jobs.model, Trial::of(jobs.model), fair, options.floor));
     EXPECT_FALSE(regime.orders[3].cycle);
     gains *= gain_of(planned, fair);
   }

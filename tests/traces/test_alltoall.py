@@ -75,7 +75,20 @@ def test_splits_follow_the_order_of_the_group(tmp_path):
 def test_chakra_has_the_splits_in_the_operator_that_launched_the_kernel(tmp_path):
     def nodes(rank):
         received = [1] * 4 if rank == 0 else [0] * 4
-        values = str([[9, 5, 0, 4, 4, "cuda:0"], [1, False], ["0", "pg"], rank, "all_to_allv", [1, 0, 0, 0], received, 0, 1, 4])
+        values = str(
+            [
+                [9, 5, 0, 4, 4, "cuda:0"],
+                [1, False],
+                ["0", "pg"],
+                rank,
+                "all_to_allv",
+                [1, 0, 0, 0],
+                received,
+                0,
+                1,
+                4,
+            ]
+        )
         return [
             node(1, COMPUTE, name="record_param_comms", inputs=values, is_cpu_op=1, tid=1),
             node(2, COMPUTE, control=[1], is_cpu_op=1, tid=1),
@@ -87,5 +100,7 @@ def test_chakra_has_the_splits_in_the_operator_that_launched_the_kernel(tmp_path
 
 def test_with_no_splits_each_rank_sends_its_own_size(tmp_path):
     sizes = [4 * 10**9, 4, 4, 4]
-    ranks = {rank: [node(0, COLLECTIVE, comm_type=ALLTOALL, comm_size=size)] for rank, size in enumerate(sizes)}
+    ranks = {
+        rank: [node(0, COLLECTIVE, comm_type=ALLTOALL, comm_size=size)] for rank, size in enumerate(sizes)
+    }
     assert end_of(write_chakra(tmp_path, ranks)) == pytest.approx(3)

@@ -5,7 +5,16 @@ import json
 import pytest
 
 from tests.cli.test_commands import echelon
-from tests.traces.replaying import end_of, notes_on, operations_in, refusal, replay, summary_of, variations_of, written
+from tests.traces.replaying import (
+    end_of,
+    notes_on,
+    operations_in,
+    refusal,
+    replay,
+    summary_of,
+    variations_of,
+    written,
+)
 from tests.traces.writers import aicb
 
 NETWORK = "topology: [Ring, Switch]\nnpus_count: [2, 4]\nbandwidth: [1, 1]\nlatency: [0, 0]\n"
@@ -28,19 +37,25 @@ def groups_in(folder, header, rows):
     """The ranks of each collective, by its kind and its whole buffer."""
     plan = folder / "plan.jsonl"
     network = written(folder / "net.yml", NETWORK)
-    echelon("plan", written(folder / "w", aicb(header, rows)), "--topology", network, "--effort", 0, "-o", plan)
+    echelon(
+        "plan", written(folder / "w", aicb(header, rows)), "--topology", network, "--effort", 0, "-o", plan
+    )
     records = [json.loads(line) for line in plan.read_text().splitlines()]
     members = [record["ranks"] for record in records if "communicator" in record]
     groups = {}
     for record in records:
         if "transfer" in record:
-            groups.setdefault((record["kind"], record["bytes"]), []).append(members[record["communicator_index"]])
+            groups.setdefault((record["kind"], record["bytes"]), []).append(
+                members[record["communicator_index"]]
+            )
     return {key: sorted(ranks) for key, ranks in groups.items()}
 
 
 @pytest.mark.parametrize("header", ["MODEL", "HYBRID_DATA_MODEL", "HYBRID_MODEL_DATA", "HYBRID_DLRM 0"])
 def test_the_summary_has_the_files_sizes(header, tmp_path):
-    file = written(tmp_path / "w", aicb(header, ["l0 -1 1000 ALLGATHER 4096 1000 ALLREDUCE 4096 1000 NONE 0 10"]))
+    file = written(
+        tmp_path / "w", aicb(header, ["l0 -1 1000 ALLGATHER 4096 1000 ALLREDUCE 4096 1000 NONE 0 10"])
+    )
     assert summary_of(file)["records"] == 1
     assert operations_in(file) == {"allgather": (1, 4096), "allreduce": (1, 4096)}
 
@@ -99,13 +114,20 @@ def test_a_workload_smaller_than_its_topology_says_so(tmp_path):
     file = written(tmp_path / "w", aicb("HYBRID_TRANSFORMER model_parallel_NPU_group: 2 all_gpus: 2", [BOTH]))
     for hosts, notes in [(128, 1), (2, 0)]:
         network = written(tmp_path / "net.yaml", f"{{generate: leaf-spine, hosts: {hosts}, nic: 100Gbps}}")
-        assert sum(f"uses 2 of {hosts} GPUs" in note for note in replay(file, "--topology", network)["notes"]) == notes
+        assert (
+            sum(f"uses 2 of {hosts} GPUs" in note for note in replay(file, "--topology", network)["notes"])
+            == notes
+        )
 
 
 @pytest.mark.parametrize(
     ("header", "line", "cause"),
     [
-        ("HYBRID_DATA_MODLE", BOTH, "w:1: unknown parallelism 'HYBRID_DATA_MODLE'; did you mean 'HYBRID_DATA_MODEL'?"),
+        (
+            "HYBRID_DATA_MODLE",
+            BOTH,
+            "w:1: unknown parallelism 'HYBRID_DATA_MODLE'; did you mean 'HYBRID_DATA_MODEL'?",
+        ),
         ("HYBRID_DLRM", BOTH, "w:1: needs the number of the last bottom layer"),
         ("HYBRID_DLRM 1", BOTH, "w:1: the last bottom layer is 1, and the rows count from 0 to 0"),
         ("MODEL pp: 2", BOTH, "w:1: MODEL has no 'pp'"),

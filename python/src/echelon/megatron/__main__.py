@@ -27,7 +27,9 @@ def main() -> None:
     own, megatron = parser.parse_known_args()
     ignore = ",".join(own.ignore).split(",")
     try:
-        scenario = describe(megatron, world_size=own.world_size, name=own.name, tflops=own.tflops, ignore=ignore)
+        scenario = describe(
+            megatron, world_size=own.world_size, name=own.name, tflops=own.tflops, ignore=ignore
+        )
     except DescriptionError as error:
         parser.exit(2, f"echelon.megatron: {error}\n")
     print(json.dumps(scenario, indent=2))

@@ -63,6 +63,9 @@ _WORDS = {
     "position_embedding_type": "learned_absolute",
     "attention_backend": "auto",
     "fp8_format": None,
+    "main_grads_dtype": "fp32",
+    "megatron_fsdp_main_grads_dtype": "auto",
+    "megatron_fsdp_grad_comm_dtype": "auto",
 }
 _SWITCHES = (
     "swiglu",
@@ -92,11 +95,13 @@ _SWITCHES = (
 _RENAMED = {
     "fp8": "fp8_format",
     "fp4": "fp4_format",
+    "nccl_ub": "use_nccl_ub",
     "fp4_param": "fp4_param_gather",
     "overlap_p2p_comm_warmup_flush": "overlap_p2p_communication_warmup_flush",
     "microbatch_group_size_per_vp_stage": "microbatch_group_size_per_virtual_pipeline_stage",
 }
 _NEGATED = {
+    "fp8_wgrad": "no_fp8_wgrad",
     "overlap_p2p_comm": "no_overlap_p2p_communication",
     "torch_fsdp2_reshard_after_forward": "torch_fsdp2_no_reshard_after_forward",
 }
@@ -131,7 +136,9 @@ def read(given: argparse.Namespace | Sequence[str], ignore: Sequence[str]) -> ar
         raise TypeError("give the command line and what to ignore as lists of words, as from shlex.split()")
     ignored = {name.lstrip("-").replace("-", "_") for name in ignore}
     args = _from_parsed(given) if isinstance(given, argparse.Namespace) else _from_words(given, ignored)
-    vars(args).update({name: value for name, value in vars(_parser().parse_args([])).items() if name in ignored})
+    vars(args).update(
+        {name: value for name, value in vars(_parser().parse_args([])).items() if name in ignored}
+    )
 
     for name, (neutral, reason) in REFUSED.items():
         value = getattr(args, name)

@@ -87,7 +87,9 @@ def _parallel(args: Namespace, world_size: int) -> dict[str, Any]:
     ep = args.expert_model_parallel_size
     dp = divide(world_size, "the world size", pp * tp, "pipeline x tensor parallel size")
     if args.num_experts and args.expert_tensor_parallel_size not in (None, tp):
-        raise refusal("expert_tensor_parallel_size", "experts have the same tensor shards as the other layers")
+        raise refusal(
+            "expert_tensor_parallel_size", "experts have the same tensor shards as the other layers"
+        )
     for name in ("tensor_parallel_num_weight_shards", "expert_tensor_parallel_num_weight_shards"):
         if getattr(args, name) not in (None, tp) and (args.num_experts or not name.startswith("expert")):
             raise refusal(name, "weights have as many shards as --tensor-model-parallel-size")
@@ -174,13 +176,29 @@ def _value_bytes(args: Namespace) -> int:
     return 2 if args.fp16 or args.bf16 else 4
 
 
+def _gradient_bytes(args: Namespace) -> int:
+    """A type is a word like fp32 on a command line, and like torch.float32 once parsed."""
+    for chosen in (args.megatron_fsdp_grad_comm_dtype, args.megatron_fsdp_main_grads_dtype):
+        if args.use_megatron_fsdp and chosen != "auto":
+            return 4 if str(chosen).endswith("32") else 2
+    widened = args.accumulate_allreduce_grads_in_fp32
+    if args.bf16:
+        widened = not args.grad_reduce_in_bf16 and (widened or str(args.main_grads_dtype).endswith("32"))
+    # Neither FSDP heeds that.
+    return 4 if widened and not (args.use_megatron_fsdp or args.use_torch_fsdp2) else _value_bytes(args)
+
+
 def _gradients(args: Namespace, model: dict[str, Any], replicas: int) -> dict[str, int]:
-    widened = not args.grad_reduce_in_bf16 if args.bf16 else args.accumulate_allreduce_grads_in_fp32
-    width = 4 if widened else _value_bytes(args)
+    width = _gradient_bytes(args)
     common, experts = weights_of(args, model)
-    ranks, ep = args.pipeline_model_parallel_size * args.tensor_model_parallel_size, args.expert_model_parallel_size
+    ranks, ep = (
+        args.pipeline_model_parallel_size * args.tensor_model_parallel_size,
+        args.expert_model_parallel_size,
+    )
     # One rank's mean share. The experts' are reduced apart only under expert parallelism.
-    common, experts = (common // ranks, experts // ranks // ep) if ep > 1 else ((common + experts) // ranks, 0)
+    common, experts = (
+        (common // ranks, experts // ranks // ep) if ep > 1 else ((common + experts) // ranks, 0)
+    )
     gradients = {"size": common * width}
     if experts:
         gradients["experts"] = experts * width

@@ -9,6 +9,7 @@ _BY_REASON = {
     """,
     "the optimizer and the weights are sharded over all replicas or none": """
         num-distributed-optimizer-instances=1 outer-dp-sharding-strategy=no_shard
+        enable-full-sharding-in-hsdp
         use-layer-wise-distributed-optimizer gtp-weight-remat-size=1 expert-gtp-weight-remat-size=1
     """,
     "the optimizer works on each parameter alone, as Adam does": "optimizer=adam|sgd",
@@ -30,12 +31,16 @@ _BY_REASON = {
         retro-project-dir retro-add-retriever vision-pretraining pipeline-model-parallel-split-rank
         encoder-tensor-model-parallel-size=0 encoder-pipeline-model-parallel-size=0
     """,
-    "an iteration trains every weight, and does nothing else": "skip-train perform-rl-step",
+    "an iteration trains every weight, and does nothing else": """
+        skip-train perform-rl-step freeze-all-layers logits-save-dir logits-load-dir
+    """,
     "this communication does not overlap computation": """
         overlap-param-gather-with-optimizer-step tp-comm-overlap overlap-moe-expert-parallel-comm
         moe-shared-expert-overlap overlap-p2p-communication-warmup-flush
     """,
-    "a pass forms its weights' gradients at once": "delay-wgrad-compute defer-embedding-wgrad-compute",
+    "a pass forms its weights' gradients at once": """
+        delay-wgrad-compute defer-embedding-wgrad-compute overlap-dispatch-backward-with-experts-wgrad
+    """,
     "recomputation is of attention or of whole layers, with no traffic of its own": """
         moe-layer-recompute distribute-saved-activations checkpoint-activations
     """,
@@ -46,11 +51,19 @@ _BY_REASON = {
         moe-expert-capacity-factor moe-expert-rank-capacity-factor moe-router-force-biased
     """,
     "values have 16 or 32 bits on the network, and at least 8 in arithmetic": """
-        fp8-param-gather fp4-format fp4-param-gather
+        fp8-param-gather fp4-format fp4-param-gather moe-dispatch-fwd-dtype=bf16 moe-combine-bwd-dtype=bf16
     """,
-    "FSDP gathers a layer's weights in both passes": "torch-fsdp2-no-reshard-after-forward",
+    "all matrix products have one precision, and the usual kernels": """
+        no-fp8-wgrad disable-fp8-wgrad te-precision-config-file kitchen-config-file kitchen-recipe-number
+        batch-invariant-mode
+    """,
+    "FSDP gathers one whole layer at a time, in both passes and on one communicator": """
+        torch-fsdp2-no-reshard-after-forward suggested-communication-unit-size create-all-gather-group
+        megatron-fsdp-enable-fine-grained-param-gather
+    """,
     "NCCL's usual rings and trees carry all traffic": """
         distributed-backend=nccl pipeline-model-parallel-comm-backend=nccl use-sharp symmetric-ar-type
+        use-nccl-ub fake-process-group
         nccl-communicator-config-path moe-enable-deepep ddp-reduce-scatter-with-fp32-accumulation
     """,
 }
