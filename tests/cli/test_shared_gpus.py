@@ -17,7 +17,7 @@ AT_REST, WORKING = 85, 351  # An A100's watts.
 
 
 def scenario(folder, *jobs):
-    named = [{"name": name, "iterations": 1} | job for name, job in zip("abc", jobs)]
+    named = [{"name": name, "iterations": 1} | job for name, job in zip("abc", jobs, strict=False)]
     (folder / "s.yaml").write_text(json.dumps({"topology": TWO_HOSTS, "jobs": named}))
     return folder / "s.yaml"
 
@@ -27,7 +27,7 @@ def report_on(file, *flags):
 
 
 def computing(*seconds, start="0s"):
-    tasks = [{"id": name, "compute": f"{time}s", "rank": 0} for name, time in zip("xyz", seconds)]
+    tasks = [{"id": name, "compute": f"{time}s", "rank": 0} for name, time in zip("xyz", seconds, strict=False)]
     return {"placement": ["h0"], "start": start, "tasks": tasks}
 
 

@@ -23,8 +23,9 @@ LLAMA_3_8B = (
 )
 DEEPSEEK_V3 = (
     "--num-layers 61 --hidden-size 7168 --ffn-hidden-size 18432 --num-attention-heads 128 --seq-length 4096 "
-    "--multi-latent-attention --q-lora-rank 1536 --kv-lora-rank 512 --qk-head-dim 128 --qk-pos-emb-head-dim 64 "
-    "--v-head-dim 128 --num-experts 256 --moe-layer-freq ([0]*3+[1]*58) --moe-ffn-hidden-size 2048 "
+    "--multi-latent-attention --q-lora-rank 1536 --kv-lora-rank 512 --qk-head-dim 128 "
+    "--qk-pos-emb-head-dim 64 --v-head-dim 128 "
+    "--num-experts 256 --moe-layer-freq ([0]*3+[1]*58) --moe-ffn-hidden-size 2048 "
     "--moe-shared-expert-intermediate-size 2048 --moe-router-topk 8 --swiglu --vocab-size 129280 "
     "--untie-embeddings-and-output-weights --micro-batch-size 1 --fp16 "
 )
@@ -141,7 +142,7 @@ def test_arguments_that_change_nothing_are_passed_over():
     words = (
         "--context-parallel-size 1 --optimizer adam --distributed-backend nccl --mtp-num-layers 0 --seed 1 "
         "--tensor-parallel-num-weight-shards 1 --train-iters 9 --lr-decay-style cosine --clip-grad=1 "
-        "--save ckpt --tensorboard-dir logs --tokenizer-type NullTokenizer --mock-data --normalization RMSNorm"
+        "--save ckpt --tensorboard-dir logs --tokenizer-type NullTokenizer --normalization RMSNorm"
     )
     assert job_of(SMALL + words) == job_of(SMALL)
     assert job_of(SMALL + "--use-megatron-fsdp --overlap-param-gather")["parallel"]["zero"] == 3

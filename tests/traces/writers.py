@@ -122,7 +122,7 @@ class Profile:
         self.kernel(launch, start, length, "ncclDevKernel_Generic(ncclWork)", 20, metadata)
 
     def alltoall(self, rows: Sequence[Sequence[int]], floats: int, printed: int = 30) -> None:
-        """Rank i sends rank j `rows[i][j]` rows of so many floats. Longer lists than `printed` are cut short."""
+        """Rank i sends rank j `rows[i][j]` rows of so many floats. A list shows at most `printed`."""
 
         def text_of(sizes: Sequence[int]) -> str:
             shown = sizes if len(sizes) <= printed else [*sizes[: printed - 1], "...", sizes[-1]]
