@@ -91,6 +91,14 @@ Workload finished(Workload workload, const ScenarioFlags& flags) {
   return workload;
 }
 
+void note_idle_gpus(Scenario& scenario) {
+  const std::size_t ranks = scenario.jobs[0].placement.size();
+  if (ranks == scenario.topology.gpu_count()) return;
+  scenario.topology.notes.push_back(
+      fmt::format("The trace uses {} of {} GPUs in the topology, from the first on; the rest are idle.",
+                  ranks, scenario.topology.gpu_count()));
+}
+
 Workload announced(Workload workload) {
   print_notes(workload.scenario.topology);
   return workload;
@@ -128,11 +136,6 @@ Workload read_replay(const ScenarioFlags& flags) {
   std::vector<std::string>& notes = scenario.topology.notes;
   if (chooses)
     notes.push_back(fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
-  if (const std::size_t ranks = scenario.jobs[0].placement.size();
-      flags.topology && ranks < scenario.topology.gpu_count())
-    notes.push_back(
-        fmt::format("The trace uses {} of {} GPUs in the topology, from the first on; the rest are idle.",
-                    ranks, scenario.topology.gpu_count()));
   ScenarioFlags own = flags;
   if (!own.gpus.gpu && !flags.topology && !summary.gpu.empty()) {
     own.gpus.gpu = stand_in.gpu;
@@ -141,7 +144,9 @@ Workload read_replay(const ScenarioFlags& flags) {
           fmt::format("Echelon has no data on the trace's GPU, {}, so {} stands in for it (--gpu).",
                       quote(summary.gpu), stand_in.gpu));
   }
-  return announced(finished({std::move(scenario), std::move(summary), gpu_catalogue(own.gpus)}, own));
+  Workload workload = finished({std::move(scenario), std::move(summary), gpu_catalogue(own.gpus)}, own);
+  if (flags.topology) note_idle_gpus(workload.scenario);
+  return announced(std::move(workload));
 }
 
 Workload read_workload(const ScenarioFlags& flags) {

@@ -13,9 +13,11 @@ namespace {
 class PairBytes {
  public:
   explicit PairBytes(std::span<const AlltoallMember> members)
-      : members_(members), count_(members.size()), bytes_(count_ * count_) {
-    for (std::size_t to = 0; to < count_; ++to) fill_column(to);
-    to_bytes();
+      : members_(members), count_(members.size()), bytes_(count_ * count_), is_recorded_(bytes_.size()) {
+    fill_gaps(read_lists());
+    is_estimated_ = std::find(is_recorded_.begin(), is_recorded_.end(), false) != is_recorded_.end();
+    const double unit = bytes_in_a_split(true).value_or(bytes_in_a_split(false).value_or(0));
+    for (double& one : bytes_) one *= unit;
     // Scaling rows and columns in turn converges on both sets of totals. Senders have the last word.
     constexpr int kRounds = 16;
     for (int round = 0; is_estimated_ && round < kRounds; ++round) {
@@ -43,65 +45,99 @@ class PairBytes {
     return splits != nullptr ? (splits->*list).at(members_[peer].place, count_) : std::nullopt;
   }
 
-  /// A pair that nobody lists starts at the mean of the others that have its receiver, or else at 1.
-  void fill_column(std::size_t to) {
-    std::vector<std::size_t> unlisted;
-    double sum = 0;
-    for (std::size_t from = 0; from < count_; ++from) {
-      std::optional<double> split = listed(from, &Splits::sent, to);
-      if (!split || !members_[from].is_recorded) {
-        const auto received = members_[to].is_recorded ? listed(to, &Splits::received, from) : std::nullopt;
-        is_estimated_ = is_estimated_ || !received;
-        if (received) split = received;
-      }
-      if (!split) unlisted.push_back(from);
-      sum += bytes_[from * count_ + to] = split.value_or(0);
+  /// Returns which pairs no list has.
+  std::vector<bool> read_lists() {
+    std::vector<bool> gaps(bytes_.size());
+    for (std::size_t pair = 0; pair < bytes_.size(); ++pair) {
+      const std::size_t from = pair / count_;
+      const std::size_t to = pair % count_;
+      const auto sent = listed(from, &Splits::sent, to);
+      auto split = members_[from].is_recorded ? sent : std::nullopt;
+      if (!split && members_[to].is_recorded) split = listed(to, &Splits::received, from);
+      is_recorded_[pair] = split.has_value();
+      gaps[pair] = !split && !sent;
+      bytes_[pair] = split.value_or(sent.value_or(0));
     }
-    const std::size_t known = count_ - unlisted.size();
-    for (const std::size_t from : unlisted)
-      bytes_[from * count_ + to] = known > 0 ? sum / static_cast<double>(known) : 1;
+    return gaps;
   }
 
-  /// What a member must receive or send in all. One that repeats another's list sends what that comes to.
+  /// A gap starts at the mean of the pairs that have its receiver, or else of all pairs. It is never zero,
+  /// which no scaling could raise.
+  void fill_gaps(const std::vector<bool>& gaps) {
+    const auto known = static_cast<double>(std::count(gaps.begin(), gaps.end(), false));
+    const double total = std::accumulate(bytes_.begin(), bytes_.end(), 0.0);
+    for (std::size_t to = 0; to < count_; ++to) {
+      double senders = 0;
+      for (std::size_t from = 0; from < count_; ++from) senders += gaps[from * count_ + to] ? 0 : 1;
+      const Line line = line_of(to, true);
+      const double sum = line.recorded + line.estimated;
+      const double mean = sum > 0 ? sum / senders : total > 0 ? total / known : 1;
+      for (std::size_t from = 0; from < count_; ++from) {
+        if (gaps[from * count_ + to]) bytes_[from * count_ + to] = mean;
+      }
+    }
+  }
+
+  /// What a member must receive or send in all. One that repeats another's whole list sends what that comes
+  /// to.
   std::optional<double> total_of(std::size_t index, bool receives) const {
     const AlltoallMember& member = members_[index];
-    if (receives)
-      return member.is_recorded && member.splits != nullptr ? member.splits->received_bytes : std::nullopt;
-    return member.is_recorded || !listed(index, &Splits::sent, index) ? member.sent_bytes : std::nullopt;
+    if (member.splits == nullptr) return receives ? std::nullopt : member.sent_bytes;
+    if (receives) return member.is_recorded ? member.splits->received_bytes : std::nullopt;
+    const SplitList& sent = member.splits->sent;
+    return member.is_recorded || !sent.is_whole || sent.first.size() != count_ ? member.sent_bytes
+                                                                               : std::nullopt;
   }
 
   std::size_t pair_of(std::size_t member, bool receives, std::size_t peer) const {
     return receives ? peer * count_ + member : member * count_ + peer;
   }
 
-  double sum_of(std::size_t member, bool receives) const {
-    double sum = 0;
-    for (std::size_t peer = 0; peer < count_; ++peer) sum += bytes_[pair_of(member, receives, peer)];
-    return sum;
+  /// The sums of a member's row or column.
+  struct Line {
+    double recorded = 0;
+    double estimated = 0;
+  };
+
+  Line line_of(std::size_t member, bool receives) const {
+    Line line;
+    for (std::size_t peer = 0; peer < count_; ++peer) {
+      const std::size_t pair = pair_of(member, receives, peer);
+      (is_recorded_[pair] ? line.recorded : line.estimated) += bytes_[pair];
+    }
+    return line;
   }
 
-  /// All of the lists count rows of one width.
-  void to_bytes() {
+  /// All of the lists count rows of one width. It is `exact` if taken only from lines with no estimate.
+  std::optional<double> bytes_in_a_split(bool exact) const {
     double bytes = 0;
-    double rows = 0;
+    double splits = 0;
     for (std::size_t member = 0; member < count_; ++member) {
       for (const bool receives : {false, true}) {
         const auto total = total_of(member, receives);
-        bytes += total.value_or(0);
-        rows += total ? sum_of(member, receives) : 0;
+        const Line line = line_of(member, receives);
+        if (!total || (exact && line.estimated > 0)) continue;
+        bytes += *total;
+        splits += line.recorded + line.estimated;
       }
     }
-    for (double& one : bytes_) one *= rows > 0 ? bytes / rows : 0;
+    return splits > 0 ? std::optional(bytes / splits) : std::nullopt;
   }
 
+  /// A line's estimates take what its recorded pairs leave of its total. Those change only if that cannot be.
   void fit(bool receives) {
     for (std::size_t member = 0; member < count_; ++member) {
       const auto total = total_of(member, receives);
       if (!total) continue;
-      const double sum = sum_of(member, receives);
+      const auto [recorded, estimated] = line_of(member, receives);
+      const double kept = estimated > 0 ? std::min(recorded, *total) : *total;
       for (std::size_t peer = 0; peer < count_; ++peer) {
-        double& one = bytes_[pair_of(member, receives, peer)];
-        one = *total * (sum > 0 ? one / sum : 1 / static_cast<double>(count_));
+        const std::size_t pair = pair_of(member, receives, peer);
+        if (recorded + estimated == 0) {
+          bytes_[pair] = *total / static_cast<double>(count_);
+        } else if (bytes_[pair] > 0) {
+          bytes_[pair] *= is_recorded_[pair] ? kept / recorded : (*total - kept) / estimated;
+        }
       }
     }
   }
@@ -109,6 +145,7 @@ class PairBytes {
   std::span<const AlltoallMember> members_;
   std::size_t count_;
   std::vector<double> bytes_;
+  std::vector<bool> is_recorded_;
   bool is_estimated_ = false;
 };
 

@@ -39,7 +39,7 @@ def test_each_exchange_has_its_own_splits(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("printed", [30, 4])
 def test_every_link_carries_its_ranks_splits(seed, printed, tmp_path):
-    """With the first four of six printed, only the pairs within ranks 3 and 4 are in no list."""
+    """With four of six printed, only the pairs within ranks 3 and 4 are in no list."""
     chance = random.Random(seed)
     rows = [[chance.randint(1, 9) for _ in range(6)] for _ in range(6)]
     trace = profiled(tmp_path, rows, printed=printed)
@@ -61,6 +61,14 @@ def test_a_busy_receiver_that_the_lists_leave_out_shows_in_its_total(tmp_path):
 @pytest.mark.parametrize("recorded", [0, 1])
 def test_ranks_that_were_not_recorded_send_where_the_recorded_one_does(recorded, tmp_path):
     assert end_of(profiled(tmp_path, TO_THE_FIRST, recorded=[recorded])) == pytest.approx(3e-3)
+
+
+def test_one_recorded_rank_of_a_group_too_large_to_list(tmp_path):
+    trace = profiled(tmp_path, [[5 if peer == 1 else 1 for peer in range(40)]] * 40, recorded=[0])
+    carried = bytes_by_link(trace)
+    listed = [carried[f"switch -> h{rank}"] for rank in range(3)]
+    assert listed == pytest.approx([39e6, 195e6, 39e6], rel=0.05)
+    assert carried["switch -> h35"] == pytest.approx(39e6, rel=0.15)  # No list has it.
 
 
 def test_splits_follow_the_order_of_the_group(tmp_path):
