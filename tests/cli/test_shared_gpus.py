@@ -27,7 +27,9 @@ def report_on(file, *flags):
 
 
 def computing(*seconds, start="0s"):
-    tasks = [{"id": name, "compute": f"{time}s", "rank": 0} for name, time in zip("xyz", seconds, strict=False)]
+    tasks = [
+        {"id": name, "compute": f"{time}s", "rank": 0} for name, time in zip("xyz", seconds, strict=False)
+    ]
     return {"placement": ["h0"], "start": start, "tasks": tasks}
 
 

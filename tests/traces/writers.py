@@ -125,8 +125,9 @@ class Profile:
         """Rank i sends rank j `rows[i][j]` rows of so many floats. A list shows at most `printed`."""
 
         def text_of(sizes: Sequence[int]) -> str:
-            shown = sizes if len(sizes) <= printed else [*sizes[: printed - 1], "...", sizes[-1]]
-            return f"[{', '.join(map(str, shown))}]"
+            words = [str(size) for size in sizes]
+            shown = words if len(words) <= printed else [*words[: printed - 1], "...", words[-1]]
+            return f"[{', '.join(shown)}]"
 
         rank = int(str(self.distribution["rank"]))
         sent, received = rows[rank], [row[rank] for row in rows]
