@@ -53,6 +53,7 @@ def command(line, **variables):
         "--bf16 --num-experts 4",
         EXPERTS + "--bf16 --pipeline-model-parallel-size=2",
         EXPERTS + "--bf16 --fp8-format hybrid --attention-backend unfused --moe-layer-freq 2",
+        "--bf16 --window-size 127,0 --window-attn-skip-freq 3 --max-position-embeddings 512",
         EXPERTS + "--bf16 --multi-latent-attention --moe-shared-expert-intermediate-size 512",
     ],
 )
@@ -103,6 +104,10 @@ def test_what_changes_compute_time_is_described():
     assert (job["precision"], job["attention"], job["recompute"]) == ("fp8", "standard", "full")
     wanted = {"kv_heads": 8, "head_dim": 128, "ffn": 14336, "gated": True, "tied": False}
     assert wanted.items() <= job["model"].items()
+    model = job_of(SMALL + "--window-size (127,0) --window-attn-skip-freq 3 --max-position-embeddings 512")[
+        "model"
+    ]
+    assert (model["window"], model["window_share"], model["positions"]) == (128, 6 / 8, 512)
     assert job_of(SMALL)["precision"] == "fp32"
     assert job_of(SMALL + INTERLEAVED + RECOMPUTED + "block --recompute-num-layers 2")["recompute"] == "full"
 
@@ -124,7 +129,7 @@ def test_layers_without_experts(pattern, dense):
         (RECOMPUTED + "block", "--recompute-num-layers 3", {"recompute_num_layers": 3}),
         ("--recompute-activations", "--recompute-modules core_attn mlp", {"recompute_modules": ["mlp"]}),
         ("", "--rampup-batch-size 16 16 1000", {"rampup_batch_size": [16, 16, 1000]}),
-        ("", "--window-size 127,0", {"window_size": (127, 0)}),
+        ("", "--window-size 127,127", {"window_size": (127, 127)}),
         ("", "--fp4-format=e2m1", {"fp4": "e2m1"}),
         (INTERLEAVED, "--no-overlap-p2p-communication", {"overlap_p2p_comm": False}),
     ],

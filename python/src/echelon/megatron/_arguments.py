@@ -59,6 +59,8 @@ _WORDS = {
     "data_parallel_sharding_strategy": "optim_grads_params",
     "moe_token_dispatcher_type": "allgather",
     "moe_layer_freq": "1",
+    "window_size": None,
+    "window_attn_skip_freq": None,
     "recompute_method": None,
     "position_embedding_type": "learned_absolute",
     "attention_backend": "auto",

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from argparse import Namespace
 from typing import Any
 
-from echelon.megatron._arguments import DescriptionError, divide
+from echelon.megatron._arguments import DescriptionError, divide, flag, refusal
 
 _MOST_LAYERS = 10_000
 _LONGEST_PATTERN = 4 * _MOST_LAYERS
@@ -24,12 +25,18 @@ def model_of(args: Namespace) -> dict[str, Any]:
         "hidden": args.hidden_size,
         "heads": args.num_attention_heads,
         **_attention(args),
+        **_window(args),
         "seq": args.seq_length,
         "vocab": args.padded_vocab_size or math.ceil(args.vocab_size / step) * step,
         "ffn": args.ffn_hidden_size or usual_width,
     }
     if args.swiglu or args.quick_geglu:
         model["gated"] = True
+    learns_positions = (
+        args.position_embedding_type == "learned_absolute" and not args.use_rotary_position_embeddings
+    )
+    if learns_positions and args.max_position_embeddings:
+        model["positions"] = args.max_position_embeddings
     if args.untie_embeddings_and_output_weights:
         model["tied"] = False
     return model | _experts(args, model["ffn"]) if args.num_experts else model
@@ -45,8 +52,7 @@ def weights_of(args: Namespace, model: dict[str, Any]) -> tuple[int, int]:
     dense = len(model.get("dense_layers", ())) if experts else layers
     # A pipeline's last stage has its own copy of a tied embedding.
     rows = model["vocab"] * (1 if model.get("tied", True) and args.pipeline_model_parallel_size == 1 else 2)
-    if args.position_embedding_type == "learned_absolute" and not args.use_rotary_position_embeddings:
-        rows += args.max_position_embeddings or 0
+    rows += model.get("positions", 0)
     common = layers * _attention_weights(model) + rows * hidden
     common += dense * block * model.get("dense_ffn", model["ffn"])
     common += (layers - dense) * (hidden * experts + block * model.get("shared_ffn", 0))
@@ -93,20 +99,43 @@ def _experts(args: Namespace, dense_width: int) -> dict[str, Any]:
 
 def _dense_layers(args: Namespace) -> list[int]:
     """--moe-layer-freq is N for experts in every Nth layer from the first, or a list with 1 for each such."""
-    text = str(args.moe_layer_freq).strip()
+    pattern = _pattern(args, "moe_layer_freq")
+    if isinstance(pattern, int):
+        return [layer for layer in range(args.num_layers) if layer % pattern]
+    if not any(pattern):
+        raise DescriptionError("--moe-layer-freq gives no layer experts; remove --num-experts")
+    return [layer for layer, has_experts in enumerate(pattern) if not has_experts]
+
+
+def _window(args: Namespace) -> dict[str, Any]:
+    """--window-attn-skip-freq is N for full attention in every Nth layer, or a list with 0 for each such."""
+    if not args.window_size:
+        return {}
+    reach = re.fullmatch(r"[(\[]?(\d{1,9}), ?0[)\]]?", str(args.window_size))
+    if not reach:
+        raise refusal("window_size", "a window reaches only back, like 4095,0")
+    windowed = args.num_layers
+    if args.window_attn_skip_freq is not None:
+        pattern = _pattern(args, "window_attn_skip_freq")
+        windowed = windowed - windowed // pattern if isinstance(pattern, int) else sum(pattern)
+    return {"window": int(reach[1]) + 1, "window_share": windowed / args.num_layers} if windowed else {}
+
+
+def _pattern(args: Namespace, name: str) -> int | list[int]:
+    text = str(getattr(args, name)).strip()
     if len(text) > _LONGEST_PATTERN:
-        raise DescriptionError(f"--moe-layer-freq is above the limit of {_LONGEST_PATTERN} characters")
+        raise DescriptionError(f"{flag(name)} is above the limit of {_LONGEST_PATTERN} characters")
     try:
         pattern = _evaluate(ast.parse(text, mode="eval").body)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError, OverflowError):
         pattern = None
     if isinstance(pattern, int) and pattern > 0:
-        return [layer for layer in range(args.num_layers) if layer % pattern]
-    if isinstance(pattern, list) and len(pattern) == args.num_layers and set(pattern) in ({1}, {0, 1}):
-        return [layer for layer, has_experts in enumerate(pattern) if not has_experts]
+        return pattern
+    if isinstance(pattern, list) and len(pattern) == args.num_layers and set(pattern) <= {0, 1}:
+        return pattern
     raise DescriptionError(
-        f"--moe-layer-freq must be a number above 0, or a list like [0]*1+[1]*{args.num_layers - 1} with an "
-        f"entry for each layer and some with experts, not {text[:60]}"
+        f"{flag(name)} must be a number above 0, or a list like [0]+[1]*{args.num_layers - 1} with an "
+        f"entry for each layer, not {text[:60]}"
     )
 
 

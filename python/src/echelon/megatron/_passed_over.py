@@ -56,7 +56,7 @@ _RUNNING = """
 # These matter only beside an argument that is refused.
 _DEPENDENT = """
     cp-comm-type hierarchical-context-parallel-sizes tp-comm-* *-tp-comm-* muon-* mtp-* *mamba-* linear-*
-    *dsa-* mhc-* rl-* grpo-* retro-* fp4-* window-attn-skip-freq wgrad-deferral-limit *offload* lion-* gdp-*
+    *dsa-* mhc-* rl-* grpo-* retro-* fp4-* wgrad-deferral-limit *offload* lion-* gdp-*
     gtp-* langrl-* refit-method logits-* *kitchen* batch-invariant-backend moe-ncclep-* ep-overlap-*
     high-priority-a2a-comm-stream max-seqlen-per-dp-cp-rank overlap-cpu-optimizer-d2h-h2d decoder-seq-length
     disable-symmetric-registration fsdp-manual-registration

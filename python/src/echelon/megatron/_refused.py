@@ -23,11 +23,11 @@ _BY_REASON = {
         pipeline-model-parallel-layout decoder-first-pipeline-num-layers decoder-last-pipeline-num-layers
         account-for-embedding-in-pipeline-split account-for-loss-in-pipeline-split standalone-embedding-stage
     """,
-    "the model is one stack of GPT layers with full attention": """
+    "the model is one stack of GPT layers": """
         decoder-num-layers moe-latent-size mtp-num-layers=0 experimental-attention-variant
         linear-attention-type heterogeneous-layers-config-path heterogeneous-layers-config-encoded-json
         hybrid-layer-pattern hybrid-override-pattern is-hybrid-model hybrid-attention-ratio=0.0|0
-        hybrid-mlp-ratio=0.0|0 window-size attention-output-gate enable-mhc-connections spec=local
+        hybrid-mlp-ratio=0.0|0 attention-output-gate enable-mhc-connections spec=local
         retro-project-dir retro-add-retriever vision-pretraining pipeline-model-parallel-split-rank
         encoder-tensor-model-parallel-size=0 encoder-pipeline-model-parallel-size=0
     """,
