@@ -24,8 +24,8 @@ DENSE_FIRST = SMALL | {
     "n_routed_experts": 64, "num_experts_per_tok": 4, "first_k_dense_replace": 2,
 }  # fmt: skip
 DBRX = {
-    "model_type": "dbrx", "d_model": 1024, "n_layers": 4, "n_heads": 8, "max_seq_len": 512, "vocab_size": 32000,
-    "tie_word_embeddings": True, "attn_config": {"kv_n_heads": 2},
+    "model_type": "dbrx", "d_model": 1024, "n_layers": 4, "n_heads": 8, "max_seq_len": 512,
+    "vocab_size": 32000, "tie_word_embeddings": True, "attn_config": {"kv_n_heads": 2},
     "ffn_config": {"ffn_hidden_size": 2048, "moe_num_experts": 16, "moe_top_k": 4},
 }  # fmt: skip
 TWO_REPLICAS = {"parallel": {"dp": 2}, "batch": {"global": 2}}

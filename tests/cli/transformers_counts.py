@@ -12,12 +12,14 @@ LATENT = ["deepseek_v2", "deepseek_v3", "deepseek_v32", "glm4_moe_lite", "glm_mo
 TYPES = [
     *LATENT, "llama", "llama4_text", "mistral", "ministral3", "mixtral", "qwen2", "qwen2_moe", "qwen3",
     "qwen3_moe", "glm", "glm4", "glm4_moe", "gemma", "gemma2", "gemma3_text", "gpt_oss", "ernie4_5",
-    "ernie4_5_moe", "phi3", "olmo", "olmo2", "olmoe", "granite", "granitemoe", "falcon", "dbrx", "gpt2", "opt",
-    "gpt_bigcode", "bert", "roberta", "gpt_neox", "gptj", "bloom", "mpt",
+    "ernie4_5_moe", "phi3", "olmo", "olmo2", "olmoe", "granite", "granitemoe", "falcon", "dbrx", "gpt2",
+    "opt", "gpt_bigcode", "bert", "roberta", "gpt_neox", "gptj", "bloom", "mpt",
 ]  # fmt: skip
 # These follow from other keys, and the class works them out again.
-DERIVED = ["layer_types", "mlp_layer_types", "indexer_types", "no_rope_layers", "moe_layers", "qk_head_dim",
-           "word_embed_proj_dim", "moe_layer_end_index", "model_type", "_name_or_path", "output_attentions"]  # fmt: skip
+DERIVED = [
+    "layer_types", "mlp_layer_types", "indexer_types", "no_rope_layers", "moe_layers", "qk_head_dim",
+    "word_embed_proj_dim", "moe_layer_end_index", "model_type", "_name_or_path", "output_attentions",
+]  # fmt: skip
 
 
 def varied(config, dice):

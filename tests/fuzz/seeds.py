@@ -99,9 +99,9 @@ def seeds() -> dict[str, list[bytes]]:
         ],
         "aicb-calls": [writers.aicb_calls(stages, 4), writers.aicb_calls([shared[:2]], 4).split("\n", 1)[1]],
         "config": [
-            '{"model_type": "gemma3", "text_config": {"layer_types": ["sliding_attention"], "hidden_size": 8}}',
+            '{"model_type": "gemma3", "text_config": {"layer_types": ["sliding_attention"], "n_embd": 8}}',
             '{"model_type": "llama4_text", "moe_layers": [1], "head_dim": null, "tie_word_embeddings": true}',
-            '{"model_type": "dbrx", "d_model": 8, "n_layers": 2, "n_heads": 2, "vocab_size": 9, "ffn_config": {}}',
+            '{"model_type": "dbrx", "d_model": 8, "n_layers": 2, "n_heads": 2, "vocab_size": 9}',
             '{"model_type": "deepseek_v3", "hidden_size": 8, "n_layer": 4, "n_head": 2, "vocab_size": 9, '
             '"intermediate_size": 8, "moe_intermediate_size": 4, "num_experts": 8, "kv_lora_rank": 2, '
             '"qk_rope_head_dim": 2, "qk_nope_head_dim": 2, "v_head_dim": 2, "mlp_layer_types": ["dense"]}',
