@@ -34,6 +34,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 if(ECHELON_SANITIZE)
   add_compile_options(-fsanitize=${ECHELON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Og>)  # Optimising instrumented code takes longer than the tests do.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # The only fences order against a NIC, not a thread.
   add_link_options(-fsanitize=${ECHELON_SANITIZE})
 endif()
 
