@@ -10,7 +10,8 @@ add_executable(echelon
   workload_input.cpp
   cluster/agent.cpp cluster/candidacy.cpp cluster/coordinator.cpp cluster/job_folders.cpp cluster/live_power.cpp
   cluster/mirror.cpp cluster/power_messages.cpp cluster/publisher.cpp cluster/steward.cpp
-  doctor/doctor_command.cpp doctor/host_checks.cpp doctor/nccl_checks.cpp doctor/plugin_checks.cpp
+  doctor/conf_checks.cpp doctor/doctor_command.cpp doctor/host_checks.cpp doctor/nccl_checks.cpp
+  doctor/plugin_checks.cpp
   flags/cluster_flags.cpp flags/completion.cpp flags/host_flags.cpp flags/main.cpp flags/shared_flags.cpp
   flags/simulator_flags.cpp
   gpu/clock_locks.cpp gpu/nvml.cpp gpu/telemetry_command.cpp)

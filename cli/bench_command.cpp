@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 
 #include "cli/bench_report.h"
 #include "cli/commands.h"
@@ -11,7 +10,9 @@
 #include "cli/scenario_input.h"
 #include "nccl-plugin/base/settings.h"
 #include "nccl-plugin/driver/launcher.h"
+#include "nccl-plugin/driver/nccl_conf.h"
 #include "scheduler/base/input_error.h"
+#include "scheduler/base/output_file.h"
 #include "scheduler/base/text.h"
 #include "sim/compare/lone_operation.h"
 
@@ -84,9 +85,7 @@ int run_sweep(BenchReport report, const driver::Sweep& sweep, const BenchOptions
   }
   show(options.json ? report.json() : report.footer(), true);
   if (silent) return 0;
-  if (!options.json_file.empty() && !(std::ofstream(options.json_file) << report.json() << std::flush)) {
-    throw InputError({options.json_file}, "cannot be written");
-  }
+  if (!options.json_file.empty()) write_output_file(options.json_file, report.json());
   return report.wrong() == 0 ? 0 : kWrongDataStatus;
 }
 
@@ -129,6 +128,7 @@ int run_bench(const BenchOptions& options) {
                             .average = static_cast<driver::Sweep::Average>(options.average)};
   if (options.simulated_topology) return run_simulated(sweep, options);
   if (!options.transport.empty()) setenv("ECHELON_TRANSPORT", options.transport.c_str(), 1);
+  for (const std::filesystem::path& file : driver::nccl_conf_files()) driver::apply_nccl_conf(file);
   plugin::Settings::from_environment();  // A mistake is reported once, not by every rank.
 
   const Seconds timeout{options.timeout_s};

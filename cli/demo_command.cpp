@@ -48,6 +48,8 @@ Seconds play(const Scenario& scenario, const char* policy, const std::string& pl
         setenv("ECHELON_TCP_PACE", fmt::format("{}bps", rate.bits_per_second).c_str(), 1);
         setenv("ECHELON_POLICY", policy, 1);
         setenv("ECHELON_PLAN", plan_file.c_str(), 1);
+        // A replay wants one run, and is most exact of an unordered one.
+        if (policy != std::string_view("fair")) unsetenv("ECHELON_RECORD");
         const driver::PluginLibrary library(plugin_path(options.plugin));
         const JobGraph graph = unfolded(job.graph);
         driver::JobPlayer player(library, bootstrap, graph);

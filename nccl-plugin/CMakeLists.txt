@@ -1,8 +1,9 @@
 add_library(echelon_plugin_parts STATIC
   base/failure.cpp base/launcher.cpp base/log.cpp base/name_filter.cpp base/process.cpp base/settings.cpp base/threads.cpp
+  base/master_address.cpp
   socket/address.cpp socket/interfaces.cpp socket/socket.cpp
   host/liaison.cpp host/open_folder.cpp host/public_memory.cpp host/shared_ballot.cpp
-  host/shared_folder.cpp host/shared_table.cpp
+  host/gate_file.cpp host/segment.cpp host/shared_folder.cpp host/shared_table.cpp
   hints/hints.cpp tagging/operation_ring.cpp tagging/origins.cpp tagging/tagger.cpp
   tagging/throttle.cpp tagging/turnstile.cpp
   watch/harvest.cpp watch/metrics.cpp watch/recorder.cpp watch/watcher.cpp
@@ -53,6 +54,7 @@ endif()
 # Plays NCCL's part on host memory. It reaches the plugin only through the built library.
 add_library(echelon_driver STATIC
   driver/bootstrap.cpp driver/collective.cpp driver/communicator.cpp driver/elements.cpp driver/job_player.cpp
-  driver/launcher.cpp driver/net.cpp driver/plugin_library.cpp driver/profiler.cpp driver/sweep.cpp)
+  driver/launcher.cpp driver/nccl_conf.cpp driver/net.cpp driver/plugin_library.cpp driver/profiler.cpp
+  driver/rendezvous.cpp driver/sweep.cpp)
 target_link_libraries(echelon_driver PUBLIC echelon_scheduler echelon_plugin_parts)
 add_dependencies(echelon_driver nccl-net-echelon)

@@ -70,7 +70,7 @@ add_gtest(plugin_tests LIBRARIES plugin_harness SOURCES
   plugin/connection_test.cpp plugin/contract_test.cpp plugin/dpdk_test.cpp plugin/faults_test.cpp
   plugin/loading_test.cpp plugin/lost_peer_test.cpp plugin/neighbour_test.cpp plugin/order_test.cpp
   plugin/packet_test.cpp plugin/paths_test.cpp plugin/selection_test.cpp plugin/tagging_test.cpp plugin/vendor_test.cpp
-  plugin/verbs_test.cpp plugin/watch_test.cpp)
+  plugin/job_name_test.cpp plugin/shared_folder_test.cpp plugin/verbs_test.cpp plugin/watch_test.cpp)
 if(NOT ECHELON_SANITIZE)
   target_sources(plugin_tests PRIVATE plugin/verbs_spy_test.cpp)
 endif()
@@ -79,7 +79,7 @@ add_dependencies(plugin_tests nccl-profiler-other5)
 add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)
 
 # `./dev fuzz` links these with libFuzzer. Every build compiles them, so that they keep up.
-add_library(fuzz_targets OBJECT fuzz/targets.cpp fuzz/wires.cpp)
+add_library(fuzz_targets OBJECT fuzz/targets.cpp fuzz/wires.cpp ../nccl-plugin/driver/nccl_conf.cpp)
 if(ECHELON_SANITIZE MATCHES fuzzer)
   add_executable(fuzz-parsers)
   target_link_libraries(fuzz-parsers PRIVATE fuzz_targets echelon_plugin_parts echelon_sim)

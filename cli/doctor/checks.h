@@ -27,6 +27,8 @@ class Findings : public std::vector<Finding> {
   }
 };
 
+/// Sets the variables of NCCL's configuration files, as NCCL will. Call it before the checks.
+void apply_nccl_files(Findings& findings);
 /// With no path, it looks where PyTorch would, and then where the loader does.
 void check_nccl(const std::string& chosen, Findings& findings);
 void check_other_plugins(Findings& findings);

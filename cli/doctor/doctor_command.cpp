@@ -33,6 +33,7 @@ std::vector<std::string> exports_for(const std::filesystem::path& plugin) {
 int run_doctor(const DoctorOptions& options) {
   const std::filesystem::path plugin = plugin_path(options.plugin);
   Findings findings;
+  apply_nccl_files(findings);
   if (check_variables(findings)) {
     check_plugin(plugin, findings);
     check_shared_memory(findings);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "cli/doctor/checks.h"
+#include "nccl-plugin/host/segment.h"
 #include "nccl-plugin/host/shared_folder.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/text.h"
@@ -62,7 +63,7 @@ void check_locked_memory(bool has_rdma, Findings& findings) {
 }  // namespace
 
 bool check_variables(Findings& findings) {
-  std::vector<std::string> names = {"ECHELON_CACHE", "ECHELON_BUILD", "ECHELON_TEST_DATA", "ECHELON_FLAGS"};
+  std::vector<std::string> names = {"ECHELON_CACHE", "ECHELON_BUILD", "ECHELON_TEST_DATA", "ECHELON_FLAGS", "ECHELON_BENCH_TOKEN"};
   std::ranges::transform(plugin::setting_table(), std::back_inserter(names), &plugin::Setting::name);
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::string_view(*entry).find('='));
@@ -111,6 +112,7 @@ void check_shared_memory(Findings& findings) {
     return findings.ok("shared memory", "off, so each process orders only its own sends");
   try {
     const plugin::SharedFolder folder(settings);
+    plugin::Segment::make(1, folder.group());
     std::error_code unknown;
     const Bytes free{fs::space(folder.path(), unknown).available};
     const std::string text = fmt::format("{} has {} free", folder.path().string(), to_string(free));
@@ -121,7 +123,8 @@ void check_shared_memory(Findings& findings) {
     } else if (folder.is_in_a_container()) {
       findings.warning(
           "shared memory", text + ", but other containers and the agent cannot see it",
-          "If jobs share this host, mount a folder of its /dev/shm and set ECHELON_SHARED to it.");
+          "If jobs share this host, mount a folder of its /dev/shm, set ECHELON_SHARED to it, and use the "
+          "host's IPC namespace.");
     } else {
       findings.ok("shared memory", text);
     }

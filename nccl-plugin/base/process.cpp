@@ -1,6 +1,7 @@
 #include "nccl-plugin/base/process.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,6 +23,11 @@ std::string host_name() {
   std::string name = buffer.data();
   std::replace(name.begin(), name.end(), '/', '_');
   return name;
+}
+
+std::uint64_t namespace_id(const std::string& kind) {
+  struct stat status {};
+  return stat(("/proc/self/ns/" + kind).c_str(), &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace echelon::plugin

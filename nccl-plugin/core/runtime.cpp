@@ -55,6 +55,11 @@ std::string claim_profiler_slot(int net_version, const Settings& settings) {
          (chained != nullptr ? ", which also go to " + quote(chained->file()) : "");
 }
 
+std::string identity_in(const Settings& settings) {
+  if (!settings.rank || settings.cluster_job.empty()) return "";
+  return fmt::format("; rank {} of {}", *settings.rank, settings.cluster_job);
+}
+
 }  // namespace
 
 Runtime& Runtime::instance() {
@@ -109,9 +114,10 @@ void Runtime::start_network(const Start& start) {
   if (settings_.gpu_direct == GpuDirect::off) setenv("NCCL_NET_GDR_LEVEL", "LOC", 1);
   const bool may_lack_gin = net_version == 11 && network().transport().id() == TransportId::verbs;
   const int classes = settings_.traffic_classes();
-  log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}{}", net_version, network().summary(), classes,
+  log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}{}{}", net_version, network().summary(), classes,
                        classes == 1 ? "" : "es", claim_profiler_slot(net_version, settings_),
-                       tagger_.order_source(), may_lack_gin ? "; no GIN under NCCL 2.28.7 to 2.29.3" : ""));
+                       tagger_.order_source(), may_lack_gin ? "; no GIN under NCCL 2.28.7 to 2.29.3" : "",
+                       identity_in(settings_)));
 }
 
 Network& Runtime::network() {

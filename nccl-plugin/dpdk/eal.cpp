@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "nccl-plugin/base/threads.h"
+#include "nccl-plugin/dpdk/cores.h"
 
 namespace echelon::plugin {
 namespace {
@@ -40,21 +41,12 @@ void capture_log() {
   rte_openlog_stream(fopencookie(nullptr, "w", {.write = write}));
 }
 
-/// One logical core that may run wherever the caller may. With none named, DPDK starts a thread for each CPU.
-std::string cores_argument() {
+std::vector<std::string> arguments_for(const PortRequest& request) {
   cpu_set_t allowed;
   CPU_ZERO(&allowed);
   sched_getaffinity(0, sizeof allowed, &allowed);
-  std::string cpus;
-  for (int cpu = 0; cpu < std::min(CPU_SETSIZE, RTE_MAX_LCORE); ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) cpus += (cpus.empty() ? "" : ",") + std::to_string(cpu);
-  }
-  return "--lcores=0@(" + (cpus.empty() ? "0" : cpus) + ")";
-}
-
-std::vector<std::string> arguments_for(const PortRequest& request) {
-  std::vector<std::string> arguments{"echelon", cores_argument(), "--no-telemetry", "--log-level=*:warning",
-                                     "--file-prefix=echelon"};
+  std::vector<std::string> arguments{"echelon", cores_argument(allowed), "--no-telemetry",
+                                     "--log-level=*:warning", "--file-prefix=echelon"};
   const bool is_virtual = request.device == nullptr || std::string_view(request.device).starts_with("net_");
   if (is_virtual) {
     arguments.insert(arguments.end(), {"--no-huge", "--no-pci", "--no-shconf", "-m", "256"});

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <poll.h>
 
-#include <list>
 #include <thread>
 
 #include "nccl-plugin/base/clock.h"
@@ -16,11 +15,7 @@ using plugin::bytes_of;
 using plugin::now;
 using plugin::Socket;
 
-struct Arrival {
-  std::uint64_t magic = 0x68636e6562686365;
-  std::int32_t rank = 0;
-  std::int32_t ranks = 0;
-};
+enum class Answer : std::uint8_t { admitted = 1, stranger, misfit };
 
 constexpr std::uint64_t kLargestBlob = 1 << 28;
 constexpr std::chrono::milliseconds kRetryInterval{2};
@@ -34,55 +29,66 @@ void await(const Socket& socket, short event, Seconds timeout) {
 
 }  // namespace
 
-Bootstrap::Bootstrap(const Socket& listener, int ranks, Seconds timeout)
-    : rank_(0), ranks_(ranks), timeout_(timeout), sockets_(ranks) {
-  struct Caller {
-    Socket socket;
-    Arrival arrival;
-    std::size_t read = 0;
-  };
-  std::list<Caller> callers;
+std::uint64_t draw_number() {
+  std::uint64_t number = 0;
+  plugin::draw_token({reinterpret_cast<std::uint8_t*>(&number), sizeof number});
+  return number;
+}
+
+Bootstrap::Bootstrap(Listener& listener, Arrival own, Seconds timeout)
+    : rank_(0), ranks_(own.ranks), timeout_(timeout), sockets_(own.ranks) {
   int arrived = 1;
-  const auto finished_with = [&](Caller& caller) {
-    try {
-      if (!caller.socket.read_rest(bytes_of(caller.arrival), caller.read)) return false;
-    } catch (const plugin::Failure&) {
-      return true;
-    }
-    const auto [magic, rank, count] = caller.arrival;
-    if (magic != Arrival().magic) return true;
-    if (count != ranks || rank < 1 || rank >= ranks || sockets_[rank].descriptor() >= 0) {
-      throw std::runtime_error(fmt::format("{} calls itself rank {} of {}, which does not fit this run of {}",
-                                           caller.socket.peer(), rank, count, ranks));
-    }
-    sockets_[rank] = std::move(caller.socket);
-    ++arrived;
-    return true;
+  int refused = 0;
+  const auto answer_to = [&](const Arrival& theirs) {
+    if (theirs.token != own.token) return Answer::stranger;
+    const bool fits = theirs.ranks == ranks_ && theirs.rank > 0 && theirs.rank < ranks_ &&
+                      sockets_[theirs.rank].descriptor() < 0;
+    return fits ? Answer::admitted : Answer::misfit;
   };
-  for (const Nanoseconds began = now(); arrived < ranks; std::this_thread::sleep_for(kRetryInterval)) {
-    while (auto socket = listener.accept()) callers.push_back({std::move(*socket)});
-    callers.remove_if(finished_with);
-    if (arrived < ranks && now() - began > timeout) {
+  for (const Nanoseconds began = now(); arrived < ranks_; std::this_thread::sleep_for(kRetryInterval)) {
+    listener.poll([&](Listener::Call& call) {
+      const Answer answer = answer_to(call.greeting);
+      call.socket.write_if_possible(static_cast<std::uint8_t>(answer));
+      ++(answer == Answer::admitted ? arrived : refused);
+      if (answer == Answer::admitted) sockets_[call.greeting.rank] = std::move(call.socket);
+    });
+    if (arrived < ranks_ && now() - began > timeout) {
       throw std::runtime_error(
-          fmt::format("only {} of {} ranks arrived within {}", arrived, ranks, to_string(timeout)));
+          fmt::format("only {} of {} ranks arrived within {}, and {} other calls were turned away", arrived,
+                      ranks_, to_string(timeout), refused));
     }
   }
 }
 
-Bootstrap::Bootstrap(const plugin::Address& root, int rank, int ranks, Seconds timeout)
-    : rank_(rank), ranks_(ranks), timeout_(timeout), sockets_(1) {
-  Arrival arrival{.rank = rank, .ranks = ranks};
+Bootstrap::Bootstrap(const plugin::Address& root, Arrival own, Seconds timeout)
+    : rank_(own.rank), ranks_(own.ranks), timeout_(timeout), sockets_(1) {
+  Answer answer{};
   for (const Nanoseconds began = now();; std::this_thread::sleep_for(50 * kRetryInterval)) {
     try {
       sockets_[0] = Socket::connect(root);
-      write(sockets_[0], bytes_of(arrival));
-      return;
+      write(sockets_[0], bytes_of(own));
+      read(sockets_[0], bytes_of(answer));
+      break;
     } catch (const plugin::Failure& failure) {
-      if (now() - began > timeout)
-        throw std::runtime_error(fmt::format("cannot reach rank 0: {}", failure.what()));
+      if (now() - began > timeout) {
+        throw std::runtime_error(fmt::format(
+            "cannot reach rank 0: {}. If it listens elsewhere, give all ranks its address with --master",
+            failure.what()));
+      }
     }
   }
+  if (answer == Answer::admitted) return;
+  if (answer == Answer::misfit) {
+    throw std::runtime_error(fmt::format("the run at {} has no place for a rank {} of {}; check the launcher",
+                                         root.to_string(), rank_, ranks_));
+  }
+  throw std::runtime_error(
+      fmt::format("{} belongs to another run. Choose another port with --master, or if it is this run, give "
+                  "all ranks the same ECHELON_BENCH_TOKEN",
+                  root.to_string()));
 }
+
+std::uint64_t Bootstrap::draw_together() { return all_gather<std::uint64_t>({draw_number()}).at(0).at(0); }
 
 void Bootstrap::write(const Socket& socket, std::span<const std::byte> bytes) const {
   for (std::size_t done = 0; !socket.write_rest(bytes, done);) await(socket, POLLOUT, timeout_);

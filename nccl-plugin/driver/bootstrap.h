@@ -4,17 +4,28 @@
 #include <string>
 #include <vector>
 
-#include "nccl-plugin/socket/socket.h"
+#include "nccl-plugin/socket/greeted_listener.h"
 
 namespace echelon::driver {
+
+/// One that nobody can guess.
+std::uint64_t draw_number();
 
 /// Blocking exchanges among all ranks, through rank 0, for set-up and results.
 class Bootstrap {
  public:
-  /// Rank 0 waits on `listener` for the others.
-  Bootstrap(const plugin::Socket& listener, int ranks, Seconds timeout);
+  /// What a rank says when it calls.
+  struct Arrival {
+    std::uint64_t token = 0;  ///< The same for all ranks of one run.
+    std::int32_t rank = 0;
+    std::int32_t ranks = 0;
+  };
+  using Listener = plugin::GreetedListener<Arrival>;
+
+  /// Rank 0 waits for the others. It turns away whoever has another token or does not fit, and waits on.
+  Bootstrap(Listener& listener, Arrival own, Seconds timeout);
   /// The other ranks keep calling `root` until it answers.
-  Bootstrap(const plugin::Address& root, int rank, int ranks, Seconds timeout);
+  Bootstrap(const plugin::Address& root, Arrival own, Seconds timeout);
 
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }
@@ -33,6 +44,8 @@ class Bootstrap {
   }
 
   void barrier() { exchange({}); }
+  /// A random number that is the same on all ranks, which must call this together.
+  std::uint64_t draw_together();
 
  private:
   using Blob = std::vector<std::byte>;

@@ -19,9 +19,9 @@ Bytes largest_of(const Communicator::Shape& shape) {
 
 }  // namespace
 
-Communicator::Communicator(const PluginLibrary& library, const Shape& shape, int rank, Seconds timeout)
+Communicator::Communicator(const PluginLibrary& library, const Shape& shape, int rank, std::uint64_t hash, Seconds timeout)
     : net_(Net::open(library, kNewestNetVersion)),
-      profiler_(Profiler::open(library, kNewestProfilerVersion, static_cast<int>(shape.ranks.size()), rank)),
+      profiler_(Profiler::open(library, kNewestProfilerVersion, static_cast<int>(shape.ranks.size()), rank, hash)),
       rank_(rank),
       ranks_(static_cast<int>(shape.ranks.size())),
       device_(shape.device % net_->devices()),
@@ -42,13 +42,15 @@ Communicator::~Communicator() {
 
 std::unique_ptr<Communicator> Communicator::create(const PluginLibrary& library, Bootstrap& bootstrap,
                                                    const Shape& shape) {
+  // As NCCL's hash does, this tells a recording which processes' communicators are one.
+  const std::uint64_t hash = bootstrap.draw_together();
   const auto position = std::find(shape.ranks.begin(), shape.ranks.end(), bootstrap.rank());
   if (position == shape.ranks.end()) {
     bootstrap.all_gather<Offer>({});
     return nullptr;
   }
   auto communicator =
-      std::make_unique<Communicator>(library, shape, position - shape.ranks.begin(), bootstrap.timeout());
+      std::make_unique<Communicator>(library, shape, position - shape.ranks.begin(), hash, bootstrap.timeout());
   communicator->connect(bootstrap.all_gather(communicator->listen(shape.calls)));
   return communicator;
 }

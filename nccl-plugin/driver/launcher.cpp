@@ -12,8 +12,8 @@
 
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/base/settings.h"
+#include "nccl-plugin/driver/rendezvous.h"
 #include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
 #include "scheduler/job/task.h"
 
 namespace echelon::driver {
@@ -22,7 +22,6 @@ namespace {
 using plugin::Address;
 using plugin::environment;
 using plugin::environment_integer;
-using plugin::Socket;
 
 [[noreturn]] void be_child(int index, pid_t parent, const std::function<int(int)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -37,36 +36,16 @@ using plugin::Socket;
   _exit(status);
 }
 
-std::string root_host(int ranks) {
-  if (const auto host = environment("MASTER_ADDR")) return *host;
-  for (const char* name : {"SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST"}) {
-    if (const auto hosts = environment(name)) return first_slurm_host(*hosts);
+Bootstrap meet_at(const Address& address, Bootstrap::Arrival own, Seconds timeout) {
+  if (own.rank != 0) return {address, own, timeout};
+  std::optional<Bootstrap::Listener> listener;
+  try {
+    listener.emplace(address);
+  } catch (const plugin::Failure& failure) {
+    throw InputError(std::string(failure.what()) +
+                     ". Give rank 0 an address of its own host, and a free port, with --master");
   }
-  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
-    if (environment_integer(name, 1, kMostRanks) == ranks) return "127.0.0.1";
-  }
-  throw InputError("rank 0's host is not known; set MASTER_ADDR or pass --master HOST");
-}
-
-int root_port() {
-  // torchrun's own store has MASTER_PORT. Slurm jobs that share a host differ in their ids.
-  if (const auto port = environment_integer("MASTER_PORT", 1, 65534)) return *port + 1;
-  return 29501 + environment_integer("SLURM_JOB_ID", 0, 1 << 30).value_or(0) % 1000;
-}
-
-Address root_address(const std::string& root, int ranks) {
-  std::string host = root.empty() ? root_host(ranks) : root;
-  std::int64_t port = root_port();
-  const std::size_t colon = host.rfind(':');
-  if (colon != std::string::npos && (host.find(':') == colon || host[colon - 1] == ']')) {
-    port = parse_integer(host.substr(colon + 1)).value_or(0);
-    host.resize(colon);
-  }
-  std::erase_if(host, [](char letter) { return letter == '[' || letter == ']'; });
-  if (port < 1 || port > 65535) throw InputError("rank 0's port must be from 1 to 65535");
-  const auto address = Address::resolve(host, static_cast<std::uint16_t>(port));
-  if (!address) throw InputError("rank 0's host " + quote(host) + " cannot be resolved");
-  return *address;
+  return {*listener, own, timeout};
 }
 
 }  // namespace
@@ -96,12 +75,15 @@ int run_in_children(int count, const std::function<int(int)>& body) {
 }
 
 int run_local_ranks(int ranks, Seconds timeout, const RankMain& main) {
-  const Socket listener = Socket::listen(Address::from(std::array<std::uint8_t, 4>{127, 0, 0, 1}, 0));
+  constexpr std::array<std::uint8_t, 4> kLoopback{127, 0, 0, 1};
+  Bootstrap::Listener listener(Address::from(kLoopback, 0));
+  const std::uint64_t token = draw_number();
   return run_in_children(ranks, [&](int rank) {
     setenv("NCCL_SOCKET_IFNAME", "=lo", 0);
     setenv("ECHELON_RANK", std::to_string(rank).c_str(), 1);
-    Bootstrap bootstrap = rank == 0 ? Bootstrap(listener, ranks, timeout)
-                                    : Bootstrap(listener.local_address(), rank, ranks, timeout);
+    const Bootstrap::Arrival own{token, rank, ranks};
+    Bootstrap bootstrap = rank == 0 ? Bootstrap(listener, own, timeout)
+                                    : Bootstrap(Address::from(kLoopback, listener.port()), own, timeout);
     return main(bootstrap);
   });
 }
@@ -122,26 +104,11 @@ int run_launched_rank(const std::string& root, Seconds timeout, const RankMain& 
   if (rank >= ranks)
     throw InputError("the launcher's variables make this rank " + std::to_string(rank) + " of " +
                      std::to_string(ranks));
-  const Address address = root_address(root, ranks);
-  // A host's own name often resolves to loopback there, so rank 0 listens on every address.
-  const std::vector<std::uint8_t> any(address.octets().size());
-  Bootstrap bootstrap = rank == 0
-                            ? Bootstrap(Socket::listen(Address::from(any, address.port())), ranks, timeout)
-                            : Bootstrap(address, rank, ranks, timeout);
+  const Address address = rendezvous_address(root, ranks);
+  // Ranks that meet on loopback are all on this host, so the plugin need not listen elsewhere either.
+  if (address.host().starts_with("127.") || address.host() == "::1") setenv("NCCL_SOCKET_IFNAME", "=lo", 0);
+  Bootstrap bootstrap = meet_at(address, {rendezvous_token(), rank, ranks}, timeout);
   return main(bootstrap);
-}
-
-std::string first_slurm_host(const std::string& host_list) {
-  std::string host;
-  for (std::size_t i = 0; i < host_list.size() && host_list[i] != ','; ++i) {
-    if (host_list[i] != '[') {
-      host += host_list[i];
-      continue;
-    }
-    host += host_list.substr(i + 1, host_list.find_first_of(",-]", i) - i - 1);
-    i = std::min(host_list.find(']', i), host_list.size());
-  }
-  return host;
 }
 
 }  // namespace echelon::driver

@@ -23,7 +23,4 @@ std::optional<int> launched_ranks();
 /// Runs this process's rank of those. `root` is rank 0's "host[:port]", or empty to work it out.
 int run_launched_rank(const std::string& root, Seconds timeout, const RankMain& main);
 
-/// "gpu07" for "gpu[07-12,15],login1".
-std::string first_slurm_host(const std::string& host_list);
-
 }  // namespace echelon::driver

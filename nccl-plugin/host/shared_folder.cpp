@@ -31,6 +31,10 @@ SharedFolder::SharedFolder(const Settings& settings) : path_(settings.shared) {
   if (!settings.group.empty()) group_ = group_named(settings.group);
   if (path_.empty())
     path_ = fmt::format("{}/{}{}{}", kRoot, kPrefix, group_ ? "g" : "", group_.value_or(geteuid()));
+  make();
+}
+
+void SharedFolder::make() const {
   const char* name = path_.c_str();
   if (mkdir(name, S_IRWXU) == 0) {
     if (group_ && (chown(name, -1, *group_) != 0 || chmod(name, S_ISGID | S_IRWXU | S_IRWXG) != 0)) {
@@ -50,6 +54,7 @@ SharedFolder::SharedFolder(const Settings& settings) : path_(settings.shared) {
 }
 
 Descriptor SharedFolder::open(const std::string& name) const {
+  make();  // It may have been removed, and another user's put in its place.
   const std::filesystem::path path = path_ / name;
   const mode_t mode = group_ ? 0660 : 0600;
   Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, mode));

@@ -22,12 +22,15 @@ class SharedFolder {
   explicit SharedFolder(const Settings& settings);
 
   const std::filesystem::path& path() const { return path_; }
-  /// Opens a regular file for reading and writing, and makes it if need be. Throws InputError.
+  std::optional<gid_t> group() const { return group_; }
+  /// Opens a regular file for reading and writing, and makes it and the folder if need be. Throws InputError.
   Descriptor open(const std::string& name) const;
   /// Whether it is in memory that a container has to itself.
   bool is_in_a_container() const;
 
  private:
+  void make() const;
+
   std::filesystem::path path_;
   std::optional<gid_t> group_;
 };

@@ -1,67 +1,71 @@
 #include "nccl-plugin/host/shared_table.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <mutex>
 
-#include "nccl-plugin/base/failure.h"
-#include "scheduler/base/hash.h"
+#include "nccl-plugin/base/log.h"
+#include "nccl-plugin/host/gate_file.h"
 #include "scheduler/base/input_error.h"
-#include "scheduler/base/input_file.h"
 
 namespace echelon::plugin {
 namespace {
 
-struct Joined {
-  std::filesystem::path path;
-  ino_t inode;
-  GateTable* table;
+struct OwnedTable {
+  GateTable table;
+  /// For each slot, 0 or else one more than the id of its process's own segment.
+  std::array<std::atomic<std::uint32_t>, GateTable::kProcesses> owners;
 };
 
-std::mutex joined_mutex;
-std::vector<Joined>& joined = *new std::vector<Joined>;  // The watcher may outlive exit handlers.
+struct Joined {
+  GateFile file;
+  Segment segment;
 
-/// Never waits, since the holder may be frozen.
-bool try_lock(const Descriptor& file, std::size_t first_slot, std::size_t slots) {
-  struct flock range {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(first_slot),
-    .l_len = static_cast<off_t>(slots)
-  };
-  return fcntl(*file, F_OFD_SETLK, &range) == 0;
+  OwnedTable& shared() const { return *static_cast<OwnedTable*>(segment.data()); }
+};
+
+struct Memberships {
+  std::mutex mutex;
+  std::optional<Segment> own;  // No other process attaches it, so it exists exactly while this one lives.
+  std::vector<Joined> joined;
+};
+
+Memberships& memberships = *new Memberships;  // The watcher may outlive exit handlers.
+
+/// Takes and empties the slot, unless a live process has it.
+bool try_to_take(OwnedTable& shared, std::size_t slot) {
+  std::uint32_t owner = shared.owners.at(slot);
+  if (owner != 0 && Segment::exists(static_cast<int>(owner - 1))) return false;
+  if (!shared.owners.at(slot).compare_exchange_strong(owner, memberships.own->id() + 1U)) return false;
+  shared.table.vacate(slot);
+  return true;
 }
 
-Descriptor reopen(const std::filesystem::path& path) {
-  return Descriptor(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-}
-
-struct stat status_of(const Descriptor& file) {
-  struct stat status {};
-  fstat(*file, &status);
-  return status;
-}
-
-void remove_unused_tables(const SharedFolder& folder) {
-  for (const std::filesystem::path& path : files_in(folder.path())) {
-    if (path.extension() != ".gate") continue;
-    const Descriptor file = reopen(path);
-    if (file && try_lock(file, 0, GateTable::kProcesses) && status_of(file).st_nlink > 0)
-      unlink(path.c_str());
+SharedTable take_a_slot(Joined one) {
+  OwnedTable& shared = one.shared();
+  if (!memberships.own) memberships.own = Segment::make(1);
+  for (std::size_t slot = 0; slot < GateTable::kProcesses; ++slot) {
+    if (!try_to_take(shared, slot)) continue;
+    memberships.joined.push_back(std::move(one));
+    return {shared.table, slot};
   }
+  throw InputError({one.file.path()}, fmt::format("has {} processes already", GateTable::kProcesses));
 }
 
 /// A child, such as a data loader, may outlive the process, and must not keep its slots for it.
 void leave_tables_at_a_fork() {
-  pthread_atfork([] { joined_mutex.lock(); }, [] { joined_mutex.unlock(); },
+  pthread_atfork([] { memberships.mutex.lock(); }, [] { memberships.mutex.unlock(); },
                  [] {
-                   for (const Joined& one : joined) {
-                     static_cast<void>(mmap(one.table, sizeof(GateTable), PROT_READ | PROT_WRITE,
+                   for (Joined& one : memberships.joined) {
+                     void* const address = Segment(std::move(one.segment)).data();
+                     static_cast<void>(mmap(address, sizeof(OwnedTable), PROT_READ | PROT_WRITE,
                                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
                    }
-                   joined.clear();
-                   joined_mutex.unlock();
+                   memberships.joined.clear();
+                   memberships.own.reset();
+                   memberships.mutex.unlock();
                  });
 }
 
@@ -69,47 +73,38 @@ void leave_tables_at_a_fork() {
 
 SharedTable SharedTable::join(const SharedFolder& folder, const std::string& job,
                               const std::string& subject) {
-  constexpr int kAttempts = 20;  // Another process may be removing the file as unused.
-  const std::string name =
-      fmt::format("{:016x}.v{}.gate", mix(hash_of(job), hash_of(subject)), GateTable::kVersion);
-  const std::filesystem::path path = folder.path() / name;
-  static std::once_flag registered;
+  constexpr int kAttempts = 1000;  // A millisecond apart. The file's writer may be off its core.
+  static std::once_flag registered, warned;
   std::call_once(registered, leave_tables_at_a_fork);
-  remove_unused_tables(folder);
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    if (attempt > 0) usleep(500);
-    const Descriptor file = folder.open(name);
-    std::size_t slot = 0;
-    while (slot < GateTable::kProcesses && !try_lock(file, slot, 1)) ++slot;
-    if (slot == GateTable::kProcesses || status_of(file).st_nlink == 0) continue;
-
-    // Memory that is missing later would be a fatal signal, and not an error.
-    if (const int error = posix_fallocate(*file, 0, sizeof(GateTable)))
-      throw InputError({path}, "cannot be filled: " + error_text(error));
-    void* memory =
-        mmap(nullptr, sizeof(GateTable), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, *file, 0);
-    if (memory == MAP_FAILED) throw InputError({path}, "cannot be mapped: " + error_text(errno));
-    auto* table = static_cast<GateTable*>(memory);
-    table->vacate(slot);
-    const std::lock_guard lock(joined_mutex);
-    joined.push_back({path, status_of(file).st_ino, table});
-    return {*table, slot};
+  const GateFile file(folder, job, subject, sizeof(OwnedTable));
+  if (file.tidy_the_folder()) {
+    std::call_once(warned, [] {
+      log_warning(
+          "this job has processes in another container on this host, which are not ordered against this one. "
+          "To share gates, give the containers one IPC namespace (hostIPC: true, or docker run --ipc=host).");
+    });
   }
-  throw InputError({path},
-                   fmt::format("cannot be locked, or has {} processes already", GateTable::kProcesses));
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (attempt > 0) usleep(1000);
+    const std::lock_guard lock(memberships.mutex);
+    if (std::optional<Segment> segment = file.find_or_make()) return take_a_slot({file, std::move(*segment)});
+  }
+  throw InputError({file.path()}, "cannot be locked");
 }
 
 void SharedTable::clear_the_dead() {
-  const std::lock_guard lock(joined_mutex);
-  for (const auto& [path, inode, table] : joined) {
-    const std::uint16_t present = *table->present;
-    if (std::popcount(present) < 2) continue;
-    const Descriptor file = reopen(path);
-    if (!file || status_of(file).st_ino != inode) continue;
+  const std::lock_guard lock(memberships.mutex);
+  for (const Joined& one : memberships.joined) {
+    OwnedTable& shared = one.shared();
     for (std::size_t slot = 0; slot < GateTable::kProcesses; ++slot) {
-      if ((present >> slot & 1) != 0 && try_lock(file, slot, 1)) table->vacate(slot);
+      if (shared.owners.at(slot) != 0 && try_to_take(shared, slot)) shared.owners.at(slot) = 0;
     }
   }
+}
+
+void SharedTable::keep_the_files() {
+  const std::lock_guard lock(memberships.mutex);
+  for (Joined& one : memberships.joined) one.file.keep(one.segment);
 }
 
 }  // namespace echelon::plugin

@@ -5,10 +5,10 @@
 
 namespace echelon::plugin {
 
-/// A GateTable in a file of the shared folder, and this process's slot of it.
+/// A GateTable in memory that a host's processes share, and this process's slot of it.
 ///
-/// A slot belongs to whoever has locked its byte of the file. The mapping keeps that lock, so no descriptor
-/// stays open, and the system frees it however the process ends. A table is never unmapped.
+/// The shared folder serves only to find the table, so nothing that happens there harms those who have joined.
+/// No descriptor stays open, and a slot is free again however its process ends. A table is never unmapped.
 struct SharedTable {
   GateTable& table;
   std::size_t slot;
@@ -17,6 +17,8 @@ struct SharedTable {
   static SharedTable join(const SharedFolder& folder, const std::string& job, const std::string& subject);
   /// Clears the slots of dead processes, on every table that this one has joined.
   static void clear_the_dead();
+  /// Keeps those tables within reach of later processes, also if the folder has been damaged.
+  static void keep_the_files();
 };
 
 }  // namespace echelon::plugin

@@ -9,6 +9,7 @@
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/path_events.h"
 #include "nccl-plugin/base/process.h"
+#include "nccl-plugin/host/shared_folder.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/base/input_file.h"
 #include "scheduler/base/output_file.h"
@@ -45,15 +46,19 @@ fs::path metrics_folder(const std::string& setting) {
 }
 
 std::string metrics_name(const std::string& process) {
-  return fmt::format("echelon.{}.{}.prom", host_name(), process);
+  // Pods on the host's network have its name, and number their processes alike.
+  return fmt::format("echelon.{}.{}.{}.prom", host_name(), namespace_id("pid"), process);
 }
 
 Metrics::Metrics(const Settings& settings)
-    : folder_(metrics_folder(settings.metrics)),
+    : settings_(settings),
+      folder_(metrics_folder(settings.metrics)),
       is_default_folder_(settings.metrics.empty()),
       name_(metrics_name(std::to_string(process_id()))),
-      labels_(fmt::format(R"(job_name={},rank="{}",process="{}")", label(settings.job),
-                          settings.rank ? std::to_string(*settings.rank) : "", process_id())) {}
+      labels_(fmt::format(R"(job_name={},rank="{}",process="{}",pid_namespace="{}")",
+                          label(settings.job.empty() ? settings.cluster_job : settings.job),
+                          settings.rank ? std::to_string(*settings.rank) : "", process_id(),
+                          namespace_id("pid"))) {}
 
 void Metrics::add(const Watched& operation) {
   Counters& counters = communicators_[operation.communicator.id];
@@ -109,19 +114,27 @@ std::string Metrics::text(const Learner& learner) const {
 
 void Metrics::prepare_folder() const {
   std::error_code ignored;
-  if (!is_default_folder_) fs::create_directories(folder_, ignored);
+  if (!is_default_folder_ && !fs::exists(folder_, ignored)) {
+    // Gates refuse a folder that has the umask's permissions.
+    const bool has_gates_too = folder_ == settings_.shared;
+    fs::create_directories(has_gates_too ? folder_.parent_path() : folder_, ignored);
+    if (has_gates_too) static_cast<void>(SharedFolder(settings_));
+  }
   struct stat status {};
   // Anyone may make a name in /dev/shm.
   if (is_default_folder_ && mkdir(folder_.c_str(), S_IRWXU) != 0 &&
       (lstat(folder_.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid())) {
     throw InputError({folder_}, "cannot be made, or is another user's");
   }
+}
+
+void Metrics::remove_abandoned_files() const {
   for (const fs::path& file : files_in(folder_)) {
     const bool is_ours = file.filename().string().starts_with("echelon.") && file.extension() == ".prom";
     std::error_code gone;
     const auto written = fs::last_write_time(file, gone);
     if (is_ours && !gone && written + kAbandonedAfter < fs::file_time_type::clock::now())
-      fs::remove(file, ignored);
+      fs::remove(file, gone);
   }
 }
 
@@ -135,20 +148,24 @@ void Metrics::publish(const Learner& learner, Nanoseconds now) {
     }
     window_began_ = now;
   }
+  const bool is_the_first = !std::exchange(published_, now);
   try {
-    if (!std::exchange(published_, now)) prepare_folder();
+    prepare_folder();  // Each time, as it may have been removed.
+    if (is_the_first) remove_abandoned_files();
     write_output_file(folder_ / name_, text(learner));
+    is_failing_ = false;
   } catch (const InputError& error) {
-    const std::string message = fmt::format(
-        "{}. There will be no metrics; set ECHELON_METRICS to a folder, or to off.", error.what());
+    if (std::exchange(is_failing_, true)) return;
+    const std::string message =
+        fmt::format("{}. There are no metrics until that is mended; set ECHELON_METRICS to a folder, or to off.",
+                    error.what());
     is_default_folder_ ? log_info(message) : log_warning(message);
-    folder_.clear();
   }
 }
 
 void Metrics::withdraw() {
   std::error_code ignored;
-  if (std::exchange(published_, std::nullopt) && !folder_.empty()) fs::remove(folder_ / name_, ignored);
+  if (std::exchange(published_, std::nullopt)) fs::remove(folder_ / name_, ignored);
 }
 
 }  // namespace echelon::plugin

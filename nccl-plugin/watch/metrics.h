@@ -10,7 +10,7 @@ namespace echelon::plugin {
 
 /// Where processes keep their metrics and `echelon top` looks, given ECHELON_METRICS. Empty for "off".
 std::filesystem::path metrics_folder(const std::string& setting);
-/// Of the file that a process of this host keeps there.
+/// Of the file that a process of this host and PID namespace keeps there.
 std::string metrics_name(const std::string& process);
 
 /// Counts what each communicator does, and keeps it in a Prometheus text file.
@@ -22,7 +22,7 @@ class Metrics {
 
   void add(const Watched& operation);
   void forget(CommunicatorId communicator) { communicators_.erase(communicator); }
-  /// Replaces the file in one step, if that is due. A failure ends it, with a message.
+  /// Replaces the file in one step, if that is due. Of a run of failures, the first is logged.
   void publish(const Learner& learner, Nanoseconds now);
   void withdraw();
 
@@ -42,14 +42,17 @@ class Metrics {
   };
 
   void prepare_folder() const;
+  void remove_abandoned_files() const;
   std::string text(const Learner& learner) const;
 
+  const Settings& settings_;
   std::filesystem::path folder_;
   bool is_default_folder_;
   std::string name_;
   std::string labels_;
   std::map<CommunicatorId, Counters> communicators_;
   std::optional<Nanoseconds> published_;
+  bool is_failing_ = false;
   Nanoseconds window_began_{0};
 };
 

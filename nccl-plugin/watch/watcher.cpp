@@ -14,6 +14,7 @@ namespace echelon::plugin {
 namespace {
 
 constexpr std::chrono::milliseconds kTick{20};
+constexpr std::chrono::milliseconds kBetweenFileChecks{250};
 constexpr std::chrono::seconds kLongestGoodbye{2};
 constexpr std::size_t kMostEnqueued = 4 * OperationRing::kCapacity;
 
@@ -78,6 +79,7 @@ void Watcher::watch(const Watched& operation) {
 void Watcher::run() {
   pthread_setname_np(pthread_self(), "echelon-watch");
   std::vector<Watched> enqueued;
+  Nanoseconds next_file_check{0};
   std::unique_lock lock(mutex_);
   do {
     const bool is_last = changed_.wait_for(lock, kTick, [&] { return open_ == 0; });
@@ -90,6 +92,10 @@ void Watcher::run() {
       digest(enqueued, closed);
       shared_ballot_.join(settings_, job);
       shared_ballot_.exchange(ballot_);
+      if (!is_last && now() >= next_file_check) {
+        next_file_check = now() + kBetweenFileChecks;
+        SharedTable::keep_the_files();
+      }
       if (settings_.policy == Policy::echelon) report();
       is_last ? metrics_.withdraw() : metrics_.publish(learner_, now());
       is_last ? liaison_.withdraw() : liaison_.keep_in_touch(now());

@@ -1,6 +1,7 @@
 import json
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -139,8 +140,19 @@ def test_mistakes_exit_with_status_two(arguments, cause):
     assert cause in echelon(*arguments.split(), status=2).stderr
 
 
-def test_the_demo_plays_every_way():
-    result = json.loads(echelon("demo", "-n", 1, "--json").stdout)
+def test_the_demo_plays_every_way_under_top_and_its_recording_replays(tmp_path):
+    variables = {"ECHELON_METRICS": tmp_path / "metrics", "ECHELON_RECORD": tmp_path / "recording"}
+    seen = set()
+    with ThreadPoolExecutor(1) as pool:
+        played = pool.submit(
+            launch.result_of, launch.with_variables(variables, [launch.ECHELON, "demo", "--json"])
+        )
+        while not wait([played], timeout=0.5).done and len(seen) < 4:
+            rows = json.loads(echelon("top", tmp_path / "metrics", "--json").stdout)["communicators"]
+            seen |= {(row["job"], row["rank"]) for row in rows}
+    assert seen == {("demo", rank) for rank in range(4)}
+    assert "4 ranks" in echelon("replay", tmp_path / "recording", "--policy", "fair").stdout
+    result = played.result()
     # Paced links and timed waits put a floor under both runs, however fast the machine is.
     assert (
         min(result["ordering_off_s"], result["by_default_s"], result["ordering_on_s"])

@@ -58,6 +58,58 @@ def test_few_descriptors_are_a_warning():
     assert "about 100 peers -> ulimit -n" in said(launch.result_of(command)["findings"], "warning")
 
 
+def configured(variables):
+    command = [launch.ECHELON, "doctor", "--json"]
+    result = launch.run(launch.with_variables({"ECHELON_TRANSPORT": "tcp"} | variables, command))
+    return json.loads(result.stdout)["findings"]
+
+
+def test_the_file_in_home_is_read_with_a_warning_that_nccl_goes_by_the_account(tmp_path):
+    (tmp_path / ".nccl.conf").write_text("NCCL_SOCKET_IFNAME=lo\n")
+    findings = configured({"HOME": tmp_path})
+    assert [one["subject"] for one in findings if one["subject"].startswith("device")] == ["device lo"]
+    assert f"export NCCL_CONF_FILE={tmp_path}/.nccl.conf" in said(findings, "warning")
+
+
+def test_the_environment_comes_first_then_the_users_file_then_the_systems(namespaces, tmp_path):
+    (tmp_path / "user").write_text("#A=1\nno equals\n\nB=1\nC=1\nNCCL_SOCKET_IFNAME==lo")
+    (tmp_path / ".nccl.conf").write_text("NCCL_NET=passed-over\n")
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/nccl.conf").write_text("NCCL_SOCKET_IFNAME=absent\nC=2\nNCCL_NET=IB\n")
+    variables = {"NCCL_CONF_FILE": tmp_path / "user", "HOME": tmp_path, "B": 0, "ECHELON_TRANSPORT": "tcp"}
+    script = f"mount --bind {tmp_path}/etc /etc && {launch.ECHELON} doctor --json"
+    result = launch.run(launch.Bed(0).around(launch.with_variables(variables, ["sh", "-c", script])), 1)
+    findings = json.loads(result.stdout)["findings"]
+    assert [one["text"] for one in findings[:2]] == [
+        f"{tmp_path}/user sets C, NCCL_SOCKET_IFNAME",
+        "/etc/nccl.conf sets NCCL_NET",
+    ]
+    assert said(findings, "problem").startswith("it is 'IB'")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b"\xef\xbb\xbfA=1", "byte-order mark"),
+        ("A=1".encode("utf-16"), "UTF-16"),
+        (b"export A=1", "`export`"),
+        (b"A = 1", "as the name"),
+        (b"A=1\r\n", "carriage return"),
+        (b"A=1 ", "spaces"),
+        (b'A="1"', "quotes"),
+        (b"A=1 # one", "comment"),
+    ],
+)
+def test_a_line_that_nccl_misreads_is_named(line, cause, tmp_path):
+    (tmp_path / "conf").write_bytes(line)
+    assert re.search(f"conf:1: .*{cause}", said(doctor({"NCCL_CONF_FILE": tmp_path / "conf"}), "warning"))
+
+
+def test_a_chosen_file_that_is_absent_or_endless_is_named(tmp_path):
+    assert "absent cannot be read" in said(doctor({"NCCL_CONF_FILE": tmp_path / "absent"}), "warning")
+    assert "larger than the limit" in said(doctor({"NCCL_CONF_FILE": "/dev/zero"}, status=1), "problem")
+
+
 def test_a_vendors_plugin_is_noticed():
     assert "ECHELON_TRANSPORT=plugin:ofi" in said(doctor({"NCCL_NET_PLUGIN": "ofi"}), "warning")
 

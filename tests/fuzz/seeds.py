@@ -100,6 +100,7 @@ def seeds() -> dict[str, list[bytes]]:
             "# Collective test starting: all_reduce_perf\n" + log.replace("\n", "\n[1,0]<stdout>:"),
             "3: " + log.splitlines()[-2],
         ],
+        "nccl-conf": ["# a\nNCCL_SOCKET_IFNAME==lo\nexport A='b' # c\r\n\nD"],
         "plan": [(ROOT / "tests/formats/plan-v1.jsonl").read_text()],
         "scenario": [
             "topology: {generate: fat-tree, nic: 1Gbps, hosts_per_leaf: 2}\njobs:\n- name: j\n"

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "nccl-plugin/driver/nccl_conf.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/cluster/directive.h"
 #include "scheduler/cluster/report.h"
@@ -105,6 +106,7 @@ Target chosen_target() {
       {"directive", read_directive},
       {"groups", read_groups},
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},
+      {"nccl-conf", [](Text input) { driver::parse_nccl_conf(input); }},
       {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
       {"plan", [](Text input) { parse_plan(input, kFile); }},
       {"recording", read_recording},

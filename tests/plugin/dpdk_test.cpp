@@ -35,7 +35,7 @@ TEST(Dpdk, ABadSettingIsNamed) {
               HasSubstr("ECHELON_DPDK_DEVICE: local rank 1 needs an entry"));
   EXPECT_THAT(error_with("net_null0", "10.0.0.1/33"), HasSubstr("is not an address like"));
   EXPECT_THAT(error_with("net_af_packet9,iface=absent", "10.0.0.1/8"),
-              AllOf(HasSubstr("cannot open"), HasSubstr("DPDK says")));
+              AllOf(HasSubstr("cannot open"), HasSubstr("a ConnectX must keep"), HasSubstr("DPDK says")));
 }
 
 TEST(Dpdk, PortsWithAddressesOfTheirOwnTalkThroughARouter) {

@@ -1,10 +1,12 @@
 // Processes that share a host: their gates, PXN, and the files that the agent reads and writes.
 
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 #include <random>
 
 #include "nccl-plugin/base/clock.h"
@@ -71,6 +73,10 @@ class Neighbours : public Order {
     std::vector<std::filesystem::path> files = files_in(folder_ / "shared");
     std::erase_if(files, [&](const auto& file) { return file.extension() != extension; });
     return files;
+  }
+
+  static int segment_named_in(const std::filesystem::path& file) {
+    return std::stoi(read_input_file(file, {100}));
   }
 
   /// It has an urgent send under way, with chunks in flight and more that are ready.
@@ -154,7 +160,13 @@ TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheTable) {
   const auto mode_of = [](const std::filesystem::path& path) {
     return static_cast<int>(std::filesystem::status(path).permissions()) & 0777;
   };
+  const auto mode_of_the_table = [](const std::filesystem::path& file) {
+    shmid_ds status{};
+    shmctl(segment_named_in(file), IPC_STAT, &status);
+    return status.shm_perm.mode & 0777;
+  };
   start(sharing());
+  EXPECT_EQ(mode_of_the_table(shared_files(".gate").at(0)), 0600);
   EXPECT_EQ(mode_of(folder_ / "shared"), 0700);
   EXPECT_EQ(mode_of(shared_files(".gate").at(0)), 0600);
 
@@ -164,6 +176,7 @@ TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheTable) {
   const Link link(member, b_);
   EXPECT_EQ(mode_of(folder_ / "group"), 0770);
   EXPECT_EQ(mode_of(files_in(folder_ / "group").at(0)), 0660);
+  EXPECT_EQ(mode_of_the_table(files_in(folder_ / "group").at(0)), 0660);
 }
 
 TEST_F(Neighbours, WithNoSafeFolderEachProcessHasItsOwnGateAndSaysSo) {
@@ -196,7 +209,9 @@ TEST_F(Neighbours, NothingWrittenInTheTableSpoilsAByte) {
     void* send = one_->send(one_->outgoing(0, kSize / 8), &bulk);
     std::string noise(sizeof(GateTable), seed == 0 ? '\0' : '\xff');
     if (seed > 1) std::generate(noise.begin(), noise.end(), std::mt19937(seed));
-    std::fstream(shared_files(".gate").at(0)) << noise;
+    void* table = shmat(segment_named_in(shared_files(".gate").at(0)), nullptr, 0);
+    std::memcpy(table, noise.data(), noise.size());
+    shmdt(table);
     one_->finish({send}, receive);
     EXPECT_EQ(two_->transfer(kSize / 8, &urgent), kSize / 8);
     EXPECT_TRUE(one_->arrived(0, kSize / 8) && two_->arrived(0, kSize / 8));
@@ -313,10 +328,10 @@ TEST_F(Directed, TheLauncherNamesTheJobAndTheGpu) {
        "slurm-7.2",
        6},
       {{{"TORCHELASTIC_RUN_ID", "none"},
-        {"MASTER_ADDR", "n1"},
+        {"MASTER_ADDR", "10.0.0.1"},
         {"MASTER_PORT", "29500"},
         {"CUDA_VISIBLE_DEVICES", "5"}},
-       "torchrun-n1:29500",
+       "torchrun-10.0.0.1:29500",
        5}};
   for (auto [variables, job, gpu] : cases) {
     variables["RANK"] = "3";

@@ -3,7 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "nccl-plugin/base/name_filter.h"
-#include "nccl-plugin/driver/launcher.h"
+#include "nccl-plugin/dpdk/cores.h"
+#include "nccl-plugin/driver/rendezvous.h"
 #include "nccl-plugin/socket/interfaces.h"
 #include "nccl-plugin/verbs/port_order.h"
 #include "nccl-plugin/verbs/verbs_settings.h"
@@ -102,6 +103,13 @@ TEST(Markings, OursComeFirstThenNcclsThenTheCommunicators) {
   EXPECT_THAT(marks({{"NCCL_IB_TC", "106"}, {"ECHELON_DSCP", "46,0"}}, -1),
               ElementsAre(Pair(0xba, 0), Pair(2, 0)));
   EXPECT_THAT(marks({{"ECHELON_SL", "2, 1"}, {"NCCL_IB_SL", "3"}}, -1), ElementsAre(Pair(0, 2), Pair(0, 1)));
+}
+
+TEST(DpdksCore, MayRunOnCpusOfAnyNumber) {
+  cpu_set_t allowed;
+  CPU_ZERO(&allowed);
+  for (const int cpu : {128, 129, 383}) CPU_SET(cpu, &allowed);
+  EXPECT_EQ(cores_argument(allowed), "--lcores=0@(128,129,383)");
 }
 
 TEST(Launcher, FindsTheFirstHostOfASlurmList) {
