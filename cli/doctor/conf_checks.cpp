@@ -1,6 +1,6 @@
 #include <fmt/core.h>
-
-#include <algorithm>
+#include <pwd.h>
+#include <unistd.h>
 
 #include "cli/doctor/checks.h"
 #include "nccl-plugin/base/settings.h"
@@ -38,28 +38,30 @@ void apply_conf_file(const std::filesystem::path& file, Findings& findings) {
               fmt::format("{} sets {}", file.string(), in_force.empty() ? "nothing" : join(in_force)));
 }
 
-/// Users expect ~/.nccl.conf to follow HOME, which containers and batch systems often change.
-void add_the_file_in_home(std::vector<std::filesystem::path>& files, Findings& findings) {
+/// Containers and batch systems often change HOME.
+void check_the_accounts_home(Findings& findings) {
+  const passwd* const account = getpwuid(getuid());
+  if (account == nullptr || plugin::environment("NCCL_CONF_FILE")) return;
   const auto home = plugin::environment("HOME");
-  if (!home || plugin::environment("NCCL_CONF_FILE")) return;
-  const std::filesystem::path file = std::filesystem::path(*home) / ".nccl.conf";
+  const std::filesystem::path theirs = std::filesystem::path(account->pw_dir) / ".nccl.conf";
+  const std::filesystem::path ours = home ? std::filesystem::path(*home) / ".nccl.conf" : "";
   std::error_code absent;
-  if (!std::filesystem::exists(file, absent) || std::filesystem::equivalent(file, files[0], absent)) return;
-  const bool has_another = files.size() > 1 && std::filesystem::exists(files[0], absent);
+  const bool has_ours = std::filesystem::exists(ours, absent);
+  if ((!has_ours && !std::filesystem::exists(theirs, absent)) ||
+      std::filesystem::equivalent(ours, theirs, absent))
+    return;
   findings.warning(
       kConfSubject,
-      fmt::format("NCCL looks in the account's home folder and not in HOME, so it will miss {}. These checks {}",
-                  file.string(), has_another ? "leave it out too" : "use it all the same"),
-      "export NCCL_CONF_FILE=" + file.string());
-  if (!has_another) files.insert(files.begin(), file);
+      fmt::format("these checks go by HOME, as NCCL 2.30.7 does, but NCCL 2.29.3 and earlier read {}",
+                  theirs.string()),
+      "export NCCL_CONF_FILE=" + (has_ours ? ours : theirs).string());
 }
 
 }  // namespace
 
 void apply_nccl_files(Findings& findings) {
-  std::vector<std::filesystem::path> files = driver::nccl_conf_files();
-  add_the_file_in_home(files, findings);
-  for (const std::filesystem::path& file : files) {
+  check_the_accounts_home(findings);
+  for (const std::filesystem::path& file : driver::nccl_conf_files()) {
     try {
       apply_conf_file(file, findings);
     } catch (const InputError& error) {

@@ -63,7 +63,8 @@ void check_locked_memory(bool has_rdma, Findings& findings) {
 }  // namespace
 
 bool check_variables(Findings& findings) {
-  std::vector<std::string> names = {"ECHELON_CACHE", "ECHELON_BUILD", "ECHELON_TEST_DATA", "ECHELON_FLAGS", "ECHELON_BENCH_TOKEN"};
+  std::vector<std::string> names = {"ECHELON_CACHE", "ECHELON_BUILD", "ECHELON_TEST_DATA", "ECHELON_FLAGS",
+                                    "ECHELON_BENCH_TOKEN"};
   std::ranges::transform(plugin::setting_table(), std::back_inserter(names), &plugin::Setting::name);
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::string_view(*entry).find('='));

@@ -48,7 +48,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->add_option("--device", options.device,
                    "The device's index; by default, ranks on a host take them in turn")
       ->check(CLI::NonNegativeNumber);
-  bench->add_option("--master", options.master, "The HOST[:PORT] at which rank 0 listens; by default the launcher's");
+  bench->add_option("--master", options.master,
+                    "The HOST[:PORT] at which rank 0 listens; by default the launcher's");
   bench->add_option("--plugin", options.plugin,
                     "The library to load instead of the one built with this command");
   bench->footer(

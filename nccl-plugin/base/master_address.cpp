@@ -76,7 +76,8 @@ std::optional<std::string> address_called_at(int port) {
   for (const char* file : {"/proc/net/tcp", "/proc/net/tcp6"}) {
     std::ifstream table(file);
     std::string row, local, remote, state;
-    while (table.ignore(std::numeric_limits<std::streamsize>::max(), '\n') >> row >> local >> remote >> state) {
+    while (table.ignore(std::numeric_limits<std::streamsize>::max(), '\n') >> row >> local >> remote >>
+           state) {
       if (state != kEstablished || std::strtol(&local[local.find(':') + 1], nullptr, 16) != port) continue;
       const std::string own = address_in(local);
       if (!is_loopback(own) && own != address_in(remote)) addresses.insert(own);

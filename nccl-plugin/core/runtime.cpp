@@ -114,8 +114,8 @@ void Runtime::start_network(const Start& start) {
   if (settings_.gpu_direct == GpuDirect::off) setenv("NCCL_NET_GDR_LEVEL", "LOC", 1);
   const bool may_lack_gin = net_version == 11 && network().transport().id() == TransportId::verbs;
   const int classes = settings_.traffic_classes();
-  log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}{}{}", net_version, network().summary(), classes,
-                       classes == 1 ? "" : "es", claim_profiler_slot(net_version, settings_),
+  log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}{}{}", net_version, network().summary(),
+                       classes, classes == 1 ? "" : "es", claim_profiler_slot(net_version, settings_),
                        tagger_.order_source(), may_lack_gin ? "; no GIN under NCCL 2.28.7 to 2.29.3" : "",
                        identity_in(settings_)));
 }

@@ -42,8 +42,9 @@ class DpdkPort final : public FramePort {
     const std::set<int> earlier = packet_sockets();
     probe(device, request.device == nullptr
                       ? std::string(request.interface) + " by af_packet (which needs CAP_NET_RAW)"
-                      : device + " (no other rank may use it; a ConnectX must keep its kernel driver, "
-                                 "mlx5_core, while most other NICs must be bound to vfio-pci)");
+                      : device +
+                            " (no other rank may use it; a ConnectX must keep its kernel driver, "
+                            "mlx5_core, while most other NICs must be bound to vfio-pci)");
     for (const int socket : packet_sockets()) {
       if (!earlier.contains(socket) && device.starts_with("net_af_packet"))
         may_fall_behind_ = !tune_packet_socket(packet_socket_ = socket, request.udp_port);

@@ -19,9 +19,11 @@ Bytes largest_of(const Communicator::Shape& shape) {
 
 }  // namespace
 
-Communicator::Communicator(const PluginLibrary& library, const Shape& shape, int rank, std::uint64_t hash, Seconds timeout)
+Communicator::Communicator(const PluginLibrary& library, const Shape& shape, int rank, std::uint64_t hash,
+                           Seconds timeout)
     : net_(Net::open(library, kNewestNetVersion)),
-      profiler_(Profiler::open(library, kNewestProfilerVersion, static_cast<int>(shape.ranks.size()), rank, hash)),
+      profiler_(
+          Profiler::open(library, kNewestProfilerVersion, static_cast<int>(shape.ranks.size()), rank, hash)),
       rank_(rank),
       ranks_(static_cast<int>(shape.ranks.size())),
       device_(shape.device % net_->devices()),
@@ -49,8 +51,8 @@ std::unique_ptr<Communicator> Communicator::create(const PluginLibrary& library,
     bootstrap.all_gather<Offer>({});
     return nullptr;
   }
-  auto communicator =
-      std::make_unique<Communicator>(library, shape, position - shape.ranks.begin(), hash, bootstrap.timeout());
+  auto communicator = std::make_unique<Communicator>(library, shape, position - shape.ranks.begin(), hash,
+                                                     bootstrap.timeout());
   communicator->connect(bootstrap.all_gather(communicator->listen(shape.calls)));
   return communicator;
 }

@@ -25,7 +25,8 @@ class Communicator {
   /// Every rank of the run must call this together; those outside `shape.ranks` get null.
   static std::unique_ptr<Communicator> create(const PluginLibrary& library, Bootstrap& bootstrap,
                                               const Shape& shape);
-  Communicator(const PluginLibrary& library, const Shape& shape, int rank, std::uint64_t hash, Seconds timeout);
+  Communicator(const PluginLibrary& library, const Shape& shape, int rank, std::uint64_t hash,
+               Seconds timeout);
   ~Communicator();
 
   Workspace& workspace() { return workspace_; }

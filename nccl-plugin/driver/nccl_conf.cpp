@@ -1,8 +1,5 @@
 #include "nccl-plugin/driver/nccl_conf.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <cstdlib>
 #include <fstream>
 
@@ -53,8 +50,8 @@ std::vector<std::filesystem::path> nccl_conf_files() {
   std::vector<std::filesystem::path> files;
   if (const char* chosen = std::getenv("NCCL_CONF_FILE"); chosen != nullptr && *chosen != '\0') {
     files.emplace_back(chosen);
-  } else if (const passwd* account = getpwuid(getuid())) {
-    files.push_back(std::filesystem::path(account->pw_dir) / ".nccl.conf");
+  } else if (const char* home = std::getenv("HOME")) {
+    files.push_back(std::filesystem::path(home) / ".nccl.conf");
   }
   files.emplace_back("/etc/nccl.conf");
   return files;

@@ -19,8 +19,7 @@ struct ConfLine {
 /// As NCCL does, this cuts each line at its first "=" and trims nothing.
 std::vector<ConfLine> parse_nccl_conf(std::string_view text);
 
-/// The user's file and then the system's, whether or not they exist. The user's is NCCL_CONF_FILE, or else is
-/// in the account's home folder, whatever HOME says.
+/// The user's file, which is NCCL_CONF_FILE or else is in HOME, and then the system's. They need not exist.
 std::vector<std::filesystem::path> nccl_conf_files();
 
 /// Sets the file's variables, except those that are set already, and returns its lines. Absent if it cannot

@@ -103,7 +103,8 @@ void GateFile::keep(const Segment& segment) {
     has_warned_ = false;
   } catch (const InputError& error) {
     if (!std::exchange(has_warned_, true))
-      log_warning(fmt::format("{}. Processes that start now are not ordered against this one.", error.what()));
+      log_warning(
+          fmt::format("{}. Processes that start now are not ordered against this one.", error.what()));
   }
 }
 

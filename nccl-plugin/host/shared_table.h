@@ -7,8 +7,9 @@ namespace echelon::plugin {
 
 /// A GateTable in memory that a host's processes share, and this process's slot of it.
 ///
-/// The shared folder serves only to find the table, so nothing that happens there harms those who have joined.
-/// No descriptor stays open, and a slot is free again however its process ends. A table is never unmapped.
+/// The shared folder serves only to find the table, so nothing that happens there harms those who have
+/// joined. No descriptor stays open, and a slot is free again however its process ends. A table is never
+/// unmapped.
 struct SharedTable {
   GateTable& table;
   std::size_t slot;

@@ -156,9 +156,9 @@ void Metrics::publish(const Learner& learner, Nanoseconds now) {
     is_failing_ = false;
   } catch (const InputError& error) {
     if (std::exchange(is_failing_, true)) return;
-    const std::string message =
-        fmt::format("{}. There are no metrics until that is mended; set ECHELON_METRICS to a folder, or to off.",
-                    error.what());
+    const std::string message = fmt::format(
+        "{}. There are no metrics until that is mended; set ECHELON_METRICS to a folder, or to off.",
+        error.what());
     is_default_folder_ ? log_info(message) : log_warning(message);
   }
 }

@@ -151,7 +151,7 @@ def test_the_demo_plays_every_way_under_top_and_its_recording_replays(tmp_path):
             rows = json.loads(echelon("top", tmp_path / "metrics", "--json").stdout)["communicators"]
             seen |= {(row["job"], row["rank"]) for row in rows}
     assert seen == {("demo", rank) for rank in range(4)}
-    assert "4 ranks" in echelon("replay", tmp_path / "recording", "--policy", "fair").stdout
+    assert "4 ranks" in echelon("replay", tmp_path / "recording", "--policy", "fair", "--effort", 0.02).stdout
     result = played.result()
     # Paced links and timed waits put a floor under both runs, however fast the machine is.
     assert (

@@ -55,7 +55,7 @@ def test_few_descriptors_are_a_warning():
     command = launch.with_variables(
         ON_LOOPBACK, ["prlimit", "--nofile=1200", launch.ECHELON, "doctor", "--json"]
     )
-    assert "about 100 peers -> ulimit -n" in said(launch.result_of(command)["findings"], "warning")
+    assert "about 240 peers -> ulimit -n" in said(launch.result_of(command)["findings"], "warning")
 
 
 def configured(variables):
@@ -64,7 +64,7 @@ def configured(variables):
     return json.loads(result.stdout)["findings"]
 
 
-def test_the_file_in_home_is_read_with_a_warning_that_nccl_goes_by_the_account(tmp_path):
+def test_the_file_in_home_is_read_with_a_warning_that_older_releases_go_by_the_account(tmp_path):
     (tmp_path / ".nccl.conf").write_text("NCCL_SOCKET_IFNAME=lo\n")
     findings = configured({"HOME": tmp_path})
     assert [one["subject"] for one in findings if one["subject"].startswith("device")] == ["device lo"]

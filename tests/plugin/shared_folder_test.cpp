@@ -84,7 +84,8 @@ TEST_F(DamagedFolder, AJobThatSpansIpcNamespacesIsToldSo) {
   std::filesystem::path twin = gate_file_;
   twin.replace_extension().replace_extension(".1.gate");
   std::filesystem::copy_file(gate_file_, twin);
-  std::filesystem::last_write_time(twin, std::filesystem::file_time_type::clock::now() + std::chrono::hours(1));
+  std::filesystem::last_write_time(twin,
+                                   std::filesystem::file_time_type::clock::now() + std::chrono::hours(1));
   Host late({{"ECHELON_SHARED", shared_}, {"ECHELON_POLICY", "plan"}, {"ECHELON_JOB", "j"}});
   const Link link(late, b_);
   EXPECT_THAT(log_.lines_with("hostIPC"), ::testing::SizeIs(1));
