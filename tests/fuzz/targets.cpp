@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "nccl-plugin/driver/nccl_conf.h"
 #include "scheduler/base/input_error.h"
 #include "scheduler/cluster/directive.h"
 #include "scheduler/cluster/report.h"
@@ -114,6 +115,7 @@ Target chosen_target() {
       {"groups", read_groups},
       {"ibnetdiscover", [](Text input) { read_ibnetdiscover(plain_text(input), kFile, {}); }},
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},
+      {"nccl-conf", [](Text input) { driver::parse_nccl_conf(input); }},
       {"nccl-json", [](Text input) { read_nccl_json(input, kFile); }},
       {"nccl-log", [](Text input) { parse_nccl_logs(input, kFile); }},
       {"plan", [](Text input) { parse_plan(input, kFile); }},

@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 #include <random>
 
 #include "nccl-plugin/base/clock.h"
@@ -72,6 +74,10 @@ class Neighbours : public Order {
     std::vector<std::filesystem::path> files = files_in(folder_ / "shared");
     std::erase_if(files, [&](const auto& file) { return file.extension() != extension; });
     return files;
+  }
+
+  static int segment_named_in(const std::filesystem::path& file) {
+    return std::stoi(read_input_file(file, {100}));
   }
 
   /// It has an urgent send under way, with chunks in flight and more that are ready.
@@ -155,7 +161,13 @@ TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheTable) {
   const auto mode_of = [](const std::filesystem::path& path) {
     return static_cast<int>(std::filesystem::status(path).permissions()) & 0777;
   };
+  const auto mode_of_the_table = [](const std::filesystem::path& file) {
+    shmid_ds status{};
+    shmctl(segment_named_in(file), IPC_STAT, &status);
+    return status.shm_perm.mode & 0777;
+  };
   start(sharing());
+  EXPECT_EQ(mode_of_the_table(shared_files(".gate").at(0)), 0600);
   EXPECT_EQ(mode_of(folder_ / "shared"), 0700);
   EXPECT_EQ(mode_of(shared_files(".gate").at(0)), 0600);
 
@@ -165,6 +177,7 @@ TEST_F(Neighbours, OnlyTheUserOrTheChosenGroupCanOpenTheTable) {
   const Link link(member, b_);
   EXPECT_EQ(mode_of(folder_ / "group"), 0770);
   EXPECT_EQ(mode_of(files_in(folder_ / "group").at(0)), 0660);
+  EXPECT_EQ(mode_of_the_table(files_in(folder_ / "group").at(0)), 0660);
 }
 
 TEST_F(Neighbours, WithNoSafeFolderEachProcessHasItsOwnGateAndSaysSo) {
@@ -197,7 +210,9 @@ TEST_F(Neighbours, NothingWrittenInTheTableSpoilsAByte) {
     void* send = one_->send(one_->outgoing(0, kSize / 8), &bulk);
     std::string noise(sizeof(GateTable), seed == 0 ? '\0' : '\xff');
     if (seed > 1) std::generate(noise.begin(), noise.end(), std::mt19937(seed));
-    std::fstream(shared_files(".gate").at(0)) << noise;
+    void* table = shmat(segment_named_in(shared_files(".gate").at(0)), nullptr, 0);
+    std::memcpy(table, noise.data(), noise.size());
+    shmdt(table);
     one_->finish({send}, receive);
     EXPECT_EQ(two_->transfer(kSize / 8, &urgent), kSize / 8);
     EXPECT_TRUE(one_->arrived(0, kSize / 8) && two_->arrived(0, kSize / 8));
@@ -307,8 +322,8 @@ TEST_F(Directed, TheLauncherNamesTheJob) {
   const std::vector<std::pair<Variables, std::string>> cases = {
       {{{"ECHELON_JOB", "my job/1"}, {"SLURM_JOB_ID", "7"}}, "my%20job%2F1"},
       {{{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "2"}}, "slurm-7.2"},
-      {{{"TORCHELASTIC_RUN_ID", "none"}, {"MASTER_ADDR", "n1"}, {"MASTER_PORT", "29500"}},
-       "torchrun-n1:29500"}};
+      {{{"TORCHELASTIC_RUN_ID", "none"}, {"MASTER_ADDR", "10.0.0.1"}, {"MASTER_PORT", "29500"}},
+       "torchrun-10.0.0.1:29500"}};
   for (auto [variables, job] : cases) {
     variables["RANK"] = "3";
     const Host host(sharing(variables));
