@@ -35,6 +35,7 @@ if(ECHELON_SANITIZE)
   add_compile_options(-fsanitize=${ECHELON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Og>)  # Optimising instrumented code takes longer than the tests do.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # The only fences order against a NIC, not a thread.
+  add_compile_options(-fno-sanitize=vptr)  # That check opens a pipe, and a test leaves no descriptor free.
   add_link_options(-fsanitize=${ECHELON_SANITIZE})
 endif()
 

@@ -30,7 +30,7 @@ def test_the_plugin(sanitizer):
     assert passes(sanitized(sanitizer, f"-*Pxn.*:{NEEDS_A_TESTBED}{one_thread}"))
 
 
-@pytest.mark.parametrize("transport", ["verbs", "dpdk", "plugin:minimal11"])
+@pytest.mark.parametrize("transport", ["tcp", "verbs", "dpdk", "plugin:minimal11"])
 def test_each_transport(transport, sanitizer, request):
     request.getfixturevalue("guest" if transport == "verbs" else "namespaces")
     # Each test's copies of the library stay loaded, and ASan's would together fill the guest's memory.
