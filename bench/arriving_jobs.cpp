@@ -9,20 +9,20 @@
 #include <thread>
 #include <utility>
 
-#include "cli/cluster/service.h"
-#include "nccl-plugin/base/clock.h"
-#include "scheduler/base/hash.h"
-#include "sim/cluster/cluster_planner.h"
-#include "sim/cluster/reported_job.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "cluster/planning/cluster_planner.h"
+#include "cluster/planning/reported_job.h"
+#include "cluster/service.h"
 #include "sim/compare/learned_order.h"
 
-namespace echelon::cli {
+namespace echelon::cluster {
 namespace {
 
 constexpr std::size_t kJobs = 200;
 constexpr int kGpusOfAHost = 8;
 constexpr double kOfflineEffort = 6;
-constexpr int kShakenTrials = 8;
+constexpr int kJitteredTrials = 8;
 
 struct Tenant {
   std::string name;
@@ -69,8 +69,8 @@ std::vector<Tenant> tenants_of(std::size_t host_count) {
   return tenants;
 }
 
-sim::JobReports reports_of(const Tenant& tenant, int classes) {
-  sim::JobReports reports;
+JobReports reports_of(const Tenant& tenant, int classes) {
+  JobReports reports;
   int rank = 0;
   for (const int host : tenant.hosts) {
     for (int gpu = 0; gpu < kGpusOfAHost; ++gpu, ++rank) {
@@ -103,10 +103,10 @@ class Arrivals {
     await_plans(tenants.size() - late.size());
     nlohmann::json arrivals;
     for (const Tenant* tenant : late) {
-      const Nanoseconds began = plugin::now();
+      const Nanoseconds began = now();
       arrive(*tenant);
       await_plans(jobs_.size());
-      const Seconds wait = plugin::now() - began;
+      const Seconds wait = now() - began;
       nlohmann::json figures = judge_around(*tenant);
       figures["wait_s"] = wait.count();
       fmt::print(stderr, "{}\n", figures.dump());
@@ -117,7 +117,7 @@ class Arrivals {
 
  private:
   Job job_of(const Tenant& tenant) const {
-    Job job = sim::job_from(tenant.key(), reports_of(tenant, classes_), map_.topology());
+    Job job = job_from(tenant.key(), reports_of(tenant, classes_), map_.topology());
     job.route_seed = hash_of(job.name);
     return job;
   }
@@ -134,21 +134,21 @@ class Arrivals {
     do {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
       plans_ = etcd_.list(keys_.plans).values;
-      plans_.erase(keys_.beat);
+      plans_.erase(keys_.heartbeat);
     } while (plans_.size() < count);
   }
 
   /// Within a job, the order is what its processes learn.
-  sim::Regime as_directed(const sim::Model& model, const Scenario& scenario) const {
-    sim::Regime regime = sim::learned_order(model, classes_);
+  sim::Scheduling as_directed(const sim::Model& model, const Scenario& scenario) const {
+    sim::Scheduling scheduling = sim::learned_order(model, classes_);
     for (int job = 0; job < std::ssize(scenario.jobs); ++job) {
       const Directive directive = parse_directive(plans_.at(keys_.plans + scenario.jobs[job].name));
-      JobOrder order = sim::DirectedJob(model, job).order_under(directive);
+      JobOrder order = DirectedJob(model, job).order_under(directive);
       for (std::size_t task = 0; task < order.services.size(); ++task)
-        order.services[task].deadline = regime.orders[job].services[task].deadline;
-      regime.orders[job] = std::move(order);
+        order.services[task].deadline = scheduling.orders[job].services[task].deadline;
+      scheduling.orders[job] = std::move(order);
     }
-    return regime;
+    return scheduling;
   }
 
   /// All the jobs that share a link, so that no rival is left out. The offline planner has as much work as it
@@ -178,20 +178,21 @@ class Arrivals {
     Scenario scenario{map_.topology()};
     for (const std::string& name : names) scenario.jobs.push_back(jobs_.at(name));
     const sim::Model model(scenario);
-    const sim::Regime ours = as_directed(model, scenario);
-    const Nanoseconds began = plugin::now();
-    const sim::Regime offline = sim::search_plan(model, {.classes = classes_, .effort = offline_effort});
-    nlohmann::json figures = {{"jobs", names.size()}, {"offline_s", Seconds(plugin::now() - began).count()}};
+    const sim::Scheduling ours = as_directed(model, scenario);
+    const Nanoseconds began = now();
+    const sim::Scheduling offline = sim::search_plan(model, {.classes = classes_, .effort = offline_effort});
+    nlohmann::json figures = {{"jobs", names.size()}, {"offline_s", Seconds(now() - began).count()}};
 
     const sim::Trial plain = sim::Trial::of(model);
-    for (int number = 0; number <= kShakenTrials; ++number) {
-      const sim::Trial trial = number == 0 ? plain : plain.shaken(model, 0.05, number);
+    for (int number = 0; number <= kJitteredTrials; ++number) {
+      const sim::Trial trial = number == 0 ? plain : plain.jittered(model, 0.05, number);
       const sim::Outcome fair = sim::simulate(model, {}, trial);
-      for (const sim::Regime* regime : {&std::as_const(ours), &offline}) {
+      for (const sim::Scheduling* scheduling : {&std::as_const(ours), &offline}) {
         const std::string key =
-            std::string(regime == &offline ? "offline_" : "") + (number == 0 ? "plain" : "shaken");
-        figures[key] = figures.value(key, 0.0) + sim::gain_of(sim::simulate(model, *regime, trial), fair) /
-                                                     (number == 0 ? 1 : kShakenTrials);
+            std::string(scheduling == &offline ? "offline_" : "") + (number == 0 ? "plain" : "jittered");
+        figures[key] =
+            figures.value(key, 0.0) + sim::gain_of(sim::simulate(model, *scheduling, trial), fair) /
+                                          (number == 0 ? 1 : kJitteredTrials);
       }
     }
     return figures;
@@ -201,16 +202,16 @@ class Arrivals {
   Etcd etcd_{access_};
   Keys keys_{EtcdFlags().prefix};
   int classes_;
-  sim::ClusterPlanner map_;  // Only says who is whose neighbour.
+  ClusterPlanner map_;  // Only says who is whose neighbour.
   std::map<std::string, Job> jobs_;
   std::map<std::string, std::string> plans_;
 };
 
 }  // namespace
-}  // namespace echelon::cli
+}  // namespace echelon::cluster
 
 int main(int count, char** arguments) {
   if (count != 5) return 2;
-  echelon::cli::Arrivals arrivals(arguments[1], arguments[2], std::stoi(arguments[3]));
+  echelon::cluster::Arrivals arrivals(arguments[1], arguments[2], std::stoi(arguments[3]));
   fmt::print("{}\n", arrivals.run(std::stoul(arguments[4])).dump());
 }

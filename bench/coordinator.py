@@ -23,7 +23,7 @@ def run(options: Options) -> list[Result]:
         command = [nccl.BUILD / "bin/arriving-jobs", cluster.url, TOPOLOGY, CLASSES, options.runs or 8]
         figures = launch.result_of(command)
     arrivals, whole = figures["arrivals"], figures["cluster"]
-    ours, peer = ([100 * (whole[key] - 1)] for key in ("shaken", "offline_shaken"))
+    ours, peer = ([100 * (whole[key] - 1)] for key in ("jittered", "offline_jittered"))
 
     def column(key: str) -> list[float]:
         return [arrival[key] for arrival in arrivals]
@@ -38,7 +38,7 @@ def run(options: Options) -> list[Result]:
             compare(
                 case, mean_gain(key), mean_gain(f"offline_{key}"), OFFLINE, "% gain", higher_is_better=True
             )
-            for case, key in [("with 5% jitter", "shaken"), ("in the run that the peer fitted", "plain")]
+            for case, key in [("with 5% jitter", "jittered"), ("in the run that the peer fitted", "plain")]
         ),
         compare(
             f"all {whole['jobs']} jobs that share links", ours, peer, OFFLINE, "% gain", higher_is_better=True

@@ -8,7 +8,7 @@
 
 #include "bench/null_wire.h"
 #include "nccl-plugin/base/process.h"
-#include "nccl-plugin/core/sender.h"
+#include "nccl-plugin/connection/sender.h"
 #include "tests/scheduler/random_link.h"
 
 namespace echelon::plugin {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nccl-plugin/core/wire.h"
+#include "nccl-plugin/transport/wire.h"
 
 namespace echelon::plugin {
 

@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "nccl-plugin/base/clock.h"
+#include "base/clock.h"
 #include "tests/plugin/host.h"
 
 namespace echelon::testing {
@@ -41,7 +41,7 @@ void soak(Seconds span) {
   std::mt19937 random(1);
   std::uint64_t replaced = 0;
   const auto run_for = [&](Seconds time) {
-    for (const Seconds end = plugin::now() + time; plugin::now() < end; ++replaced) {
+    for (const Seconds end = now() + time; now() < end; ++replaced) {
       communicators[random() % communicators.size()].emplace(a, b);
       for (const Operation kind : {Operation::send, Operation::allreduce}) {
         Communicator& user = *communicators[random() % communicators.size()];

@@ -10,7 +10,7 @@
 
 #include "bench/null_wire.h"
 #include "nccl-plugin/base/process.h"
-#include "nccl-plugin/core/sender.h"
+#include "nccl-plugin/connection/sender.h"
 
 namespace {
 thread_local std::uint64_t allocations = 0;

@@ -1,21 +1,14 @@
 find_package(CLI11 REQUIRED GLOBAL)
-find_package(CURL REQUIRED GLOBAL)
-
-add_library(echelon_etcd STATIC cluster/etcd.cpp cluster/http.cpp cluster/service.cpp)
-target_link_libraries(echelon_etcd PUBLIC echelon_core nlohmann_json::nlohmann_json PRIVATE CURL::libcurl)
 
 add_executable(echelon
-  bench_command.cpp bench_report.cpp calibrate_command.cpp demo_command.cpp large_allocations.cpp locations.cpp
-  plan_command.cpp power_command.cpp progress_bar.cpp scenario_input.cpp sim_command.cpp sweep.cpp top_command.cpp
-  workload_input.cpp
-  cluster/agent.cpp cluster/candidacy.cpp cluster/coordinator.cpp cluster/job_folders.cpp cluster/live_power.cpp
-  cluster/clock_orders.cpp cluster/mirror.cpp cluster/power_messages.cpp cluster/publisher.cpp cluster/steward.cpp
+  bench_command.cpp bench_report.cpp calibrate_command.cpp coordinator_command.cpp demo_command.cpp
+  large_allocations.cpp locations.cpp plan_command.cpp power_command.cpp progress_bar.cpp scenario_input.cpp
+  sim_command.cpp sweep.cpp telemetry_command.cpp top_command.cpp workload_input.cpp
   doctor/conf_checks.cpp doctor/doctor_command.cpp doctor/host_checks.cpp doctor/nccl_checks.cpp
   doctor/plugin_checks.cpp
   flags/cluster_flags.cpp flags/completion.cpp flags/host_flags.cpp flags/main.cpp flags/shared_flags.cpp
-  flags/simulator_flags.cpp
-  gpu/clock_locks.cpp gpu/gpu_numbers.cpp gpu/nvml.cpp gpu/telemetry_command.cpp)
-target_link_libraries(echelon PRIVATE echelon_driver echelon_etcd echelon_sim CLI11::CLI11 nlohmann_json::nlohmann_json)
+  flags/simulator_flags.cpp)
+target_link_libraries(echelon PRIVATE echelon_cluster echelon_driver CLI11::CLI11)
 set_source_files_properties(flags/main.cpp PROPERTIES COMPILE_DEFINITIONS ECHELON_VERSION="${PROJECT_VERSION}")
 file(RELATIVE_PATH data ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/echelon)
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -4,16 +4,16 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/input_error.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "bench/driver/launcher.h"
+#include "bench/driver/nccl_conf.h"
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/locations.h"
 #include "cli/scenario_input.h"
 #include "nccl-plugin/base/settings.h"
-#include "nccl-plugin/driver/launcher.h"
-#include "nccl-plugin/driver/nccl_conf.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/output_file.h"
-#include "scheduler/base/text.h"
 #include "sim/compare/lone_operation.h"
 
 namespace echelon::cli {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/report/json.h"
 
 namespace echelon::cli {

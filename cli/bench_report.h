@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "nccl-plugin/driver/sweep.h"
+#include "bench/driver/sweep.h"
 
 namespace echelon::cli {
 

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "base/input_error.h"
+#include "base/input_file.h"
+#include "base/output_file.h"
+#include "base/text.h"
 #include "cli/scenario_input.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/input_file.h"
-#include "scheduler/base/output_file.h"
-#include "scheduler/base/text.h"
-#include "scheduler/scenario/topology_writer.h"
 #include "sim/calibrate/log_placement.h"
 #include "sim/report/calibration_report.h"
 #include "sim/report/gpu_fit_report.h"
+#include "workload/scenario/topology_writer.h"
 
 namespace echelon::cli {
 namespace {
@@ -61,7 +61,7 @@ void add_sweeps(const std::filesystem::path& file, const CalibrateOptions& optio
 /// One bad sweep does not stop a file or a folder, but each that the user named must give something.
 Sweeps read_sweeps(const CalibrateOptions& options) {
   Sweeps sweeps{load_topology(options.topology, scenario_options(options.assumed), {{1}})};
-  print_notes(sweeps.topology);
+  print(sweeps.topology.diagnostics);
   for (const std::filesystem::path given : options.logs) {
     std::error_code ignored;
     const std::size_t used = sweeps.logs.size();
@@ -92,7 +92,7 @@ sim::GpuFit fit_gpus(const CalibrateOptions& options) {
   std::vector<sim::LimitCurve> curves;
   for (const std::string& file : options.logs)
     std::ranges::move(sim::read_limit_curves(file), std::back_inserter(curves));
-  const sim::Gpu& gpu = catalogue->gpu_of({}, {});
+  const Gpu& gpu = catalogue->gpu_of({}, {});
   return sim::fit_curve(curves, gpu, catalogue->curve_for(gpu, {}), !options.only_checks);
 }
 
@@ -103,7 +103,7 @@ void calibrate_gpus(const CalibrateOptions& options) {
   if (!options.output.empty()) {
     write_output_file(options.output, fmt::format("# Fitted by `echelon calibrate` to {}.\n{}",
                                                   counted(fit.rows.size(), "measurement"),
-                                                  sim::calibration_as_yaml(fit.calibration)));
+                                                  calibration_as_yaml(fit.calibration)));
   }
   fmt::print("{}", options.json ? sim::fit_as_json(fit) : sim::describe_fit(fit, options.all_rows));
 }

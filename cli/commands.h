@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "cluster/agent.h"
+
 namespace echelon::cli {
 
 /// What is taken where a file does not say.
@@ -126,25 +128,6 @@ struct DemoOptions {
   bool json = false;
 };
 
-struct EtcdFlags {
-  std::string endpoints = "127.0.0.1:2379";
-  std::string prefix = "/echelon";
-  std::string authority;
-  std::string certificate;
-  std::string key;
-  std::string user;
-  std::string password_file;
-};
-
-struct AgentOptions {
-  EtcdFlags etcd;
-  std::string host;
-  std::vector<std::string> folders;
-  bool power = false;
-  bool allows_clocks = false;
-  std::string clock_state = "/run/echelon/locked-gpus";
-};
-
 struct PowerOptions {
   ScenarioFlags scenario;
   std::string slowdown = "0.5%";
@@ -154,7 +137,7 @@ struct PowerOptions {
   int gpus = 64;
   bool live = false;
   bool apply = false;
-  EtcdFlags etcd;
+  cluster::EtcdFlags etcd;
   bool timing = false;
   bool json = false;
 };
@@ -173,7 +156,7 @@ struct DoctorOptions {
 };
 
 struct CoordinatorOptions {
-  EtcdFlags etcd;
+  cluster::EtcdFlags etcd;
   ScenarioFlags planning;
   int gpus = 0;
 };
@@ -190,7 +173,6 @@ int run_doctor(const DoctorOptions& options);
 int run_bench(const BenchOptions& options);
 int run_top(const TopOptions& options);
 int run_demo(const DemoOptions& options);
-int run_agent(const AgentOptions& options);
 int run_coordinator(const CoordinatorOptions& options);
 
 }  // namespace echelon::cli

@@ -5,18 +5,18 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "base/input_error.h"
+#include "base/text.h"
+#include "bench/driver/job_player.h"
+#include "bench/driver/launcher.h"
+#include "bench/driver/sweep.h"
 #include "cli/commands.h"
 #include "cli/locations.h"
 #include "cli/scenario_input.h"
 #include "nccl-plugin/base/failure.h"
-#include "nccl-plugin/driver/job_player.h"
-#include "nccl-plugin/driver/launcher.h"
-#include "nccl-plugin/driver/sweep.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
-#include "scheduler/job/lanes.h"
 #include "scheduler/learn/schedule.h"
 #include "scheduler/plan/plan_file.h"
+#include "workload/job/lanes.h"
 
 namespace echelon::cli {
 namespace {
@@ -55,7 +55,8 @@ Seconds play(const Scenario& scenario, const char* policy, const std::string& pl
         driver::JobPlayer player(library, bootstrap, graph);
         player.play_iteration(true);
         const bool has_a_trial = policy == std::string_view("echelon");
-        for (std::uint64_t lap = 1; has_a_trial && lap < kFirstOutcome; ++lap) player.play_iteration(false);
+        for (std::uint64_t round = 1; has_a_trial && round < kFirstOutcome; ++round)
+          player.play_iteration(false);
         std::vector<Seconds> times(options.iterations);
         for (Seconds& time : times) time = player.play_iteration(false);
         if (bootstrap.rank() == 0) std::ofstream(result_file) << driver::percentile(times, 0.5).count();

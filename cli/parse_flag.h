@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/base/input_error.h"
+#include "base/input_error.h"
 
 namespace echelon::cli {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/input_error.h"
 #include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
 #include "cli/workload_input.h"
-#include "scheduler/base/input_error.h"
 #include "scheduler/plan/plan_file.h"
 #include "sim/report/comparison_report.h"
 #include "sim/report/plan_report.h"

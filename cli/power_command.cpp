@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
-#include "cli/cluster/live_power.h"
+#include "base/power_units.h"
+#include "base/text.h"
 #include "cli/scenario_input.h"
 #include "cli/workload_input.h"
-#include "scheduler/base/power_units.h"
-#include "scheduler/base/text.h"
-#include "sim/report/power_report.h"
+#include "cluster/live_power.h"
+#include "power/report/power_report.h"
 
 namespace echelon::cli {
 namespace {
@@ -34,8 +34,7 @@ void show_slack(const PowerOptions& options) {
         workload.scenario.jobs[job].name, paced.cost_at(paced.no_relief()), paced.cost_at(clocks)});
     for (std::size_t index = 0; index < clocks.size(); ++index) {
       const sim::RankPower& rank = workload.power[job].ranks[index];
-      clocks[index] =
-          std::max(clocks[index] * rank.clock, sim::ClockCurve::kLeastClock) * rank.gpu->clock_mhz;
+      clocks[index] = std::max(clocks[index] * rank.clock, ClockCurve::kLeastClock) * rank.gpu->clock_mhz;
     }
     spent.clocks_mhz = std::move(clocks);
   }
@@ -69,11 +68,11 @@ void show_capping(const PowerOptions& options) {
   fmt::print("{}", options.json ? sim::capping_as_json(comparison) : sim::describe_capping(comparison));
 }
 
-LivePower live_power_for(const PowerOptions& options) {
+cluster::LivePower live_power_for(const PowerOptions& options) {
   if (is_a_share(*options.budget))
     throw InputError({"--budget"}, "a live cluster's is in watts, such as 40kW");
-  LivePower live{parse_flag("--budget", parse_watts, *options.budget), interval_of(options), options.apply,
-                 options.json};
+  cluster::LivePower live{parse_flag("--budget", parse_watts, *options.budget), interval_of(options),
+                          options.apply, options.json};
   if (options.scenario.file.empty()) return live;
   const Workload workload = read_workload(options.scenario);
   for (std::size_t index = 0; index < workload.power.size(); ++index) {
@@ -89,7 +88,7 @@ LivePower live_power_for(const PowerOptions& options) {
 
 int run_power(const PowerOptions& options) {
   if (options.live) {
-    keep_within_budget(live_power_for(options), options.etcd);
+    cluster::keep_within_budget(live_power_for(options), options.etcd);
   } else if (options.scenario.file.empty() == options.curves.empty()) {
     throw InputError("give one of a scenario, --curves and --live");
   } else if (options.budget) {

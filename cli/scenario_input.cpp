@@ -4,37 +4,35 @@
 
 #include <cmath>
 
+#include "base/power_units.h"
 #include "cli/locations.h"
-#include "scheduler/base/power_units.h"
-#include "sim/compute/estimate.h"
-#include "sim/trace/trace.h"
+#include "workload/trace/trace.h"
 
 namespace echelon::cli {
 
-void print_notes(const Topology& topology) {
-  for (const std::string& note : topology.notes) fmt::print(stderr, "{}\n", note);
+void print(const Diagnostics& diagnostics) {
+  for (const std::string& text : diagnostics.texts()) fmt::print(stderr, "{}\n", text);
 }
 
-std::shared_ptr<sim::GpuCatalogue> gpu_catalogue(const GpuFlags& flags, bool is_afresh) {
-  return std::make_shared<sim::GpuCatalogue>(
-      data_folder() / "gpus", sim::GpuCatalogue::Choices{flags.gpu, flags.calibrations, is_afresh});
+std::shared_ptr<GpuCatalogue> gpu_catalogue(const GpuFlags& flags, bool is_afresh) {
+  return std::make_shared<GpuCatalogue>(data_folder() / "gpus",
+                                        GpuCatalogue::Choices{flags.gpu, flags.calibrations, is_afresh});
 }
 
-ScenarioOptions scenario_options(const AssumedFlags& flags,
-                                 const std::shared_ptr<sim::GpuCatalogue>& catalogue) {
+ScenarioOptions scenario_options(const AssumedFlags& flags, const std::shared_ptr<GpuCatalogue>& catalogue) {
   ScenarioOptions options{
       .topology_folders = {data_folder() / "topologies"},
       .assumed_gpus_per_node = flags.gpus_per_node,
       .assumed_oversubscription = parse_flag("--oversubscription", parse_ratio, flags.oversubscription),
       .model_folders = {data_folder() / "models"},
-      .estimate = sim::estimate_from(catalogue ? catalogue : gpu_catalogue({}))};
+      .gpus = catalogue ? catalogue : gpu_catalogue({})};
   if (flags.link_rate) options.assumed_link_rate = parse_flag("--link-rate", parse_rate, *flags.link_rate);
   return options;
 }
 
 Topology read_topology(const std::string& name, const AssumedFlags& flags, int gpus) {
   Topology topology = load_topology(name, scenario_options(flags), {{gpus}});
-  print_notes(topology);
+  print(topology.diagnostics);
   return topology;
 }
 
@@ -52,7 +50,7 @@ void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware) {
 void refuse_to_overwrite(const FilesRead& inputs, const std::string& output) {
   if (inputs.contains(output)) throw InputError({output}, "is an input itself; give the output another name");
   std::error_code absent;
-  if (std::filesystem::is_regular_file(output, absent) && sim::is_trace(output))
+  if (std::filesystem::is_regular_file(output, absent) && is_trace(output))
     throw InputError({output}, "is a trace or a part of one; give the output another name");
 }
 

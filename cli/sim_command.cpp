@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <set>
 
+#include "base/input_error.h"
+#include "base/output_file.h"
+#include "base/text.h"
 #include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
 #include "cli/sweep.h"
 #include "cli/workload_input.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/output_file.h"
-#include "scheduler/base/text.h"
+#include "power/report/energy_report.h"
 #include "sim/compare/findings.h"
 #include "sim/report/exports.h"
 #include "sim/report/topology_report.h"
@@ -72,9 +73,9 @@ int run_comparison(const SimOptions& options, Workload (*read)(const ScenarioFla
                "that part.\n");
   const sim::Comparison comparison = compare(workload, wanted);
   for (const std::string& note : sim::notes_on_overlap(comparison.fair)) fmt::print(stderr, "{}\n", note);
+  const sim::EnergyReport energy(workload.power, workload.telemetry);
   const sim::ComparisonView view{options.all_rows, options.timing,
-                                 workload.trace ? &*workload.trace : nullptr, &workload.power,
-                                 workload.telemetry ? &*workload.telemetry : nullptr};
+                                 workload.trace ? &*workload.trace : nullptr, &energy};
   fmt::print("{}", options.json ? sim::comparison_as_json(comparison, view)
                                 : sim::describe_comparison(comparison, view));
   const std::filesystem::path input = options.scenario.file;
@@ -98,7 +99,7 @@ int run_sim(const SimOptions& options) {
 
 int run_replay(const SimOptions& options) {
   if (!options.only_summary) return run_comparison(options, read_replay);
-  const sim::Trace trace = read_trace(options.scenario);
+  const Trace trace = read_trace(options.scenario);
   const auto describe = options.json ? sim::trace_as_json : sim::describe_trace;
   fmt::print("{}", describe(trace.summary, trace.graph.rank_count()));
   return 0;

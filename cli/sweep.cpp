@@ -5,10 +5,10 @@
 #include <set>
 #include <utility>
 
+#include "base/text.h"
 #include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
 #include "cli/workload_input.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::cli {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "power/report/power_report.h"
 #include "sim/compare/comparison.h"
-#include "sim/report/power_report.h"
 
 namespace echelon::cli {
 

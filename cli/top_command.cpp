@@ -4,11 +4,11 @@
 #include <map>
 #include <thread>
 
+#include "base/input_error.h"
+#include "base/input_file.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "nccl-plugin/watch/metrics.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/input_file.h"
-#include "scheduler/base/text.h"
+#include "nccl-plugin/telemetry/metrics.h"
 #include "sim/report/json.h"
 #include "sim/report/table.h"
 

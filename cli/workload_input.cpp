@@ -4,16 +4,17 @@
 
 #include <algorithm>
 
+#include "base/input_error.h"
+#include "base/text.h"
 #include "cli/scenario_input.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
+#include "power/model/heat.h"
 #include "sim/engine/shared_gpus.h"
-#include "sim/power/heat.h"
 
 namespace echelon::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using Kind = Diagnostic::Kind;
 
 /// CoflowSim's ports.
 constexpr BitRate kCoflowPortRate{8.0 * 128 * (1 << 20)};
@@ -48,66 +49,47 @@ StandIn stand_in_for(const std::string& recorded) {
   return {"", "dgx-a100", "a100", recorded.empty()};
 }
 
-/// Without the rank and the endings of a file's name.
-std::string job_name_for(const fs::path& trace) {
-  const fs::path whole = fs::absolute(trace).lexically_normal();
-  const std::string name = (whole.has_filename() ? whole : whole.parent_path()).filename();
-  return name.empty() ? "trace" : name.substr(0, name.find('.', 1));
-}
-
-/// A scenario's topology is read after its jobs, and only then are its faults reported.
-std::vector<int> dimensions_for(const ScenarioFlags& flags) {
-  try {
-    return load_topology(flags.topology.value_or(flags.file), scenario_options(flags.assumed), {{1}})
-        .dimensions;
-  } catch (const InputError&) {
-    return {};
-  }
-}
-
-/// A reader that used the flags has said so.
-void note_unused_flags(const AssumedFlags& flags, std::vector<std::string>& notes) {
-  const bool used = std::any_of(notes.begin(), notes.end(), [](const std::string& note) {
-    return note.find("--link-rate") != std::string::npos;
-  });
-  if (!used && (flags.link_rate || flags.oversubscription != AssumedFlags{}.oversubscription))
-    notes.emplace_back("The topology has its own links, so --link-rate and --oversubscription are not used.");
-}
-
 Workload finished(Workload workload, const ScenarioFlags& flags) {
-  note_unused_flags(flags.assumed, workload.scenario.topology.notes);
+  Diagnostics& diagnostics = workload.scenario.diagnostics;
+  const bool gives_links =
+      flags.assumed.link_rate || flags.assumed.oversubscription != AssumedFlags{}.oversubscription;
+  if (gives_links && !diagnostics.has(Kind::assumed_links))
+    diagnostics.add(Kind::consequence,
+                    "The topology has its own links, so --link-rate and --oversubscription are not used.");
   if (const auto shared = sim::describe_shared_gpus(workload.scenario))
-    workload.scenario.topology.notes.push_back(
-        fmt::format("The placements overlap: {}. They are taken not to slow each other, and each GPU's busy "
-                    "time and power "
-                    "are counted once. For ranks that only share a NIC, give the hosts more GPUs.",
-                    *shared));
+    diagnostics.add(
+        Kind::consequence,
+        fmt::format(
+            "The placements overlap: {}. They are taken not to slow each other, and each GPU's busy time and "
+            "power are counted once. For ranks that only share a NIC, give the hosts more GPUs.",
+            *shared));
   apply_hardware_flags(flags, workload.scenario.hardware);
   workload.power = sim::power_of(workload.scenario, *workload.catalogue);
   if (!flags.telemetry.empty()) workload.telemetry = sim::read_telemetry(flags.telemetry);
   if (flags.drive) sim::drive(*workload.telemetry, workload.power);
-  std::ranges::move(sim::settle_clocks(workload.scenario, workload.power),
-                    std::back_inserter(workload.scenario.topology.notes));
+  for (std::string& text : sim::settle_clocks(workload.scenario, workload.power))
+    diagnostics.add(Kind::consequence, std::move(text));
   return workload;
 }
 
 void note_idle_gpus(Scenario& scenario) {
   const std::size_t ranks = scenario.jobs[0].placement.size();
   if (ranks == scenario.topology.gpu_count()) return;
-  scenario.topology.notes.push_back(
+  scenario.diagnostics.add(
+      Kind::consequence,
       fmt::format("The trace uses {} of {} GPUs in the topology, from the first on; the rest are idle.",
                   ranks, scenario.topology.gpu_count()));
 }
 
 Workload announced(Workload workload) {
-  print_notes(workload.scenario.topology);
+  print(workload.scenario.diagnostics);
   return workload;
 }
 
 }  // namespace
 
-sim::Trace read_trace(const ScenarioFlags& flags) {
-  sim::TraceOptions options{.ranks = flags.ranks};
+Trace read_trace(const ScenarioFlags& flags) {
+  TraceOptions options{.ranks = flags.ranks};
   if (flags.topology) {
     // A file is one particular cluster, and a name is a kind of cluster.
     const Topology topology = load_topology(*flags.topology, scenario_options(flags.assumed), {{1}});
@@ -118,14 +100,14 @@ sim::Trace read_trace(const ScenarioFlags& flags) {
     options.dimensions = topology.dimensions;
     if (gpus > 0) options.gpus_in_a_host = topology.host_of(0).shape.gpus;
   }
-  return sim::read_trace(flags.file, options);
+  return echelon::read_trace(flags.file, options);
 }
 
 Workload read_replay(const ScenarioFlags& flags) {
   auto [graph, summary] = read_trace(flags);
   ScenarioOptions options = scenario_options(flags.assumed);
   options.topology = flags.topology;
-  const bool is_coflows = summary.format == sim::TraceFormat::coflow;
+  const bool is_coflows = summary.format == TraceFormat::coflow;
   const bool chooses = !flags.topology && !flags.assumed.link_rate && !is_coflows && !summary.link_rate;
   const StandIn stand_in = stand_in_for(summary.gpu);
   if (chooses) options.topology = stand_in.cluster;
@@ -133,14 +115,17 @@ Workload read_replay(const ScenarioFlags& flags) {
   if (summary.link_rate && !flags.assumed.link_rate) options.assumed_link_rate = *summary.link_rate;
   Scenario scenario =
       scenario_of(summary.job.empty() ? job_name_for(flags.file) : summary.job, std::move(graph), options);
-  std::vector<std::string>& notes = scenario.topology.notes;
+
   if (chooses)
-    notes.push_back(fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
+    scenario.diagnostics.add(
+        Kind::interpretation,
+        fmt::format("No --topology was given, so the cluster is {}.", *options.topology));
   ScenarioFlags own = flags;
   if (!own.gpus.gpu && !flags.topology && !summary.gpu.empty()) {
     own.gpus.gpu = stand_in.gpu;
     if (!stand_in.is_exact)
-      notes.push_back(
+      scenario.diagnostics.add(
+          Kind::interpretation,
           fmt::format("Echelon has no data on the trace's GPU, {}, so {} stands in for it (--gpu).",
                       quote(summary.gpu), stand_in.gpu));
   }
@@ -150,7 +135,7 @@ Workload read_replay(const ScenarioFlags& flags) {
 }
 
 Workload read_workload(const ScenarioFlags& flags) {
-  return sim::is_trace(flags.file) ? read_replay(flags) : announced(read_scenario(flags, {}));
+  return is_trace(flags.file) ? read_replay(flags) : announced(read_scenario(flags, {}));
 }
 
 Workload read_scenario(const ScenarioFlags& flags, const Layout& layout) {
@@ -159,16 +144,7 @@ Workload read_scenario(const ScenarioFlags& flags, const Layout& layout) {
   ScenarioOptions options = scenario_options(flags.assumed, catalogue);
   options.layout = layout;
   options.topology = flags.topology;
-  std::vector<std::string> notes;
-  options.read_trace = [&](const fs::path& path, std::optional<int> ranks) {
-    sim::Trace trace = sim::read_trace(path, {.ranks = ranks, .dimensions = dimensions_for(flags)});
-    for (const std::string& note : trace.summary.notes)
-      notes.push_back(printable(job_name_for(path) + ": " + note));
-    return trace.graph;
-  };
-  Scenario scenario = load_scenario(flags.file, options);
-  scenario.topology.notes.insert(scenario.topology.notes.end(), notes.begin(), notes.end());
-  return finished({std::move(scenario), {}, catalogue}, flags);
+  return finished({load_scenario(flags.file, options), {}, catalogue}, flags);
 }
 
 }  // namespace echelon::cli

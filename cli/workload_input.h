@@ -1,22 +1,22 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "scheduler/scenario/scenario.h"
-#include "sim/power/telemetry.h"
-#include "sim/trace/trace.h"
+#include "power/model/telemetry.h"
+#include "workload/scenario/scenario.h"
+#include "workload/trace/trace.h"
 
 namespace echelon::cli {
 
 /// A scenario, and what its trace held if it was made from one.
 struct Workload {
   Scenario scenario;
-  std::optional<sim::TraceSummary> trace;
-  std::shared_ptr<sim::GpuCatalogue> catalogue;
+  std::optional<TraceSummary> trace;
+  std::shared_ptr<GpuCatalogue> catalogue;
   sim::ClusterPower power;  ///< The scenario's jobs compute at these clocks.
   std::optional<sim::Telemetry> telemetry;
 };
 
-sim::Trace read_trace(const ScenarioFlags& flags);
+Trace read_trace(const ScenarioFlags& flags);
 /// These two say on standard error what they had to assume about the cluster.
 Workload read_replay(const ScenarioFlags& flags);
 /// From a scenario or a trace.

@@ -21,13 +21,17 @@ install(FILES packaging/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bas
 
 add_library(echelon_hints INTERFACE)
 target_link_libraries(echelon_hints INTERFACE ${CMAKE_DL_LIBS})
-target_compile_features(echelon_core PUBLIC cxx_std_20)
-foreach(part core scheduler hints)
-  set_target_properties(echelon_${part} PROPERTIES EXPORT_NAME ${part})
-endforeach()
-install(TARGETS echelon_core echelon_scheduler EXPORT echelon INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/echelon)
+target_compile_features(echelon_base PUBLIC cxx_std_20)
+# Users link echelon::scheduler, which reads scenarios too.
+set_target_properties(echelon_base PROPERTIES EXPORT_NAME base)
+set_target_properties(echelon_scheduler PROPERTIES EXPORT_NAME core)
+set_target_properties(echelon_workload PROPERTIES EXPORT_NAME scheduler)
+set_target_properties(echelon_hints PROPERTIES EXPORT_NAME hints)
+install(TARGETS echelon_base echelon_scheduler echelon_workload EXPORT echelon
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/echelon)
 install(TARGETS echelon_hints EXPORT echelon INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY scheduler DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/echelon FILES_MATCHING PATTERN *.h PATTERN rules EXCLUDE)
+install(DIRECTORY base scheduler workload DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/echelon
+  FILES_MATCHING PATTERN *.h PATTERN rules EXCLUDE)
 install(EXPORT echelon NAMESPACE echelon:: FILE echelon-targets.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/echelon)
 write_basic_package_version_file(echelon-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/echelon-config.cmake ${PROJECT_BINARY_DIR}/echelon-config-version.cmake
@@ -49,5 +53,5 @@ set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "An NCCL net plugin that orders sends by urgency, with a scheduler and a simulator.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libibverbs1, ibverbs-providers")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libyaml-cpp-dev, librte-net-af-packet23, librte-mempool-ring23")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libsimdjson-dev, libyaml-cpp-dev, zlib1g-dev, librte-net-af-packet23, librte-mempool-ring23")
 include(CPack)

@@ -11,7 +11,7 @@ set_target_properties(standin_cuda PROPERTIES
 add_library(standin STATIC
   standin/cuda.cpp standin/debug_info.cpp standin/device_abi.cpp standin/device_memory.cpp standin/fifo.cpp
   standin/host_layout.cpp standin/kernel.cpp standin/nccl.cpp standin/program.cpp)
-target_link_libraries(standin PUBLIC echelon_core PkgConfig::ELFUTILS Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(standin PUBLIC echelon_scheduler PkgConfig::ELFUTILS Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(standin/nccl.cpp PROPERTIES
   COMPILE_DEFINITIONS ECHELON_STANDIN_NVML="$<TARGET_FILE:standin_nvml>")
 add_dependencies(standin standin_nvml)
@@ -46,22 +46,22 @@ function(add_gtest name)
 endfunction()
 
 add_library(virtual_nic STATIC scheduler/virtual_nic.cpp)
-target_link_libraries(virtual_nic PUBLIC echelon_core Boost::headers)
+target_link_libraries(virtual_nic PUBLIC echelon_scheduler Boost::headers)
 add_gtest(gate_tests LIBRARIES virtual_nic Threads::Threads SOURCES scheduler/gate_test.cpp)
 if(NOT ECHELON_SANITIZE)
   # The gate is small, so its tests can be built for TSan in every run.
-  set(gate gate.cpp link_rate.cpp registry.cpp urgency.cpp)
+  set(gate gate.cpp link_rate.cpp registry.cpp)
   list(TRANSFORM gate PREPEND ${PROJECT_SOURCE_DIR}/scheduler/gate/)
-  add_gtest(gate_tests_tsan LIBRARIES echelon_core Boost::headers SOURCES
+  add_gtest(gate_tests_tsan LIBRARIES echelon_scheduler Boost::headers SOURCES
     ${gate} scheduler/gate_test.cpp scheduler/virtual_nic.cpp)
   target_compile_options(gate_tests_tsan PRIVATE -fsanitize=thread -O1)
   target_link_options(gate_tests_tsan PRIVATE -fsanitize=thread)
 endif()
 add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
-  scheduler/cadence_test.cpp scheduler/echelon_flow_test.cpp scheduler/learner_test.cpp scheduler/paths_test.cpp
+  scheduler/time_slots_test.cpp scheduler/echelon_flow_test.cpp scheduler/learner_test.cpp scheduler/paths_test.cpp
   scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/topology_test.cpp
   scheduler/training_test.cpp scheduler/units_test.cpp)
-add_gtest(sim_tests LIBRARIES echelon_sim SOURCES
+add_gtest(sim_tests LIBRARIES echelon_cluster SOURCES
   sim/cluster_test.cpp sim/collectives_test.cpp sim/engine_test.cpp sim/flow_solver_test.cpp sim/policy_test.cpp
   sim/search_test.cpp)
 
@@ -83,9 +83,9 @@ add_dependencies(plugin_tests nccl-profiler-other5 standin_cuda)
 add_gtest(abi_layout_tests LIBRARIES standin SOURCES nccl/abi_layout_test.cpp)
 
 # `./dev fuzz` links these with libFuzzer. Every build compiles them, so that they keep up.
-add_library(fuzz_targets OBJECT fuzz/targets.cpp fuzz/wires.cpp ../nccl-plugin/driver/nccl_conf.cpp)
+add_library(fuzz_targets OBJECT fuzz/targets.cpp fuzz/wires.cpp ../bench/driver/nccl_conf.cpp)
 if(ECHELON_SANITIZE MATCHES fuzzer)
   add_executable(fuzz-parsers)
-  target_link_libraries(fuzz-parsers PRIVATE fuzz_targets echelon_plugin_parts echelon_sim)
+  target_link_libraries(fuzz-parsers PRIVATE fuzz_targets echelon_cluster)
   target_link_options(fuzz-parsers PRIVATE -fsanitize=fuzzer)
 endif()

@@ -2,11 +2,11 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "base/input_error.h"
+#include "base/text.h"
+#include "bench/driver/nccl_conf.h"
 #include "cli/doctor/checks.h"
 #include "nccl-plugin/base/settings.h"
-#include "nccl-plugin/driver/nccl_conf.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::cli {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/doctor/checks.h"
 #include "cli/locations.h"
 #include "nccl-plugin/base/process.h"
-#include "scheduler/base/text.h"
 #include "sim/report/json.h"
 
 namespace echelon::cli {

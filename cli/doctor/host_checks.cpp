@@ -6,11 +6,11 @@
 #include <fstream>
 #include <set>
 
+#include "base/input_error.h"
+#include "base/text.h"
 #include "cli/doctor/checks.h"
 #include "nccl-plugin/host/segment.h"
 #include "nccl-plugin/host/shared_folder.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::cli {
 namespace {

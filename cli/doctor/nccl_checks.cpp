@@ -7,10 +7,10 @@
 #include <fstream>
 #include <set>
 
+#include "base/text.h"
 #include "cli/doctor/checks.h"
 #include "nccl-plugin/abi/profiler.h"
 #include "nccl-plugin/base/settings.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::cli {
 namespace {

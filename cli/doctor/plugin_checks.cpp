@@ -5,12 +5,12 @@
 #include <csignal>
 #include <numeric>
 
+#include "base/descriptor.h"
+#include "base/input_file.h"
+#include "base/text.h"
+#include "bench/driver/launcher.h"
+#include "bench/driver/net.h"
 #include "cli/doctor/checks.h"
-#include "nccl-plugin/base/descriptor.h"
-#include "nccl-plugin/driver/launcher.h"
-#include "nccl-plugin/driver/net.h"
-#include "scheduler/base/input_file.h"
-#include "scheduler/base/text.h"
 #include "sim/report/json.h"
 
 namespace echelon::cli {
@@ -90,7 +90,7 @@ void check_plugin(const std::filesystem::path& library, Findings& findings) {
   if (!std::filesystem::exists(library, absent))
     return findings.problem("plugin", library.string() + " does not exist",
                             "Install Echelon again, or name the library with --plugin.");
-  const plugin::Descriptor lines(memfd_create("findings", 0));
+  const Descriptor lines(memfd_create("findings", 0));
   const int status = driver::run_in_children(1, [&](int) {
     dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
     for (const char* name : {"ECHELON_PLAN", "ECHELON_RECORD"}) unsetenv(name);  // Those are a rank's.

@@ -1,10 +1,10 @@
 #include "cli/flags/flags.h"
-#include "scheduler/job/task.h"
+#include "workload/job/task.h"
 
 namespace echelon::cli {
 namespace {
 
-void add_etcd_flags(CLI::App& command, EtcdFlags& flags) {
+void add_etcd_flags(CLI::App& command, cluster::EtcdFlags& flags) {
   command.add_option("--etcd", flags.endpoints, "Its members' client addresses, with commas between");
   command.add_option("--prefix", flags.prefix, "For this cluster's keys");
   command.add_option("--cacert", flags.authority, "For TLS: the authority that signed etcd's certificate")
@@ -17,7 +17,7 @@ void add_etcd_flags(CLI::App& command, EtcdFlags& flags) {
       command.add_option("--password-file", flags.password_file, "Holds that user's password")->needs(user));
 }
 
-CLI::App* add_agent(CLI::App& app, AgentOptions& options) {
+CLI::App* add_agent(CLI::App& app, cluster::AgentOptions& options) {
   CLI::App* agent =
       app.add_subcommand("agent", "Publish this host's jobs in etcd, and hand them the cluster's plan");
   add_etcd_flags(*agent, options.etcd);
@@ -87,7 +87,7 @@ CLI::App* add_power(CLI::App& app, PowerOptions& options) {
 }  // namespace
 
 void add_cluster_commands(CLI::App& app, Status& status) {
-  add_command(app, add_agent, run_agent, status);
+  add_command(app, add_agent, cluster::run_agent, status);
   add_command(app, add_coordinator, run_coordinator, status);
   add_command(app, add_power, run_power, status);
 }

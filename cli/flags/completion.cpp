@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "cli/flags/flags.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::cli {
 namespace {

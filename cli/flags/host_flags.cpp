@@ -1,5 +1,5 @@
 #include "cli/flags/flags.h"
-#include "scheduler/job/task.h"
+#include "workload/job/task.h"
 
 namespace echelon::cli {
 namespace {

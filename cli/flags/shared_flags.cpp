@@ -1,7 +1,7 @@
 #include "cli/flags/flags.h"
-#include "scheduler/job/task.h"
 #include "scheduler/plan/plan.h"
-#include "scheduler/topology/topology.h"
+#include "workload/job/task.h"
+#include "workload/topology/topology.h"
 
 namespace echelon::cli {
 

@@ -1,8 +1,8 @@
+#include "base/text.h"
 #include "cli/flags/flags.h"
-#include "scheduler/base/text.h"
-#include "scheduler/job/task.h"
 #include "scheduler/paths/path_chooser.h"
-#include "scheduler/policy/policy.h"
+#include "sim/policy/policy.h"
+#include "workload/job/task.h"
 
 namespace echelon::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "scheduler/gate/urgency.h"
+#include "scheduler/operation/priority.h"
 
 namespace echelon::abi {
 

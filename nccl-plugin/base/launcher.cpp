@@ -2,9 +2,9 @@
 
 #include <initializer_list>
 
+#include "base/text.h"
 #include "nccl-plugin/base/master_address.h"
 #include "nccl-plugin/base/settings.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::plugin {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 
 namespace echelon::plugin {
 

@@ -7,11 +7,11 @@
 #include <cstdlib>
 #include <limits>
 
-#include "nccl-plugin/base/clock.h"
+#include "base/clock.h"
+#include "base/input_error.h"
+#include "base/text.h"
 #include "nccl-plugin/base/launcher.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
-#include "scheduler/cluster/report.h"
+#include "scheduler/messages/report.h"
 #include "scheduler/paths/path_set.h"
 #include "scheduler/plan/plan.h"
 

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <thread>
 
+#include "base/units.h"
 #include "nccl-plugin/base/process.h"
-#include "scheduler/base/units.h"
 
 namespace echelon::plugin {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "nccl-plugin/abi/boundary.h"
+#include "nccl-plugin/base/boundary.h"
 #include "nccl-plugin/hints/include/echelon/hints.h"
 
 namespace echelon::plugin {

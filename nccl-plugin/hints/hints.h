@@ -3,7 +3,7 @@
 #include <atomic>
 #include <optional>
 
-#include "scheduler/gate/urgency.h"
+#include "scheduler/operation/priority.h"
 
 namespace echelon::plugin {
 

@@ -6,13 +6,13 @@
 
 #include <random>
 
+#include "base/hash.h"
+#include "base/input_error.h"
+#include "base/input_file.h"
+#include "base/text.h"
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/process.h"
-#include "scheduler/base/hash.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/input_file.h"
-#include "scheduler/base/text.h"
 #include "scheduler/gate/table.h"
 
 namespace echelon::plugin {

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include "base/input_error.h"
 #include "nccl-plugin/base/failure.h"
-#include "scheduler/base/input_error.h"
 
 namespace echelon::plugin {
 

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "nccl-plugin/base/descriptor.h"
-#include "scheduler/base/units.h"
+#include "base/descriptor.h"
+#include "base/units.h"
 
 namespace echelon::plugin {
 

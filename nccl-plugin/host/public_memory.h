@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "nccl-plugin/base/descriptor.h"
+#include "base/descriptor.h"
 
 namespace echelon::plugin {
 

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "base/input_error.h"
 #include "nccl-plugin/base/failure.h"
-#include "scheduler/base/input_error.h"
 
 namespace echelon::plugin {
 namespace {

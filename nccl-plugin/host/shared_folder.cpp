@@ -7,9 +7,9 @@
 
 #include <fstream>
 
+#include "base/input_error.h"
+#include "base/text.h"
 #include "nccl-plugin/base/failure.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::plugin {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "nccl-plugin/base/descriptor.h"
+#include "base/descriptor.h"
 #include "nccl-plugin/base/settings.h"
 
 namespace echelon::plugin {

@@ -6,9 +6,9 @@
 
 #include <mutex>
 
+#include "base/input_error.h"
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/host/gate_file.h"
-#include "scheduler/base/input_error.h"
 
 namespace echelon::plugin {
 namespace {

@@ -7,10 +7,10 @@
 #include <bit>
 #include <memory>
 
+#include "base/text.h"
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/base/name_filter.h"
 #include "nccl-plugin/base/settings.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::plugin {
 namespace {

@@ -10,8 +10,8 @@
 #include <climits>
 #include <utility>
 
+#include "base/text.h"
 #include "nccl-plugin/base/failure.h"
-#include "scheduler/base/text.h"
 
 namespace echelon::plugin {
 namespace {

@@ -9,8 +9,8 @@
 #include <span>
 #include <string>
 
+#include "base/units.h"
 #include "nccl-plugin/socket/address.h"
-#include "scheduler/base/units.h"
 
 namespace echelon::plugin {
 

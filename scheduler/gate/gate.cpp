@@ -46,21 +46,21 @@ Gate::Connection::Carried* Gate::Connection::find(CommunicatorId communicator) {
   return nullptr;
 }
 
-void Gate::Connection::introduce(CommunicatorId communicator, Precedence precedence) {
-  const std::uint32_t level = 1U << precedence.level;
+void Gate::Connection::introduce(CommunicatorId communicator, Priority priority) {
+  const std::uint32_t level = 1U << priority.level;
   Carried* carried = find(communicator);
   if (carried == nullptr) {
     carried_.reserve(carried_.size() + 1);
-    carried_.push_back({communicator, &gate_.registry_.introduce(communicator, precedence, true),
-                        precedence.urgency, level});
+    carried_.push_back(
+        {communicator, &gate_.registry_.introduce(communicator, priority, true), priority.deadline, level});
     return;
   }
-  // A third urgency cannot make a gate more contested than the second did.
-  const bool is_the_second = carried->only_urgency.value_or(precedence.urgency) != precedence.urgency;
+  // A third deadline cannot make a gate more contested than the second did.
+  const bool is_the_second = carried->only_deadline.value_or(priority.deadline) != priority.deadline;
   if (!is_the_second && (carried->levels & level) != 0) return;
-  if (is_the_second) carried->only_urgency.reset();
+  if (is_the_second) carried->only_deadline.reset();
   carried->levels |= level;
-  gate_.registry_.introduce(communicator, precedence, false);
+  gate_.registry_.introduce(communicator, priority, false);
 }
 
 NicLoad Gate::Connection::load_at(std::uint64_t now, const WaitingQueue& queue) const {
@@ -91,7 +91,7 @@ Gate::Grant Gate::Connection::take_turns(const Demand& demand, WaitingQueue& que
   waiter_.asked_at = time;
 
   NicLoad load = load_at(now, queue);
-  const double claimed = claimed_ahead(demand.precedence, now, load);
+  const double claimed = claimed_ahead(demand.priority, now, load);
   const double window = load.window(gate_.config_);
   if (waiter_.turn_left == 0) {
     waiter_.turn_left = std::min(demand.ready_bytes, whole(window));
@@ -113,19 +113,19 @@ Gate::Grant Gate::Connection::take_turns(const Demand& demand, WaitingQueue& que
       queue.claim->turn_began.set(now);
       queue.this_turn = 0;
     }
-    publish_claim(demand.precedence, demand.ready_bytes + presumed, now);
+    publish_claim(demand.priority, demand.ready_bytes + presumed, now);
     return {};
   }
   waiter_.turn_left -= std::min(bytes, waiter_.turn_left);
   queue.this_turn += bytes;
   waiting_since_ = time;
   const Grant granted = grant(bytes, load, window, time);
-  if (presumed > 0) publish_claim(demand.precedence, presumed, now);
+  if (presumed > 0) publish_claim(demand.priority, presumed, now);
   return granted;
 }
 
 /// Also raises the load's poll interval to that of the slowest thread that waits.
-double Gate::Connection::claimed_ahead(Precedence own, std::uint64_t now, NicLoad& load) const {
+double Gate::Connection::claimed_ahead(Priority own, std::uint64_t now, NicLoad& load) const {
   GateTable::Claim& own_claim = *waiting_in_->claim;
   const std::pair<std::uint64_t, const GateTable::Claim*> own_turn{*own_claim.turn_began, &own_claim};
   double ahead = 0;
@@ -133,14 +133,14 @@ double Gate::Connection::claimed_ahead(Precedence own, std::uint64_t now, NicLoa
   gate_.table_.for_each_claim([&](const GateTable::Claim& claim) {
     if (&claim == &own_claim || !is_ahead(*claim.until, now)) return;
     load.poll_interval = std::max<double>(load.poll_interval, *claim.poll_interval);
-    const Precedence theirs{{*claim.urgency}, *claim.scale, *claim.level};
+    const Priority theirs{{*claim.deadline}, *claim.scope, *claim.level};
     const bool is_first =
         theirs.is_before(own) || (!own.is_before(theirs) && std::pair{*claim.turn_began, &claim} < own_turn);
-    if (!is_first || (theirs.scale != own.scale && *claim.leads_its_scale == 0)) return;
+    if (!is_first || (theirs.scope != own.scope && *claim.leads_its_scope == 0)) return;
     ahead += *claim.bytes;
-    leads = leads && theirs.scale != own.scale;
+    leads = leads && theirs.scope != own.scope;
   });
-  own_claim.leads_its_scale.set(leads ? 1 : 0);
+  own_claim.leads_its_scope.set(leads ? 1 : 0);
   return ahead;
 }
 
@@ -181,7 +181,7 @@ void Gate::Connection::join_the_queue(WaitingQueue& queue, Nanoseconds now) {
   waiting_since_ = now;
 }
 
-void Gate::Connection::publish_claim(Precedence precedence, std::uint64_t ready, std::uint64_t now) {
+void Gate::Connection::publish_claim(Priority priority, std::uint64_t ready, std::uint64_t now) {
   GateTable& table = gate_.table_;
   WaitingQueue& queue = *waiting_in_;
   GateTable::Claim& claim = *queue.claim;
@@ -191,9 +191,9 @@ void Gate::Connection::publish_claim(Precedence precedence, std::uint64_t ready,
       now + std::min(std::max(beyond(*table.drained_at, now), next_poll), kLongestQueue);
   claim.bytes.set(narrowed(queue.ready));
   claim.poll_interval.set(narrowed(whole(*queue.poll_interval)));
-  claim.urgency.set(precedence.urgency.value);
-  claim.scale.set(precedence.scale);
-  claim.level.set(precedence.level);
+  claim.deadline.set(priority.deadline.value);
+  claim.scope.set(priority.scope);
+  claim.level.set(priority.level);
   claim.until.set(until);
   if (!is_ahead(*table.claimed_until, until)) table.claimed_until.set(until);
 }

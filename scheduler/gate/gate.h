@@ -20,7 +20,7 @@ class Gate {
  public:
   struct Demand {
     CommunicatorId communicator = 0;
-    Precedence precedence;
+    Priority priority;
     std::uint64_t ready_bytes = 0;    ///< All that the connection could post now.
     std::uint64_t message_bytes = 0;  ///< What is left of its first message; above zero.
     bool is_indivisible = false;
@@ -63,7 +63,7 @@ class Gate::Connection {
   ~Connection();
 
   /// Notes that a communicator sends or receives through the connection.
-  void introduce(CommunicatorId communicator, Precedence precedence);
+  void introduce(CommunicatorId communicator, Priority priority);
 
   /// The communicator must have been introduced. A caller that is granted nothing asks again.
   Grant request(const Demand& demand, Nanoseconds now);
@@ -89,18 +89,18 @@ class Gate::Connection {
   struct Carried {
     CommunicatorId communicator;
     WaitingQueue* queue;
-    std::optional<Urgency> only_urgency;
+    std::optional<Deadline> only_deadline;
     std::uint32_t levels;
   };
 
   Carried* find(CommunicatorId communicator);
   NicLoad load_at(std::uint64_t now, const WaitingQueue& queue) const;
-  double claimed_ahead(Precedence own, std::uint64_t now, NicLoad& load) const;
+  double claimed_ahead(Priority own, std::uint64_t now, NicLoad& load) const;
   Grant take_turns(const Demand& demand, WaitingQueue& queue, Nanoseconds time);
   bool is_starved(const Demand& demand, std::uint64_t bytes, double rate, Nanoseconds now);
   Grant grant(std::uint64_t bytes, const NicLoad& load, double window, Nanoseconds now);
   void join_the_queue(WaitingQueue& queue, Nanoseconds now);
-  void publish_claim(Precedence precedence, std::uint64_t ready, std::uint64_t now);
+  void publish_claim(Priority priority, std::uint64_t ready, std::uint64_t now);
   void leave_the_queue();
   void settle(std::uint64_t bytes);
 

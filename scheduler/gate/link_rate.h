@@ -5,7 +5,7 @@
 #include <limits>
 #include <optional>
 
-#include "scheduler/base/units.h"
+#include "base/units.h"
 #include "scheduler/gate/table.h"
 
 namespace echelon {

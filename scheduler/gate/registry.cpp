@@ -4,12 +4,11 @@
 
 namespace echelon {
 
-WaitingQueue& Registry::introduce(CommunicatorId communicator, Precedence precedence,
-                                  bool by_a_new_connection) {
+WaitingQueue& Registry::introduce(CommunicatorId communicator, Priority priority, bool by_a_new_connection) {
   const std::lock_guard lock(mutex_);
   Member& member = members_[communicator];
   if (member.connections == 0) {
-    member.most_urgent = member.least_urgent = precedence.urgency;
+    member.most_urgent = member.least_urgent = priority.deadline;
     // When claims run out they are shared, and the latest to wait stands for both.
     member.claim =
         (used_claims_ != UINT64_MAX ? std::countr_one(used_claims_) : communicator) % GateTable::kClaims;
@@ -17,9 +16,9 @@ WaitingQueue& Registry::introduce(CommunicatorId communicator, Precedence preced
     member.queue.poll_interval.set(next_poll_interval(0, 0));
   }
   member.connections += by_a_new_connection ? 1 : 0;
-  member.most_urgent = std::min(member.most_urgent, precedence.urgency);
-  member.least_urgent = std::max(member.least_urgent, precedence.urgency);
-  member.levels |= 1U << precedence.level;
+  member.most_urgent = std::min(member.most_urgent, priority.deadline);
+  member.least_urgent = std::max(member.least_urgent, priority.deadline);
+  member.levels |= 1U << priority.level;
   publish();
   return member.queue;
 }

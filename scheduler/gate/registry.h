@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "scheduler/gate/urgency.h"
 #include "scheduler/gate/waiting_queue.h"
+#include "scheduler/operation/priority.h"
 
 namespace echelon {
 
@@ -15,7 +15,7 @@ class Registry {
   Registry(GateTable& table, std::size_t slot) : table_(table), slot_(slot) {}
 
   /// The queue stays until every connection that was new to it has left.
-  WaitingQueue& introduce(CommunicatorId communicator, Precedence precedence, bool by_a_new_connection);
+  WaitingQueue& introduce(CommunicatorId communicator, Priority priority, bool by_a_new_connection);
   void leave(CommunicatorId communicator);
 
   bool contested() {
@@ -28,8 +28,8 @@ class Registry {
     WaitingQueue queue;
     std::size_t claim = 0;
     std::size_t connections = 0;
-    Urgency most_urgent;
-    Urgency least_urgent;
+    Deadline most_urgent;
+    Deadline least_urgent;
     std::uint32_t levels = 0;
   };
 

@@ -40,10 +40,10 @@ struct GateTable {
     Relaxed<std::uint64_t> until;
     Relaxed<std::uint32_t> bytes;
     Relaxed<std::uint32_t> poll_interval;
-    Relaxed<std::int64_t> urgency;  ///< This and the next two are a Precedence.
-    Relaxed<std::uint32_t> scale;
+    Relaxed<std::int64_t> deadline;  ///< This and the next two are a Priority.
+    Relaxed<std::uint32_t> scope;
     Relaxed<std::uint8_t> level;
-    Relaxed<std::uint8_t> leads_its_scale;  ///< Other scales heed no other, so there is no circle of claims.
+    Relaxed<std::uint8_t> leads_its_scope;  ///< Other scopes heed no other, so there is no circle of claims.
     Relaxed<std::uint64_t> turn_began;      ///< Among equals, the earliest comes first.
   };
 

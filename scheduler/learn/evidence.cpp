@@ -7,13 +7,13 @@
 namespace echelon {
 namespace {
 
-/// In laps. A job may lose 1.5 of its first 30, and one more trial lap can cost 0.7.
+/// In iterations. A job may lose 1.5 of its first 30, and one more trial iteration can cost 0.7.
 constexpr double kMostLoss = 0.7;
-/// A search runs on for two laps after it is vetoed, so it is only for jobs that have lost little.
+/// A search runs on for two iterations after it is vetoed, so it is only for jobs that have lost little.
 constexpr double kMostLossToSearch = 0.15;
 constexpr double kMostCredit = 1;
 
-Ballot::Veto veto_of(Mode mode) { return mode == Mode::roles ? Ballot::kNoRoles : Ballot::kNoLearnedOrder; }
+Votes::Veto veto_of(Mode mode) { return mode == Mode::roles ? Votes::kNoRoles : Votes::kNoLearnedOrder; }
 
 Seconds mean_of(const std::vector<Seconds>& lengths) {
   return lengths.empty() ? Seconds{0}
@@ -44,9 +44,9 @@ void Evidence::restart() {
   loss_ = loss;
 }
 
-void Evidence::begin(std::uint64_t lap) {
-  ballot_.begin(round_ = round_of(lap), lap);
-  trial_laps_ = {};
+void Evidence::begin(std::uint64_t iteration) {
+  votes_.begin(round_ = round_of(iteration), iteration);
+  trial_iterations_ = {};
   loss_ = {};
   slower_in_a_row_ = 0;
   has_tried_roles_ = false;
@@ -58,30 +58,32 @@ Seconds Evidence::usual_length() const {
   return sorted[(sorted.size() - 1) / 2];
 }
 
-void Evidence::add(std::uint64_t lap, Mode mode, Seconds length, bool has_rivals) {
+void Evidence::add(std::uint64_t iteration, Mode mode, Seconds length, bool has_rivals) {
   constexpr std::size_t kLatest = 4;
-  round_of(lap) != round_ ? begin(lap) : ballot_.move_to(lap);
-  // The first lap makes the connections.
-  if (!has_rivals || lap == 0) return;
-  const LapTask task = ballot_.has_voted(round_) ? without_the_repeat(task_of(lap)) : task_of(lap);
+  round_of(iteration) != round_ ? begin(iteration) : votes_.move_to(iteration);
+  // The first iteration makes the connections.
+  if (!has_rivals || iteration == 0) return;
+  const IterationTask task =
+      votes_.has_voted(round_) ? without_the_repeat(task_of(iteration)) : task_of(iteration);
   if (task.opens_a_trial) {
-    trial_laps_ = {};
-    if (!unordered_.empty()) trial_laps(Mode::fair).push_back(unordered_.back());
+    trial_iterations_ = {};
+    if (!unordered_.empty()) trial_iterations(Mode::fair).push_back(unordered_.back());
   }
-  // In its first ordered lap, a gate is still measuring the link.
-  if (task.kind == LapTask::Kind::trial && !task.opens_a_trial) trial_laps(mode).push_back(length);
+  // In its first ordered iteration, a gate is still measuring the link.
+  if (task.kind == IterationTask::Kind::trial && !task.opens_a_trial)
+    trial_iterations(mode).push_back(length);
   if (mode == Mode::fair) {
     if (unordered_.size() == kLatest) unordered_.pop_front();
     unordered_.push_back(length);
   } else if (task.round == round_ && !unordered_.empty()) {
     weigh(task, mode, length);
   }
-  if (!unordered_.empty() && loss_ > kMostLossToSearch * usual_length()) ballot_.veto(Ballot::kNoSearch);
-  if (!unordered_.empty() && loss_ > kMostLoss * usual_length()) ballot_.veto(Ballot::kNoOrder);
+  if (!unordered_.empty() && loss_ > kMostLossToSearch * usual_length()) votes_.veto(Votes::kNoSearch);
+  if (!unordered_.empty() && loss_ > kMostLoss * usual_length()) votes_.veto(Votes::kNoOrder);
   if (task.ends_a_trial) vote(task.is_a_repeat || task.round > 0);
 }
 
-void Evidence::weigh(const LapTask& task, Mode mode, Seconds length) {
+void Evidence::weigh(const IterationTask& task, Mode mode, Seconds length) {
   constexpr double kClearlySlower = 1.02;
   constexpr double kSlower = 1.005;
   constexpr int kSlowerToGoBack = 5;
@@ -90,31 +92,33 @@ void Evidence::weigh(const LapTask& task, Mode mode, Seconds length) {
 
   has_tried_roles_ = has_tried_roles_ || task.opens_a_trial;
   // The two come back to back, so after a loss only one may be untried.
-  if (task.kind == LapTask::Kind::probe && !has_tried_roles_ && loss_ > kMostLossToSearch * usual)
-    ballot_.veto(Ballot::kNoLearnedOrder);
+  if (task.kind == IterationTask::Kind::probe && !has_tried_roles_ && loss_ > kMostLossToSearch * usual)
+    votes_.veto(Votes::kNoLearnedOrder);
 
-  if (task.kind == LapTask::Kind::standing) {
+  if (task.kind == IterationTask::Kind::standing) {
     slower_in_a_row_ = length > kSlower * usual ? slower_in_a_row_ + 1 : 0;
-    if (slower_in_a_row_ >= kSlowerToGoBack) ballot_.veto(Ballot::kNoOrder);
-  } else if (task.kind == LapTask::Kind::trial && length > kClearlySlower * std::ranges::max(unordered_)) {
-    ballot_.veto(veto_of(mode));
+    if (slower_in_a_row_ >= kSlowerToGoBack) votes_.veto(Votes::kNoOrder);
+  } else if (task.kind == IterationTask::Kind::trial &&
+             length > kClearlySlower * std::ranges::max(unordered_)) {
+    votes_.veto(veto_of(mode));
   }
 }
 
 void Evidence::vote(bool is_the_last_chance) {
   constexpr double kRolesMargin = 1.002;
-  if (trial_laps(Mode::learned).size() < 2 && trial_laps(Mode::roles).size() < 2 && !is_the_last_chance)
+  if (trial_iterations(Mode::learned).size() < 2 && trial_iterations(Mode::roles).size() < 2 &&
+      !is_the_last_chance)
     return;
-  // A slow lap, such as one with a checkpoint, must not pass for what no order costs.
-  std::vector<Seconds>& unordered = trial_laps(Mode::fair);
+  // A slow iteration, such as one with a checkpoint, must not pass for what no order costs.
+  std::vector<Seconds>& unordered = trial_iterations(Mode::fair);
   if (!unordered.empty()) unordered.erase(std::ranges::max_element(unordered));
-  std::ranges::transform(trial_laps_, scores_.begin(), mean_of);
+  std::ranges::transform(trial_iterations_, scores_.begin(), mean_of);
   for (const Mode mode : {Mode::learned, Mode::roles}) {
-    if (!is_faster(trial_laps(mode), unordered)) ballot_.veto(veto_of(mode));
+    if (!is_faster(trial_iterations(mode), unordered)) votes_.veto(veto_of(mode));
   }
   const auto [learned, roles, fair] = scores_;
-  if (kRolesMargin * roles < learned) ballot_.veto(Ballot::kRolesAreFaster);
-  ballot_.close();
+  if (kRolesMargin * roles < learned) votes_.veto(Votes::kRolesAreFaster);
+  votes_.close();
 }
 
 }  // namespace echelon

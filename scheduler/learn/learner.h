@@ -2,42 +2,43 @@
 
 #include <map>
 
+#include "scheduler/learn/cursor.h"
 #include "scheduler/learn/evidence.h"
-#include "scheduler/learn/follower.h"
-#include "scheduler/learn/laps.h"
+#include "scheduler/learn/slack_estimator.h"
 
 namespace echelon {
 
-/// Learns one rank's order from its finished operations: their period, their leads, and whether ordering
+/// Learns one rank's order from its finished operations: their period, their slacks, and whether ordering
 /// pays. Reads no clock, and its memory is bounded. Not thread-safe.
 class Learner {
  public:
   static constexpr std::size_t kLongestPeriod = 8192;
 
   struct Observation {
-    Sighting sighting;
+    OperationSignature signature;
     Timing timing;
-    Mode mode = Mode::fair;                 ///< As it was advised.
-    std::optional<std::uint8_t> peers_lap;  ///< The lap that its receiver was advised, if it said.
+    Mode mode = Mode::fair;  ///< As it was advised.
+    std::optional<std::uint8_t>
+        peers_iteration;  ///< The iteration that its receiver was advised, if it said.
   };
 
-  explicit Learner(Ballot& ballot) : evidence_(ballot) {}
+  explicit Learner(Votes& votes) : evidence_(votes) {}
 
-  /// Takes everything that the follower was shown, in the same order. May return an order for it.
+  /// Takes everything that the cursor was shown, in the same order. May return an order for it.
   std::optional<LearnedOrder> observe(const Observation& observation);
 
-  /// Operations in a lap; 0 while none is known.
+  /// Operations in an iteration; 0 while none is known.
   std::size_t period() const { return pattern_ ? pattern_->signatures.size() : 0; }
-  std::uint64_t lap() const { return lap_; }
-  Seconds lap_length() const { return laps_.length(); }
+  std::uint64_t iteration() const { return iteration_; }
+  Seconds iteration_length() const { return slack_estimator_.length(); }
   /// At the latest vote.
   const Evidence::Scores& scores() const { return evidence_.scores(); }
 
  private:
-  /// True if it ended a lap, or found its place again.
+  /// True if it ended an iteration, or found its place again.
   bool follow(const Observation& observation);
-  bool has_just_seen_a_lap() const;
-  void finish_lap();
+  bool has_just_seen_an_iteration() const;
+  void finish_iteration();
   bool look_for_a_pattern();
   bool lengthen_like_a_peer(const Observation& observation);
   /// Follows the history again, from its item `opening`.
@@ -49,23 +50,23 @@ class Learner {
   std::uint64_t unsettled_since_ = 0;
   std::uint64_t next_look_ = 0;
 
-  std::shared_ptr<const LapPattern> pattern_;
+  std::shared_ptr<const IterationPattern> pattern_;
   bool is_lost_ = true;
   std::size_t position_ = 0;
   std::size_t run_ = 0;  // Operations in step, now and at most.
   std::size_t longest_run_ = 0;
-  std::uint64_t lap_ = 0;
+  std::uint64_t iteration_ = 0;
   Mode mode_ = Mode::fair;
   std::vector<Timing> timings_;
-  std::vector<Timing> unfinished_;  // The previous lap's, until this one's start is known.
+  std::vector<Timing> unfinished_;  // The previous iteration's, until this one's start is known.
   Mode unfinished_mode_ = Mode::fair;
-  struct PeersLap {
+  struct PeersIteration {
     std::uint8_t theirs = 0;
     std::optional<std::uint64_t> ours;  // When theirs began.
   };
-  std::map<Signature, PeersLap> peers_laps_;
-  std::uint64_t from_lap_ = 0;  // For the next order.
-  Laps laps_;
+  std::map<Signature, PeersIteration> peers_iterations_;
+  std::uint64_t from_iteration_ = 0;  // For the next order.
+  SlackEstimator slack_estimator_;
 };
 
 }  // namespace echelon

@@ -23,8 +23,8 @@ Repetition find_repetition(std::span<const Signature> sequence, std::size_t long
   return best;
 }
 
-RepeatedLaps choose_laps(Repetition with_sizes, Repetition without,
-                         const std::function<bool(std::size_t)>& is_marked) {
+RepeatedIterations choose_iterations(Repetition with_sizes, Repetition without,
+                                     const std::function<bool(std::size_t)>& is_marked) {
   const bool has_sizes = 2 * with_sizes.run >= without.run;
   const Repetition chosen = has_sizes ? with_sizes : without;
   const std::size_t began = chosen.end - chosen.run;

@@ -21,15 +21,15 @@ struct Repetition {
 /// time.
 Repetition find_repetition(std::span<const Signature> sequence, std::size_t longest_period);
 
-struct RepeatedLaps {
+struct RepeatedIterations {
   Repetition repetition;
   bool has_sizes = false;
-  std::size_t first = 0;  ///< The item that opens the first lap.
+  std::size_t first = 0;  ///< The item that opens the first iteration.
 };
 
-/// Takes sizes into account if they repeat for at least half as long as the rest. Laps open at a marked item,
-/// or else where the repetition began, which is the same iteration on every rank.
-RepeatedLaps choose_laps(Repetition with_sizes, Repetition without,
-                         const std::function<bool(std::size_t)>& is_marked);
+/// Takes sizes into account if they repeat for at least half as long as the rest. Iterations open at a marked
+/// item, or else where the repetition began, which is the same iteration on every rank.
+RepeatedIterations choose_iterations(Repetition with_sizes, Repetition without,
+                                     const std::function<bool(std::size_t)>& is_marked);
 
 }  // namespace echelon

@@ -7,9 +7,9 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
-#include "scheduler/job/task.h"
+#include "base/input_error.h"
+#include "base/text.h"
+#include "scheduler/operation/transfer_kind.h"
 
 namespace echelon {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "scheduler/gate/urgency.h"
-#include "scheduler/learn/laps.h"
+#include "scheduler/learn/slack_estimator.h"
+#include "scheduler/operation/priority.h"
 
 namespace echelon {
 

@@ -1,10 +1,11 @@
 #pragma once
 
-// What the learner does in each iteration, or lap. It depends on the lap's number alone, so ranks that count
-// alike switch at the same operation without a word between them.
+// What the learner does in each iteration, or iteration. It depends on the iteration's number alone, so ranks
+// that count alike switch at the same operation without a word between them.
 //
-// Laps fall into rounds. A round opens with a trial, in which orders alternate with unordered laps. For the
-// rest of the round an order is in force if every rank saw it win. An order that loses is vetoed at once.
+// Iterations fall into rounds. A round opens with a trial, in which orders alternate with unordered
+// iterations. For the rest of the round an order is in force if every rank saw it win. An order that loses is
+// vetoed at once.
 
 #include <cstdint>
 #include <optional>
@@ -13,7 +14,7 @@ namespace echelon {
 
 enum class Mode : std::uint8_t { learned, roles, fair };
 
-struct LapTask {
+struct IterationTask {
   enum class Kind : std::uint8_t {
     standing,  ///< Whatever the trial chose.
     trial,
@@ -29,26 +30,28 @@ struct LapTask {
   bool ends_a_trial = false;  ///< At its end the ranks vote.
   /// A job may be recognised too late for the first trial, which is held again for it.
   bool is_a_repeat = false;
-  /// In laps: how much later a learned order makes gradients due, to find out whether they can wait.
-  double nudge = 0;
+  /// In iterations: how much later a learned order makes gradients due, to find out whether they can wait.
+  double bias = 0;
   /// In mean gaps between operations: how far each one's deadline may move at random, to try other orders.
-  double shake = 0;
+  double noise = 0;
 };
 
-LapTask task_of(std::uint64_t lap);
-/// The round that a rank votes in once the lap is over. It turns a few laps early, which leaves unordered
-/// laps to compare the trial's first with.
-inline std::uint32_t round_of(std::uint64_t finished_lap) { return task_of(finished_lap + 4).round; }
+IterationTask task_of(std::uint64_t iteration);
+/// The round that a rank votes in once the iteration is over. It turns a few iterations early, which leaves
+/// unordered iterations to compare the trial's first with.
+inline std::uint32_t round_of(std::uint64_t finished_iteration) {
+  return task_of(finished_iteration + 4).round;
+}
 /// What a rank that has finished the trial does in its repeat.
-constexpr LapTask without_the_repeat(const LapTask& task) {
-  return task.is_a_repeat ? LapTask{task.round} : task;
+constexpr IterationTask without_the_repeat(const IterationTask& task) {
+  return task.is_a_repeat ? IterationTask{task.round} : task;
 }
 
-/// The first lap in which the first trial's outcome is in force, and the second's.
+/// The first iteration in which the first trial's outcome is in force, and the second's.
 constexpr std::uint64_t kFirstOutcome = 19;
 constexpr std::uint64_t kSecondOutcome = 208;
 
-/// A lap's number as peers are told it: from 1 to 255 and round, with 0 for none.
-constexpr std::uint8_t short_lap(std::uint64_t lap) { return lap % UINT8_MAX + 1; }
+/// An iteration's number as peers are told it: from 1 to 255 and round, with 0 for none.
+constexpr std::uint8_t short_iteration(std::uint64_t iteration) { return iteration % UINT8_MAX + 1; }
 
 }  // namespace echelon

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "scheduler/base/units.h"
+#include "base/units.h"
 
 namespace echelon {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "scheduler/base/units.h"
+#include "base/units.h"
 
 namespace echelon {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "scheduler/base/units.h"
+#include "base/units.h"
 
 namespace echelon {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/base/units.h"
-#include "scheduler/job/transfer_kind.h"
+#include "base/units.h"
+#include "scheduler/operation/transfer_kind.h"
 
 namespace echelon {
 

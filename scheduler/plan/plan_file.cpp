@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/input_file.h"
-#include "scheduler/base/output_file.h"
-#include "scheduler/base/text.h"
-#include "scheduler/job/task.h"
+#include "base/input_error.h"
+#include "base/input_file.h"
+#include "base/output_file.h"
+#include "base/text.h"
+#include "scheduler/operation/transfer_kind.h"
 
 namespace echelon {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 
 namespace echelon {
 namespace {
@@ -124,7 +124,7 @@ PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation) {
     const std::size_t index = (stream->next + skipped) % stream->steps.size();
     if (!fits(stream->steps[index], operation)) continue;
     stream->next = index + 1;
-    ++stream->steps[index].laps;
+    ++stream->steps[index].iterations;
     return {.step = &stream->steps[index]};
   }
   return {};

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/gate/urgency.h"
+#include "scheduler/operation/priority.h"
 #include "scheduler/plan/plan.h"
 
 namespace echelon {
@@ -36,7 +36,7 @@ class PlanMatcher {
     int traffic_class;
     std::uint32_t position;  ///< Among the job's transfers in one iteration.
     bool opens_cycle;
-    std::uint32_t laps = 0;  ///< How often it has been matched.
+    std::uint32_t iterations = 0;  ///< How often it has been matched.
   };
 
   struct Result {

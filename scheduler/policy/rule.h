@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "scheduler/gate/urgency.h"
+#include "scheduler/operation/priority.h"
 
 namespace echelon {
 

@@ -7,9 +7,9 @@
 #include <numeric>
 #include <span>
 
-#include "scheduler/topology/generators.h"
 #include "sim/calibrate/least_squares.h"
 #include "sim/compare/lone_operation.h"
+#include "workload/topology/generators.h"
 
 namespace echelon::sim {
 namespace {

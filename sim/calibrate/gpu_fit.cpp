@@ -5,11 +5,11 @@
 #include <cmath>
 #include <set>
 
-#include "scheduler/base/text.h"
+#include "base/in_parallel.h"
+#include "base/text.h"
 #include "sim/calibrate/least_squares.h"
-#include "sim/compute/estimate.h"
 #include "sim/engine/engine.h"
-#include "sim/in_parallel.h"
+#include "workload/compute/estimate.h"
 
 namespace echelon::sim {
 namespace {

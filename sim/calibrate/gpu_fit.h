@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/compute/gpu_catalogue.h"
-#include "sim/power/limit_curves.h"
+#include "sim/calibrate/limit_curves.h"
+#include "workload/compute/gpu_catalogue.h"
 
 namespace echelon::sim {
 

@@ -6,10 +6,10 @@
 #include <map>
 #include <set>
 
-#include "scheduler/base/text.h"
-#include "scheduler/topology/generators.h"
-#include "scheduler/topology/router.h"
+#include "base/text.h"
 #include "sim/compare/lone_operation.h"
+#include "workload/topology/generators.h"
+#include "workload/topology/router.h"
 
 namespace echelon::sim {
 namespace {

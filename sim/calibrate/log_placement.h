@@ -1,7 +1,7 @@
 #pragma once
 
-#include "scheduler/topology/topology.h"
 #include "sim/calibrate/nccl_log.h"
+#include "workload/topology/topology.h"
 
 namespace echelon::sim {
 

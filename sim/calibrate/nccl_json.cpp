@@ -7,9 +7,9 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "scheduler/base/text.h"
-#include "scheduler/job/task.h"
+#include "base/text.h"
 #include "sim/calibrate/nccl_output.h"
+#include "workload/job/task.h"
 
 namespace echelon::sim {
 namespace {

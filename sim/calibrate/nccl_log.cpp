@@ -8,10 +8,10 @@
 #include <map>
 #include <set>
 
-#include "scheduler/base/text.h"
-#include "scheduler/formats/known_formats.h"
-#include "scheduler/formats/terminal_text.h"
-#include "scheduler/job/task.h"
+#include "base/text.h"
+#include "workload/formats/known_formats.h"
+#include "workload/formats/terminal_text.h"
+#include "workload/job/task.h"
 
 namespace echelon::sim {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/job/transfer_kind.h"
+#include "scheduler/operation/transfer_kind.h"
 #include "sim/calibrate/nccl_output.h"
 
 namespace echelon::sim {

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/units.h"
+#include "base/input_error.h"
+#include "base/units.h"
 
 namespace echelon::sim {
 

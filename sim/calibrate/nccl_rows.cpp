@@ -5,8 +5,8 @@
 #include <array>
 #include <cmath>
 
-#include "scheduler/base/text.h"
-#include "scheduler/formats/terminal_text.h"
+#include "base/text.h"
+#include "workload/formats/terminal_text.h"
 
 namespace echelon::sim {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <utility>
 
-#include "scheduler/base/text.h"
-#include "scheduler/formats/terminal_text.h"
-#include "scheduler/job/task.h"
+#include "base/text.h"
 #include "sim/calibrate/nccl_rows.h"
+#include "workload/formats/terminal_text.h"
+#include "workload/job/task.h"
 
 namespace echelon::sim {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scheduler/topology/generators.h"
+#include "workload/topology/generators.h"
 
 namespace echelon::sim {
 namespace {

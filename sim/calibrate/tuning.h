@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "scheduler/topology/topology.h"
+#include "workload/topology/topology.h"
 
 namespace echelon::sim {
 

@@ -47,21 +47,22 @@ Tour tour_of(const Topology& topology, std::span<const GpuIndex> gpus) {
   return tour;
 }
 
-void add_ring(TrafficBuilder& builder, std::span<const GpuIndex> gpus, int laps) {
+void add_ring(TrafficBuilder& builder, std::span<const GpuIndex> gpus, int iterations) {
   const auto [stops, channels] = tour_of(builder.topology(), gpus);
-  const double hops_crossed = laps * (1 - 1.0 / static_cast<double>(gpus.size()));  // Of each, by every byte.
+  const double hops_crossed =
+      iterations * (1 - 1.0 / static_cast<double>(gpus.size()));  // Of each, by every byte.
   for (int channel = 0; channel < channels; ++channel) {
-    double lap = 0;
+    double iteration = 0;
     for (std::size_t i = 0; i < stops.size(); ++i) {
       const Stop& stop = stops[i];
       for (std::size_t step = 0; step < stop.gpus.size(); ++step) {
         const double latency = builder.hop(stop.gpu(channel, step), stop.gpu(channel, step + 1));
         // The last GPU writes towards the channel's NIC as a part of the hop to the next host.
-        if (step + 1 < stop.gpus.size() || stops.size() == 1) lap += latency;
+        if (step + 1 < stop.gpus.size() || stops.size() == 1) iteration += latency;
       }
-      lap += builder.hop(stop.gpu(channel), stops[(i + 1) % stops.size()].gpu(channel), 1, channel);
+      iteration += builder.hop(stop.gpu(channel), stops[(i + 1) % stops.size()].gpu(channel), 1, channel);
     }
-    builder.end_flow(hops_crossed / channels, hops_crossed * lap);
+    builder.end_flow(hops_crossed / channels, hops_crossed * iteration);
   }
 }
 

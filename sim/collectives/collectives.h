@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "scheduler/job/transfer_kind.h"
+#include "scheduler/operation/transfer_kind.h"
 #include "sim/collectives/traffic_builder.h"
 
 namespace echelon::sim {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scheduler/base/hash.h"
+#include "base/hash.h"
 #include "scheduler/paths/path_set.h"
 
 namespace echelon::sim {

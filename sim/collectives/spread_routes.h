@@ -4,8 +4,8 @@
 #include <span>
 
 #include "scheduler/paths/nic_paths.h"
-#include "scheduler/topology/router.h"
 #include "sim/network/flow_solver.h"
+#include "workload/topology/router.h"
 
 namespace echelon::sim {
 

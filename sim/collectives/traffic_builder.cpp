@@ -6,9 +6,9 @@
 #include <bit>
 #include <utility>
 
-#include "scheduler/base/hash.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
+#include "base/hash.h"
+#include "base/input_error.h"
+#include "base/text.h"
 
 namespace echelon::sim {
 

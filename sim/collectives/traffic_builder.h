@@ -1,9 +1,9 @@
 #pragma once
 
-#include "scheduler/job/transfer_kind.h"
-#include "scheduler/topology/router.h"
+#include "scheduler/operation/transfer_kind.h"
 #include "sim/collectives/spread_routes.h"
 #include "sim/network/traffic.h"
+#include "workload/topology/router.h"
 
 namespace echelon::sim {
 

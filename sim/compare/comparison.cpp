@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/in_parallel.h"
 #include "sim/compare/learned_order.h"
-#include "sim/in_parallel.h"
 #include "sim/search/ceiling.h"
 #include "sim/search/fixed_rules.h"
 
@@ -64,7 +64,7 @@ class Comparer {
     return [this, stage](double share) { options_.on_progress(stage, share); };
   }
 
-  Regime search(const Model& model, std::optional<int> classes) const {
+  Scheduling search(const Model& model, std::optional<int> classes) const {
     SearchOptions search = options_.search;
     if (classes != search.classes) search.effort *= kEffortOfTheAside;
     search.classes = classes;
@@ -80,7 +80,7 @@ class Comparer {
         is_hashed() && (policy == Policy::crux ? !classes : policy == Policy::echelon && options_.steers);
     const bool spreads = spread_ && policy != Policy::fair && !steers;
     if (spreads) run.model = spread_;
-    run.regime = timed(run.planning, [&] {
+    run.scheduling = timed(run.planning, [&] {
       if (steers) run.model = route(true, {});
       if (policy == Policy::learned) return learned_order(*run.model, classes.value_or(1));
       return policy == Policy::echelon ? search(*run.model, classes)
@@ -90,7 +90,7 @@ class Comparer {
     shown.on_progress = progress_of("simulating " + name_of(policy));
     shown.detailed = true;
     shown.draws = options_.draws;
-    run.outcome = timed(run.simulating, [&] { return simulate(*run.model, run.regime, shown); });
+    run.outcome = timed(run.simulating, [&] { return simulate(*run.model, run.scheduling, shown); });
     if (policy == Policy::echelon && classes) {
       shown.detailed = false;
       shown.measures_overlap = true;
@@ -102,7 +102,7 @@ class Comparer {
     run.redrawn.resize(is_hashed() ? kFurtherDraws : 0);
     in_parallel(run.redrawn.size(), model_->threads_that_fit(), [&](std::size_t number) {
       const PathOptions paths{spreads ? options_.paths : 1, (1 + number) << 16};
-      run.redrawn[number] = simulate(*route(steers, paths), run.regime, trial_);
+      run.redrawn[number] = simulate(*route(steers, paths), run.scheduling, trial_);
     });
 
     Hardware hardware = trial_.hardware;
@@ -112,9 +112,9 @@ class Comparer {
     run.trials.resize(options_.trials);
     in_parallel(run.trials.size(), model_->threads_that_fit(), [&](std::size_t number) {
       if (progress && std::this_thread::get_id() == main_thread) progress(1.0 * number / options_.trials);
-      Trial trial = trial_.shaken(*model_, hardware.jitter, hardware.seed + 1 + number);
+      Trial trial = trial_.jittered(*model_, hardware.jitter, hardware.seed + 1 + number);
       trial.measures_overlap = true;
-      run.trials[number] = simulate(*run.model, run.regime, trial);
+      run.trials[number] = simulate(*run.model, run.scheduling, trial);
     });
     return run;
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "scheduler/policy/policy.h"
+#include "sim/policy/policy.h"
 #include "sim/search/plan_search.h"
 
 namespace echelon::sim {
@@ -22,7 +22,7 @@ struct ComparisonOptions {
 struct PolicyRun {
   Policy policy = Policy::fair;
   std::shared_ptr<const Model> model;  ///< Its own, where the policy chooses paths.
-  Regime regime;
+  Scheduling scheduling;
   Outcome outcome;
   std::optional<Outcome> ideal;  ///< For `echelon` under the plugin: the same policy in the fluid model.
   std::vector<Outcome> trials;

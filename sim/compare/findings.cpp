@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 
 namespace echelon::sim {
 namespace {

@@ -100,7 +100,7 @@ History history_of(const Comparison& comparison, const PolicyRun& run, Seconds u
   Trial trial = comparison.trial;
   trial.detailed = true;
   trial.recorder = &history.recorded;
-  simulate(*run.model, run.regime, trial);
+  simulate(*run.model, run.scheduling, trial);
 
   const Recorder& recorded = history.recorded;
   for (std::size_t link = 0; link < recorded.links.size(); ++link) {

@@ -11,9 +11,9 @@
 namespace echelon::sim {
 namespace {
 
-/// Laps in which an outcome is in force: the first trial's or its repeat's, and the second trial's.
-constexpr int kShortSchooling = 2 * kFirstOutcome;
-constexpr int kLongSchooling = kSecondOutcome;
+/// Iterations in which an outcome is in force: the first trial's or its repeat's, and the second trial's.
+constexpr int kShortLearning = 2 * kFirstOutcome;
+constexpr int kLongLearning = kSecondOutcome;
 constexpr std::size_t kMostTasksForTheLong = 20'000;
 
 struct Rank {
@@ -23,16 +23,16 @@ struct Rank {
     Learner::Observation seen;
   };
 
-  Ballot ballot;
-  Learner learner{ballot};
-  Follower follower{ballot};
+  Votes votes;
+  Learner learner{votes};
+  Cursor cursor{votes};
   std::vector<Call> calls;
-  Seconds offset{0};  // Of its laps' starts, from the iterations'.
+  Seconds offset{0};  // Of its iterations' starts, from the iterations'.
 };
 
-class School {
+class LearnerSimulation {
  public:
-  School(const Model& model, int job)
+  LearnerSimulation(const Model& model, int job)
       : model_(model),
         index_(job),
         job_(model.jobs()[job]),
@@ -44,14 +44,14 @@ class School {
       if (!step.is_transfer() || !model.traffic().patterns[step.pattern].leaves_hosts) continue;
       for (const int worker : workers_of(graph, index)) {
         const bool receives = step.receiver == static_cast<std::uint32_t>(worker);
-        ranks_[worker].calls.push_back({index, receives, {sighting_of(graph, index, receives)}});
+        ranks_[worker].calls.push_back({index, receives, {signature_of(graph, index, receives)}});
       }
     }
   }
 
   JobOrder run() {
-    const int laps = job_.steps.size() <= kMostTasksForTheLong ? kLongSchooling : kShortSchooling;
-    for (int lap = 0; lap < laps; ++lap) play(advised(), lap);
+    const int iterations = job_.steps.size() <= kMostTasksForTheLong ? kLongLearning : kShortLearning;
+    for (int iteration = 0; iteration < iterations; ++iteration) play(advised(), iteration);
     return advised();
   }
 
@@ -65,10 +65,10 @@ class School {
     for (Rank& rank : ranks_) {
       for (auto& [task, receives, seen] : rank.calls) {
         const Transfer& transfer = *job_.graph()[task].transfer;
-        const Follower::Advice advice =
-            rank.follower.advise(seen.sighting, infer_role(operation_of(transfer.kind), transfer.size));
+        const Cursor::Advice advice =
+            rank.cursor.advise(seen.signature, infer_role(operation_of(transfer.kind), transfer.size));
         seen.mode = advice.mode;
-        if (receives || !job_.graph()[task].is_send()) receivers_laps_[task] = advice.lap;
+        if (receives || !job_.graph()[task].is_send()) receivers_iterations_[task] = advice.iteration;
         if (receives) continue;
         modes[task] = std::max(modes[task], advice.mode);
         deadlines[task] = std::max(deadlines[task], rank.offset + advice.due);
@@ -82,22 +82,22 @@ class School {
     return order;
   }
 
-  void play(JobOrder order, int lap) {
-    Regime regime = by_roles_;
-    regime.orders[index_] = std::move(order);
+  void play(JobOrder order, int iteration) {
+    Scheduling scheduling = by_roles_;
+    scheduling.orders[index_] = std::move(order);
     Recorder recorder{.most_spans = SIZE_MAX};
     Trial trial{{{index_, {}, 1}}, std::nullopt, model_.scenario().hardware, true, {}, &recorder};
-    trial.hardware.seed = ~trial.hardware.seed - lap;  // Not those that it is judged on.
-    const double length = simulate(model_, regime, trial).end.count();
+    trial.hardware.seed = ~trial.hardware.seed - iteration;  // Not those that it is judged on.
+    const double length = simulate(model_, scheduling, trial).end.count();
     std::vector<Timing> timings(job_.steps.size());
     for (const TaskSpan& span : recorder.spans) timings[span.task] = {now_ + span.start, now_ + span.end};
     for (Rank& rank : ranks_) {
       rank.offset = Seconds{length};
       for (auto& [task, receives, seen] : rank.calls) {
         seen.timing = {receives ? Timing::kNever : timings[task].ready, timings[task].end};
-        seen.peers_lap = receives ? 0 : receivers_laps_[task];
+        seen.peers_iteration = receives ? 0 : receivers_iterations_[task];
         rank.offset = std::min(rank.offset, Seconds{seen.timing.first() - now_});
-        if (auto learned = rank.learner.observe(seen)) rank.follower.adopt(std::move(*learned));
+        if (auto learned = rank.learner.observe(seen)) rank.cursor.adopt(std::move(*learned));
       }
     }
     now_ += length;
@@ -109,11 +109,11 @@ class School {
     std::vector<std::uint32_t> words(job_.steps.size());
     for (const Rank& rank : ranks_) {
       for (const Rank::Call& call : rank.calls)
-        words[call.task] = std::max(words[call.task], rank.ballot.word());
+        words[call.task] = std::max(words[call.task], rank.votes.word());
     }
     for (Rank& rank : ranks_) {
       for (const Rank::Call& call : rank.calls) {
-        if (!call.receives) rank.ballot.hear(words[call.task]);
+        if (!call.receives) rank.votes.hear(words[call.task]);
       }
     }
   }
@@ -121,22 +121,22 @@ class School {
   const Model& model_;
   int index_;
   const JobModel& job_;
-  Regime by_roles_;
+  Scheduling by_roles_;
   std::vector<Rank> ranks_;
-  std::vector<std::uint8_t> receivers_laps_ = std::vector<std::uint8_t>(job_.steps.size());
+  std::vector<std::uint8_t> receivers_iterations_ = std::vector<std::uint8_t>(job_.steps.size());
   double now_ = 0;
 };
 
 /// The plugin's trials run beside the other jobs, where an order that helped a job alone may not.
-void drop_what_loses_in_company(const Model& model, Regime& regime) {
+void drop_what_loses_in_company(const Model& model, Scheduling& scheduling) {
   const Trial trial = Trial::of(model);
   const Outcome fair = simulate(model, {}, trial);
-  std::vector<bool> is_dropped(regime.orders.size());
+  std::vector<bool> is_dropped(scheduling.orders.size());
   for (bool has_changed = true; std::exchange(has_changed, false);) {
-    const Outcome outcome = simulate(model, regime, trial);
-    for (std::size_t job = 0; job < regime.orders.size(); ++job) {
+    const Outcome outcome = simulate(model, scheduling, trial);
+    for (std::size_t job = 0; job < scheduling.orders.size(); ++job) {
       if (is_dropped[job] || gain_of(outcome.jobs[job], fair.jobs[job]) > 1 + Evidence::kLeastGain) continue;
-      regime.orders[job] = JobOrder::fair(model.jobs()[job].timeline);
+      scheduling.orders[job] = JobOrder::fair(model.jobs()[job].timeline);
       is_dropped[job] = has_changed = true;
     }
   }
@@ -144,18 +144,19 @@ void drop_what_loses_in_company(const Model& model, Regime& regime) {
 
 }  // namespace
 
-Sighting sighting_of(const JobGraph& graph, TaskIndex index, bool receives) {
+OperationSignature signature_of(const JobGraph& graph, TaskIndex index, bool receives) {
   const Task& task = graph[index];
   const int peer = task.is_send() ? task.ranks[receives ? 0 : 1] : -1;
   const Operation operation = receives ? Operation::receive : operation_of(task.transfer->kind);
-  return Sighting::of(graph.communicator_of(index), operation, peer, task.transfer->size);
+  return OperationSignature::of(graph.communicator_of(index), operation, peer, task.transfer->size);
 }
 
-Regime learned_order(const Model& model, int classes) {
-  Regime regime{.classes = classes};
-  for (int job = 0; job < std::ssize(model.jobs()); ++job) regime.orders.push_back(School(model, job).run());
-  if (model.jobs().size() > 1) drop_what_loses_in_company(model, regime);
-  return regime;
+Scheduling learned_order(const Model& model, int classes) {
+  Scheduling scheduling{.classes = classes};
+  for (int job = 0; job < std::ssize(model.jobs()); ++job)
+    scheduling.orders.push_back(LearnerSimulation(model, job).run());
+  if (model.jobs().size() > 1) drop_what_loses_in_company(model, scheduling);
+  return scheduling;
 }
 
 }  // namespace echelon::sim

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "scheduler/base/input_error.h"
+#include "base/input_error.h"
 #include "sim/engine/engine.h"
 
 namespace echelon::sim {

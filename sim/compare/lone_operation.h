@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/scenario/scenario.h"
+#include "workload/scenario/scenario.h"
 
 namespace echelon::sim {
 

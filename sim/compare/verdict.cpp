@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/compare/findings.h"
 
 namespace echelon::sim {
@@ -59,7 +59,7 @@ std::string cautions_on(const Comparison& comparison, const PolicyRun& run) {
     text += fmt::format(" In this run {} loses, at {:.3f}x.", name_of(run.policy), gain);
   if (const double slowest = slowest_job(run.outcome, fair); slowest < comparison.floor - 1e-6)
     text += fmt::format(" Under {} a job falls to {:.3f}x, below the floor.", name_of(run.policy), slowest);
-  if (std::any_of(run.regime.orders.begin(), run.regime.orders.end(),
+  if (std::any_of(run.scheduling.orders.begin(), run.scheduling.orders.end(),
                   [](const JobOrder& order) { return order.cycle; }))
     text += " Jobs take turns by the clock, so hosts need NTP or PTP.";
   for (std::size_t job = 0; job < fair.jobs.size(); ++job) {

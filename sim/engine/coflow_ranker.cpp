@@ -15,11 +15,11 @@ constexpr std::size_t kAlwaysRanked = 256;
 
 }  // namespace
 
-CoflowRanker::CoflowRanker(const Traffic& traffic, const Regime& regime, Network& network)
+CoflowRanker::CoflowRanker(const Traffic& traffic, const Scheduling& scheduling, Network& network)
     : traffic_(traffic),
-      regime_(regime),
+      scheduling_(scheduling),
       network_(network),
-      order_(regime.rule, traffic.capacities.size()),
+      order_(scheduling.rule, traffic.capacities.size()),
       users_(traffic.capacities.size()),
       depth_(traffic.capacities.size()),
       credit_(kFirstCredit) {}
@@ -33,7 +33,7 @@ void CoflowRanker::add(std::uint32_t owner, std::uint32_t job, TaskIndex task, c
              &tracker,
              task,
              std::uint64_t{job} << 32 | tracker.flow_of(task),
-             regime_.rule == CoflowOrder::Rule::least_tardiness ? tracker.ideal_finish(task) : 0,
+             scheduling_.rule == CoflowOrder::Rule::least_tardiness ? tracker.ideal_finish(task) : 0,
              ++serial_,
              running_.size(),
              0,
@@ -125,7 +125,7 @@ void CoflowRanker::treat(std::span<const std::uint32_t> owners, const Backlog& b
   }
   for (std::size_t i = 0; i < owners.size(); ++i) {
     const Running& running = transfers_[owners[i]];
-    const double priority = regime_.classes ? std::min(depth, *regime_.classes - 1) : key;
+    const double priority = scheduling_.classes ? std::min(depth, *scheduling_.classes - 1) : key;
     for (const FlowId flow : running.flows)
       network_.treat(flow, {{priority, std::max(network_.remaining(flow, now) / most, kLeastWeight)}, key});
     if (i + 1 == owners.size() || transfers_[owners[i + 1]].ideal_finish != running.ideal_finish)

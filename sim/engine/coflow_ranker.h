@@ -14,7 +14,7 @@ namespace echelon::sim {
 /// newcomer is slotted in by its own key until the next ordering.
 class CoflowRanker {
  public:
-  CoflowRanker(const Traffic& traffic, const Regime& regime, Network& network);
+  CoflowRanker(const Traffic& traffic, const Scheduling& scheduling, Network& network);
 
   /// `owner` is the transfer's in the network. Its flows are added one by one.
   void add(std::uint32_t owner, std::uint32_t job, TaskIndex task, const Pattern& pattern,
@@ -43,7 +43,7 @@ class CoflowRanker {
   void treat(std::span<const std::uint32_t> owners, const Backlog& backlog, double& key, double now);
 
   const Traffic& traffic_;
-  const Regime& regime_;
+  const Scheduling& scheduling_;
   Network& network_;
   CoflowOrder order_;
   std::vector<Running> transfers_;  // By owner.

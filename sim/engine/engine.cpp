@@ -17,8 +17,8 @@ double simultaneous_with(double time) { return time * (1 + 1e-13) + 1e-13; }
 
 class Engine {
  public:
-  Engine(const Model& model, const Regime& regime, const Trial& trial)
-      : world_{model, regime, trial, {model.traffic(), regime, trial.detailed}},
+  Engine(const Model& model, const Scheduling& scheduling, const Trial& trial)
+      : world_{model, scheduling, trial, {model.traffic(), scheduling, trial.detailed}},
         horizon_(trial.horizon ? trial.horizon->count() : kInfinity) {
     if (trial.detailed || trial.measures_overlap) world_.shared_gpus.resize(model.shared_gpu_count());
     std::uint32_t timers = 0;
@@ -122,8 +122,8 @@ class Engine {
 
 }  // namespace
 
-Outcome simulate(const Model& model, const Regime& regime, const Trial& trial) {
-  return Engine(model, regime, trial).run();
+Outcome simulate(const Model& model, const Scheduling& scheduling, const Trial& trial) {
+  return Engine(model, scheduling, trial).run();
 }
 
 }  // namespace echelon::sim

@@ -3,23 +3,23 @@
 #include <functional>
 #include <optional>
 
-#include "scheduler/plan/job_order.h"
-#include "scheduler/policy/coflow_order.h"
 #include "sim/engine/model.h"
 #include "sim/engine/recorder.h"
+#include "sim/policy/coflow_order.h"
+#include "workload/timeline/job_order.h"
 
 namespace echelon::sim {
 
 /// A policy, ready to run.
-struct Regime {
+struct Scheduling {
   /// What comes first in the fabric. Equals share by their weights.
-  enum class Priority {
+  enum class Order {
     planned,  ///< As the orders say.
     arrival,
     backlog  ///< By `rule`, anew whenever a transfer starts or ends.
   };
 
-  Priority priority = Priority::planned;
+  Order priority = Order::planned;
   CoflowOrder::Rule rule = CoflowOrder::Rule::smallest_bottleneck;
   /// With a number, only what the plugin can do is done: each sender's gate keeps the order, and the
   /// fabric knows so many classes and nothing else.
@@ -54,7 +54,7 @@ struct Trial {
   /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.
   static Trial of(const Model& model);
   /// With this jitter and seed and, if there are several jobs, each one up to an iteration later.
-  Trial shaken(const Model& model, double jitter, std::uint64_t seed) const;
+  Trial jittered(const Model& model, double jitter, std::uint64_t seed) const;
 };
 
 struct FlowTardiness {
@@ -107,6 +107,6 @@ double gain_of(const JobOutcome& outcome, const JobOutcome& fair);
 double slowest_job(const Outcome& outcome, const Outcome& fair);
 
 /// Equal inputs give equal outcomes. Throws InputError, naming the operations, if a job can never finish.
-Outcome simulate(const Model& model, const Regime& regime, const Trial& trial);
+Outcome simulate(const Model& model, const Scheduling& scheduling, const Trial& trial);
 
 }  // namespace echelon::sim

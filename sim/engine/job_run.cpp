@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "scheduler/base/hash.h"
+#include "base/hash.h"
 
 namespace echelon::sim {
 
@@ -15,11 +15,11 @@ JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer)
       waits_(job_.steps.size()),
       states_(job_.steps.size()) {
   const Trial& trial = world.trial;
-  if (entry_.job < std::ssize(world.regime.orders)) order_ = &world.regime.orders[entry_.job];
-  if (order_ != nullptr && order_->cycle) cadence_.emplace(*order_->cycle);
+  if (entry_.job < std::ssize(world.scheduling.orders)) order_ = &world.scheduling.orders[entry_.job];
+  if (order_ != nullptr && order_->cycle) slot_timer_.emplace(*order_->cycle);
   if (trial.detailed || trial.measures_overlap || trial.hardware.overlap_slowdown > 0) workers_.emplace(job_);
   if (!world.shared_gpus.empty()) outcome_.ceded.resize(job_.shared_gpus.size());
-  if (trial.detailed || world.regime.priority == Regime::Priority::backlog) tracker_.emplace(job_);
+  if (trial.detailed || world.scheduling.priority == Scheduling::Order::backlog) tracker_.emplace(job_);
   if (trial.detailed) outcome_.first_ends.resize(job_.steps.size());
   if (trial.recorder != nullptr) spans_.resize(job_.steps.size());
   if (trial.hardware.window) receives_.emplace(job_, *trial.hardware.window);
@@ -123,8 +123,8 @@ void JobRun::start(TaskIndex task) {
     return world_.timers.set(first_timer_ + task, world_.now + time * stretch_of(task));
   }
   note_transfer(task, true);
-  if (cadence_ && service_of(task).opens_cycle) {
-    if (!opening_) opening_ = world_.now + cadence_->hold(Seconds{world_.now}).count();
+  if (slot_timer_ && service_of(task).opens_cycle) {
+    if (!opening_) opening_ = world_.now + slot_timer_->hold(Seconds{world_.now}).count();
     states_[task] = State::held;
     return world_.timers.set(first_timer_ + task, std::max(*opening_, world_.now));
   }

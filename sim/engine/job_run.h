@@ -10,7 +10,7 @@ namespace echelon::sim {
 /// What the jobs of one run share. Times are in seconds.
 struct World {
   const Model& model;
-  const Regime& regime;
+  const Scheduling& scheduling;
   const Trial& trial;
   Transfers transfers;
   TimeQueue timers;
@@ -61,7 +61,7 @@ class JobRun {
   std::optional<Workers> workers_;
   std::optional<FlowTracker> tracker_;
   std::optional<LateReceives> receives_;
-  std::optional<Cadence> cadence_;
+  std::optional<SlotTimer> slot_timer_;
 
   std::vector<std::uint32_t> waits_;
   std::vector<State> states_;

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
+#include "base/input_error.h"
+#include "base/text.h"
 
 namespace echelon::sim {
 

@@ -8,11 +8,11 @@
 #include <unordered_map>
 #include <utility>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
-#include "scheduler/job/lanes.h"
+#include "base/input_error.h"
+#include "base/text.h"
 #include "sim/collectives/collectives.h"
 #include "sim/engine/shared_gpus.h"
+#include "workload/job/lanes.h"
 
 namespace echelon::sim {
 namespace {

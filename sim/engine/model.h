@@ -1,8 +1,8 @@
 #pragma once
 
-#include "scheduler/plan/echelon_flow.h"
-#include "scheduler/scenario/scenario.h"
 #include "sim/collectives/traffic_builder.h"
+#include "workload/scenario/scenario.h"
+#include "workload/timeline/echelon_flow.h"
 
 namespace echelon::sim {
 

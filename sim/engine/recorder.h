@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "scheduler/job/task.h"
 #include "sim/network/flow_solver.h"
+#include "workload/job/task.h"
 
 namespace echelon::sim {
 

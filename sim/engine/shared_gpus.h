@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/scenario/scenario.h"
+#include "workload/scenario/scenario.h"
 
 namespace echelon::sim {
 

@@ -2,22 +2,22 @@
 
 namespace echelon::sim {
 
-Transfers::Transfers(const Traffic& traffic, const Regime& regime, bool count_bytes)
+Transfers::Transfers(const Traffic& traffic, const Scheduling& scheduling, bool count_bytes)
     : traffic_(traffic),
-      regime_(regime),
-      network_(traffic, regime.classes.has_value()),
+      scheduling_(scheduling),
+      network_(traffic, scheduling.classes.has_value()),
       started_bytes_(count_bytes ? traffic.patterns.size() : 0) {
-  if (regime.priority == Regime::Priority::backlog) ranker_.emplace(traffic, regime, network_);
+  if (scheduling.priority == Scheduling::Order::backlog) ranker_.emplace(traffic, scheduling, network_);
 }
 
 Treatment Transfers::treatment_of(const Request& request, double now) const {
   const Service& service = request.service;
   // The plugin never sees what stays inside a host.
-  if (regime_.classes && !traffic_.patterns[request.step.pattern].leaves_hosts) return {};
-  const bool by_arrival = regime_.priority == Regime::Priority::arrival;
-  const double urgency = by_arrival ? now : request.iteration_start + service.deadline.count();
-  if (regime_.classes) return {{1.0 * service.traffic_class}, urgency, service.weight};
-  return {{by_arrival || request.by_deadline ? urgency : service.traffic_class, service.weight}};
+  if (scheduling_.classes && !traffic_.patterns[request.step.pattern].leaves_hosts) return {};
+  const bool by_arrival = scheduling_.priority == Scheduling::Order::arrival;
+  const double due = by_arrival ? now : request.iteration_start + service.deadline.count();
+  if (scheduling_.classes) return {{1.0 * service.traffic_class}, due, service.weight};
+  return {{by_arrival || request.by_deadline ? due : service.traffic_class, service.weight}};
 }
 
 void Transfers::start(const Request& request, double now) {

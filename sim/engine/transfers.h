@@ -4,7 +4,7 @@
 
 namespace echelon::sim {
 
-/// Turns running transfers into flows, treats them as the regime says, and reports their ends.
+/// Turns running transfers into flows, treats them as the scheduling says, and reports their ends.
 class Transfers {
  public:
   struct Request {
@@ -24,7 +24,7 @@ class Transfers {
     double arrival;  ///< When the last of its data is there.
   };
 
-  Transfers(const Traffic& traffic, const Regime& regime, bool count_bytes);
+  Transfers(const Traffic& traffic, const Scheduling& scheduling, bool count_bytes);
 
   /// The step's pattern must have flows, and `bytes` be above zero.
   void start(const Request& request, double now);
@@ -50,7 +50,7 @@ class Transfers {
   Treatment treatment_of(const Request& request, double now) const;
 
   const Traffic& traffic_;
-  const Regime& regime_;
+  const Scheduling& scheduling_;
   Network network_;
   std::optional<CoflowRanker> ranker_;
   std::vector<Running> running_;

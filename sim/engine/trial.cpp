@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "scheduler/base/hash.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
+#include "base/hash.h"
+#include "base/input_error.h"
+#include "base/text.h"
 #include "sim/engine/engine.h"
 
 namespace echelon::sim {
@@ -75,7 +75,7 @@ Trial Trial::of(const Model& model) {
   return trial;
 }
 
-Trial Trial::shaken(const Model& model, double jitter, std::uint64_t seed) const {
+Trial Trial::jittered(const Model& model, double jitter, std::uint64_t seed) const {
   Trial trial = *this;
   trial.hardware.jitter = jitter;
   trial.hardware.seed = seed;

@@ -20,9 +20,9 @@ void FluidGates::mark(std::uint32_t gate) {
   sites_[gate].marked = true;
 }
 
-void FluidGates::add(FlowId flow, std::span<const LinkUse> gates, double urgency, double pace) {
+void FluidGates::add(FlowId flow, std::span<const LinkUse> gates, double deadline, double pace) {
   if (flow >= flows_.size()) flows_.resize(flow + 1);
-  flows_[flow] = {gates, urgency};
+  flows_[flow] = {gates, deadline};
   new_.push_back(flow);
   work_ += 3 * gates.size();
   for (const auto [gate, load] : gates) {
@@ -45,8 +45,8 @@ void FluidGates::remove(FlowId flow) {
   flows_[flow].gates = {};
 }
 
-void FluidGates::set_urgency(FlowId flow, double urgency) {
-  flows_[flow].urgency = urgency;
+void FluidGates::set_deadline(FlowId flow, double deadline) {
+  flows_[flow].deadline = deadline;
   on_rate_changed(flow);
 }
 
@@ -67,7 +67,7 @@ void FluidGates::adjust(std::uint32_t gate) {
   const auto [link, capacity] = traffic_.gates[gate];
   std::vector<Member>& members = sites_[gate].members;
   const auto sooner = [&](const Member& a, const Member& b) {
-    return flows_[a.flow].urgency < flows_[b.flow].urgency;
+    return flows_[a.flow].deadline < flows_[b.flow].deadline;
   };
   if (!std::is_sorted(members.begin(), members.end(), sooner))
     std::sort(members.begin(), members.end(), sooner);

@@ -12,9 +12,9 @@ class FluidGates {
   FluidGates(const Traffic& traffic, FlowSolver& solver);
 
   /// The flow takes at most `pace` of each of its NICs.
-  void add(FlowId flow, std::span<const LinkUse> gates, double urgency, double pace);
+  void add(FlowId flow, std::span<const LinkUse> gates, double deadline, double pace);
   void remove(FlowId flow);
-  void set_urgency(FlowId flow, double urgency);
+  void set_deadline(FlowId flow, double deadline);
   void on_rate_changed(FlowId flow);
 
   /// Resets the caps at every gate where something changed. False if that moved none.
@@ -36,7 +36,7 @@ class FluidGates {
 
   struct Flow {
     std::span<const LinkUse> gates;
-    double urgency = 0;
+    double deadline = 0;
     double paced_rate = kInfinity;
     bool has_rate = false;
     bool recap = false;

@@ -10,8 +10,8 @@ namespace echelon::sim {
 /// How the fabric and, where there are any, the gates treat a flow.
 struct Treatment {
   Share share;
-  double urgency = 0;  ///< Lower goes first.
-  double pace = 1;     ///< The share of its NIC that its sender allows it.
+  double deadline = 0;  ///< Lower goes first.
+  double pace = 1;      ///< The share of its NIC that its sender allows it.
 };
 
 /// Moves flows' bytes through time, in seconds. Changes take effect at the next settle().

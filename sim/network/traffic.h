@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/topology/topology.h"
 #include "sim/network/flow_solver.h"
+#include "workload/topology/topology.h"
 
 namespace echelon::sim {
 

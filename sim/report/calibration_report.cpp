@@ -5,7 +5,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/report/json.h"
 #include "sim/report/table.h"
 

@@ -2,7 +2,6 @@
 
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
-#include "sim/report/energy_report.h"
 #include "sim/report/trace_report.h"
 
 namespace echelon::sim {
@@ -70,7 +69,7 @@ Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonVi
     object.update({{"planning_s", run.planning.count()}, {"simulating_s", run.simulating.count()}});
   for (std::size_t job = 0; job < run.outcome.jobs.size(); ++job)
     object["jobs"].push_back(json_of_job(run, job, fair.outcome, rows));
-  if (view.power != nullptr) add_energy(run, view, object);
+  if (view.energy != nullptr) view.energy->add_to(run, object);
   if (view.trace != nullptr) object["intervals"] = json_of_intervals(*view.trace, run);
   object["links"] = Json::array();
   for (const BusyLink& link : busiest_links(run, rows)) {
@@ -91,8 +90,9 @@ std::string comparison_as_json(const Comparison& comparison, const ComparisonVie
                  {"classes", comparison.classes ? Json(*comparison.classes) : Json()},
                  {"ceiling", comparison.busy_ceiling()}};
   if (view.trace != nullptr) object["trace"] = json_of(*view.trace, comparison.fair.model->rank_count());
-  if (view.telemetry != nullptr) object["telemetry"] = json_of_telemetry(view);
-  object["notes"] = comparison.fair.model->scenario().topology.notes;
+  if (view.energy != nullptr && !view.energy->recorded().is_null())
+    object["telemetry"] = view.energy->recorded();
+  object["notes"] = comparison.fair.model->scenario().diagnostics.texts();
   for (const std::string& note : notes_on_overlap(comparison.fair)) object["notes"].push_back(note);
   for (const PolicyRun& run : comparison.runs)
     object["runs"].push_back(json_of_run(run, comparison.fair, view));

@@ -3,17 +3,30 @@
 #include <string>
 
 #include "sim/compare/comparison.h"
-#include "sim/power/telemetry.h"
-#include "sim/trace/trace.h"
+#include "sim/compare/history.h"
+#include "sim/report/json.h"
+#include "workload/trace/trace.h"
 
 namespace echelon::sim {
+
+/// What the reports say of energy and heat, which are worked out above the simulator.
+class EnergySection {
+ public:
+  virtual ~EnergySection() = default;
+  virtual std::string describe(const Comparison& comparison) const = 0;
+  /// Adds to a run's object, and to those of its jobs.
+  virtual void add_to(const PolicyRun& run, Json& object) const = 0;
+  /// What real GPUs were recorded to draw; null if nothing was.
+  virtual Json recorded() const = 0;
+  /// The lines of the page's charts of power and temperature.
+  virtual Json lines(const History& history, Seconds until) const = 0;
+};
 
 struct ComparisonView {
   bool all_rows = false;  ///< Otherwise only the busiest links and the latest EchelonFlows are listed.
   bool timing = false;    ///< Wall-clock times, the only part that differs from run to run.
   const TraceSummary* trace = nullptr;  ///< What the only job was made from.
-  const ClusterPower* power = nullptr;
-  const Telemetry* telemetry = nullptr;  ///< To set beside the run. It needs `power`.
+  const EnergySection* energy = nullptr;
 };
 
 /// The verdict, which for coflows goes by their completion times.

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
-#include "sim/report/energy_report.h"
 #include "sim/report/table.h"
 #include "sim/report/trace_report.h"
 
@@ -141,7 +140,7 @@ std::string describe_comparison(const Comparison& comparison, const ComparisonVi
          setting_of(comparison) + "\n" + models_of(comparison) + policy_table(comparison, view) + "\n" +
          job_table(comparison) +
          (trace != nullptr ? describe_intervals(*trace, comparison, view.all_rows) : "") +
-         (view.power != nullptr ? describe_energy(comparison, view) : "") +
+         (view.energy != nullptr ? view.energy->describe(comparison) : "") +
          link_table(last, view.all_rows ? SIZE_MAX : 5) +
          flow_table(last, view.all_rows ? SIZE_MAX : flows_a_job);
 }

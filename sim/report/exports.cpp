@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/compare/history.h"
 #include "sim/report/json.h"
 

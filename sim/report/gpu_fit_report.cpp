@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "scheduler/base/power_units.h"
-#include "scheduler/base/text.h"
+#include "base/power_units.h"
+#include "base/text.h"
 #include "sim/report/json.h"
 #include "sim/report/table.h"
 

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/compare/findings.h"
 #include "sim/compare/history.h"
-#include "sim/report/energy_report.h"
 #include "sim/report/exports.h"
 #include "sim/report/json.h"
 #include "sim/report/page_parts.h"
@@ -157,7 +156,7 @@ Json panel_of(const History& history, Seconds until, Catalogue& catalogue) {
 }
 
 Json notes_of(const Comparison& comparison, const ComparisonView& view, const Extent& extent, Seconds end) {
-  std::vector<std::string> notes = comparison.fair.model->scenario().topology.notes;
+  std::vector<std::string> notes = comparison.fair.model->scenario().diagnostics.texts();
   if (view.trace != nullptr) notes.insert(notes.end(), view.trace->notes.begin(), view.trace->notes.end());
   if (extent.until < end)
     notes.push_back(
@@ -186,7 +185,7 @@ std::string comparison_as_html(const Comparison& comparison, const ComparisonVie
                {"title", title},
                {"verdict", headline_of(comparison, view)},
                {"setting", setting_of(comparison)},
-               {"summary", Json::parse(comparison_as_json(comparison, {.power = view.power}))},
+               {"summary", Json::parse(comparison_as_json(comparison, {.energy = view.energy}))},
                {"notes", notes_of(comparison, view, extent,
                                   std::max(runs.front()->outcome.end, runs.back()->outcome.end))},
                {"until", extent.until.count()},
@@ -195,7 +194,7 @@ std::string comparison_as_html(const Comparison& comparison, const ComparisonVie
   for (const PolicyRun* run : runs) {
     const History history = history_of(comparison, *run, extent.until);
     Json& panel = data["panels"].emplace_back(panel_of(history, extent.until, catalogue));
-    if (view.power != nullptr) panel["lines"] = power_lines(history, view, extent.until);
+    if (view.energy != nullptr) panel["lines"] = view.energy->lines(history, extent.until);
   }
   data["rows"] = std::move(catalogue.rows);
   data["rowSets"] = std::move(catalogue.row_sets);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/report/json.h"
 #include "sim/report/table.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 
 namespace echelon::sim {
 namespace {

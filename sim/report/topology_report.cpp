@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <map>
 
-#include "scheduler/base/text.h"
-#include "scheduler/topology/router.h"
+#include "base/text.h"
 #include "sim/report/json.h"
 #include "sim/report/table.h"
+#include "workload/topology/router.h"
 
 namespace echelon::sim {
 namespace {
 
-struct Survey {
+struct Scan {
   /// Counts by what they join, rate and latency.
   std::map<std::tuple<std::string, double, double>, std::size_t> links;
   std::size_t nics = 0;
@@ -21,19 +21,19 @@ struct Survey {
   std::vector<std::string> warnings;
 };
 
-void warn(Survey& survey, const std::vector<std::string>& names, const std::string& what) {
+void warn(Scan& scan, const std::vector<std::string>& names, const std::string& what) {
   if (names.empty()) return;
-  survey.warnings.push_back(quote(names[0]) +
-                            (names.size() > 1 ? fmt::format(" (and {} more)", names.size() - 1) : "") + " " +
-                            what);
+  scan.warnings.push_back(quote(names[0]) +
+                          (names.size() > 1 ? fmt::format(" (and {} more)", names.size() - 1) : "") + " " +
+                          what);
 }
 
-Survey survey_of(const Topology& topology) {
-  Survey survey;
+Scan scan_of(const Topology& topology) {
+  Scan scan;
   std::vector<bool> is_nic(topology.names().size());
   for (const Host& host : topology.hosts()) {
     std::fill_n(is_nic.begin() + host.first_nic, host.shape.nics, true);
-    survey.nics += host.shape.nics;
+    scan.nics += host.shape.nics;
   }
   std::vector<double> to_hosts(is_nic.size());
   std::vector<double> to_switches(is_nic.size());
@@ -44,7 +44,7 @@ Survey survey_of(const Topology& topology) {
                        : is_nic[link.from] && is_nic[link.to] ? "NIC to NIC"
                        : is_nic[link.from] || is_nic[link.to] ? "NIC to switch"
                                                               : "switch to switch";
-    ++survey.links[{kind, link.rate.bits_per_second, link.latency.count()}];
+    ++scan.links[{kind, link.rate.bits_per_second, link.latency.count()}];
   }
 
   std::vector<std::string> unlinked;
@@ -52,8 +52,7 @@ Survey survey_of(const Topology& topology) {
     if (to_hosts[node] + to_switches[node] == 0 && topology.hosts().size() > 1)
       unlinked.push_back(topology.names()[node]);
     if (is_nic[node] || to_hosts[node] == 0 || to_switches[node] == 0) continue;
-    survey.oversubscription =
-        std::max(survey.oversubscription.value_or(0), to_hosts[node] / to_switches[node]);
+    scan.oversubscription = std::max(scan.oversubscription.value_or(0), to_hosts[node] / to_switches[node]);
   }
   const Router router(topology);
   std::vector<std::string> unreachable;
@@ -62,39 +61,39 @@ Survey survey_of(const Topology& topology) {
     if (!router.crossing(0, host.first_gpu)) unreachable.push_back(host.name);
     if (host.shape.gpus > 1 && !host.shape.nvlink) free_inside.push_back(host.name);
   }
-  warn(survey, unlinked, "has no link");
-  warn(survey, unreachable, "cannot be reached from " + quote(topology.hosts()[0].name));
-  warn(survey, free_inside, "has several GPUs and no 'nvlink', so transfers among them take no time");
-  return survey;
+  warn(scan, unlinked, "has no link");
+  warn(scan, unreachable, "cannot be reached from " + quote(topology.hosts()[0].name));
+  warn(scan, free_inside, "has several GPUs and no 'nvlink', so transfers among them take no time");
+  return scan;
 }
 
 }  // namespace
 
 std::string describe_topology(const Topology& topology) {
-  const Survey survey = survey_of(topology);
+  const Scan scan = scan_of(topology);
   std::string text =
       fmt::format("{} on {}, with {}, {} and {}.\n", counted(topology.gpu_count(), "GPU"),
-                  counted(topology.hosts().size(), "host"), counted(survey.nics, "NIC"),
+                  counted(topology.hosts().size(), "host"), counted(scan.nics, "NIC"),
                   counted(topology.switch_count(), "switch"), counted(topology.links().size() / 2, "link"));
   Table table({{"links", Table::Align::left}, {"count"}, {"payload rate"}, {"latency"}});
-  for (const auto& [kind, count] : survey.links) {
+  for (const auto& [kind, count] : scan.links) {
     const auto& [name, rate, latency] = kind;
     table.add({name, std::to_string(count), to_string(BitRate{rate}), to_string(Seconds{latency})});
   }
-  if (!survey.links.empty()) text += "\n" + table.render() + "\n";
-  if (survey.oversubscription)
-    text += *survey.oversubscription < 1.001
+  if (!scan.links.empty()) text += "\n" + table.render() + "\n";
+  if (scan.oversubscription)
+    text += *scan.oversubscription < 1.001
                 ? "No leaf is oversubscribed.\n"
-                : fmt::format("Leaves are oversubscribed by up to {:.3g}:1.\n", *survey.oversubscription);
+                : fmt::format("Leaves are oversubscribed by up to {:.3g}:1.\n", *scan.oversubscription);
   text += topology.rules.routing == Routing::ecmp
               ? "Connections are hashed over equal paths, and can collide.\n"
               : "Destinations take equal paths in turn.\n";
-  for (const std::string& warning : survey.warnings) text += "Warning: " + warning + ".\n";
-  return text + (survey.warnings.empty() ? "Every host can reach every other.\n" : "");
+  for (const std::string& warning : scan.warnings) text += "Warning: " + warning + ".\n";
+  return text + (scan.warnings.empty() ? "Every host can reach every other.\n" : "");
 }
 
 std::string topology_as_json(const Topology& topology) {
-  const Survey survey = survey_of(topology);
+  const Scan scan = scan_of(topology);
   const auto inside = std::count_if(topology.links().begin(), topology.links().end(),
                                     [](const Link& link) { return link.inside_host; });
   return to_line({{"gpus", topology.gpu_count()},
@@ -102,9 +101,9 @@ std::string topology_as_json(const Topology& topology) {
                   {"switches", topology.switch_count()},
                   {"links", topology.links().size() / 2},
                   {"nvlinks", inside / 2},
-                  {"nics", survey.nics},
-                  {"oversubscription", survey.oversubscription ? Json(*survey.oversubscription) : Json()},
-                  {"warnings", survey.warnings}});
+                  {"nics", scan.nics},
+                  {"oversubscription", scan.oversubscription ? Json(*scan.oversubscription) : Json()},
+                  {"warnings", scan.warnings}});
 }
 
 }  // namespace echelon::sim

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "scheduler/topology/topology.h"
+#include "workload/topology/topology.h"
 
 namespace echelon::sim {
 

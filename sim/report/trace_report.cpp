@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "scheduler/base/text.h"
+#include "base/text.h"
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
 #include "sim/report/table.h"

@@ -2,7 +2,7 @@
 
 #include "sim/compare/comparison.h"
 #include "sim/report/json.h"
-#include "sim/trace/trace.h"
+#include "workload/trace/trace.h"
 
 namespace echelon::sim {
 

@@ -21,51 +21,53 @@ Evolution::Evolution(Setting start, std::size_t jobs, double floor)
       targets_(jobs, floor + 0.01),
       prices_(jobs) {}
 
-void Evolution::advance(const Knobs& knobs, Judge& judge, const Exam& exam, double step, Dice& dice) {
-  std::vector<Setting> brood(kBrood, centre_);
-  for (std::size_t child = 0; child < kBrood; child += 2) {
-    for (std::size_t knob = 0; knob < knobs.count(); ++knob) {
-      const double move = step * dice.bell();
-      brood[child].values[knob] += move;
-      brood[child + 1].values[knob] -= move;
+void Evolution::advance(const Parameters& parameters, Evaluator& evaluator, const Sample& sample, double step,
+                        RandomSource& random) {
+  std::vector<Setting> population(kPopulation, centre_);
+  for (std::size_t child = 0; child < kPopulation; child += 2) {
+    for (std::size_t parameter = 0; parameter < parameters.count(); ++parameter) {
+      const double move = step * random.bell();
+      population[child].values[parameter] += move;
+      population[child + 1].values[parameter] -= move;
     }
   }
-  const std::vector<Marks> marks =
-      judge.mark(kBrood, [&](std::size_t child) { return knobs.regime_of(brood[child]); }, {&exam, 1});
+  const std::vector<Gains> gains = evaluator.evaluate(
+      kPopulation, [&](std::size_t child) { return parameters.scheduling_of(population[child]); },
+      {&sample, 1});
 
-  Marks mean;
-  for (std::size_t child = 0; child < kBrood; ++child) mean.blend(marks[child], 1.0 / (child + 1.0));
+  Gains mean;
+  for (std::size_t child = 0; child < kPopulation; ++child) mean.blend(gains[child], 1.0 / (child + 1.0));
   recent_.blend(mean, recent_.job_gains.empty() ? 1 : 0.4);
-  // One exam's luck is the same for the whole brood, and is taken out.
-  const auto price_at = [&](const Marks& at, std::size_t job, double rate) {
+  // One sample's luck is the same for the whole population, and is taken out.
+  const auto price_at = [&](const Gains& at, std::size_t job, double rate) {
     const double gain = at.job_gains[job] - mean.job_gains[job] + recent_.job_gains[job];
     return std::max(0.0, prices_[job] + rate * (targets_[job] - gain));
   };
   for (std::size_t job = 0; job < prices_.size(); ++job) prices_[job] = price_at(mean, job, kPriceRate);
 
   std::vector<std::pair<double, std::size_t>> ranking;
-  for (std::size_t child = 0; child < kBrood; ++child) {
-    double cost = -marks[child].gain;
+  for (std::size_t child = 0; child < kPopulation; ++child) {
+    double cost = -gains[child].gain;
     for (std::size_t job = 0; job < prices_.size(); ++job)
-      cost += std::pow(price_at(marks[child], job, kStiffness), 2) / 2 / kStiffness;
+      cost += std::pow(price_at(gains[child], job, kStiffness), 2) / 2 / kStiffness;
     ranking.emplace_back(cost, child);
   }
   std::sort(ranking.begin(), ranking.end());
-  std::vector<double> weights(kBrood / 2);
+  std::vector<double> weights(kPopulation / 2);
   for (std::size_t place = 0; place < weights.size(); ++place)
-    weights[place] = std::log((kBrood + 1) / 2.0 / (place + 1.0));
+    weights[place] = std::log((kPopulation + 1) / 2.0 / (place + 1.0));
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   const std::vector<double> from = centre_.values;
   for (std::size_t place = 0; place < weights.size(); ++place) {
-    for (std::size_t knob = 0; knob < from.size(); ++knob)
-      centre_.values[knob] +=
-          kLearningRate * weights[place] / total * (brood[ranking[place].second].values[knob] - from[knob]);
+    for (std::size_t parameter = 0; parameter < from.size(); ++parameter)
+      centre_.values[parameter] += kLearningRate * weights[place] / total *
+                                   (population[ranking[place].second].values[parameter] - from[parameter]);
   }
-  for (std::size_t knob = 0; knob < from.size(); ++knob)
-    settled_.values[knob] += 0.25 * (centre_.values[knob] - settled_.values[knob]);
+  for (std::size_t parameter = 0; parameter < from.size(); ++parameter)
+    settled_.values[parameter] += 0.25 * (centre_.values[parameter] - settled_.values[parameter]);
 }
 
-void Evolution::calibrate(const Marks& real) {
+void Evolution::calibrate(const Gains& real) {
   for (std::size_t job = 0; job < recent_.job_gains.size(); ++job) {
     const double wanted = floor_ + 0.005 + recent_.job_gains[job] - real.job_gains[job];
     targets_[job] += 0.4 * (std::clamp(wanted, floor_ - 0.02, floor_ + 0.05) - targets_[job]);

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "scheduler/gate/urgency.h"
-#include "scheduler/policy/crux.h"
+#include "scheduler/operation/priority.h"
+#include "sim/policy/crux.h"
 
 namespace echelon::sim {
 namespace {
@@ -65,10 +65,10 @@ double correction_of(const Model& model, int job, int reference) {
   const Seconds longest = std::max(own.timeline.end, other.timeline.end);
   const Trial trial{{{job, {}}, {reference, {}}}, std::min(kIterations * longest, 1000 * shortest)};
   const auto with_first = [&](int first) {
-    Regime regime{.orders = std::vector<JobOrder>(model.jobs().size())};
+    Scheduling scheduling{.orders = std::vector<JobOrder>(model.jobs().size())};
     for (const int either : {job, reference})
-      regime.orders[either] = at_level(model.jobs()[either], either == first ? 0 : 1);
-    return simulate(model, regime, trial).jobs;
+      scheduling.orders[either] = at_level(model.jobs()[either], either == first ? 0 : 1);
+    return simulate(model, scheduling, trial).jobs;
   };
   const auto ahead = with_first(job);
   const auto behind = with_first(reference);
@@ -96,30 +96,30 @@ std::vector<JobOrder> by_crux(const Model& model, std::optional<int> classes) {
 
 }  // namespace
 
-Regime fixed_rule(Policy policy, const Model& model, std::optional<int> classes) {
-  using Priority = Regime::Priority;
+Scheduling fixed_rule(Policy policy, const Model& model, std::optional<int> classes) {
+  using Order = Scheduling::Order;
   using Coflows = CoflowOrder::Rule;
-  Regime regime{.classes = classes};
+  Scheduling scheduling{.classes = classes};
   if (const Rule* rule = rule_of(policy)) {
-    for (const JobModel& job : model.jobs()) regime.orders.push_back(by_rule(*rule, job, classes));
-    return regime;
+    for (const JobModel& job : model.jobs()) scheduling.orders.push_back(by_rule(*rule, job, classes));
+    return scheduling;
   }
   switch (policy) {
     case Policy::fair:
       return {};
     case Policy::fifo:
-      return {.priority = Priority::arrival, .classes = classes};
+      return {.priority = Order::arrival, .classes = classes};
     case Policy::coflow:
-      return {Priority::backlog, Coflows::smallest_bottleneck, classes};
+      return {Order::backlog, Coflows::smallest_bottleneck, classes};
     case Policy::sincronia:
-      return {Priority::backlog, Coflows::primal_dual, classes};
+      return {Order::backlog, Coflows::primal_dual, classes};
     case Policy::echelon_paper:
-      return {Priority::backlog, Coflows::least_tardiness, classes};
+      return {Order::backlog, Coflows::least_tardiness, classes};
     case Policy::crux:
       return {.classes = classes, .orders = by_crux(model, classes)};
     case Policy::static_classes:
-      for (const JobModel& job : model.jobs()) regime.orders.push_back(by_kind(job, classes));
-      return regime;
+      for (const JobModel& job : model.jobs()) scheduling.orders.push_back(by_kind(job, classes));
+      return scheduling;
     case Policy::echelon:
     case Policy::learned:
       break;
@@ -127,11 +127,12 @@ Regime fixed_rule(Policy policy, const Model& model, std::optional<int> classes)
   throw std::logic_error(name_of(policy) + " is not a fixed rule");
 }
 
-Regime deadline_rule(const Model& model, std::optional<int> classes) {
-  Regime regime{.classes = classes};
+Scheduling deadline_rule(const Model& model, std::optional<int> classes) {
+  Scheduling scheduling{.classes = classes};
   for (const JobModel& job : model.jobs())
-    regime.orders.emplace_back(JobOrder::by_slack(job.timeline, classes.value_or(1))).by_deadline = !classes;
-  return regime;
+    scheduling.orders.emplace_back(JobOrder::by_slack(job.timeline, classes.value_or(1))).by_deadline =
+        !classes;
+  return scheduling;
 }
 
 std::vector<int> by_intensity(const Model& model) {

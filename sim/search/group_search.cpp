@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t kBatch = 8;
 /// A small graph has no use for the whole budget.
-constexpr double kMostExams = 2e5;
+constexpr double kMostSamples = 2e5;
 
 /// Scatters starting points, races evolution strategies from the best of them, and climbs from the winners.
 class GroupSearch {
@@ -22,23 +22,23 @@ class GroupSearch {
       : model_(model),
         options_(options),
         budget_(budget),
-        judge_(model,
-               [this](std::uint64_t work) {
-                 if (options_.on_progress && budget_ > 0)
-                   options_.on_progress(static_cast<double>(work) / budget_);
-               }),
-        plain_(judge_.set({trial})[0]),
-        exam_work_(static_cast<double>(plain_.fair.work)),
-        quick_(budget > 300 * exam_work_),
-        shortlist_(judge_, plain_, shaken_exams(), options.floor, ceiling()) {
-    budget_ = std::min(budget_, options.effort * kMostExams * exam_work_);
+        evaluator_(model,
+                   [this](std::uint64_t work) {
+                     if (options_.on_progress && budget_ > 0)
+                       options_.on_progress(static_cast<double>(work) / budget_);
+                   }),
+        plain_(evaluator_.sample({trial})[0]),
+        sample_work_(static_cast<double>(plain_.fair.work)),
+        quick_(budget > 300 * sample_work_),
+        shortlist_(evaluator_, plain_, jittered_samples(), options.floor, ceiling()) {
+    budget_ = std::min(budget_, options.effort * kMostSamples * sample_work_);
   }
 
-  Regime run(const std::vector<std::function<Regime()>>& rules) {
+  Scheduling run(const std::vector<std::function<Scheduling()>>& rules) {
     for (std::size_t rule = 0; rule < rules.size() && (rule == 0 || !shortlist_.settled()); ++rule)
       shortlist_.offer(rules[rule]());
-    if (!may_spend(1, 30 * exam_work_)) return shortlist_.best();
-    knobs_.emplace(model_, plain_.trial, plain_.fair, options_.classes);
+    if (!may_spend(1, 30 * sample_work_)) return shortlist_.best();
+    parameters_.emplace(model_, plain_.trial, plain_.fair, options_.classes);
     race(scatter(0.15), quick_ ? 0.55 : 0.82);
     repair();
     climb();
@@ -47,9 +47,9 @@ class GroupSearch {
 
  private:
   std::size_t job_count() const { return plain_.trial.jobs.size(); }
-  double spent() const { return static_cast<double>(judge_.work()) / budget_; }
+  double spent() const { return static_cast<double>(evaluator_.work()) / budget_; }
   bool may_spend(double until, double work) const {
-    return !shortlist_.settled() && static_cast<double>(judge_.work()) + work < until * budget_;
+    return !shortlist_.settled() && static_cast<double>(evaluator_.work()) + work < until * budget_;
   }
 
   double ceiling() const {
@@ -57,7 +57,7 @@ class GroupSearch {
     return ceiling_of(model_, plain_.trial, plain_.fair, options_.floor) / plain_.fair.compute_load;
   }
 
-  /// The trial cut to about so many iterations of its slowest job, and shaken.
+  /// The trial cut to about so many iterations of its slowest job, and jittered.
   Trial excerpt(double iterations, double jitter) {
     Trial trial = plain_.trial;
     Seconds length{0};
@@ -71,14 +71,14 @@ class GroupSearch {
       trial.horizon = length;
     }
     // Seeds that users can give are small, so the search never meets one of them.
-    return trial.shaken(model_, jitter, dice_.bits() | std::uint64_t{1} << 63);
+    return trial.jittered(model_, jitter, random_.bits() | std::uint64_t{1} << 63);
   }
 
-  std::vector<Exam> shaken_exams() {
-    if (budget_ < 60 * exam_work_) return {};
+  std::vector<Sample> jittered_samples() {
+    if (budget_ < 60 * sample_work_) return {};
     // A climb of thousands of steps would fit itself to short ones, and turns take a while to fall apart.
-    const double iterations = budget_ > 5000 * exam_work_ ? 60 : quick_ ? 20 : 8;
-    return judge_.set(
+    const double iterations = budget_ > 5000 * sample_work_ ? 60 : quick_ ? 20 : 8;
+    return evaluator_.sample(
         {excerpt(iterations, Hardware::kUsualJitter), excerpt(iterations, Hardware::kUsualJitter)});
   }
 
@@ -90,17 +90,19 @@ class GroupSearch {
 
   /// Random coarse steps, and a lead for the jobs that compute most for their traffic.
   void shuffle(Setting& setting, const std::vector<std::size_t>& favourites) {
-    const double boldness = 0.4 * std::exp(0.7 * dice_.bell());
-    for (std::size_t knob = 0; knob < knobs_->count(); ++knob) {
-      if (knobs_->grain(knob) == Knobs::Grain::cycle) setting.values[knob] = dice_.bell();
-      if (knobs_->grain(knob) < Knobs::Grain::part) setting.values[knob] = boldness * dice_.bell();
+    const double boldness = 0.4 * std::exp(0.7 * random_.bell());
+    for (std::size_t parameter = 0; parameter < parameters_->count(); ++parameter) {
+      if (parameters_->grain(parameter) == Parameters::Grain::cycle)
+        setting.values[parameter] = random_.bell();
+      if (parameters_->grain(parameter) < Parameters::Grain::part)
+        setting.values[parameter] = boldness * random_.bell();
     }
-    const double lead = 1.5 * std::abs(dice_.bell());
-    for (std::size_t left = dice_.below(job_count()); left-- > 0;)
-      knobs_->favour(favourites[left], lead, setting);
+    const double lead = 1.5 * std::abs(random_.bell());
+    for (std::size_t left = random_.below(job_count()); left-- > 0;)
+      parameters_->favour(favourites[left], lead, setting);
   }
 
-  /// Each family's neutral point and, if exams are quick, random ones. Most promising first.
+  /// Each family's neutral point and, if samples are quick, random ones. Most promising first.
   std::vector<Candidate> scatter(double until) {
     constexpr std::size_t kMostStarts = 2000;
     std::vector<std::size_t> favourites;
@@ -114,10 +116,10 @@ class GroupSearch {
     do {
       std::vector<Candidate> batch(tried.empty() ? all.size() : kBatch);
       for (std::size_t index = 0; index < batch.size(); ++index) {
-        batch[index].setting = {all[index % all.size()], std::vector<double>(knobs_->count())};
+        batch[index].setting = {all[index % all.size()], std::vector<double>(parameters_->count())};
         if (!tried.empty()) shuffle(batch[index].setting, favourites);
       }
-      shortlist_.examine(*knobs_, batch, 0.01);
+      shortlist_.examine(*parameters_, batch, 0.01);
       tried.insert(tried.end(), batch.begin(), batch.end());
     } while (quick_ && tried.size() < kMostStarts && may_spend(until, 0));
     std::stable_sort(tried.begin(), tried.end(),
@@ -146,25 +148,27 @@ class GroupSearch {
     constexpr double kLeastGenerations = 30;
     const double length = quick_ ? 6 : 3;
     const double generation =
-        static_cast<double>(judge_.set({excerpt(length, Hardware::kUsualJitter)})[0].fair.work) *
-        (Evolution::kBrood + 1);
+        static_cast<double>(evaluator_.sample({excerpt(length, Hardware::kUsualJitter)})[0].fair.work) *
+        (Evolution::kPopulation + 1);
     const double began = spent();
     const double most_runners = std::max((until - began) * budget_ / generation / kLeastGenerations, 1.0);
     const int rounds =
         std::clamp(static_cast<int>(std::log2(most_runners)) + 1, static_cast<int>(families().size()), 4);
     std::vector<Runner> runners = runners_from(starts, std::size_t{1} << (rounds - 1));
     for (int round = 1; round <= rounds; ++round) {
-      // With few exams to spend, most of them go to the last runner.
+      // With few samples to spend, most of them go to the last runner.
       const double round_ends = began + (until - began) * std::pow(1.0 * round / rounds, quick_ ? 1 : 2);
       while (may_spend(round_ends, generation)) {
-        const double lap =
-            static_cast<double>(runners.size()) * std::max(8 * generation, 15 * exam_work_) / budget_;
-        for (const double lap_ends = std::min(round_ends, spent() + lap); may_spend(lap_ends, generation);) {
+        const double stride =
+            static_cast<double>(runners.size()) * std::max(8 * generation, 15 * sample_work_) / budget_;
+        for (const double stride_ends = std::min(round_ends, spent() + stride);
+             may_spend(stride_ends, generation);) {
           const double step = 0.7 * std::pow(0.2, (spent() - began) / (until - began));
-          // Jobs that share a link fall into rhythms, which exams with no jitter show best.
-          const Exam exam = judge_.set(
-              {excerpt(length, job_count() > 1 && dice_.chance(0.5) ? 0 : Hardware::kUsualJitter)})[0];
-          for (Runner& runner : runners) runner.evolution.advance(*knobs_, judge_, exam, step, dice_);
+          // Jobs that share a link fall into rhythms, which samples with no jitter show best.
+          const Sample sample = evaluator_.sample(
+              {excerpt(length, job_count() > 1 && random_.chance(0.5) ? 0 : Hardware::kUsualJitter)})[0];
+          for (Runner& runner : runners)
+            runner.evolution.advance(*parameters_, evaluator_, sample, step, random_);
         }
         take_standings(runners);
       }
@@ -178,7 +182,7 @@ class GroupSearch {
     std::vector<Candidate> centres(runners.size());
     for (std::size_t index = 0; index < runners.size(); ++index)
       centres[index].setting = runners[index].evolution.centre();
-    shortlist_.examine(*knobs_, centres);
+    shortlist_.examine(*parameters_, centres);
     for (std::size_t index = 0; index < runners.size(); ++index) {
       runners[index].evolution.calibrate(centres[index].plain);
       runners[index].standing = runners[index].standing / 2 + centres[index].promise;
@@ -189,62 +193,64 @@ class GroupSearch {
   void repair() {
     constexpr int kMostAttempts = 6;
     const double floor = options_.floor;
-    Candidate patient = shortlist_.hopeful();
+    Candidate repaired = shortlist_.hopeful();
     for (int attempt = 0;
-         attempt < kMostAttempts && patient.plain.shortfall(floor) > 0 && !shortlist_.settled(); ++attempt) {
-      std::vector<Candidate> pair(2, {patient.setting});
+         attempt < kMostAttempts && repaired.plain.shortfall(floor) > 0 && !shortlist_.settled(); ++attempt) {
+      std::vector<Candidate> pair(2, {repaired.setting});
       for (std::size_t job = 0; job < job_count(); ++job) {
-        const double lack = std::max(0.0, floor + 0.005 - patient.plain.job_gains[job]);
-        knobs_->favour(job, 8 * lack, pair[0].setting);
-        knobs_->favour(job, 25 * lack, pair[1].setting);
+        const double lack = std::max(0.0, floor + 0.005 - repaired.plain.job_gains[job]);
+        parameters_->favour(job, 8 * lack, pair[0].setting);
+        parameters_->favour(job, 25 * lack, pair[1].setting);
       }
-      shortlist_.examine(*knobs_, pair);
-      patient = pair[pair[1].plain.shortfall(floor) < pair[0].plain.shortfall(floor) ? 1 : 0];
+      shortlist_.examine(*parameters_, pair);
+      repaired = pair[pair[1].plain.shortfall(floor) < pair[0].plain.shortfall(floor) ? 1 : 0];
     }
   }
 
-  /// A step of a few knobs, or a small step of all.
+  /// A step of a few parameters, or a small step of all.
   Setting neighbour_of(Setting setting) {
-    const double step = (quick_ ? 0.9 : 0.4) * std::exp(0.7 * dice_.bell());
-    if (dice_.chance(0.5)) {
-      for (double& value : setting.values) value += 0.2 * step * dice_.bell();
+    const double step = (quick_ ? 0.9 : 0.4) * std::exp(0.7 * random_.bell());
+    if (random_.chance(0.5)) {
+      for (double& value : setting.values) value += 0.2 * step * random_.bell();
       return setting;
     }
     do {
-      const bool fine = dice_.chance(0.5);
-      std::size_t knob = dice_.below(knobs_->count());
-      while (!fine && knobs_->grain(knob) == Knobs::Grain::operation) knob = dice_.below(knobs_->count());
-      setting.values[knob] += step * dice_.bell() * (knobs_->grain(knob) >= Knobs::Grain::part ? 3 : 1);
-    } while (dice_.chance(0.5));
+      const bool fine = random_.chance(0.5);
+      std::size_t parameter = random_.below(parameters_->count());
+      while (!fine && parameters_->grain(parameter) == Parameters::Grain::operation)
+        parameter = random_.below(parameters_->count());
+      setting.values[parameter] +=
+          step * random_.bell() * (parameters_->grain(parameter) >= Parameters::Grain::part ? 3 : 1);
+    } while (random_.chance(0.5));
     return setting;
   }
 
   void climb() {
-    while (may_spend(1, 2 * exam_work_)) {
+    while (may_spend(1, 2 * sample_work_)) {
       const std::vector<Candidate>& leaders = shortlist_.leaders();
       std::vector<Candidate> batch(quick_ ? kBatch : 2);
       for (Candidate& candidate : batch)
-        candidate.setting = neighbour_of(leaders[dice_.below(1 + dice_.below(leaders.size()))].setting);
-      shortlist_.examine(*knobs_, batch, 0.003);
+        candidate.setting = neighbour_of(leaders[random_.below(1 + random_.below(leaders.size()))].setting);
+      shortlist_.examine(*parameters_, batch, 0.003);
     }
   }
 
   const Model& model_;
   const SearchOptions& options_;
   double budget_;
-  Dice dice_{1};
-  Judge judge_;
-  Exam plain_;
-  double exam_work_;
-  bool quick_;  // Whether the budget pays for hundreds of plain exams.
+  RandomSource random_{1};
+  Evaluator evaluator_;
+  Sample plain_;
+  double sample_work_;
+  bool quick_;  // Whether the budget pays for hundreds of plain samples.
   Shortlist shortlist_;
-  std::optional<Knobs> knobs_;
+  std::optional<Parameters> parameters_;
 };
 
 }  // namespace
 
-Regime search_group(const Model& model, const Trial& trial, const SearchOptions& options, double budget,
-                    const std::vector<std::function<Regime()>>& rules) {
+Scheduling search_group(const Model& model, const Trial& trial, const SearchOptions& options, double budget,
+                        const std::vector<std::function<Scheduling()>>& rules) {
   return GroupSearch(model, trial, options, budget).run(rules);
 }
 

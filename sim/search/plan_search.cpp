@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "scheduler/plan/planner.h"
 #include "sim/search/fixed_rules.h"
 #include "sim/search/group_search.h"
+#include "workload/timeline/planner.h"
 
 namespace echelon::sim {
 namespace {
@@ -59,17 +59,17 @@ std::optional<Trial> scale_model_of(const Model& model, Trial trial) {
 }
 
 /// What was found on a scale model has to pass the whole run too, or give way to fair sharing.
-Regime plan_group(const Model& model, const Trial& trial, SearchOptions options, double budget,
-                  const std::vector<std::function<Regime()>>& rules) {
+Scheduling plan_group(const Model& model, const Trial& trial, SearchOptions options, double budget,
+                      const std::vector<std::function<Scheduling()>>& rules) {
   constexpr double kMargin = 0.01;
   const std::optional<Trial> scaled = scale_model_of(model, trial);
   if (!scaled) return search_group(model, trial, options, budget, rules);
   const double floor = std::exchange(options.floor, std::min(options.floor + kMargin, 1.0));
-  Regime found = search_group(model, *scaled, options, budget, rules);
+  Scheduling found = search_group(model, *scaled, options, budget, rules);
   if (found.orders.empty()) return found;
   const Outcome fair = simulate(model, {}, trial);
   const Outcome outcome = simulate(model, found, trial);
-  return gain_of(outcome, fair) >= 1 && slowest_job(outcome, fair) >= floor ? found : Regime{};
+  return gain_of(outcome, fair) >= 1 && slowest_job(outcome, fair) >= floor ? found : Scheduling{};
 }
 
 /// The plugin takes no deadline before the iteration's start, and only their order matters.
@@ -81,11 +81,11 @@ void start_from_zero(JobOrder& order) {
 
 }  // namespace
 
-Regime search_plan(const Model& model, const SearchOptions& options) {
+Scheduling search_plan(const Model& model, const SearchOptions& options) {
   const std::vector<Trial> groups = groups_of(model);
-  std::vector<std::optional<Regime>> made(3);
+  std::vector<std::optional<Scheduling>> made(3);
   const auto once = [&](std::size_t slot, Policy policy) {
-    return [&, slot, policy]() -> const Regime& {
+    return [&, slot, policy]() -> const Scheduling& {
       if (!made[slot])
         made[slot] =
             slot == 0 ? deadline_rule(model, options.classes) : fixed_rule(policy, model, options.classes);
@@ -93,30 +93,32 @@ Regime search_plan(const Model& model, const SearchOptions& options) {
     };
   };
 
-  Regime regime{.classes = options.classes, .orders = std::vector<JobOrder>(model.jobs().size())};
+  Scheduling scheduling{.classes = options.classes, .orders = std::vector<JobOrder>(model.jobs().size())};
   for (std::size_t index = 0; index < groups.size(); ++index) {
     const auto count = static_cast<double>(groups.size());
     SearchOptions own = options;
     if (options.on_progress)
       own.on_progress = [&](double share) { options.on_progress((index + std::min(share, 1.0)) / count); };
-    std::vector<std::function<Regime()>> rules = {once(0, Policy::echelon), once(1, Policy::static_classes)};
+    std::vector<std::function<Scheduling()>> rules = {once(0, Policy::echelon),
+                                                      once(1, Policy::static_classes)};
     if (groups[index].jobs.size() > 1) rules.emplace_back(once(2, Policy::crux));
-    Regime found = plan_group(model, groups[index], own, options.effort * kWorkAtFullEffort / count, rules);
+    Scheduling found =
+        plan_group(model, groups[index], own, options.effort * kWorkAtFullEffort / count, rules);
     for (const Trial::Entry& entry : groups[index].jobs) {
-      JobOrder& order = regime.orders[entry.job];
+      JobOrder& order = scheduling.orders[entry.job];
       order = found.orders.empty() ? JobOrder::fair(model.jobs()[entry.job].timeline)
                                    : std::move(found.orders[entry.job]);
       if (options.classes) start_from_zero(order);
     }
   }
-  return regime;
+  return scheduling;
 }
 
-Plan plan_of(const Model& model, const Regime& regime) {
-  Plan plan{.traffic_classes = regime.classes.value()};
+Plan plan_of(const Model& model, const Scheduling& scheduling) {
+  Plan plan{.traffic_classes = scheduling.classes.value()};
   for (const JobModel& job : model.jobs())
     plan.jobs.push_back(
-        plan_job(job.job->name, job.graph(), job.timeline, regime.orders.at(plan.jobs.size())));
+        plan_job(job.job->name, job.graph(), job.timeline, scheduling.orders.at(plan.jobs.size())));
   return plan;
 }
 

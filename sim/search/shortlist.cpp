@@ -9,8 +9,8 @@ constexpr std::size_t kLeaders = 8;
 constexpr double kTie = 2e-4;
 constexpr double kShortfallInScore = 2;
 constexpr double kShortfallInPromise = 0.5;
-/// Shaken exams are short, so a job may miss its floor by this much in them.
-constexpr double kShakenAllowance = 0.04;
+/// Jittered samples are short, so a job may miss its floor by this much in them.
+constexpr double kJitteredAllowance = 0.04;
 /// What a plan that needs synchronised clocks must win by.
 constexpr double kCostOfTurns = 0.01;
 
@@ -18,10 +18,11 @@ bool takes_turns(const Candidate& candidate) { return candidate.setting.family =
 
 }  // namespace
 
-Shortlist::Shortlist(Judge& judge, const Exam& plain, std::vector<Exam> shaken, double floor, double ceiling)
-    : judge_(judge),
+Shortlist::Shortlist(Evaluator& evaluator, const Sample& plain, std::vector<Sample> jittered, double floor,
+                     double ceiling)
+    : evaluator_(evaluator),
       plain_(plain),
-      shaken_(std::move(shaken)),
+      jittered_(std::move(jittered)),
       floor_(floor),
       ceiling_(ceiling),
       best_score_(1 - 2 * kTie) {}
@@ -32,35 +33,38 @@ bool Shortlist::settled() const {
          best_gain_ - best_score_ < 0.03 * (best_gain_ - 1) + kNegligible;
 }
 
-double Shortlist::plain_score(const Marks& plain, bool turns) const {
+double Shortlist::plain_score(const Gains& plain, bool turns) const {
   return plain.gain - kShortfallInScore * plain.shortfall(floor_) - (turns ? kCostOfTurns : 0);
 }
 
-double Shortlist::score_of(const Marks& plain, const Marks& shaken, bool turns) const {
-  if (shaken_.empty()) return plain_score(plain, turns);
+double Shortlist::score_of(const Gains& plain, const Gains& jittered, bool turns) const {
+  if (jittered_.empty()) return plain_score(plain, turns);
   // A period with no room to spare is perfect on paper, and falls out of step at once.
-  const double shaken_share = turns ? 0.7 : plain.job_gains.size() == 1 ? 0.5 : 0.25;
-  const double shaken_gain = shaken.gain - kShortfallInScore * shaken.shortfall(floor_ - kShakenAllowance);
-  return plain_score(plain, turns) + shaken_share * (shaken_gain - plain.gain);
+  const double jittered_share = turns ? 0.7 : plain.job_gains.size() == 1 ? 0.5 : 0.25;
+  const double jittered_gain =
+      jittered.gain - kShortfallInScore * jittered.shortfall(floor_ - kJitteredAllowance);
+  return plain_score(plain, turns) + jittered_share * (jittered_gain - plain.gain);
 }
 
-bool Shortlist::takes_the_lead(const Marks& plain, double score) {
+bool Shortlist::takes_the_lead(const Gains& plain, double score) {
   if (plain.shortfall(floor_) > 0 || plain.gain < 1 - 1e-9 || score <= best_score_ + kTie) return false;
   best_score_ = score;
   best_gain_ = plain.gain;
   return true;
 }
 
-void Shortlist::offer(Regime regime) {
-  const auto same = [&](std::size_t) { return regime; };
-  const Marks plain = judge_.mark(1, same, {&plain_, 1})[0];
-  if (takes_the_lead(plain, score_of(plain, judge_.mark(1, same, shaken_)[0], false)))
-    best_ = std::move(regime);
+void Shortlist::offer(Scheduling scheduling) {
+  const auto same = [&](std::size_t) { return scheduling; };
+  const Gains plain = evaluator_.evaluate(1, same, {&plain_, 1})[0];
+  if (takes_the_lead(plain, score_of(plain, evaluator_.evaluate(1, same, jittered_)[0], false)))
+    best_ = std::move(scheduling);
 }
 
-void Shortlist::examine(const Knobs& knobs, std::vector<Candidate>& candidates, double margin) {
-  const auto regime_of = [&](std::size_t index) { return knobs.regime_of(candidates[index].setting); };
-  const std::vector<Marks> plain = judge_.mark(candidates.size(), regime_of, {&plain_, 1});
+void Shortlist::examine(const Parameters& parameters, std::vector<Candidate>& candidates, double margin) {
+  const auto scheduling_of = [&](std::size_t index) {
+    return parameters.scheduling_of(candidates[index].setting);
+  };
+  const std::vector<Gains> plain = evaluator_.evaluate(candidates.size(), scheduling_of, {&plain_, 1});
   double bar = -kInfinity;
   if (!leaders_.empty())
     bar = (takes_turns(leaders_[0]) ? leaders_[0].score : plain_score(leaders_[0].plain, false)) - margin;
@@ -73,16 +77,16 @@ void Shortlist::examine(const Knobs& knobs, std::vector<Candidate>& candidates, 
     if (!hopeful_ || candidate.promise > hopeful_->promise) hopeful_ = candidate;
     if (plain_score(plain[index], takes_turns(candidate)) >= bar) passed.push_back(index);
   }
-  const auto shaken = judge_.mark(
-      passed.size(), [&](std::size_t i) { return regime_of(passed[i]); }, shaken_);
+  const auto jittered = evaluator_.evaluate(
+      passed.size(), [&](std::size_t i) { return scheduling_of(passed[i]); }, jittered_);
   for (std::size_t i = 0; i < passed.size(); ++i) {
     Candidate& candidate = candidates[passed[i]];
-    candidate.score = score_of(candidate.plain, shaken[i], takes_turns(candidate));
+    candidate.score = score_of(candidate.plain, jittered[i], takes_turns(candidate));
     // Newcomers go before their equals, so that a climb drifts across a plateau.
     leaders_.insert(std::find_if(leaders_.begin(), leaders_.end(),
                                  [&](const Candidate& c) { return c.score <= candidate.score; }),
                     candidate);
-    if (takes_the_lead(candidate.plain, candidate.score)) best_ = regime_of(passed[i]);
+    if (takes_the_lead(candidate.plain, candidate.score)) best_ = scheduling_of(passed[i]);
   }
   if (leaders_.size() > kLeaders) leaders_.erase(leaders_.begin() + kLeaders, leaders_.end());
 }

@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 
-#include "nccl-plugin/abi/boundary.h"
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/abi/profiler.h"
+#include "nccl-plugin/base/boundary.h"
 
 namespace echelon::abi {
 namespace {

@@ -7,22 +7,22 @@
 #include <cstdlib>
 #include <map>
 
-#include "nccl-plugin/driver/nccl_conf.h"
-#include "scheduler/base/input_error.h"
-#include "scheduler/cluster/directive.h"
-#include "scheduler/cluster/report.h"
-#include "scheduler/formats/foreign_topologies.h"
-#include "scheduler/formats/hugging_face.h"
-#include "scheduler/formats/terminal_text.h"
+#include "base/input_error.h"
+#include "bench/driver/nccl_conf.h"
+#include "scheduler/messages/directive.h"
+#include "scheduler/messages/report.h"
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/scenario/scenario.h"
 #include "sim/calibrate/nccl_log.h"
-#include "sim/trace/chakra_program.h"
-#include "sim/trace/kineto_program.h"
-#include "sim/trace/readers.h"
-#include "sim/trace/stitch.h"
-#include "sim/trace/trace_files.h"
 #include "tests/fuzz/wires.h"
+#include "workload/formats/foreign_topologies.h"
+#include "workload/formats/hugging_face.h"
+#include "workload/formats/terminal_text.h"
+#include "workload/scenario/scenario.h"
+#include "workload/trace/chakra_program.h"
+#include "workload/trace/kineto_program.h"
+#include "workload/trace/readers.h"
+#include "workload/trace/stitch.h"
+#include "workload/trace/trace_files.h"
 
 namespace echelon::sim {
 namespace {
@@ -148,7 +148,7 @@ Target chosen_target() {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const auto target = echelon::sim::chosen_target();
   const std::string_view input(reinterpret_cast<const char*>(data), size);
-  echelon::sim::kind_of_content(input);
+  echelon::kind_of_content(input);
   echelon::is_slurm_conf(input);
   echelon::is_ibnetdiscover(input);
   try {

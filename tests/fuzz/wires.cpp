@@ -2,12 +2,12 @@
 
 #include <cstring>
 
-#include "nccl-plugin/core/handshake.h"
-#include "nccl-plugin/core/receiver.h"
-#include "nccl-plugin/core/sender.h"
-#include "nccl-plugin/tcp/tcp_end.h"
-#include "nccl-plugin/tcp/tcp_wires.h"
-#include "nccl-plugin/verbs/records.h"
+#include "nccl-plugin/connection/handshake.h"
+#include "nccl-plugin/connection/receiver.h"
+#include "nccl-plugin/connection/sender.h"
+#include "nccl-plugin/transport/tcp/tcp_end.h"
+#include "nccl-plugin/transport/tcp/tcp_wires.h"
+#include "nccl-plugin/transport/verbs/records.h"
 #include "tests/support/packet_network.h"
 
 namespace echelon::plugin {
@@ -178,9 +178,9 @@ void fuzz_packets(std::string_view input) {
   std::unique_ptr<SendWire> out;
   std::unique_ptr<ReceiveWire> in;
   if (side == 0) {
-    out = make_packet_send_wire(std::move(near), network.stations[0], {46, 0}, &network.paths[0]);
+    out = make_packet_send_wire(std::move(near), network.endpoints[0], {46, 0}, &network.paths[0]);
   } else {
-    in = make_packet_receive_wire(std::move(near), network.stations[1], &network.paths[1]);
+    in = make_packet_receive_wire(std::move(near), network.endpoints[1], &network.paths[1]);
   }
   if (!succeeds([&] { out ? out->establish() : in->establish(); })) return;
   PacketAddress ours;
@@ -191,7 +191,7 @@ void fuzz_packets(std::string_view input) {
   std::optional<Receiver> receiver;
   if (out) sender.emplace(std::move(out), core().nic, core().tagger, core().settings);
   if (in) receiver.emplace(std::move(in), core().nic.gate, core().tagger);
-  const Mac mac = network.stations[side]->port().mac;
+  const Mac mac = network.endpoints[side]->port().mac;
   std::vector<std::byte> frame(kArpBytes);
   write_arp(frame.data(), {false, {}, theirs.address, mac, ours.address});
   while (succeeds([&] { sender ? busy.keep(*sender) : busy.keep(*receiver); }) && !input.empty()) {

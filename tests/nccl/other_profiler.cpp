@@ -9,8 +9,8 @@
 #include <mutex>
 #include <set>
 
-#include "nccl-plugin/abi/boundary.h"
 #include "nccl-plugin/abi/profiler.h"
+#include "nccl-plugin/base/boundary.h"
 
 namespace echelon::abi {
 namespace {

@@ -9,7 +9,7 @@
 #include <deque>
 #include <utility>
 
-#include "nccl-plugin/core/handshake.h"
+#include "nccl-plugin/connection/handshake.h"
 #include "tests/plugin/host.h"
 
 namespace echelon::testing {

@@ -5,8 +5,8 @@
 
 #include <list>
 
-#include "nccl-plugin/core/receiver.h"
-#include "nccl-plugin/core/sender.h"
+#include "nccl-plugin/connection/receiver.h"
+#include "nccl-plugin/connection/sender.h"
 #include "tests/support/environment.h"
 #include "tests/support/packet_network.h"
 
@@ -167,7 +167,7 @@ class Faults : public ::testing::Test {
                (is_cut && !exchange.has_open_sends());
       });
       for (int side = 0; side < 2; ++side) {
-        if (network.now >= paused_until[side]) network.stations[side]->serve();
+        if (network.now >= paused_until[side]) network.endpoints[side]->serve();
       }
       const bool moved = frames != network.links[0].frames + network.links[1].frames;
       step = moved && !is_cut ? 20us : std::min<Nanoseconds>(2 * step, 50ms);

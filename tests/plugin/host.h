@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "nccl-plugin/driver/net.h"
+#include "bench/driver/net.h"
 #include "tests/support/environment.h"
 
 namespace echelon::testing {

@@ -5,8 +5,8 @@
 
 #include <deque>
 
+#include "base/input_file.h"
 #include "nccl-plugin/base/settings.h"
-#include "scheduler/base/input_file.h"
 #include "scheduler/learn/learner.h"
 #include "tests/plugin/host.h"
 

@@ -10,13 +10,13 @@
 #include <cstring>
 #include <random>
 
-#include "nccl-plugin/base/clock.h"
-#include "nccl-plugin/host/shared_ballot.h"
-#include "scheduler/base/input_file.h"
-#include "scheduler/base/output_file.h"
-#include "scheduler/cluster/directive.h"
-#include "scheduler/cluster/report.h"
+#include "base/clock.h"
+#include "base/input_file.h"
+#include "base/output_file.h"
+#include "nccl-plugin/host/shared_votes.h"
 #include "scheduler/gate/table.h"
+#include "scheduler/messages/directive.h"
+#include "scheduler/messages/report.h"
 #include "scheduler/plan/plan_file.h"
 #include "tests/plugin/order.h"
 #include "tests/support/plans.h"
@@ -123,15 +123,15 @@ TEST_F(Neighbours, SeparateJobsAreNotOrdered) {
 TEST_F(Neighbours, AJobsProcessesHearEachOthersVetoesAndNoOtherJobs) {
   plugin::Settings settings;
   settings.shared = folder_ / "shared";
-  std::array<Ballot, 3> ballots;
-  std::array<plugin::SharedBallot, 3> shared;
-  ballots[0].veto(Ballot::kNoRoles);
+  std::array<Votes, 3> votes;
+  std::array<plugin::SharedVotes, 3> shared;
+  votes[0].veto(Votes::kNoRoles);
   for (int process = 0; process < 3; ++process) {
     shared.at(process).join(settings, process < 2 ? "j" : "k");
-    shared.at(process).exchange(ballots.at(process));
+    shared.at(process).exchange(votes.at(process));
   }
-  EXPECT_TRUE(ballots[1].is_vetoed(0, Ballot::kNoRoles));
-  EXPECT_FALSE(ballots[2].is_vetoed(0, Ballot::kNoRoles));
+  EXPECT_TRUE(votes[1].is_vetoed(0, Votes::kNoRoles));
+  EXPECT_FALSE(votes[2].is_vetoed(0, Votes::kNoRoles));
 }
 
 TEST_F(Neighbours, APlanForTwoJobsOrdersThemByClass) {
@@ -301,7 +301,7 @@ class Directed : public Neighbours {
   }
 
   static Directive valid(Directive directive) {
-    directive.expires = plugin::time_of_day() + Seconds{50};
+    directive.expires = time_of_day() + Seconds{50};
     return directive;
   }
 
@@ -377,7 +377,7 @@ TEST_F(Directed, HasteMovesAnIterationsLastBucketsAheadOnceItIsLearned) {
 
 TEST_F(Directed, TurnsHoldOnlyBulkTrafficAndEndWithTheDirective) {
   start_job();
-  const Seconds phase{std::fmod(plugin::time_of_day().count() + 50, 60)};
+  const Seconds phase{std::fmod(time_of_day().count() + 50, 60)};
   hand_down(serialize(valid({.job = "j", .cycle = {Seconds{60}, phase}, .silence = Seconds{1e-6}})),
             "taking turns");
   const Announced bulk(*first_, Operation::allreduce), urgent(*second_, Operation::send);
@@ -441,10 +441,10 @@ TEST_F(Directed, APaceSpacesBulkSendsOut) {
   start_job();
   hand_down(serialize(valid({.job = "j", .weight = 0.5, .pace = {8e6}})), "paced at");
   const Announced bulk(*first_, Operation::allreduce);
-  const Nanoseconds began = plugin::now();
+  const Nanoseconds began = now();
   for (int send = 0; send < 4; ++send) EXPECT_EQ(one_->transfer(100'000, &bulk), 100'000);
   // A lower bound, which no slow machine can break.
-  EXPECT_GT(plugin::now() - began, std::chrono::milliseconds(290));
+  EXPECT_GT(now() - began, std::chrono::milliseconds(290));
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ using namespace std::chrono_literals;
 /// Endless messages, straight on a pair of wires.
 class Stream final : plugin::SendWire::Events, plugin::ReceiveWire::Events {
  public:
-  Stream(PacketNetwork& network, Urgency urgency, int messages = 8)
-      : wires_(network.connect()), urgency_(urgency) {
+  Stream(PacketNetwork& network, Deadline deadline, int messages = 8)
+      : wires_(network.connect()), deadline_(deadline) {
     for (int open = 0; open < messages; ++open) offer();
   }
 
@@ -41,7 +41,7 @@ class Stream final : plugin::SendWire::Events, plugin::ReceiveWire::Events {
     wires_.first->post({.message = {source_.data(), kMessage},
                         .receive = credit.slot,
                         .length = kMessage,
-                        .precedence = {urgency_}});
+                        .priority = {deadline_}});
   }
   void on_message(std::uint32_t, std::uint32_t, std::uint32_t size) override {
     delivered += size;
@@ -54,7 +54,7 @@ class Stream final : plugin::SendWire::Events, plugin::ReceiveWire::Events {
 
   std::vector<std::byte> source_{kMessage}, sink_{kMessage};
   decltype(std::declval<PacketNetwork>().connect()) wires_;
-  Urgency urgency_;
+  Deadline deadline_;
   std::uint32_t slot_ = 0;
   int to_offer_ = 0;
 };
@@ -83,7 +83,7 @@ class Packets : public ::testing::Test {
 
 TEST_F(Packets, LightLossIsRepairedWithoutSlowingOrNeedlessRepeats) {
   link_.lost = network_.links[1].lost = 0.01;
-  streams_.emplace_back(network_, Urgency{});
+  streams_.emplace_back(network_, Deadline{});
   shares(50ms);
   EXPECT_GT(shares(200ms)[0], 0.9);
   EXPECT_LT(link_.frames, 1.04 * streams_[0].delivered / 1408 + streams_[0].delivered / 32768);
@@ -91,7 +91,7 @@ TEST_F(Packets, LightLossIsRepairedWithoutSlowingOrNeedlessRepeats) {
 
 TEST_F(Packets, AShallowQueueIsSharedAndNotFlooded) {
   link_.longest_queue = 500us;
-  for (int i = 0; i < 2; ++i) streams_.emplace_back(network_, Urgency{});
+  for (int i = 0; i < 2; ++i) streams_.emplace_back(network_, Deadline{});
   shares(100ms);
   const std::vector<double> shared = shares(300ms);
   EXPECT_THAT(shared, ::testing::Each(::testing::Gt(0.3)));
@@ -102,7 +102,7 @@ TEST_F(Packets, AShallowQueueIsSharedAndNotFlooded) {
 TEST_F(Packets, MarksKeepAQueueFromOverflowing) {
   link_.longest_queue = 2ms;
   link_.marking_queue = 500us;
-  streams_.emplace_back(network_, Urgency{});
+  streams_.emplace_back(network_, Deadline{});
   shares(50ms);
   EXPECT_GT(shares(200ms)[0], 0.9);
   EXPECT_EQ(link_.overflowed, 0U);
@@ -110,7 +110,7 @@ TEST_F(Packets, MarksKeepAQueueFromOverflowing) {
 
 TEST_F(Packets, ADeepQueueIsKeptShort) {
   link_.nanoseconds_per_byte = 80;
-  streams_.emplace_back(network_, Urgency{}, 48);
+  streams_.emplace_back(network_, Deadline{}, 48);
   shares(1s);
   for (int look = 0; look < 8; ++look) {  // For longer than an acknowledgement's clock takes to wrap.
     EXPECT_GT(shares(600ms)[0], 0.09);
@@ -119,7 +119,7 @@ TEST_F(Packets, ADeepQueueIsKeptShort) {
 }
 
 TEST_F(Packets, AQueueThatOnlyAcknowledgementsMeetDoesNotShrinkTheWindow) {
-  streams_.emplace_back(network_, Urgency{}, 48);
+  streams_.emplace_back(network_, Deadline{}, 48);
   shares(50ms);
   network_.links[1].delay += 15ms;
   shares(400ms);
@@ -138,7 +138,7 @@ TEST_F(Packets, NoMoreIsSentThanTheReceiversRingHolds) {
 TEST_F(Packets, APortThatIsFullTakesTheMostUrgentFirstAndTheRestAtTheirFloor) {
   link_.refused = 0.7;
   link_.nanoseconds_per_byte = 0;
-  for (const int urgency : {2, 1}) streams_.emplace_back(network_, Urgency{urgency});
+  for (const int deadline : {2, 1}) streams_.emplace_back(network_, Deadline{deadline});
   shares(50ms);
   const std::vector<double> shared = shares(1s);
   EXPECT_GT(shared[1], 10 * shared[0]);
@@ -146,7 +146,7 @@ TEST_F(Packets, APortThatIsFullTakesTheMostUrgentFirstAndTheRestAtTheirFloor) {
 }
 
 TEST_F(Packets, APathThatCarriesNothingIsANamedError) {
-  streams_.emplace_back(network_, Urgency{});
+  streams_.emplace_back(network_, Deadline{});
   shares(1ms);
   link_.cut_until = Nanoseconds::max();
   EXPECT_THAT(error_of([&] {

@@ -2,12 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include "bench/driver/rendezvous.h"
 #include "nccl-plugin/base/name_filter.h"
-#include "nccl-plugin/dpdk/cores.h"
-#include "nccl-plugin/driver/rendezvous.h"
 #include "nccl-plugin/socket/interfaces.h"
-#include "nccl-plugin/verbs/port_order.h"
-#include "nccl-plugin/verbs/verbs_settings.h"
+#include "nccl-plugin/transport/dpdk/cores.h"
+#include "nccl-plugin/transport/verbs/port_order.h"
+#include "nccl-plugin/transport/verbs/verbs_settings.h"
 #include "tests/support/environment.h"
 
 namespace echelon::plugin {

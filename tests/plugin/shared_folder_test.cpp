@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "scheduler/base/input_file.h"
+#include "base/input_file.h"
 #include "tests/plugin/order.h"
 
 namespace echelon::testing {

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "nccl-plugin/abi/profiler.h"
-#include "nccl-plugin/tagging/operation_ring.h"
+#include "nccl-plugin/tags/operation_ring.h"
 #include "scheduler/plan/plan_file.h"
 #include "tests/plugin/host.h"
 #include "tests/support/plans.h"

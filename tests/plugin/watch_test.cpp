@@ -4,8 +4,8 @@
 
 #include <cmath>
 
+#include "base/input_file.h"
 #include "nccl-plugin/hints/include/echelon/hints.h"
-#include "scheduler/base/input_file.h"
 #include "scheduler/learn/recording.h"
 #include "tests/plugin/host.h"
 
@@ -62,7 +62,7 @@ TEST_F(Watching, AHintedRoleStaysWithItsCommunicator) {
   EXPECT_THAT(run({*second_, Operation::allreduce}), HasSubstr("role=bulk class=0 source=inferred"));
 }
 
-TEST_F(Watching, AHintedDeadlineIsTheUrgency) {
+TEST_F(Watching, AHintedDeadlineIsTheDeadline) {
   start({{"ECHELON_POLICY", "plan"}});
   hints().set_deadline(0.25);
   EXPECT_THAT(run({*first_, Operation::allreduce}), HasSubstr("source=hint urgency=250000000"));
@@ -72,19 +72,19 @@ TEST_F(Watching, AHintedDeadlineIsTheUrgency) {
 
 TEST_F(Watching, AGroupsSendsAreLearnedAsOne) {
   start();
-  std::array<std::string, 2> urgencies;
+  std::array<std::string, 2> deadlines;
   await([&] {
     run({*first_, Operation::allreduce});
     second_->begin_group();
     const std::array<Announced, 2> sends{{{*second_, Operation::send, 1}, {*second_, Operation::send, 2}}};
     for (int i = 0; i < 2; ++i) {
       const std::string line = run(sends.at(i));
-      urgencies.at(i) = line.substr(line.find("source="));
+      deadlines.at(i) = line.substr(line.find("source="));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
-    return urgencies[0].starts_with("source=learned");
+    return deadlines[0].starts_with("source=learned");
   });
-  EXPECT_EQ(urgencies[0], urgencies[1]);
+  EXPECT_EQ(deadlines[0], deadlines[1]);
 }
 
 TEST_F(Watching, TheRecordingHasEveryOperationInOrder) {

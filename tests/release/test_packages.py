@@ -10,7 +10,7 @@ from tests.testbed import launch, nccl
 USER = """
 #include <echelon/hints.h>
 #include <cstdio>
-#include "scheduler/scenario/scenario.h"
+#include "workload/scenario/scenario.h"
 int main() {
   echelon_mark_iteration();
   const char* text = "jobs: [{name: found, tasks: [{id: a, compute: 1s, rank: 0}]}]";
@@ -103,9 +103,12 @@ def test_the_python_package_installs_from_a_package_and_from_git(prefixes, torch
 @pytest.mark.parametrize(
     ("file", "line", "reason"),
     [
-        ("scheduler/a.h", '#include "sim/engine/engine.h"', "no other folder"),
-        ("scheduler/a.cpp", "auto now = std::chrono::steady_clock::now();", "no clock"),
-        ("sim/b/a.cpp", '#include "../../cli/commands.h"', "only scheduler/"),
+        ("scheduler/gate/a.h", '#include "sim/engine/engine.h"', "uses only: base"),
+        ("scheduler/gate/a.cpp", "auto now = std::chrono::steady_clock::now();", "no clock"),
+        ("sim/engine/a.cpp", '#include "../../cli/commands.h"', "sim/ uses only"),
+        ("sim/engine/a.cpp", '#include "sim/search/ceiling.h"', "includes run one way"),
+        ("nccl-plugin/transport/a.h", '#include "nccl-plugin/transport/tcp/frames.h"', "includes run one way"),
+        ("sim/new/a.cpp", "", "has no place"),
         ("nccl-plugin/a.h", "#include <yaml-cpp/yaml.h>", "no YAML"),
     ],
 )

@@ -4,13 +4,11 @@
 #include <random>
 #include <utility>
 
-#include "nccl-plugin/base/clock.h"
+#include "base/clock.h"
 #include "tests/rig/programs.h"
 
 namespace echelon::rig {
 namespace {
-
-using plugin::now;
 
 struct Shared {
   std::array<Meeting, 2> meetings;

@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "nccl-plugin/base/clock.h"
-#include "nccl-plugin/driver/job_player.h"
-#include "scheduler/base/hash.h"
-#include "scheduler/job/lanes.h"
-#include "scheduler/scenario/scenario.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "bench/driver/job_player.h"
 #include "tests/rig/programs.h"
+#include "workload/job/lanes.h"
+#include "workload/scenario/scenario.h"
 
 namespace echelon::rig {
 namespace {
@@ -47,14 +47,14 @@ class Player {
   /// Returns when every rank has finished it. With `check`, every transfer's data is verified.
   Seconds play_iteration(bool check) {
     ++iteration_;
-    const Nanoseconds began = plugin::now();
+    const Nanoseconds began = now();
     for (const TaskIndex task : graph_.order()) {
       const std::vector<int>& ranks = graph_[task].ranks;
       if (std::find(ranks.begin(), ranks.end(), rank_) != ranks.end()) enqueue(task, check);
     }
     for (auto& [index, comm] : comms_) comm.synchronize();
     for (const TaskIndex task : graph_.order()) await(task, iteration_);
-    return plugin::now() - began;
+    return now() - began;
   }
 
  private:
@@ -126,6 +126,7 @@ class Player {
 int run_scenario(const Options& options) {
   Scenario scenario =
       load_scenario(options.scenario, {.topology_folders = {ECHELON_SOURCE_FOLDER "/topologies"},
+                                       .reads_traces = false,
                                        .model_folders = {ECHELON_SOURCE_FOLDER "/models"}});
   for (Job& job : scenario.jobs) job.graph = unfolded(job.graph);
   std::deque<Stage> stages;

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "nccl-plugin/driver/launcher.h"
-#include "scheduler/base/text.h"
+#include "base/text.h"
+#include "bench/driver/launcher.h"
 #include "tests/standin/device_memory.h"
 
 namespace echelon::rig {

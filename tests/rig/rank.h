@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "nccl-plugin/driver/collective.h"
+#include "bench/driver/collective.h"
 #include "tests/rig/board.h"
 #include "tests/standin/host_layout.h"
 #include "tests/standin/nccl.h"

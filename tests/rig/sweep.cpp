@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "nccl-plugin/base/clock.h"
+#include "base/clock.h"
 #include "tests/rig/programs.h"
 
 namespace echelon::rig {
@@ -11,10 +11,10 @@ namespace {
 
 /// As nccl-tests does, it queues all and waits once.
 Seconds time_of_one(Comm& comm, const Call& call, int count) {
-  const Nanoseconds began = plugin::now();
+  const Nanoseconds began = now();
   for (int i = 0; i < count; ++i) comm.enqueue(call);
   comm.synchronize();
-  return Seconds(plugin::now() - began) / count;
+  return Seconds(now() - began) / count;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nccl-plugin/driver/net.h"
+#include "bench/driver/net.h"
 
 namespace echelon::rig {
 

@@ -1,4 +1,4 @@
-#include "scheduler/plan/echelon_flow.h"
+#include "workload/timeline/echelon_flow.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

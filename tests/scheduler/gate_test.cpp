@@ -14,8 +14,8 @@ using namespace std::chrono_literals;
 using testing::RandomLink;
 using testing::VirtualNic;
 
-const Precedence kUrgent{Urgency::of(Role::blocking)};
-const Precedence kBulk{Urgency::of(Role::bulk), 0, 7};
+const Priority kUrgent{Deadline::of(Role::blocking)};
+const Priority kBulk{Deadline::of(Role::bulk), 0, 7};
 constexpr std::uint64_t kEndless = VirtualNic::kEndless;
 
 TEST(Admission, KeepsRoomForWhatComesFirstButNeverRefusesAnEmptyNic) {
@@ -77,8 +77,8 @@ class GateOnLink : public ::testing::TestWithParam<LinkKind> {
  protected:
   GateOnLink() { run(3); }
 
-  VirtualNic::Thread& add(Precedence precedence, std::uint64_t backlog, int flows = 1) {
-    VirtualNic::Thread& thread = nic_.add_thread(precedence, link_.loop);
+  VirtualNic::Thread& add(Priority priority, std::uint64_t backlog, int flows = 1) {
+    VirtualNic::Thread& thread = nic_.add_thread(priority, link_.loop);
     for (int flow = 0; flow < flows; ++flow)
       nic_.add_flow(thread, link_.round_trip, backlog).window = link_.is_known ? 32 << 20 : 1 << 20;
     return thread;
@@ -90,7 +90,7 @@ class GateOnLink : public ::testing::TestWithParam<LinkKind> {
     capacity_ = rate_.bytes_per_second() * Seconds(time).count();
     return nic_.run_for(time) / capacity_;
   }
-  void scale_the_rate(double factor) { nic_.set_rate(rate_ = {factor * link_.rate.bits_per_second}); }
+  void scope_the_rate(double factor) { nic_.set_rate(rate_ = {factor * link_.rate.bits_per_second}); }
   double share(const VirtualNic::Thread& thread) const { return thread.delivered() / capacity_; }
 
   const LinkKind link_ = GetParam();
@@ -132,8 +132,8 @@ TEST_P(GateOnLink, EqualsShareEvenly) {
 }
 
 TEST_P(GateOnLink, ServesDeadlinesInOrder) {
-  const VirtualNic::Thread& late = add({Urgency::of(Seconds{3})}, kEndless);
-  const VirtualNic::Thread& early = add({Urgency::of(Seconds{1})}, kEndless);
+  const VirtualNic::Thread& late = add({Deadline::of(Seconds{3})}, kEndless);
+  const VirtualNic::Thread& early = add({Deadline::of(Seconds{1})}, kEndless);
   run();
   run();
   EXPECT_GT(share(early), 0.92);
@@ -180,40 +180,40 @@ TEST_P(GateOnLink, APathThatBecomesLongerDoesNotIdleTheLink) {
 TEST_P(GateOnLink, TheOrderReturnsWithinASecondOfASlowdownAndTheRateAfterIt) {
   urgent_flow_.backlog = kEndless;
   run();
-  scale_the_rate(0.5);
+  scope_the_rate(0.5);
   EXPECT_GT(run(1.0s / link_.span), 0.98);
   EXPECT_GT(run(), 0.98);
   EXPECT_GT(share(urgent_), 0.9);
-  scale_the_rate(1);
+  scope_the_rate(1);
   run(link_.is_known ? 0.2s / link_.span : 0.5);
   EXPECT_GT(run(), 0.9);
 }
 
 TEST_P(GateOnLink, BetweenProcessesLevelsDecideAndDeadlinesDoNot) {
-  bulk_.precedence.urgency = Urgency::of(Seconds{1});
-  VirtualNic::Thread& neighbour = add({Urgency::of(Seconds{9}), 1, 0}, kEndless);
+  bulk_.priority.deadline = Deadline::of(Seconds{1});
+  VirtualNic::Thread& neighbour = add({Deadline::of(Seconds{9}), 1, 0}, kEndless);
   run(3);
   run();
   EXPECT_GT(share(neighbour), 0.9);
   EXPECT_GT(share(bulk_), 0.018);
 
-  neighbour.precedence.level = 7;
+  neighbour.priority.level = 7;
   run();
   EXPECT_NEAR(share(neighbour), 0.5, 0.05);
   EXPECT_NEAR(share(bulk_), 0.5, 0.05);
 }
 
 TEST_P(GateOnLink, DeadlinesThatContradictTheLevelsDoNotIdleTheLink) {
-  bulk_.precedence = {Urgency::of(Seconds{1}), 0, 7};
-  urgent_.precedence = {Urgency::of(Seconds{2}), 0, 0};
+  bulk_.priority = {Deadline::of(Seconds{1}), 0, 7};
+  urgent_.priority = {Deadline::of(Seconds{2}), 0, 0};
   urgent_flow_.backlog = kEndless;
-  add({kBulk.urgency, 1, 3}, kEndless);
+  add({kBulk.deadline, 1, 3}, kEndless);
   run(3);
   EXPECT_GT(run(), 0.98);
 }
 
 TEST_P(GateOnLink, AFrozenProcessDoesNotIdleTheLinkAndCarriesOnAfterwards) {
-  VirtualNic::Thread& neighbour = add({kUrgent.urgency, 1, 0}, kEndless);
+  VirtualNic::Thread& neighbour = add({kUrgent.deadline, 1, 0}, kEndless);
   run(3);
   neighbour.polled = false;
   EXPECT_GT(run(), 0.98);
@@ -265,10 +265,10 @@ TEST(Gate, IsContestedByAnotherProcessUntilItsSlotIsVacated) {
   const auto table = std::make_unique<GateTable>();
   Gate ours({}, {}, *table, 0), theirs({}, {}, *table, 5);
   Gate::Connection own(ours), other(theirs);
-  own.introduce(1, {kBulk.urgency, 1, 7});
-  other.introduce(1, {kBulk.urgency, 2, 7});
+  own.introduce(1, {kBulk.deadline, 1, 7});
+  other.introduce(1, {kBulk.deadline, 2, 7});
   EXPECT_FALSE(ours.contested());
-  other.introduce(1, {kBulk.urgency, 2, 3});
+  other.introduce(1, {kBulk.deadline, 2, 3});
   EXPECT_TRUE(ours.contested());
   table->vacate(5);
   EXPECT_FALSE(ours.contested());
@@ -281,7 +281,7 @@ TEST(Gate, EverythingIsDeliveredWhoeverPauses) {
     VirtualNic nic({{1e9}}, seed);
     std::vector<VirtualNic::Thread*> threads(8);
     for (auto*& thread : threads) {
-      thread = &nic.add_thread({Urgency::of(Seconds(random() % 3))}, 50us);
+      thread = &nic.add_thread({Deadline::of(Seconds(random() % 3))}, 50us);
       for (int flow = 0; flow < 2; ++flow) nic.add_flow(*thread, 100us, 0);
     }
     for (int turn = 0; turn < 40; ++turn) {
@@ -309,7 +309,7 @@ TEST(Gate, EverythingIsDeliveredWhateverIsWrittenInTheTable) {
     std::mt19937 random(seed);
     VirtualNic nic({{1e9}, BitRate{1e9}}, seed);
     const std::array flows{&nic.add_flow(nic.add_thread(kBulk, 50us), 100us, 3'000'000),
-                           &nic.add_flow(nic.add_thread({kUrgent.urgency, 1}, 50us), 100us, 3'000'000)};
+                           &nic.add_flow(nic.add_thread({kUrgent.deadline, 1}, 50us), 100us, 3'000'000)};
     auto* bytes = reinterpret_cast<unsigned char*>(nic.table.get());
     for (int turn = 0; turn < 4; ++turn) {
       nic.run_for(1us * (random() % 8000));
@@ -340,9 +340,9 @@ TEST(Gate, ThreadsThatDecideAtOnceLoseNoBytes) {
   threads.reserve(6);
   for (std::uint32_t index = 0; index < 6; ++index) {
     threads.emplace_back([&, index] {
-      const Precedence precedence{{index / 4}, index % 2};
+      const Priority priority{{index / 4}, index % 2};
       Gate::Connection connection(gates.at(index % 2));
-      connection.introduce(index / 4, precedence);
+      connection.introduce(index / 4, priority);
       std::deque<Gate::Grant> in_flight;
       for (std::uint64_t left = kBytes; left > 0 || !in_flight.empty();) {
         const Nanoseconds now{clock.fetch_add(1000, std::memory_order_relaxed)};
@@ -350,7 +350,7 @@ TEST(Gate, ThreadsThatDecideAtOnceLoseNoBytes) {
           connection.acknowledge(in_flight[0], now);
         if (left == 0) connection.withdraw();
         if (left == 0) continue;
-        if (const Gate::Grant grant = connection.request({index / 4, precedence, left, left}, now))
+        if (const Gate::Grant grant = connection.request({index / 4, priority, left, left}, now))
           left -= in_flight.emplace_back(grant).bytes;
       }
     });
@@ -365,9 +365,9 @@ TEST(Roles, FollowKindAndSize) {
   EXPECT_EQ(infer_role(Operation::allreduce, {4}), Role::blocking);
   EXPECT_EQ(infer_role(Operation::allgather, {1 << 25}), Role::gather);
   EXPECT_EQ(infer_role(Operation::reducescatter, {1 << 25}), Role::bulk);
-  const std::vector<Urgency> order{
-      kUrgent.urgency,           Urgency::of(Seconds{0}),    Urgency::of(Seconds{1e6}),
-      Urgency::of(Role::gather), Urgency::of(Role::unknown), kBulk.urgency};
+  const std::vector<Deadline> order{
+      kUrgent.deadline,           Deadline::of(Seconds{0}),    Deadline::of(Seconds{1e6}),
+      Deadline::of(Role::gather), Deadline::of(Role::unknown), kBulk.deadline};
   EXPECT_EQ(std::adjacent_find(order.begin(), order.end(), std::greater_equal()), order.end());
 }
 

@@ -5,62 +5,64 @@
 #include <functional>
 #include <random>
 
-#include "scheduler/base/input_error.h"
+#include "base/input_error.h"
 #include "scheduler/learn/recording.h"
-#include "sim/trace/recording_program.h"
+#include "workload/trace/recording_program.h"
 
 namespace echelon {
 namespace {
 
-using Sightings = std::vector<Sighting>;
+using Signatures = std::vector<OperationSignature>;
 
-Sighting on(CommunicatorId communicator, std::uint64_t size = 1) {
-  return Sighting::of(communicator, Operation::allreduce, -1, {size});
+OperationSignature on(CommunicatorId communicator, std::uint64_t size = 1) {
+  return OperationSignature::of(communicator, Operation::allreduce, -1, {size});
 }
 
 /// A warm-up, a steady state that repeats itself, and an end.
-Sightings pipeline_lap(std::uint64_t size = 1) {
-  Sightings lap(3, on(1, size));
-  for (int batch = 0; batch < 14; ++batch) lap.insert(lap.end(), {on(1, size), on(2, size)});
-  lap.push_back(on(3));
-  return lap;
+Signatures pipeline_iteration(std::uint64_t size = 1) {
+  Signatures iteration(3, on(1, size));
+  for (int batch = 0; batch < 14; ++batch) iteration.insert(iteration.end(), {on(1, size), on(2, size)});
+  iteration.push_back(on(3));
+  return iteration;
 }
 
-/// A rank that enqueues a lap ahead. Its operations follow each other, and take as long as the mode makes
-/// them.
+/// A rank that enqueues an iteration ahead. Its operations follow each other, and take as long as the mode
+/// makes them.
 struct Rank {
-  Ballot ballot;
-  Learner learner{ballot};
-  Follower follower{ballot};
+  Votes votes;
+  Learner learner{votes};
+  Cursor cursor{votes};
   std::array<double, 3> pace{1, 1.1, 1.2};
-  double noise = 0;  // The share by which a lap may be longer or shorter.
+  double noise = 0;  // The share by which an iteration may be longer or shorter.
   std::mt19937 random;
   double now = 0;
 
-  std::vector<Follower::Advice> play(const Sightings& lap, std::uint8_t peers_lap = 0) {
-    std::vector<Follower::Advice> advice;
-    advice.reserve(lap.size());
-    for (const Sighting& sighting : lap) advice.push_back(follower.advise(sighting, Role::bulk));
+  std::vector<Cursor::Advice> play(const Signatures& iteration, std::uint8_t peers_iteration = 0) {
+    std::vector<Cursor::Advice> advice;
+    advice.reserve(iteration.size());
+    for (const OperationSignature& signature : iteration)
+      advice.push_back(cursor.advise(signature, Role::bulk));
     const double luck = 1 + noise * std::uniform_real_distribution(-1.0, 1.0)(random);
-    for (std::size_t at = 0; at < lap.size(); ++at) {
+    for (std::size_t at = 0; at < iteration.size(); ++at) {
       const Timing timing{now, now + luck * pace.at(static_cast<std::size_t>(advice[at].mode))};
       now = timing.end;
-      if (auto order = learner.observe({lap[at], timing, advice[at].mode, peers_lap})) follower.adopt(*order);
+      if (auto order = learner.observe({iteration[at], timing, advice[at].mode, peers_iteration}))
+        cursor.adopt(*order);
     }
     return advice;
   }
 
   Mode mode_after(
-      int laps, const std::function<Sightings()>& make = [] { return pipeline_lap(); }) {
-    for (int lap = 0; lap < laps; ++lap) play(make());
+      int iterations, const std::function<Signatures()>& make = [] { return pipeline_iteration(); }) {
+    for (int iteration = 0; iteration < iterations; ++iteration) play(make());
     return play(make()).back().mode;
   }
 
-  /// Over those laps, as a share of its speed with no order.
-  double speed_over(int laps, const Sightings& lap = pipeline_lap()) {
+  /// Over those iterations, as a share of its speed with no order.
+  double speed_over(int iterations, const Signatures& iteration = pipeline_iteration()) {
     const double began = now;
-    for (int played = 0; played < laps; ++played) play(lap);
-    return pace[2] * laps * lap.size() / (now - began);
+    for (int played = 0; played < iterations; ++played) play(iteration);
+    return pace[2] * iterations * iteration.size() / (now - began);
   }
 };
 
@@ -81,51 +83,52 @@ TEST(Period, IsTheShortestOfThoseThatReachFurthest) {
 }
 
 TEST(Period, HasSizesIfTheyRepeatLongEnoughAndOpensAtAMark) {
-  const RepeatedLaps sized = choose_laps({6, 20, 50}, {3, 40, 50}, [](std::size_t) { return false; });
+  const RepeatedIterations sized =
+      choose_iterations({6, 20, 50}, {3, 40, 50}, [](std::size_t) { return false; });
   EXPECT_EQ(std::tuple(sized.has_sizes, sized.repetition.period, sized.first), std::tuple(true, 6UL, 30UL));
-  const RepeatedLaps plain =
-      choose_laps({6, 19, 50}, {3, 40, 50}, [](std::size_t at) { return at % 3 == 0; });
+  const RepeatedIterations plain =
+      choose_iterations({6, 19, 50}, {3, 40, 50}, [](std::size_t at) { return at % 3 == 0; });
   EXPECT_EQ(std::tuple(plain.has_sizes, plain.repetition.period, plain.first), std::tuple(false, 3UL, 12UL));
 }
 
-TEST(Laps, LeadsComeFromTheFastestUntilThoseAreOld) {
-  Laps laps;
-  laps.add({{0, 2}, {0, 10}}, 10);
-  const auto add_slow_laps = [&](int count) {
-    for (int lap = 0; lap < count; ++lap) laps.add({{0, 12}, {0, 3}}, 12);
+TEST(Iterations, SlacksComeFromTheFastestUntilThoseAreOld) {
+  SlackEstimator iterations;
+  iterations.add({{0, 2}, {0, 10}}, 10);
+  const auto add_slow_iterations = [&](int count) {
+    for (int iteration = 0; iteration < count; ++iteration) iterations.add({{0, 12}, {0, 3}}, 12);
   };
-  add_slow_laps(36);
-  EXPECT_EQ(laps.leads(), (std::vector{Seconds{8}, Seconds{0}}));
-  add_slow_laps(6);
-  EXPECT_EQ(laps.leads(), (std::vector{Seconds{0}, Seconds{9}}));
+  add_slow_iterations(36);
+  EXPECT_EQ(iterations.slacks(), (std::vector{Seconds{8}, Seconds{0}}));
+  add_slow_iterations(6);
+  EXPECT_EQ(iterations.slacks(), (std::vector{Seconds{0}, Seconds{9}}));
 }
 
 TEST(Learner, FindsTheIterationAndNotItsSteadyState) {
   Rank rank;
   rank.play({on(7), on(8), on(7)});
   EXPECT_EQ(rank.mode_after(kFirstOutcome), Mode::learned);
-  EXPECT_EQ(rank.learner.period(), pipeline_lap().size());
-  EXPECT_EQ(rank.learner.lap(), kFirstOutcome + 1);
+  EXPECT_EQ(rank.learner.period(), pipeline_iteration().size());
+  EXPECT_EQ(rank.learner.iteration(), kFirstOutcome + 1);
 }
 
 TEST(Learner, DeadlinesFollowTheTimeLeftAndItsDrift) {
   Rank rank;
   rank.mode_after(kFirstOutcome);
-  const auto advice = rank.play(pipeline_lap());
+  const auto advice = rank.play(pipeline_iteration());
   EXPECT_NEAR(advice.front().due.count(), -31, 1e-6);
   EXPECT_NEAR(advice.back().due.count(), 0, 1e-6);
   rank.pace = {0.5, 0.55, 0.6};
   rank.mode_after(5);
-  const auto later = rank.play(pipeline_lap());
+  const auto later = rank.play(pipeline_iteration());
   EXPECT_NEAR(later.front().due.count(), -15.5, 1e-6);
-  EXPECT_GT(later.front().lap_end + later.front().due, advice.back().lap_end);
+  EXPECT_GT(later.front().iteration_end + later.front().due, advice.back().iteration_end);
 }
 
 TEST(Learner, ReplicasTryTheSameOtherOrders) {
   std::array<Rank, 2> ranks;
   for (Rank& rank : ranks) rank.mode_after(64);
-  const auto advice = ranks[0].play(pipeline_lap());
-  const auto replicas = ranks[1].play(pipeline_lap());
+  const auto advice = ranks[0].play(pipeline_iteration());
+  const auto replicas = ranks[1].play(pipeline_iteration());
   for (std::size_t at = 0; at < advice.size(); ++at) EXPECT_EQ(advice[at].due, replicas[at].due);
   EXPECT_FALSE(std::is_sorted(advice.begin(), advice.end(),
                               [](const auto& a, const auto& b) { return a.due < b.due; }));
@@ -134,7 +137,7 @@ TEST(Learner, ReplicasTryTheSameOtherOrders) {
 TEST(Learner, CopesWithSizesThatVary) {
   Rank rank;
   std::mt19937 random(1);
-  EXPECT_EQ(rank.mode_after(kFirstOutcome, [&] { return pipeline_lap(random()); }), Mode::learned);
+  EXPECT_EQ(rank.mode_after(kFirstOutcome, [&] { return pipeline_iteration(random()); }), Mode::learned);
 }
 
 TEST(Learner, KeepsWhatItKnowsThroughAnInterruption) {
@@ -142,30 +145,30 @@ TEST(Learner, KeepsWhatItKnowsThroughAnInterruption) {
   rank.mode_after(kFirstOutcome);
   for (const auto& advice : rank.play({on(9), on(9), on(1)})) EXPECT_EQ(advice.mode, Mode::fair);
   EXPECT_EQ(rank.mode_after(1), Mode::learned);
-  EXPECT_EQ(rank.learner.lap(), kFirstOutcome + 2);
+  EXPECT_EQ(rank.learner.iteration(), kFirstOutcome + 2);
 }
 
 TEST(Learner, LearnsAnotherBatchSize) {
   Rank rank;
   rank.mode_after(kFirstOutcome);
-  Sightings longer = pipeline_lap();
+  Signatures longer = pipeline_iteration();
   longer.insert(longer.begin() + 3, {on(1), on(2)});
   EXPECT_EQ(rank.mode_after(kFirstOutcome + 1, [&] { return longer; }), Mode::learned);
   EXPECT_EQ(rank.learner.period(), longer.size());
 }
 
 TEST(Learner, TakesItsIterationFromAPeerOrAMark) {
-  const Sightings part = {on(1), on(2), on(2), on(3), on(4), on(1)};
+  const Signatures part = {on(1), on(2), on(2), on(3), on(4), on(1)};
   Rank told;
   Rank marked;
-  Sightings opening = part;
-  opening[0] = Sighting::of(1, Operation::allreduce, -1, {1}, true);
-  for (int lap = 0; lap < 3 * 8; ++lap) {
-    told.play(part, short_lap(lap / 3));
-    marked.play(lap % 3 == 0 ? opening : part);
+  Signatures opening = part;
+  opening[0] = OperationSignature::of(1, Operation::allreduce, -1, {1}, true);
+  for (int iteration = 0; iteration < 3 * 8; ++iteration) {
+    told.play(part, short_iteration(iteration / 3));
+    marked.play(iteration % 3 == 0 ? opening : part);
   }
   for (const Rank* rank : {&told, &marked})
-    EXPECT_EQ(std::pair(rank->learner.period(), rank->learner.lap()), std::pair(3 * part.size(), 8UL));
+    EXPECT_EQ(std::pair(rank->learner.period(), rank->learner.iteration()), std::pair(3 * part.size(), 8UL));
 }
 
 TEST(Learner, LeavesAJobWithNoPeriodAlone) {
@@ -181,30 +184,32 @@ TEST(Learner, LeavesAJobWithNoPeriodAlone) {
 
 TEST(Learner, OrdersNothingWhileOneCommunicatorRepeats) {
   Rank rank;
-  for (int lap = 0; lap < 100; ++lap) ASSERT_EQ(rank.play({on(1, 1), on(1, 2)})[0].mode, Mode::fair);
+  for (int iteration = 0; iteration < 100; ++iteration)
+    ASSERT_EQ(rank.play({on(1, 1), on(1, 2)})[0].mode, Mode::fair);
   EXPECT_EQ(rank.learner.period(), 2);
 }
 
 TEST(Trials, CostLittleWhateverLoses) {
-  for (const Sightings& lap : {pipeline_lap(), Sightings{on(1), on(2)}, Sightings{on(1), on(2), on(2, 5)}}) {
+  for (const Signatures& iteration :
+       {pipeline_iteration(), Signatures{on(1), on(2)}, Signatures{on(1), on(2), on(2, 5)}}) {
     for (const auto& pace : {std::array{1.6, 1.6, 1.0},
                              {1.6, 1.0, 1.0},
                              {1.0, 1.6, 1.0},
                              {1.3, 1.3, 1.0},
                              {1.015, 1.015, 1.0}}) {
-      SCOPED_TRACE(::testing::PrintToString(pace) + ", " + std::to_string(lap.size()) + " operations");
+      SCOPED_TRACE(::testing::PrintToString(pace) + ", " + std::to_string(iteration.size()) + " operations");
       Rank rank{.pace = pace};
-      EXPECT_GE(rank.speed_over(30, lap), 0.95);
-      EXPECT_GE(rank.speed_over(30, lap), 0.99);
-      EXPECT_GE(rank.speed_over(140, lap), 0.99);
-      EXPECT_GE(rank.speed_over(600, lap), 0.99);
+      EXPECT_GE(rank.speed_over(30, iteration), 0.95);
+      EXPECT_GE(rank.speed_over(30, iteration), 0.99);
+      EXPECT_GE(rank.speed_over(140, iteration), 0.99);
+      EXPECT_GE(rank.speed_over(600, iteration), 0.99);
     }
   }
 }
 
 TEST(Trials, AJobWithFewOperationsGetsItsGain) {
   Rank rank;
-  EXPECT_EQ(rank.mode_after(kFirstOutcome, [] { return Sightings{on(1), on(2)}; }), Mode::learned);
+  EXPECT_EQ(rank.mode_after(kFirstOutcome, [] { return Signatures{on(1), on(2)}; }), Mode::learned);
 }
 
 TEST(Trials, NoiseSeldomPassesForAGainAndNeverHidesALargeLoss) {
@@ -230,40 +235,41 @@ TEST(Trials, AnOrderGoesWhenItStopsHelpingAndComesBack) {
 TEST(Trials, AGivenOrderIsTriedOnceIfItIsStaleAndKeptIfItHelps) {
   Rank stale{.pace = {2, 1, 1}};
   Rank sound;
-  for (Rank* rank : {&stale, &sound}) rank->follower.take_the_order_as_given();
+  for (Rank* rank : {&stale, &sound}) rank->cursor.take_the_order_as_given();
   EXPECT_NEAR(stale.speed_over(150), 150.0 / 151, 1e-3);
   EXPECT_EQ(sound.mode_after(kFirstOutcome), Mode::learned);
 }
 
 TEST(Trials, APatternThatKeepsChangingDoesNotKeepPaying) {
   Rank rank{.pace = {1.5, 1.5, 1}};
-  for (int pattern = 0; pattern < 3; ++pattern) rank.speed_over(12, pipeline_lap(pattern + 1));
-  for (int pattern = 3; pattern < 8; ++pattern) EXPECT_EQ(rank.speed_over(12, pipeline_lap(pattern + 1)), 1);
+  for (int pattern = 0; pattern < 3; ++pattern) rank.speed_over(12, pipeline_iteration(pattern + 1));
+  for (int pattern = 3; pattern < 8; ++pattern)
+    EXPECT_EQ(rank.speed_over(12, pipeline_iteration(pattern + 1)), 1);
 }
 
 TEST(Trials, RanksThatMeasureDifferentlyComeToOneOutcome) {
   std::array<Rank, 3> ranks;
   ranks[2].pace = {1.1, 1, 1.1};
-  for (int lap = 0; lap < 70; ++lap) {
-    const Mode mode = ranks[0].play(pipeline_lap())[0].mode;
+  for (int iteration = 0; iteration < 70; ++iteration) {
+    const Mode mode = ranks[0].play(pipeline_iteration())[0].mode;
     for (Rank* other : {&ranks[1], &ranks[2]})
-      ASSERT_EQ(other->play(pipeline_lap())[0].mode, mode) << "lap " << lap;
-    ranks[0].ballot.hear(ranks[1].ballot.word());
-    ranks[1].ballot.hear(ranks[2].ballot.word());
+      ASSERT_EQ(other->play(pipeline_iteration())[0].mode, mode) << "iteration " << iteration;
+    ranks[0].votes.hear(ranks[1].votes.word());
+    ranks[1].votes.hear(ranks[2].votes.word());
   }
-  EXPECT_EQ(ranks[0].ballot.outcome(0), Mode::roles);
+  EXPECT_EQ(ranks[0].votes.outcome(0), Mode::roles);
 }
 
-TEST(Trials, AVetoFromAnotherCountOfLapsIsNotHeard) {
-  Ballot own, near, far;
+TEST(Trials, AVetoFromAnotherCountOfIterationsIsNotHeard) {
+  Votes own, near, far;
   own.move_to(5);
   near.move_to(6);
   far.move_to(20);
-  near.veto(Ballot::kNoRoles);
-  far.veto(Ballot::kNoOrder);
-  for (const Ballot* other : {&near, &far}) own.hear(other->word());
-  EXPECT_TRUE(own.is_vetoed(0, Ballot::kNoRoles));
-  EXPECT_FALSE(own.is_vetoed(0, Ballot::kNoLearnedOrder));
+  near.veto(Votes::kNoRoles);
+  far.veto(Votes::kNoOrder);
+  for (const Votes* other : {&near, &far}) own.hear(other->word());
+  EXPECT_TRUE(own.is_vetoed(0, Votes::kNoRoles));
+  EXPECT_FALSE(own.is_vetoed(0, Votes::kNoLearnedOrder));
 }
 
 TEST(Recording, CanBeReadWhereverItIsCut) {
@@ -294,16 +300,16 @@ Recording::Call gathered(Timing timing) { return {4, Operation::allgather, {1 <<
 
 /// When each call's data would be ready if receives ended at these times and the other calls took none.
 std::vector<double> ready_times(const Calls& calls, const std::vector<double>& arrivals = {}) {
-  sim::RankProgram program;
-  sim::add_recorded_nodes(calls, program);
+  RankProgram program;
+  add_recorded_nodes(calls, program);
   std::vector<double> ends;
   std::vector<double> ready(calls.size());
   auto arrival = arrivals.begin();
   for (const auto& node : program.nodes) {
     double start = 0;
     for (const auto& [from, lag] : program.edges_of(node))
-      start = std::max(start, lag + (from == sim::RankProgram::kStart ? 0 : ends[from]));
-    const bool is_call = node.kind == sim::RankProgram::Kind::call;
+      start = std::max(start, lag + (from == RankProgram::kStart ? 0 : ends[from]));
+    const bool is_call = node.kind == RankProgram::Kind::call;
     if (is_call) ready[node.detail] = start;
     const bool receives = is_call && calls[node.detail].operation == Operation::receive;
     ends.push_back(receives ? *arrival++ : start + node.duration);

@@ -3,12 +3,12 @@
 
 #include <random>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/input_file.h"
+#include "base/input_error.h"
+#include "base/input_file.h"
 #include "scheduler/plan/plan_file.h"
-#include "scheduler/plan/timeline.h"
 #include "tests/support/environment.h"
 #include "tests/support/plans.h"
+#include "workload/timeline/timeline.h"
 
 namespace echelon {
 namespace {

@@ -15,11 +15,11 @@ class RandomLink {
     const auto connections = static_cast<int>(between(1, 257));
     const auto threads = std::min(connections, static_cast<int>(1 + random_() % 3));
     for (int index = 0; index < threads; ++index) {
-      bulk_.push_back(&nic_.add_thread({Urgency::of(Seconds(random_() % 2))}, loop_));
+      bulk_.push_back(&nic_.add_thread({Deadline::of(Seconds(random_() % 2))}, loop_));
       for (int flow = index; flow < connections; flow += threads)
         nic_.add_flow(*bulk_.back(), round_trip(), VirtualNic::kEndless);
     }
-    urgent_ = &nic_.add_flow(nic_.add_thread({Urgency::of(Role::blocking)}, loop_), round_trip(), 0);
+    urgent_ = &nic_.add_flow(nic_.add_thread({Deadline::of(Role::blocking)}, loop_), round_trip(), 0);
     description_ += ", " + std::to_string(connections) + " connections on " + std::to_string(threads) +
                     " threads, a loop of " + to_string(Seconds(loop_));
   }

@@ -1,4 +1,4 @@
-#include "scheduler/scenario/scenario.h"
+#include "workload/scenario/scenario.h"
 
 #include <gmock/gmock.h>
 

@@ -4,9 +4,9 @@
 #include <random>
 #include <set>
 
-#include "scheduler/scenario/scenario.h"
-#include "scheduler/topology/router.h"
 #include "tests/support/environment.h"
+#include "workload/scenario/scenario.h"
+#include "workload/topology/router.h"
 
 namespace echelon {
 namespace {

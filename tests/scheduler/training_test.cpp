@@ -1,4 +1,4 @@
-#include "scheduler/job/training.h"
+#include "workload/job/training.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>
@@ -6,9 +6,9 @@
 #include <random>
 #include <set>
 
-#include "scheduler/job/lanes.h"
 #include "tests/support/environment.h"
 #include "tests/support/plans.h"
+#include "workload/job/lanes.h"
 
 namespace echelon {
 namespace {

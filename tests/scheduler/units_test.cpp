@@ -1,9 +1,9 @@
-#include "scheduler/base/units.h"
+#include "base/units.h"
 
 #include <gmock/gmock.h>
 
-#include "scheduler/base/input_error.h"
-#include "scheduler/base/text.h"
+#include "base/input_error.h"
+#include "base/text.h"
 
 namespace echelon {
 namespace {

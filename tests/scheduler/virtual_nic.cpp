@@ -15,10 +15,10 @@ std::uint64_t VirtualNic::Thread::delivered() const {
   return total;
 }
 
-VirtualNic::Thread& VirtualNic::add_thread(Precedence precedence, Nanoseconds loop) {
-  while (gates_.size() <= precedence.scale)
+VirtualNic::Thread& VirtualNic::add_thread(Priority priority, Nanoseconds loop) {
+  while (gates_.size() <= priority.scope)
     gates_.emplace_back(shape_.config, shape_.nominal, *table, gates_.size());
-  Thread& thread = threads_.emplace_back(static_cast<CommunicatorId>(threads_.size() + 1), precedence, loop);
+  Thread& thread = threads_.emplace_back(static_cast<CommunicatorId>(threads_.size() + 1), priority, loop);
   thread.next_poll = now_ + Nanoseconds(random_() % loop.count());
   return thread;
 }
@@ -27,8 +27,8 @@ VirtualNic::Flow& VirtualNic::add_flow(Thread& thread, Nanoseconds round_trip, s
   Flow& flow = thread.flows.emplace_back();
   flow.round_trip = round_trip;
   flow.backlog = backlog;
-  flow.connection = std::make_unique<Gate::Connection>(gates_[thread.precedence.scale]);
-  flow.connection->introduce(thread.communicator, thread.precedence);
+  flow.connection = std::make_unique<Gate::Connection>(gates_[thread.priority.scope]);
+  flow.connection->introduce(thread.communicator, thread.priority);
   return flow;
 }
 
@@ -104,7 +104,7 @@ void VirtualNic::poll(const Thread& thread, Flow& flow) {
   while (flow.ready > 0) {
     const std::uint64_t rest = flow.messages.front() - flow.posted_of_the_first;
     const Gate::Grant grant =
-        shape_.is_gated ? connection.request({thread.communicator, thread.precedence, flow.ready, rest}, now_)
+        shape_.is_gated ? connection.request({thread.communicator, thread.priority, flow.ready, rest}, now_)
                         : Gate::Grant{now_, static_cast<std::uint32_t>(rest)};
     if (!grant) return;
     if (!shape_.serves_in_turn || flow.sent_chunks == flow.chunks.size()) to_serve_.push_back(&flow);

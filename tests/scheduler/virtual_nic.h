@@ -56,7 +56,7 @@ class VirtualNic {
 
   struct Thread {
     CommunicatorId communicator;
-    Precedence precedence;
+    Priority priority;
     Nanoseconds loop;  ///< Each turn takes this, give or take a tenth.
     bool polled = true;
     Nanoseconds next_poll{0};
@@ -67,8 +67,8 @@ class VirtualNic {
 
   explicit VirtualNic(const Shape& shape, unsigned seed = 0) : shape_(shape), random_(seed) {}
 
-  /// The precedence's scale is the number of its process.
-  Thread& add_thread(Precedence precedence, Nanoseconds loop);
+  /// The priority's scope is the number of its process.
+  Thread& add_thread(Priority priority, Nanoseconds loop);
   Flow& add_flow(Thread& thread, Nanoseconds round_trip, std::uint64_t backlog);
   void set_rate(BitRate rate) { shape_.rate = rate; }
 

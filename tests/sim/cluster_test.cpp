@@ -1,16 +1,17 @@
 #include <gmock/gmock.h>
 
-#include "scheduler/base/input_file.h"
-#include "scheduler/cluster/coordinator_clock.h"
-#include "sim/cluster/cluster_planner.h"
-#include "sim/cluster/reported_job.h"
-#include "sim/trace/recording_marks.h"
+#include "base/input_file.h"
+#include "cluster/coordinator_clock.h"
+#include "cluster/planning/cluster_planner.h"
+#include "cluster/planning/reported_job.h"
 #include "tests/sim/simulated.h"
 #include "tests/support/environment.h"
+#include "workload/trace/recording_marks.h"
 
 namespace echelon::testing {
 namespace {
 
+using namespace cluster;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::UnorderedElementsAre;
@@ -53,15 +54,15 @@ struct Coordinated : Simulated {
   }
 
   sim::Outcome directed() const {
-    sim::Regime regime{.classes = classes};
+    sim::Scheduling scheduling{.classes = classes};
     for (int job = 0; job < std::ssize(scenario.jobs); ++job)
-      regime.orders.push_back(
-          sim::DirectedJob(model, job).order_under(directives.at(scenario.jobs[job].name)));
-    return run(regime);
+      scheduling.orders.push_back(
+          DirectedJob(model, job).order_under(directives.at(scenario.jobs[job].name)));
+    return run(scheduling);
   }
 
   int classes;
-  sim::ClusterPlanner planner;
+  ClusterPlanner planner;
   std::map<std::string, Directive> directives;
 };
 
@@ -91,7 +92,7 @@ TEST(ClusterPlanner, AChangeReplansOnlyThoseThatShareLinksAndEndsTheirTurns) {
 
 TEST(ClusterPlanner, AStandingPlanIsKeptAndAJobWithNoClassesStaysInTheLast) {
   const Simulated four(kFourJobs);
-  sim::ClusterPlanner planner(four.scenario.topology, {.classes = 3, .effort = 0.05});
+  ClusterPlanner planner(four.scenario.topology, {.classes = 3, .effort = 0.05});
   planner.put(four.scenario.jobs[0], true, Directive{"a", 3});
   EXPECT_FALSE(planner.has_work());
   planner.put(four.scenario.jobs[1], false);
@@ -102,7 +103,7 @@ TEST(ClusterPlanner, AStandingPlanIsKeptAndAJobWithNoClassesStaysInTheLast) {
 
 TEST(ClusterPlanner, TurnsLeftByAnEarlierCoordinatorEndIfTheNeighbourIsGoneButNewJobsComeFirst) {
   const Simulated four(kFourJobs);
-  sim::ClusterPlanner planner(four.scenario.topology, {.classes = 1, .effort = 0.05});
+  ClusterPlanner planner(four.scenario.topology, {.classes = 1, .effort = 0.05});
   planner.put(four.scenario.jobs[2], true);
   planner.put(four.scenario.jobs[0], true, Directive{.job = "a", .cycle = {Seconds{3}}});
   EXPECT_EQ(planner.replan().around, "c");
@@ -154,7 +155,7 @@ TEST(ClusterPlanner, AnArrivalPutsOffOnlyWorkForPlannedJobsAndNotForEver) {
 TEST(DirectedJob, HasteNeedsAnIterationThatDoesNotRepeatItself) {
   const auto classes_with = [](double last) {
     const Simulated job(kRacks + "jobs: [" + bucketed_job("a", 0, 2, 1, last) + "]");
-    const JobOrder order = sim::DirectedJob(job.model, 0).order_under({"a", 4, {0, 3, 3, 3}, {0, 1, 1, 3}});
+    const JobOrder order = DirectedJob(job.model, 0).order_under({"a", 4, {0, 3, 3, 3}, {0, 1, 1, 3}});
     std::string classes;
     for (const Service& service : order.services) classes += std::to_string(service.traffic_class);
     return classes.substr(1);
@@ -166,8 +167,8 @@ TEST(DirectedJob, HasteNeedsAnIterationThatDoesNotRepeatItself) {
 TEST(DirectedJob, APaceStretchesAllButBlockingTraffic) {
   const Simulated job(
       job_of("{id: r, allreduce: 1GB, ranks: [0, 1]}, {id: s, send: 1GB, ranks: [0, 1], after: r}"));
-  const sim::Regime paced{.classes = 1,
-                          .orders = {sim::DirectedJob(job.model, 0).order_under({.weight = 0.5})}};
+  const sim::Scheduling paced{.classes = 1,
+                              .orders = {DirectedJob(job.model, 0).order_under({.weight = 0.5})}};
   EXPECT_NEAR(job.run(paced).end.count(), 3, 1e-6);
 }
 
@@ -177,7 +178,7 @@ TEST(DirectedJob, TurnsNeedOneSilenceThatStandsOut) {
         "{{id: c, compute: 4s, rank: 0}}, {{id: x, allreduce: 1GB, ranks: [0, 1], after: c}}, "
         "{{id: d, compute: {}, rank: 0, after: x}}, {{id: y, allreduce: 1GB, ranks: [0, 1], after: d}}",
         second_pause)));
-    return sim::DirectedJob(job.model, 0).silence();
+    return DirectedJob(job.model, 0).silence();
   };
   EXPECT_EQ(silence_with("1s"), Seconds{2.5});
   EXPECT_EQ(silence_with("3.5s"), std::nullopt);
@@ -196,11 +197,11 @@ TEST(Steering, SpreadsConnectionsThatEcmpLetsCollide) {
 TEST(ReportedJob, ADeclaredOneNeedsAllItsRanksOnceAndReadsNoFile) {
   const Simulated racks(kFourJobs);
   const auto job_with = [&](const std::string& description, const std::vector<int>& ranks) {
-    sim::JobReports reports;
+    JobReports reports;
     for (const int rank : ranks)
       reports[fmt::format("h{}.site", 7 - reports.size())].push_back(
           {.recording = {{.rank = rank, .job = "b"}}, .description = description});
-    return sim::job_from("0/b", reports, racks.scenario.topology);
+    return job_from("0/b", reports, racks.scenario.topology);
   };
   EXPECT_THAT(job_with("topology: /no/such/file\njobs: [" + job_on("z", 0, 1) + "]", {0, 1}).placement,
               ElementsAre(7, 6));
@@ -218,7 +219,7 @@ TEST(ReportedJob, ItsGpusAreNeverGuessed) {
     const std::vector<Report> own = {
         {.recording = {{.rank = 0, .job = "b"}}, .gpu = first, .description = description},
         {.recording = {{.rank = 1, .job = "b"}}, .gpu = second}};
-    return sim::job_from("0/b", {{"h0", own}}, topology);
+    return job_from("0/b", {{"h0", own}}, topology);
   };
   EXPECT_THAT(job_on_gpus(7, 6).placement, ElementsAre(7, 6));
   EXPECT_THAT(error_of([&] { job_on_gpus(7, {}); }), HasSubstr("the GPU of rank 1 is not known"));
@@ -233,7 +234,7 @@ TEST(Recordings, BucketsThatAreAllAlikeAreGroupedByTheirPauses) {
           (call > 0 ? recordings[0].calls.back().timing.end : 0) + pauses[call % pauses.size()];
       recordings[0].calls.push_back({1, Operation::allreduce, {1000}, -1, {ready, ready + 1}});
     }
-    sim::mark_iterations_by_their_pauses(recordings);
+    mark_iterations_by_their_pauses(recordings);
     std::string marks;
     for (std::size_t call = 0; call < 8; ++call) marks += recordings[0].calls[call].is_marked ? '|' : '.';
     return marks;
@@ -243,18 +244,18 @@ TEST(Recordings, BucketsThatAreAllAlikeAreGroupedByTheirPauses) {
   EXPECT_EQ(marks_with({1, 1.1, 0.9}), "........");
 }
 
-TEST(CoordinatorClock, GoesByTheEarliestBeatAndIsNotFooledByOldOnes) {
+TEST(CoordinatorClock, GoesByTheEarliestHeartbeatAndIsNotFooledByOldOnes) {
   CoordinatorClock clock;
-  clock.hear(CoordinatorClock::beat("x", Seconds{1000}), Seconds{11});
+  clock.hear(CoordinatorClock::heartbeat("x", Seconds{1000}), Seconds{11});
   EXPECT_FALSE(clock.scatter());
-  clock.hear(CoordinatorClock::beat("x", Seconds{1002}), Seconds{12.001});
-  clock.hear(CoordinatorClock::beat("x", Seconds{1004}), Seconds{14.004});
+  clock.hear(CoordinatorClock::heartbeat("x", Seconds{1002}), Seconds{12.001});
+  clock.hear(CoordinatorClock::heartbeat("x", Seconds{1004}), Seconds{14.004});
   clock.hear("noise", Seconds{15});
-  clock.hear(CoordinatorClock::beat("x", Seconds{1006}), Seconds{60});
+  clock.hear(CoordinatorClock::heartbeat("x", Seconds{1006}), Seconds{60});
   EXPECT_NEAR(clock.offset()->count(), 989.999, 1e-6);
   EXPECT_NEAR(clock.scatter()->count(), 0.003, 1e-6);
   EXPECT_NEAR(clock.plans_expire_at().count(), 31.001, 1e-6);
-  clock.hear(CoordinatorClock::beat("y", Seconds{5}), Seconds{61});
+  clock.hear(CoordinatorClock::heartbeat("y", Seconds{5}), Seconds{61});
   EXPECT_EQ(clock.offset(), Seconds{-56});
 }
 

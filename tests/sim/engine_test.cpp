@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "scheduler/job/lanes.h"
 #include "sim/compare/findings.h"
 #include "tests/sim/plain_solver.h"
 #include "tests/sim/simulated.h"
 #include "tests/support/environment.h"
+#include "workload/job/lanes.h"
 
 namespace echelon::sim {
 namespace {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "scheduler/policy/crux.h"
+#include "sim/policy/crux.h"
 #include "sim/search/linear_program.h"
 #include "tests/sim/simulated.h"
 

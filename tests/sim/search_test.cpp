@@ -20,12 +20,12 @@ double best_of_every_order(const Simulated& graph) {
     if (job.steps[task].is_transfer()) transfers.push_back(task);
   }
   const Trial trial = Trial::of(graph.model);
-  Regime regime{.orders = {JobOrder::fair(job.timeline)}};
+  Scheduling scheduling{.orders = {JobOrder::fair(job.timeline)}};
   double best = kInfinity;
   do {
     for (std::size_t place = 0; place < transfers.size(); ++place)
-      regime.orders[0].services[transfers[place]].traffic_class = place;
-    best = std::min(best, simulate(graph.model, regime, trial).end.count());
+      scheduling.orders[0].services[transfers[place]].traffic_class = place;
+    best = std::min(best, simulate(graph.model, scheduling, trial).end.count());
   } while (std::next_permutation(transfers.begin(), transfers.end()));
   return best;
 }
@@ -70,13 +70,13 @@ TEST(Search, NeverLosesToFairSharingOrBreaksTheFloor) {
     const SearchOptions options{seed % 3 == 0 ? std::nullopt : std::optional<int>(2 * (seed % 3) - 1),
                                 seed % 2 == 0 ? 0.9 : 0.99, 0.04};
     const Outcome fair = jobs.run();
-    const Regime regime = search_plan(jobs.model, options);
-    const Outcome planned = jobs.run(regime);
+    const Scheduling scheduling = search_plan(jobs.model, options);
+    const Outcome planned = jobs.run(scheduling);
     EXPECT_GE(gain_of(planned, fair), 1 - 1e-6);
     EXPECT_GE(slowest_job(planned, fair), options.floor - 1e-6);
     EXPECT_LE(planned.compute_load,
               1.02 * ceiling_of(jobs.model, Trial::of(jobs.model), fair, options.floor));
-    EXPECT_FALSE(regime.orders[3].cycle);
+    EXPECT_FALSE(scheduling.orders[3].cycle);
     gains *= gain_of(planned, fair);
   }
   EXPECT_GT(gains, std::pow(1.03, 12));
@@ -86,12 +86,12 @@ TEST(Search, ThePlanFileHoldsWhatWasSimulated) {
   const Scenario scenario = load_scenario(ECHELON_SOURCE_FOLDER "/bench/scenarios/testbed-two-jobs.yaml");
   const Model model(scenario);
   const SearchOptions options{.classes = 1, .effort = 0.1};
-  const Regime regime = search_plan(model, options);
-  const std::string text = serialize_plan(plan_of(model, regime));
+  const Scheduling scheduling = search_plan(model, options);
+  const std::string text = serialize_plan(plan_of(model, scheduling));
   EXPECT_EQ(serialize_plan(plan_of(model, search_plan(model, options))), text);
 
   const Plan plan = parse_plan(text, "p");
-  Regime read_back{.classes = plan.traffic_classes};
+  Scheduling read_back{.classes = plan.traffic_classes};
   for (std::size_t job = 0; job < plan.jobs.size(); ++job) {
     JobOrder& order = read_back.orders.emplace_back(JobOrder::fair(model.jobs()[job].timeline));
     order.cycle = {plan.jobs[job].period, plan.jobs[job].phase};
@@ -102,13 +102,13 @@ TEST(Search, ThePlanFileHoldsWhatWasSimulated) {
           tasks.begin();
       order.services[task] = {plan.jobs[job].deadline(transfer), 1,
                               static_cast<std::uint16_t>(transfer.traffic_class), transfer.opens_cycle};
-      EXPECT_NEAR(order.services[task].deadline.count(), regime.orders[job].services[task].deadline.count(),
-                  1e-8);
+      EXPECT_NEAR(order.services[task].deadline.count(),
+                  scheduling.orders[job].services[task].deadline.count(), 1e-8);
     }
   }
   const Trial trial = Trial::of(model);
   const Outcome outcome = simulate(model, read_back, trial);
-  EXPECT_NEAR(outcome.compute_load, simulate(model, regime, trial).compute_load, 1e-9);
+  EXPECT_NEAR(outcome.compute_load, simulate(model, scheduling, trial).compute_load, 1e-9);
   EXPECT_GT(gain_of(outcome, simulate(model, {}, trial)), 1.15);
   EXPECT_FALSE(search_plan(model, {.classes = 1, .effort = 0.1, .phases = false}).orders[0].cycle);
 }

@@ -14,10 +14,10 @@ struct Simulated {
       : scenario(parse_scenario(text, "s.yaml", {{ECHELON_SOURCE_FOLDER "/topologies"}, BitRate{8e9}})),
         model(scenario) {}
 
-  sim::Outcome run(const sim::Regime& regime = {}) const {
+  sim::Outcome run(const sim::Scheduling& scheduling = {}) const {
     sim::Trial trial = sim::Trial::of(model);
     trial.detailed = true;
-    return sim::simulate(model, regime, trial);
+    return sim::simulate(model, scheduling, trial);
   }
   sim::Outcome run(Policy policy, std::optional<int> classes = std::nullopt) const {
     return run(sim::fixed_rule(policy, model, classes));

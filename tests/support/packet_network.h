@@ -5,8 +5,8 @@
 #include <map>
 #include <random>
 
-#include "nccl-plugin/packet/packet_wires.h"
-#include "scheduler/base/hash.h"
+#include "base/hash.h"
+#include "nccl-plugin/transport/packet/packet_wires.h"
 
 namespace echelon::testing {
 
@@ -17,7 +17,7 @@ inline std::array<plugin::Socket, 2> socket_pair() {
   return {plugin::Socket(ends[0], "there"), plugin::Socket(ends[1], "here")};
 }
 
-/// Two stations on a link in virtual time, whose faults follow from a seed alone.
+/// Two endpoints on a link in virtual time, whose faults follow from a seed alone.
 class PacketNetwork {
  public:
   using Bytes = std::vector<std::byte>;
@@ -57,16 +57,17 @@ class PacketNetwork {
       port->mac = {2, 0, 0, 0, 0, side};
       port->receive_ring = ring;
       const auto own_clock = [this, side] { return now + side * Nanoseconds{6'100'000'000}; };
-      stations[side] = std::make_shared<plugin::Station>(
-          std::move(port), plugin::Station::Config{{1U + side, 7, mtu, {{}}}, Seconds{30}, 0.02, own_clock});
+      endpoints[side] = std::make_shared<plugin::PacketEndpoint>(
+          std::move(port),
+          plugin::PacketEndpoint::Config{{1U + side, 7, mtu, {{}}}, Seconds{30}, 0.02, own_clock});
     }
   }
 
-  /// From station 0 to station 1.
+  /// From endpoint 0 to endpoint 1.
   auto connect(std::vector<int> dscps = {0}) {
     auto [here, there] = socket_pair();
-    auto wires = std::pair(make_packet_send_wire(std::move(here), stations[0], std::move(dscps), &paths[0]),
-                           make_packet_receive_wire(std::move(there), stations[1], &paths[1]));
+    auto wires = std::pair(make_packet_send_wire(std::move(here), endpoints[0], std::move(dscps), &paths[0]),
+                           make_packet_receive_wire(std::move(there), endpoints[1], &paths[1]));
     if (wires.second->establish() || !wires.first->establish() || !wires.second->establish())
       throw std::runtime_error("the set-up took other steps");
     return wires;
@@ -77,8 +78,8 @@ class PacketNetwork {
   std::mt19937 random;
   std::array<NicPaths, 2> paths;
   Nanoseconds now{1'000'000'000};
-  std::array<Link, 2> links;  ///< By the station that sends.
-  std::array<std::shared_ptr<plugin::Station>, 2> stations;
+  std::array<Link, 2> links;  ///< By the endpoint that sends.
+  std::array<std::shared_ptr<plugin::PacketEndpoint>, 2> endpoints;
 
  private:
   class Port final : public plugin::FramePort {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "scheduler/plan/planner.h"
-#include "scheduler/scenario/scenario.h"
+#include "workload/scenario/scenario.h"
+#include "workload/timeline/planner.h"
 
 namespace echelon::testing {
 

@@ -1,0 +1,13 @@
+#include "cli/scenario_input.h"
+#include "cluster/coordinator.h"
+
+namespace echelon::cli {
+
+int run_coordinator(const CoordinatorOptions& options) {
+  const ScenarioFlags& flags = options.planning;
+  const Topology topology = read_topology(flags.topology.value(), flags.assumed, options.gpus);
+  cluster::coordinate(options.etcd, topology, scenario_options(), search_options(flags));
+  return 0;
+}
+
+}  // namespace echelon::cli

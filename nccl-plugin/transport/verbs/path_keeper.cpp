@@ -1,0 +1,207 @@
+#include "nccl-plugin/transport/verbs/path_keeper.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "base/clock.h"
+#include "nccl-plugin/base/path_events.h"
+
+namespace echelon::plugin {
+
+using std::chrono::milliseconds;
+
+constexpr Nanoseconds kTimeToFindASpare = std::chrono::seconds(2);
+
+void PathKeeper::probe(Path& path) {
+  if (path.is_down) return;
+  ibv_send_wr request{.wr_id = kProbe, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+  path.pair.post(request);
+  ++path.posted;
+}
+
+PathKeeper::Place& PathKeeper::place_of(std::size_t lane, std::size_t index) {
+  return places_.try_emplace(lane * kMostPaths + index, lane, index).first->second;
+}
+
+void PathKeeper::tend(Nanoseconds now) {
+  while (const auto message = control_messages_.receive()) hear(std::bit_cast<PathMessage>(*message), now);
+  for (std::size_t lane = 0; lane < end_.mine.lanes; ++lane) {
+    PathSet& set = owner_.paths_of(lane);
+    for (std::size_t index = 0; index < kMostPaths; ++index) {
+      if (index >= end_.mine.paths && set.state(index) == PathSet::State::closed) continue;
+      look_after(place_of(lane, index), now);
+    }
+  }
+  if (!to_destroy_.empty()) in_use_.without([&] { to_destroy_.clear(); });
+}
+
+void PathKeeper::hear(const PathMessage& message, Nanoseconds now) {
+  if (message.lane >= end_.mine.lanes || message.index >= kMostPaths)
+    throw protocol_violation(end_.peer(), "an impossible message");
+  Place& place = place_of(message.lane, message.index);
+  if (message.kind == PathMessage::Kind::broken) {
+    Path* path = end_.path(message.lane, message.index);
+    if (path != nullptr && path->pair.address().number == message.pair.number) path->take_down();
+    return;
+  }
+  const auto spare = place.spares.find(message.serial);
+  if (spare == place.spares.end()) return;
+  if (message.kind == PathMessage::Kind::assigned && place.assigned == message.serial)
+    return finish_assigning(place, message.arrivals, now);
+  try {
+    if (message.kind != PathMessage::Kind::opened || !in_use_.without([&] {
+          return end_.connect(*spare->second.path, message.pair, markings_[message.lane]);
+        }))
+      return;
+    probe(*spare->second.path);
+    spare->second.probed_at = now;
+  } catch (const Failure&) {
+    return;  // It is dropped with the rest of its round.
+  }
+}
+
+void PathKeeper::finish_assigning(Place& place, std::uint32_t arrivals, Nanoseconds now) {
+  std::unique_ptr<Path> spare = std::move(place.spares.extract(place.assigned).mapped().path);
+  Path& path = *spare;
+  const Path* former = end_.path(place.lane, place.index);
+  const std::uint32_t missing = former != nullptr ? former->arrivals - arrivals : 0;
+  if (place.need == Need::fail_over) {
+    PathEvents::note_failover(
+        end_.peer(), fmt::format("on {} {}{}", end_.port(former->rail).device.name,
+                                 former->error ? "has failed" : "has gone silent", end_.event_of(*former)));
+    owner_.paths_of(place.lane).replace_idle_paths();
+  } else if (place.need == Need::go_home) {
+    log_info(fmt::format("a path to peer {} is back on {}", end_.peer(), end_.port(path.rail).device.name));
+  }
+  to_destroy_.push_back(end_.install(place.lane, place.index, std::move(spare)));
+  if (place.need == Need::open) {
+    PathEvents::note_opened();
+    owner_.paths_of(place.lane).on_opened(place.index);
+  } else {
+    owner_.resend(path, missing);
+  }
+  constexpr Nanoseconds kBeforeGoingHome = std::chrono::seconds(2);
+  place = {.lane = place.lane,
+           .index = place.index,
+           .next_round = path.route == place.index % routes() ? now : now + kBeforeGoingHome,
+           .completed = path.completed,
+           .stuck_since = place.stuck_since,
+           .fruitless_replacements = place.need == Need::fail_over ? place.fruitless_replacements + 1 : 0};
+}
+
+PathKeeper::Need PathKeeper::need_of(Place& place, const Path& path, Nanoseconds now) const {
+  constexpr Nanoseconds kShortestSilence = milliseconds(240);
+  constexpr double kLeastShareOfTheLink = 0.01;
+  constexpr int kMostDoublings = 10;
+  const std::optional<std::uint32_t> oldest = owner_.oldest_on(path);
+  const bool has_progressed = std::exchange(place.completed, path.completed) != path.completed;
+  if (has_progressed || !oldest) {
+    place.stuck_since.reset();
+    place.fruitless_replacements = 0;
+  }
+  if (has_progressed || path.completed == path.posted) place.silent_since.reset();
+  if (oldest && !place.stuck_since) place.stuck_since = now;
+  if (path.completed != path.posted && !place.silent_since) place.silent_since = now;
+
+  // A chunk shows no progress until it is whole.
+  const Seconds for_the_chunk =
+      Bytes{oldest.value_or(0)} / end_.port(path.rail).device.rate / kLeastShareOfTheLink;
+  const Nanoseconds limit = (kShortestSilence + to_nanoseconds(for_the_chunk)) *
+                            (1 << std::min(place.fruitless_replacements / 2, kMostDoublings));
+  if (path.is_down || (place.silent_since && now - *place.silent_since >= limit)) return Need::fail_over;
+  return path.route != place.index % routes() && place.index < end_.mine.paths ? Need::go_home : Need::none;
+}
+
+void PathKeeper::give_up_in_the_end(Place& place, const Path& path, Nanoseconds now) const {
+  if (!path.error) return;
+  if (!place.failed_at) place.failed_at = now;
+  if (place.stuck_since && now - *place.stuck_since > settings_.time_to_give_up() &&
+      (place.fruitless_replacements > 1 || now - *place.failed_at > kTimeToFindASpare))
+    throw Failure(*path.error);
+}
+
+void PathKeeper::look_after(Place& place, Nanoseconds now) {
+  PathSet& set = owner_.paths_of(place.lane);
+  Path* path = end_.path(place.lane, place.index);
+  if (place.assigned != 0) {
+    if (path != nullptr && now - place.assigned_at > settings_.time_to_give_up() + kTimeToFindASpare)
+      throw peer_lost(end_.peer(),
+                      "it did not finish replacing a path on " + end_.port(path->rail).device.summary);
+    return;
+  }
+  if (place.index >= end_.mine.paths && set.state(place.index) == PathSet::State::to_close) {
+    drop_spares(place);
+    if (path != nullptr)
+      control_messages_.send(PathMessage{PathMessage::Kind::assign, place.lane, place.index});
+    to_destroy_.push_back(end_.install(place.lane, place.index, nullptr));
+    place = {place.lane, place.index};
+    return set.on_closed(place.index);
+  }
+  const Need need = path != nullptr ? need_of(place, *path, now) : Need::open;
+  if (path != nullptr) give_up_in_the_end(place, *path, now);
+  if (std::exchange(place.need, need) != need && need != Need::go_home) {
+    drop_spares(place);
+    place.rounds = 0;
+    place.next_round = now;
+    place.next_route = path != nullptr ? path->route + 1 : place.index;
+  }
+  if (need == Need::none) return;
+  for (auto& [serial, spare] : place.spares) {
+    if (!works(place, spare, now)) continue;
+    if (path != nullptr) path->take_down();
+    place.assigned = serial;
+    place.assigned_at = now;
+    control_messages_.send(PathMessage{PathMessage::Kind::assign, place.lane, place.index, 0, serial});
+    return drop_spares(place);
+  }
+  if (now >= place.next_round) make_spares(place, now);
+}
+
+bool PathKeeper::works(Place& place, Spare& spare, Nanoseconds now) const {
+  if (!spare.probed_at) return false;
+  try {
+    end_.poll(*spare.path, [&](const ibv_wc& /*probe*/) { ++spare.path->completed; });
+  } catch (const Failure&) {
+    return false;
+  }
+  // A probe that was slow too has met the same long queue as the chunks.
+  const Path* path = end_.path(place.lane, place.index);
+  const bool must_be_prompt = place.need == Need::fail_over && !path->is_down;
+  return spare.path->completed > 0 &&
+         (!must_be_prompt || 2 * (now - *spare.probed_at) < now - *place.silent_since);
+}
+
+void PathKeeper::make_spares(Place& place, Nanoseconds now) {
+  constexpr Nanoseconds kLifetime = milliseconds(900);
+  constexpr Nanoseconds kFirstPause = milliseconds(250);
+  const bool is_urgent = place.need == Need::fail_over;
+  drop_spares(place, now - kLifetime);
+  place.next_round = now + std::min<Nanoseconds>((is_urgent ? kFirstPause : kLifetime) * ++place.rounds,
+                                                 std::chrono::seconds(is_urgent ? 2 : 10));
+  for (int count = is_urgent ? 3 : 1; count > 0; --count) {
+    const std::size_t route = (place.need == Need::go_home ? place.index : place.next_route++) % routes();
+    try {
+      std::unique_ptr<Path> path = in_use_.without([&] { return end_.make_path(route, depth_); });
+      control_messages_.send(PathMessage{PathMessage::Kind::open, place.lane, place.index, route,
+                                         ++last_serial_, path->pair.address()});
+      place.spares[last_serial_] = {std::move(path), now};
+    } catch (const Failure&) {
+      continue;  // Its port is down, or the device has no queue pair left.
+    }
+  }
+}
+
+void PathKeeper::drop_spares(Place& place, Nanoseconds made_before) {
+  for (auto spare = place.spares.begin(); spare != place.spares.end();) {
+    if (spare->first == place.assigned || spare->second.made_at >= made_before) {
+      ++spare;
+      continue;
+    }
+    control_messages_.send(PathMessage{PathMessage::Kind::drop, place.lane, place.index, 0, spare->first});
+    to_destroy_.push_back(std::move(spare->second.path));
+    spare = place.spares.erase(spare);
+  }
+}
+
+}  // namespace echelon::plugin

@@ -1,0 +1,89 @@
+#include "scheduler/learn/cursor.h"
+
+#include "base/hash.h"
+
+namespace echelon {
+
+OperationSignature OperationSignature::of(CommunicatorId communicator, Operation operation, int peer,
+                                          Bytes size, bool is_marked) {
+  const Signature shape = mix(mix(communicator, 2 * static_cast<int>(operation) + (is_marked ? 1 : 0)), peer);
+  return {shape, mix(shape, size.count), communicator, is_marked};
+}
+
+void Cursor::adopt(LearnedOrder order) {
+  constexpr std::size_t kMostPending = 4;
+  if (order.operation < first_trusted_) return;
+  if (!pending_.empty() && pending_.back().pattern != order.pattern) pending_.clear();
+  if (pending_.size() == kMostPending) pending_.pop_front();
+  pending_.push_back(std::move(order));
+}
+
+Mode Cursor::mode_of(const IterationTask& task) const {
+  using Kind = IterationTask::Kind;
+  const auto unless = [&](Votes::Veto veto, Mode mode) {
+    return votes_.is_vetoed(task.round, veto) ? Mode::fair : mode;
+  };
+  switch (task.kind) {
+    case Kind::trial:
+      if (task.mode == Mode::fair) return Mode::fair;
+      return task.mode == Mode::roles && !is_given_ ? unless(Votes::kNoRoles, Mode::roles)
+                                                    : unless(Votes::kNoLearnedOrder, Mode::learned);
+    case Kind::probe:
+      return !is_given_ ? unless(Votes::kNoOrder, Mode::learned) : Mode::fair;
+    case Kind::search:
+      return Mode::learned;
+    case Kind::standing:
+      return votes_.outcome(task.round);
+    case Kind::control:
+      break;
+  }
+  return Mode::fair;
+}
+
+void Cursor::begin_iteration(std::uint64_t iteration) {
+  // In iterations: more than any slack and bias together.
+  constexpr double kRoom = 4;
+  task_ = task_of(iteration);
+  const bool has_voted = votes_.has_voted(task_.round);
+  if (has_voted) task_ = without_the_repeat(task_);
+  if (task_.kind == IterationTask::Kind::search &&
+      (is_given_ || !has_voted || votes_.is_vetoed(task_.round, Votes::kNoSearch)))
+    task_ = {task_.round};
+  mode_ = order_->pattern->has_rivals && !order_->slacks.empty() ? mode_of(task_) : Mode::fair;
+  iteration_end_ += kRoom * order_->length;
+}
+
+Cursor::Advice Cursor::advise(const OperationSignature& signature, Role role) {
+  const std::uint64_t index = count_++;
+  const auto place_in = [&](const LearnedOrder& order) {
+    const std::uint64_t period = order.pattern->signatures.size();
+    return std::pair(order.iteration + (index - order.operation) / period,
+                     (index - order.operation) % period);
+  };
+  while (!pending_.empty()) {
+    const auto [iteration, position] = place_in(pending_.front());
+    if (position != 0 || iteration < pending_.front().from_iteration) break;
+    order_ = std::move(pending_.front());
+    pending_.pop_front();
+  }
+  // No trial has covered what is outside the pattern, such as an evaluation.
+  if (!order_) return {};
+  const auto [iteration, position] = place_in(*order_);
+  if (!order_->pattern->fits(position, signature)) {
+    std::erase_if(pending_, [&](const LearnedOrder& order) { return order.pattern == order_->pattern; });
+    if (pending_.empty()) first_trusted_ = index;
+    order_.reset();
+    return {};
+  }
+  if (position == 0) begin_iteration(iteration);
+  if (mode_ != Mode::learned) return {mode_, short_iteration(iteration)};
+  const double tolerance = static_cast<double>(role) / static_cast<double>(Role::bulk);
+  // Replicas draw the same number, so they try the same order.
+  const double draw = 2 * uniform_from(mix(mix(iteration, 1), position)) - 1;
+  const double iterations_later =
+      task_.bias * tolerance + task_.noise * draw / static_cast<double>(order_->slacks.size());
+  return {mode_, short_iteration(iteration), iteration_end_,
+          iterations_later * order_->length - order_->slacks[position]};
+}
+
+}  // namespace echelon

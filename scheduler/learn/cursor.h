@@ -1,0 +1,81 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "scheduler/learn/period.h"
+#include "scheduler/learn/votes.h"
+#include "scheduler/operation/priority.h"
+
+namespace echelon {
+
+/// An operation, or a group's sends or receives, as it is enqueued.
+struct OperationSignature {
+  Signature shape = 0;  ///< Everything but its size, which some jobs vary.
+  Signature whole = 0;
+  CommunicatorId communicator = 0;
+  bool is_marked = false;  ///< A hint says that it opens an iteration.
+
+  static OperationSignature of(CommunicatorId communicator, Operation operation, int peer, Bytes size,
+                               bool is_marked = false);
+};
+
+/// The operations of one iteration.
+struct IterationPattern {
+  std::vector<Signature> signatures;
+  bool has_sizes = true;
+  /// Several communicators. Otherwise there is nothing to order.
+  bool has_rivals = false;
+
+  bool fits(std::size_t position, const OperationSignature& signature) const {
+    return signatures[position] == (has_sizes ? signature.whole : signature.shape);
+  }
+};
+
+/// What the learner hands to the cursor after each iteration.
+struct LearnedOrder {
+  std::shared_ptr<const IterationPattern> pattern;
+  std::uint64_t operation = 0;       ///< This one, counted from the process's first, opens
+  std::uint64_t iteration = 0;       ///< this iteration.
+  std::uint64_t from_iteration = 0;  ///< The order waits for this one.
+  std::vector<Seconds> slacks;  ///< How long before the next iteration each has to be over. Empty if unknown.
+  Seconds length{0};
+};
+
+/// Keeps the learner's place as operations are enqueued, which can be an iteration before the learner sees
+/// them end. Each call takes constant time. Not thread-safe.
+class Cursor {
+ public:
+  struct Advice {
+    Mode mode = Mode::fair;
+    std::uint8_t iteration = 0;  ///< A short_iteration(), once a pattern fits.
+    /// Under Mode::learned. Deadlines grow from iteration to iteration, and `due` counts back from the
+    /// iteration's end.
+    Seconds iteration_end{0};
+    Seconds due{0};
+  };
+
+  explicit Cursor(const Votes& votes) : votes_(votes) {}
+
+  void adopt(LearnedOrder order);
+  Advice advise(const OperationSignature& signature, Role role);
+  /// A plan or hints give the order. It is then the only one tried, and stands for Mode::learned.
+  void take_the_order_as_given() { is_given_ = true; }
+
+ private:
+  void begin_iteration(std::uint64_t iteration);
+  Mode mode_of(const IterationTask& task) const;
+
+  const Votes& votes_;
+  std::deque<LearnedOrder> pending_;
+  std::optional<LearnedOrder> order_;
+  std::uint64_t count_ = 0;
+  std::uint64_t first_trusted_ = 0;  // An order from before a stray operation is out of step.
+  bool is_given_ = false;
+  Mode mode_ = Mode::fair;
+  IterationTask task_;
+  Seconds iteration_end_{0};
+};
+
+}  // namespace echelon

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+
+#include "scheduler/learn/schedule.h"
+
+namespace echelon {
+
+/// What the ranks have vetoed in the present round. Each rank judges by its own clock, and passes on every
+/// veto that it has heard of. Vetoes are never withdrawn within a round, so all come to agree. Thread-safe,
+/// with no lock.
+class Votes {
+ public:
+  static constexpr int kBits = 24;  ///< Of a word, which holds an iteration above the vetoes.
+
+  enum Veto : std::uint32_t {
+    kNoLearnedOrder = 1,
+    kNoRoles = 2,
+    kNoSearch = 4,
+    kRolesAreFaster = 8,  ///< The learned order is only second best.
+    kNoOrder = kNoLearnedOrder | kNoRoles | kNoSearch
+  };
+
+  void begin(std::uint32_t round, std::uint64_t iteration);
+  void move_to(std::uint64_t iteration);
+  void veto(std::uint32_t vetoes) { word_ |= vetoes; }
+  /// This rank has judged the round's trial, and has vetoed whatever did not win.
+  void close() { has_voted_ = true; }
+
+  /// What to tell a peer, and what one has told.
+  std::uint32_t word() const { return word_.load(std::memory_order_relaxed); }
+  void hear(std::uint32_t theirs) {
+    if ((theirs & ~word() & kVetoes) != 0) hear_news(theirs);
+  }
+
+  bool has_voted(std::uint32_t round) const { return has_voted_ && round_ == round; }
+  bool is_vetoed(std::uint32_t round, Veto veto) const { return round_ == round && (word() & veto) == veto; }
+  bool bars_all_orders() const { return (word() & kNoOrder) == kNoOrder; }
+  /// What is in force between trials. Without a vote of its own, a rank has no evidence.
+  Mode outcome(std::uint32_t round) const;
+
+ private:
+  static constexpr std::uint32_t kVetoes = 15;
+
+  void hear_news(std::uint32_t theirs);
+
+  std::atomic<std::uint32_t> word_{0};
+  std::atomic<std::uint32_t> round_{0};
+  std::atomic<std::uint64_t> iteration_{0};
+  std::atomic<bool> has_voted_{false};
+};
+
+}  // namespace echelon

@@ -1,0 +1,106 @@
+#include "workload/scenario/topology_writer.h"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.h"
+#include "workload/topology/generators.h"
+#include "workload/yaml/yaml_field.h"
+
+namespace echelon {
+namespace {
+
+std::string time_text(Seconds time) { return fmt::format("{:.4g}us", time.count() * 1e6); }
+
+std::string rate_text(BitRate rate, bool in_bytes) {
+  return in_bytes ? fmt::format("{:.6g}GB/s", rate.bytes_per_second() / 1e9)
+                  : fmt::format("{:.6g}Gbps", rate.bits_per_second / 1e9);
+}
+
+std::string wire_keys(const Wire& wire, bool in_bytes) {
+  return fmt::format("rate: {}, {}latency: {}",
+                     rate_text({wire.rate.bits_per_second / wire.efficiency}, in_bytes),
+                     wire.efficiency < 1 ? fmt::format("efficiency: {:.4g}%, ", 100 * wire.efficiency) : "",
+                     time_text(wire.latency));
+}
+
+std::string host_keys(const HostShape& host) {
+  return fmt::format("{}gpus: {}, nics: {}{}{}", host.gpu ? "gpu: " + yaml_string(host.gpu->name) + ", " : "",
+                     host.gpus, host.nics,
+                     host.nvlink ? ", nvlink: {" + wire_keys(*host.nvlink, true) + "}" : "",
+                     host.forwards ? "" : ", forwards: false");
+}
+
+std::string generator_text(const Clos& clos) {
+  const char* generator = clos.rails == Clos::Rails::only        ? "rail-only"
+                          : clos.rails == Clos::Rails::optimised ? "rail-optimised"
+                          : clos.leaves_per_pod                  ? "fat-tree"
+                                                                 : "leaf-spine";
+  std::string text = fmt::format("generate: {}\n", generator);
+  if (!clos.grows) text += fmt::format("hosts: {}\n", clos.hosts);
+  text +=
+      fmt::format("host: {{{}}}\nnic: {{{}}}\nswitch_latency: {}\nhosts_per_leaf: {}\n", host_keys(clos.host),
+                  wire_keys(clos.nic, false), time_text(clos.switch_latency), clos.hosts_per_leaf);
+  if (clos.oversubscription != 1) text += fmt::format("oversubscription: {}\n", clos.oversubscription);
+  if (clos.spines) text += fmt::format("spines: {}\n", *clos.spines);
+  if (clos.leaves_per_pod) text += fmt::format("leaves_per_pod: {}\n", *clos.leaves_per_pod);
+  if (clos.core_oversubscription != 1)
+    text += fmt::format("core_oversubscription: {}\n", clos.core_oversubscription);
+  return text;
+}
+
+HostShape shape_of(const Host& host, const Topology& topology) {
+  HostShape shape = host.shape;
+  shape.nvlink.reset();
+  for (int gpu = 0; gpu < shape.gpus; ++gpu) {
+    const auto index = topology.nvlink_of(host.first_gpu + gpu);
+    if (!index) break;
+    const Link& link = topology.links()[*index];
+    if (!shape.nvlink || link.rate.bits_per_second < shape.nvlink->rate.bits_per_second)
+      shape.nvlink = {link.rate, link.latency};
+  }
+  return shape;
+}
+
+std::string graph_text(const Topology& topology) {
+  const std::vector<std::string>& names = topology.names();
+  std::vector<bool> in_a_host(names.size());
+  std::string text = "hosts:\n";
+  for (const Host& host : topology.hosts()) {
+    std::fill_n(in_a_host.begin() + host.first_nic, host.shape.nics, true);
+    text +=
+        fmt::format("  - {{name: {}, {}}}\n", yaml_string(host.name), host_keys(shape_of(host, topology)));
+  }
+  std::string links;
+  for (std::size_t index = 0; index < topology.links().size(); index += 2) {
+    const Link& link = topology.links()[index];
+    if (link.inside_host) {
+      in_a_host[link.from] = in_a_host[link.to] = true;
+    } else {
+      links += fmt::format("  - {{between: [{}, {}], {}}}\n", yaml_string(names[link.from]),
+                           yaml_string(names[link.to]), wire_keys({link.rate, link.latency}, false));
+    }
+  }
+  std::vector<std::string> switches;
+  for (std::size_t node = 0; node < names.size(); ++node) {
+    if (!in_a_host[node]) switches.push_back(yaml_string(names[node]));
+  }
+  return text +
+         fmt::format("switches: [{}]\nlinks:{}", join(switches), links.empty() ? " []\n" : "\n" + links);
+}
+
+}  // namespace
+
+std::string topology_as_yaml(const Topology& topology) {
+  constexpr std::array kAlgorithms{"ring", "tree", "fastest"};
+  const TrafficRules& rules = topology.rules;
+  return fmt::format("version: 1\n{}routing: {}\nnccl: {{allreduce: {}, pxn: {}, launch: {}, ramp: {}{}}}\n",
+                     topology.recipe ? generator_text(*topology.recipe) : graph_text(topology),
+                     rules.routing == Routing::ecmp ? "ecmp" : "destination",
+                     kAlgorithms.at(static_cast<std::size_t>(rules.allreduce)), rules.pxn,
+                     time_text(rules.launch), time_text(rules.ramp),
+                     rules.copy ? ", copy: " + rate_text(*rules.copy, true) : "");
+}
+
+}  // namespace echelon

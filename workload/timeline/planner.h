@@ -1,0 +1,12 @@
+#pragma once
+
+#include "scheduler/plan/plan.h"
+#include "workload/timeline/job_order.h"
+
+namespace echelon {
+
+/// Writes a job's order out for every rank, with each transfer's place in its EchelonFlow.
+JobPlan plan_job(const std::string& name, const JobGraph& graph, const Timeline& timeline,
+                 const JobOrder& order);
+
+}  // namespace echelon

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "workload/topology/topology.h"
+
+namespace echelon {
+
+/// Finds paths with the fewest hops. Owned by one thread, since searches are cached.
+class Router {
+ public:
+  /// The GPUs whose NICs a transfer between two hosts uses.
+  struct Crossing {
+    GpuIndex exit;
+    GpuIndex entry;
+  };
+
+  /// The topology must outlive the router.
+  explicit Router(const Topology& topology);
+  ~Router();
+
+  /// The ends themselves where their NICs are connected, unless the topology asks for PXN; otherwise
+  /// neighbours of theirs. Absent if no NIC of the one host reaches the other host.
+  std::optional<Crossing> crossing(GpuIndex from, GpuIndex to) const;
+
+  /// Appends the links between two connected NICs. Under ECMP, equal `connection`s take equal paths.
+  void route(NodeIndex from, NodeIndex to, std::uint64_t connection, std::vector<LinkIndex>& path);
+
+ private:
+  struct Data;
+  std::unique_ptr<Data> data_;
+};
+
+}  // namespace echelon
