@@ -31,23 +31,13 @@ class Comparer {
 
   Comparison compare() const {
     Comparison comparison{options_.search.classes, options_.search.floor, trial_, run(Policy::fair)};
-    const Outcome& fair = comparison.fair.outcome;
-    // The bound is for the long run, which a lucky last iteration or lucky jitter can pass.
-    comparison.ceiling =
-        std::max(ceiling_of(*model_, trial_, fair, options_.search.floor), fair.compute_load);
-    bool has_bounded_the_spread = false;
-    for (const Policy policy : options_.policies) {
-      const PolicyRun& added =
-          comparison.runs.emplace_back(policy == Policy::fair ? comparison.fair : run(policy));
-      if (added.model != model_ && added.model == spread_ && !std::exchange(has_bounded_the_spread, true))
-        comparison.ceiling =
-            std::max(comparison.ceiling,
-                     ceiling_of(*spread_, trial_, simulate(*spread_, {}, trial_), options_.search.floor));
-      const bool bound_applies = (added.model == model_ || added.model == spread_) &&
-                                 slowest_job(added.outcome, fair) >= options_.search.floor;
-      if (bound_applies) comparison.ceiling = std::max(comparison.ceiling, added.outcome.compute_load);
-      if (added.ideal) comparison.ceiling = std::max(comparison.ceiling, added.ideal->compute_load);
-    }
+    comparison.ceiling = ceiling_of(*model_, trial_, comparison.fair.outcome, options_.search.floor);
+    if (spread_)
+      comparison.ceiling =
+          std::max(comparison.ceiling,
+                   ceiling_of(*spread_, trial_, simulate(*spread_, {}, trial_), options_.search.floor));
+    for (const Policy policy : options_.policies)
+      comparison.runs.push_back(policy == Policy::fair ? comparison.fair : run(policy));
     return comparison;
   }
 
@@ -95,8 +85,6 @@ class Comparer {
       shown.detailed = false;
       shown.measures_overlap = true;
       run.ideal = simulate(*run.model, search(*run.model, std::nullopt), shown);
-      // Whatever the plugin can do, ideal enforcement could.
-      if (run.ideal->compute_load < run.outcome.compute_load) run.ideal = run.outcome;
     }
 
     run.redrawn.resize(is_hashed() ? kFurtherDraws : 0);

@@ -1,6 +1,7 @@
 #include "sim/search/ceiling.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <queue>
 
@@ -51,6 +52,22 @@ double shortest_run(const Model& model, const Trial& trial) {
     for (const auto [link, seconds] : job.loads) end = std::max(end, loads[link] += *iterations * seconds);
   }
   return end;
+}
+
+/// A lone job's whole iterations, and then all that can be computed before the horizon with no contention.
+double most_compute_alone(const Model& model, const Trial::Entry& entry, Seconds horizon) {
+  const JobModel& job = model.jobs()[entry.job];
+  const Seconds shortest = std::max(shortest_iteration(model, job), Seconds{1e-12});
+  const Seconds time = std::max(horizon - entry.start, Seconds{0});
+  const double whole = std::floor(time / shortest);
+  if (entry.iterations && whole >= *entry.iterations) return *entry.iterations * job.compute;
+  double compute = whole * job.compute;
+  for (TaskIndex task = 0; task < job.steps.size(); ++task) {
+    if (job.steps[task].is_transfer() || job.steps[task].idle) continue;
+    compute += job.graph().lanes() * std::clamp((time - whole * shortest - job.timeline.start[task]).count(),
+                                                0.0, job.steps[task].amount);
+  }
+  return compute;
 }
 
 /// A job in the linear programme, whose unknown is its iterations above its floor.
@@ -153,7 +170,9 @@ double ceiling_of(const Model& model, const Trial& trial, const Outcome& fair, d
   if (all_finished) return fair.compute_load * fair.end.count() / shortest_run(model, trial);
   int ranks = 0;
   for (const Trial::Entry& entry : trial.jobs) ranks += model.jobs()[entry.job].graph().rank_count();
-  return most_compute(model, trial, fair, floor) / ranks / trial.horizon->count();
+  const double compute = trial.jobs.size() == 1 ? most_compute_alone(model, trial.jobs[0], *trial.horizon)
+                                                : most_compute(model, trial, fair, floor);
+  return compute / ranks / trial.horizon->count();
 }
 
 }  // namespace echelon::sim
