@@ -21,7 +21,7 @@ void PathKeeper::probe(Path& path) {
 }
 
 PathKeeper::Place& PathKeeper::place_of(std::size_t lane, std::size_t index) {
-  return places_.try_emplace(lane * kMostPaths + index, lane, index).first->second;
+  return places_.try_emplace(lane * kMostPaths + index, Place{lane, index}).first->second;
 }
 
 void PathKeeper::tend(Nanoseconds now) {

@@ -133,7 +133,7 @@ class VerbsReceiveWire final : public ReceiveWire {
     if (!flushers_.empty()) return;
     std::vector<Flusher> made;
     for (std::size_t rail = 0; rail < end_.rails(); ++rail) {
-      ReliablePair& pair = made.emplace_back(end_.make_path(rail, {kReceiveSlots, 1})).path->pair;
+      ReliablePair& pair = made.emplace_back(Flusher{end_.make_path(rail, {kReceiveSlots, 1})}).path->pair;
       while (!pair.connect(end_.mine.ports[rail], {pair.address().number}, marking(), "itself")) {
       }
     }

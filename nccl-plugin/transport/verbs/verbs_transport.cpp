@@ -79,7 +79,7 @@ class VerbsTransport final : public Transport {
       const auto open = [&] {
         return std::make_shared<Domain>(port.adapter, verbs_settings_.relaxes_ordering, port.has_data_direct);
       };
-      Rail& rail = rails.emplace_back(&port, domains_.at(port.device.name).get(open));
+      Rail& rail = rails.emplace_back(Rail{&port, domains_.at(port.device.name).get(open)});
       rail.gid = gid_for_a_connection(rail.domain->context(), port, verbs_settings_);
     }
     return rails;
