@@ -51,7 +51,9 @@ BENCHMARKS = {
     "harm-simulated": harm.run_simulated,
     "tagging": tagging.run,
     "soak": soak.run,
-    "coordinator": coordinator.run,
+    "coordinator": coordinator.run_mixes,
+    "coordinator-large": coordinator.run_large,
+    "many-jobs": coordinator.run_many_jobs,
 }
 
 
@@ -75,7 +77,9 @@ def main() -> int:
         metavar="PATTERN",
         help="harm, hosts, paths, pipeline: the cases whose names match",
     )
-    parser.add_argument("--seed", type=int, default=1000, help="harm, paths: the first seed (1000)")
+    parser.add_argument(
+        "--seed", type=int, default=1000, help="harm, paths, coordinator: the first seed (1000)"
+    )
     arguments = parser.parse_args()
 
     release = arguments.nccl or nccl.newest()

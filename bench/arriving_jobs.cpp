@@ -1,4 +1,4 @@
-// arriving-jobs ETCD TOPOLOGY CLASSES ARRIVALS
+// arriving-jobs ETCD TOPOLOGY CLASSES JOBS SEED ARRIVALS OFFLINE_EFFORT
 // Plays the agents of a full cluster to a running coordinator. For each of the last jobs, it times the plan
 // and simulates it beside the offline planner's; then all jobs' plans together. Prints one JSON object.
 
@@ -11,17 +11,18 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "cluster/plan_parts.h"
 #include "cluster/planning/cluster_planner.h"
 #include "cluster/planning/reported_job.h"
 #include "cluster/service.h"
 #include "sim/compare/learned_order.h"
+#include "workload/timeline/planner.h"
 
 namespace echelon::cluster {
 namespace {
 
-constexpr std::size_t kJobs = 200;
 constexpr int kGpusOfAHost = 8;
-constexpr double kOfflineEffort = 6;
+
 constexpr int kJitteredTrials = 8;
 
 struct Tenant {
@@ -49,15 +50,17 @@ std::string described(int hosts, std::mt19937& random) {
       forward * between(0.05, 0.3) * 25e9, gradients, gradients / 3.9);
 }
 
-/// Jobs of 16 to 256 GPUs take the first free hosts, and others have come and gone, so many are in pieces.
-std::vector<Tenant> tenants_of(std::size_t host_count) {
-  std::mt19937 random(1);
+/// Jobs of 16 to 256 GPUs, and at most a quarter of the cluster, take the first free hosts, and others have
+/// come and gone, so many are in pieces.
+std::vector<Tenant> tenants_of(std::size_t host_count, std::size_t jobs, unsigned seed) {
+  std::mt19937 random(seed);
   std::set<int> free;
   while (free.size() < host_count) free.insert(static_cast<int>(free.size()));
   std::vector<Tenant> tenants;
-  for (int number = 0; number < 320 || tenants.size() < kJobs; ++number) {
-    const std::size_t wanted = std::array{2, 4, 4, 8, 8, 8, 16, 32}[random() % 8];
-    while (tenants.size() == kJobs || free.size() < wanted) {
+  for (int number = 0; number < 320 || tenants.size() < jobs; ++number) {
+    const std::size_t wanted =
+        std::min<std::size_t>(std::array{2, 4, 4, 8, 8, 8, 16, 32}[random() % 8], host_count / 4);
+    while (tenants.size() == jobs || free.size() < wanted) {
       const auto leaving = tenants.begin() + static_cast<std::ptrdiff_t>(random() % tenants.size());
       free.insert(leaving->hosts.begin(), leaving->hosts.end());
       tenants.erase(leaving);
@@ -85,13 +88,16 @@ JobReports reports_of(const Tenant& tenant, int classes) {
 
 class Arrivals {
  public:
-  Arrivals(const std::string& etcd, const std::string& topology, int classes)
-      : access_{{etcd}}, classes_(classes), map_(load_topology(topology, {}), {.classes = classes}) {}
+  Arrivals(const std::string& etcd, const std::string& topology, int classes, double offline_effort)
+      : access_{{etcd}},
+        offline_effort_(offline_effort),
+        classes_(classes),
+        map_(load_topology(topology, {}), {.classes = classes}) {}
 
-  nlohmann::json run(std::size_t count) {
-    const std::vector<Tenant> tenants = tenants_of(map_.topology().hosts().size());
+  nlohmann::json run(std::size_t jobs, unsigned seed, std::size_t count) {
+    const std::vector<Tenant> tenants = tenants_of(map_.topology().hosts().size(), jobs, seed);
     // The last to come are those that have a neighbour, since the others need no planning.
-    for (const Tenant& tenant : tenants) map_.put(job_of(tenant), true);
+    for (const Tenant& tenant : tenants) map_.put(job_of(tenant), {});
     std::vector<const Tenant*> late;
     for (auto tenant = tenants.rbegin(); tenant != tenants.rend(); ++tenant) {
       if (late.size() < count && !map_.neighbours_of(tenant->key()).empty()) {
@@ -100,19 +106,19 @@ class Arrivals {
         arrive(*tenant);
       }
     }
-    await_plans(tenants.size() - late.size());
-    nlohmann::json arrivals;
+    await_plans();
+    nlohmann::json arrivals = nlohmann::json::array();
     for (const Tenant* tenant : late) {
       const Nanoseconds began = now();
       arrive(*tenant);
-      await_plans(jobs_.size());
+      await_plans();
       const Seconds wait = now() - began;
       nlohmann::json figures = judge_around(*tenant);
       figures["wait_s"] = wait.count();
       fmt::print(stderr, "{}\n", figures.dump());
       arrivals.push_back(figures);
     }
-    return {{"arrivals", arrivals}, {"cluster", judge_all(count)}};
+    return {{"arrivals", arrivals}, {"cluster", count > 1 ? judge_all(count) : nlohmann::json()}};
   }
 
  private:
@@ -127,26 +133,30 @@ class Arrivals {
     for (const auto& [host, reports] : reports_of(tenant, classes_))
       changes.push_back({keys_.reports + tenant.key() + "/" + host, serialize(reports)});
     etcd_.write(changes);
+    parts_ += changes.size();
     jobs_.emplace(tenant.key(), job_of(tenant));
   }
 
-  void await_plans(std::size_t count) {
+  void await_plans() {
     do {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
       plans_ = etcd_.list(keys_.plans).values;
       plans_.erase(keys_.heartbeat);
-    } while (plans_.size() < count);
+    } while (plans_.size() < parts_);
   }
 
-  /// Within a job, the order is what its processes learn.
-  sim::Scheduling as_directed(const sim::Model& model, const Scenario& scenario) const {
-    sim::Scheduling scheduling = sim::learned_order(model, classes_);
-    for (int job = 0; job < std::ssize(scenario.jobs); ++job) {
-      const Directive directive = parse_directive(plans_.at(keys_.plans + scenario.jobs[job].name));
-      JobOrder order = DirectedJob(model, job).order_under(directive);
-      for (std::size_t task = 0; task < order.services.size(); ++task)
-        order.services[task].deadline = scheduling.orders[job].services[task].deadline;
-      scheduling.orders[job] = std::move(order);
+  /// A job that the coordinator leaves to itself has the order that its processes learn.
+  sim::Scheduling as_planned(const sim::Model& model) const {
+    sim::Scheduling scheduling = sim::learned_order(model, 1);
+    scheduling.classes = classes_;
+    for (std::size_t index = 0; index < model.jobs().size(); ++index) {
+      JobOrder& order = scheduling.orders[index];
+      for (Service& service : order.services) service.traffic_class = classes_ - 1;
+      const Job& job = *model.jobs()[index].job;
+      for (const auto& [key, packed] : plans_) {
+        if (key.starts_with(keys_.plans + job.name + "/"))
+          apply_plan(unpack_plan(packed).jobs[0], job.graph, order);
+      }
     }
     return scheduling;
   }
@@ -158,7 +168,7 @@ class Arrivals {
     for (const auto& [name, job] : jobs_) {
       if (!map_.neighbours_of(name).empty()) names.insert(name);
     }
-    return judge(names, kOfflineEffort * static_cast<double>(arrivals));
+    return judge(names, offline_effort_ * static_cast<double>(arrivals));
   }
 
   /// Over the job, its neighbours and theirs. Rivals further off are left out, for both sides.
@@ -171,14 +181,14 @@ class Arrivals {
         }
       }
     }
-    return judge(names, kOfflineEffort);
+    return judge(names, offline_effort_);
   }
 
   nlohmann::json judge(const std::set<std::string>& names, double offline_effort) const {
     Scenario scenario{map_.topology()};
     for (const std::string& name : names) scenario.jobs.push_back(jobs_.at(name));
-    const sim::Model model(scenario);
-    const sim::Scheduling ours = as_directed(model, scenario);
+    const sim::Model model(scenario, {}, true, sim::kAutomaticPaths);
+    const sim::Scheduling ours = as_planned(model);
     const Nanoseconds began = now();
     const sim::Scheduling offline = sim::search_plan(model, {.classes = classes_, .effort = offline_effort});
     nlohmann::json figures = {{"jobs", names.size()}, {"offline_s", Seconds(now() - began).count()}};
@@ -199,19 +209,24 @@ class Arrivals {
   }
 
   EtcdAccess access_;
+  double offline_effort_;
   Etcd etcd_{access_};
   Keys keys_{EtcdFlags().prefix};
   int classes_;
   ClusterPlanner map_;  // Only says who is whose neighbour.
   std::map<std::string, Job> jobs_;
   std::map<std::string, std::string> plans_;
+  std::size_t parts_ = 0;  // One for each host of each job.
 };
 
 }  // namespace
 }  // namespace echelon::cluster
 
 int main(int count, char** arguments) {
-  if (count != 5) return 2;
-  echelon::cluster::Arrivals arrivals(arguments[1], arguments[2], std::stoi(arguments[3]));
-  fmt::print("{}\n", arrivals.run(std::stoul(arguments[4])).dump());
+  if (count != 8) return 2;
+  echelon::cluster::Arrivals arrivals(arguments[1], arguments[2], std::stoi(arguments[3]),
+                                      std::stod(arguments[7]));
+  fmt::print(
+      "{}\n",
+      arrivals.run(std::stoul(arguments[4]), std::stoul(arguments[5]), std::stoul(arguments[6])).dump());
 }

@@ -23,7 +23,7 @@ constexpr int kCommunicators = 8;
 /// A connection as NCCL's proxy drives it: it offers its next message, and tests its oldest.
 class Driven {
  public:
-  Driven(Nic& nic, Tagger& tagger, const Settings& settings, EventHandle part, std::size_t message_bytes)
+  Driven(Gate& nic, Tagger& tagger, const Settings& settings, EventHandle part, std::size_t message_bytes)
       : sender_(std::make_unique<NullWire>(), nic, tagger, settings),
         part_(part),
         message_bytes_(message_bytes) {}
@@ -49,7 +49,7 @@ class Driven {
 
 /// Every connection always has four messages open, and one communicator in eight is more urgent.
 double gigabits_a_second(Tagger& tagger, const Settings& settings, std::size_t message_bytes) {
-  Nic nic(settings.gate, BitRate{800e9});
+  Gate nic(settings.gate, BitRate{800e9});
   std::deque<Driven> connections;
   for (int index = 0; index < kCommunicators; ++index) {
     const CommunicatorId id = tagger.open_communicator(2, 2, index, false).communicator;

@@ -46,7 +46,7 @@ class Bench {
   /// The nanoseconds for a send, with its operation's events on the proxy thread. Two communicators contest a
   /// gate.
   double time_of_a_send(int communicators, int operations, bool pipelined) {
-    Nic nic(settings_.gate);
+    Gate nic(settings_.gate, std::nullopt);
     std::vector<std::pair<CommunicatorId, std::unique_ptr<Sender>>> senders;
     senders.reserve(2);
     for (int i = 0; i < std::max(communicators, 1); ++i)

@@ -16,7 +16,7 @@ namespace {
 Plan search(const Scenario& scenario, sim::SearchOptions options) {
   ProgressBar bar;
   options.on_progress = [&](double share) { bar.show("planning", share); };
-  const sim::Model model(scenario);
+  const sim::Model model(scenario, {}, true, sim::kAutomaticPaths);
   return sim::plan_of(model, sim::search_plan(model, options));
 }
 

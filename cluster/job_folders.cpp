@@ -6,8 +6,10 @@
 #include "base/hash.h"
 #include "base/input_error.h"
 #include "base/text.h"
+#include "cluster/plan_parts.h"
 #include "nccl-plugin/host/open_folder.h"
 #include "nccl-plugin/host/shared_folder.h"
+#include "scheduler/plan/plan_file.h"
 
 namespace echelon::cluster {
 namespace {
@@ -33,6 +35,22 @@ std::vector<std::string> names_in(const fs::path& folder, Test is_wanted) {
   }
   std::sort(names.begin(), names.end());
   return names;
+}
+
+std::string name_beside(const fs::path& report, std::string_view extension) {
+  return report.filename().replace_extension(extension);
+}
+
+/// Empty if it cannot be had.
+std::string line_beside(const fs::path& report, std::string_view extension, unsigned user) {
+  const std::string name = name_beside(report, extension);
+  const OpenFolder folder(report.parent_path());
+  const auto status = folder.status_of(name);
+  try {
+    return status && status->st_uid == user ? folder.read(name, *status, {128}).value_or("") : "";
+  } catch (const InputError&) {
+    return "";
+  }
 }
 
 }  // namespace
@@ -64,7 +82,7 @@ void JobFolders::scan(const fs::path& path, Scan& found) {
       refuse();
       continue;
     }
-    fs::path file = path / name;
+    const fs::path file = path / name;
     const auto known = seen_.find(file);
     Seen own = known != seen_.end() ? known->second : Seen{};
     try {
@@ -88,7 +106,7 @@ void JobFolders::scan(const fs::path& path, Scan& found) {
     }
     LocalJob& job = found.jobs.try_emplace(key, LocalJob{user, job_name}).first->second;
     job.reports.push_back(own.report);
-    job.directive_files.push_back(file.replace_extension(Directive::kExtension));
+    job.files[file] = own.report->recording.process.rank.value();
   }
 }
 
@@ -111,33 +129,38 @@ JobFolders::LocalJobs JobFolders::scan() {
   return jobs;
 }
 
-void JobFolders::hand_down(const LocalJob& job, const Directive& directive) {
-  const std::string content = serialize(directive);
-  for (const fs::path& file : job.directive_files) {
+void JobFolders::hand_down(const LocalJob& job, const Plan& plan, bool is_new) {
+  for (const auto& [report, rank] : job.files) {
+    const OpenFolder folder(report.parent_path());
+    const std::string name = name_beside(report, Report::kPlanExtension);
+    if (rank >= plan.jobs[0].rank_count || (!is_new && folder.touch(name))) continue;
+    std::vector<int> part_of_rank(plan.jobs[0].rank_count, -1);
+    part_of_rank[rank] = 0;
     try {
-      OpenFolder(file.parent_path()).replace(file.filename(), content);
+      folder.replace(name, serialize_plan({plan.traffic_classes, split_plan(plan.jobs[0], part_of_rank),
+                                           plan.id, plan.is_control}));
     } catch (const InputError& error) {
-      status_.say(file, error.what());
+      status_.say(report, error.what());
     }
   }
 }
 
-std::optional<double> JobFolders::iteration_seconds(const LocalJob& job) {
-  const fs::path& file = job.directive_files[0];
-  const std::string name = file.filename().replace_extension(Report::kIterationExtension);
-  const OpenFolder folder(file.parent_path());
-  const auto status = folder.status_of(name);
-  if (!status || status->st_uid != job.user) return std::nullopt;
-  try {
-    const double seconds = parse_number(trim(folder.read(name, *status, {64}).value_or(""))).value_or(0);
-    if (seconds >= 1e-6 && seconds <= 1e6) return seconds;
-  } catch (const InputError&) {  // Its pace is then chosen by its power alone.
-  }
-  return std::nullopt;
+void JobFolders::withdraw(const LocalJob& job) {
+  for (const auto& [report, rank] : job.files)
+    OpenFolder(report.parent_path()).remove(name_beside(report, Report::kPlanExtension));
 }
 
-void JobFolders::withdraw(const LocalJob& job) {
-  for (const fs::path& file : job.directive_files) OpenFolder(file.parent_path()).remove(file.filename());
+std::optional<double> JobFolders::iteration_seconds(const LocalJob& job) {
+  const std::string line = line_beside(job.files.begin()->first, Report::kIterationExtension, job.user);
+  const double seconds = parse_number(trim(line)).value_or(0);
+  return seconds >= 1e-6 && seconds <= 1e6 ? std::optional(seconds) : std::nullopt;
+}
+
+std::optional<Measurement> JobFolders::measurement(const LocalJob& job) {
+  for (const auto& [report, rank] : job.files) {
+    if (rank == 0) return parse_measurement(line_beside(report, Report::kMeasurementExtension, job.user));
+  }
+  return std::nullopt;
 }
 
 }  // namespace echelon::cluster

@@ -5,7 +5,6 @@
 
 #include "cluster/service.h"
 #include "power/nvml/gpu_numbers.h"
-#include "scheduler/messages/directive.h"
 #include "scheduler/messages/report.h"
 
 namespace echelon::cluster {
@@ -18,7 +17,7 @@ class JobFolders {
     unsigned user = 0;
     std::string name;
     std::vector<std::shared_ptr<const Report>> reports;  ///< By rank. The same pointer means the same report.
-    std::vector<std::filesystem::path> directive_files;
+    std::map<std::filesystem::path, int> files;          ///< The reports', with their ranks.
   };
   using LocalJobs = std::map<std::string, LocalJob>;  ///< By UID/NAME.
 
@@ -27,10 +26,14 @@ class JobFolders {
 
   /// Those whose processes are alive.
   LocalJobs scan();
-  void hand_down(const LocalJob& job, const Directive& directive);
+  /// Gives each process its rank's part. Unless the plan `is_new`, it only renews those that are there.
+  void hand_down(const LocalJob& job, const Plan& plan, bool is_new);
   static void withdraw(const LocalJob& job);
   /// As the first of its processes here has it.
   static std::optional<double> iteration_seconds(const LocalJob& job);
+
+  /// Rank 0's, if that is here.
+  static std::optional<Measurement> measurement(const LocalJob& job);
 
  private:
   struct Seen {

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "cluster/planning/plan_review.h"
 
 namespace echelon::cluster {
 namespace {
@@ -87,9 +88,21 @@ bool Publisher::may_write(unsigned user, std::size_t bytes) {
   return true;
 }
 
-void Publisher::write(const std::string& job, std::optional<std::string> value) {
+void Publisher::write(const std::string& key, std::optional<std::string> value) {
   const Etcd::Lease lease = value ? lease_ : "";
-  etcd_.write({{keys_.reports + job + "/" + host_, std::move(value), lease}});
+  etcd_.write({{key, std::move(value), lease}});
+}
+
+/// Only each time that it covers twice as many iterations, which spares etcd.
+void Publisher::publish_measurement(const std::string& key, const JobFolders::LocalJob& job) {
+  const std::optional<Measurement> latest = JobFolders::measurement(job);
+  const auto published = published_.find(key);
+  if (!latest || published == published_.end() || latest->iterations < PlanReview::kLeastIterations) return;
+  Measurement& known = published->second.measurement;
+  if ((latest->plan == known.plan && latest->iterations < 2 * known.iterations) || !may_write(job.user, 0))
+    return;
+  write(keys_.measurements + key, serialize(*latest));
+  known = *latest;
 }
 
 void Publisher::publish(const JobFolders::LocalJobs& jobs, Seconds clock_offset) {
@@ -103,11 +116,13 @@ void Publisher::publish(const JobFolders::LocalJobs& jobs, Seconds clock_offset)
     keep_the_lease();
     for (const auto& [key, published] : std::map(published_)) {
       if (jobs.contains(key)) continue;
-      write(key, std::nullopt);
+      write(key_of(key), std::nullopt);
+      if (published.measurement.plan != 0) write(keys_.measurements + key, std::nullopt);
       published_.erase(key);
       status_.end(key, fmt::format("job {} has left", key));
     }
     for (const auto& [key, job] : jobs) {
+      publish_measurement(key, job);
       const auto old = published_.find(key);
       if (old != published_.end() && old->second.reports == job.reports &&
           std::chrono::abs(old->second.clock_offset - clock_offset) < kLargestClockChange)
@@ -116,8 +131,8 @@ void Publisher::publish(const JobFolders::LocalJobs& jobs, Seconds clock_offset)
       const bool fits = value.size() <= Report::kLargest.count;
       if (!may_write(job.user, fits ? value.size() : 0)) continue;
       published_.try_emplace(key);  // A write that times out may still be done, and must then be undone.
-      write(key, fits ? std::optional(std::move(value)) : std::nullopt);
-      published_[key] = {job.reports, clock_offset};
+      write(key_of(key), fits ? std::optional(std::move(value)) : std::nullopt);
+      published_[key] = {job.reports, clock_offset, published_[key].measurement};
       status_.say(key, fits ? fmt::format("job {} has {} here", key, counted(job.reports.size(), "rank"))
                             : fmt::format("job {} reports more than 1 MB; set its ECHELON_DESCRIPTION", key));
     }

@@ -22,11 +22,14 @@ class Publisher {
   struct Published {
     std::vector<std::shared_ptr<const Report>> reports;
     Seconds clock_offset{0};
+    Measurement measurement;
   };
 
   void keep_the_lease();
   bool may_write(unsigned user, std::size_t bytes);
-  void write(const std::string& job, std::optional<std::string> value);
+  void write(const std::string& key, std::optional<std::string> value);
+  std::string key_of(const std::string& job) const { return keys_.reports + job + "/" + host_; }
+  void publish_measurement(const std::string& key, const JobFolders::LocalJob& job);
 
   Etcd etcd_;
   const Keys& keys_;

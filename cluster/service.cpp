@@ -47,6 +47,7 @@ EtcdAccess access_from(const EtcdFlags& flags) {
 Keys::Keys(const std::string& prefix) {
   const std::string root = prefix + (prefix.ends_with('/') ? "v1/" : "/v1/");
   reports = root + "reports/";
+  measurements = reports + "measured/";
   plans = root + "plans/";
   heartbeat = plans + "heartbeat";
   election = root + "election";

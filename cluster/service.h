@@ -34,8 +34,14 @@ EtcdAccess access_from(const EtcdFlags& flags);
 struct Keys {
   explicit Keys(const std::string& prefix);
 
-  std::string reports;    ///< Then JOB/HOST.
-  std::string plans;      ///< Then JOB.
+  /// It ends in a slash, so that no other host's key begins with it.
+  std::string plan_of(const std::string& job, const std::string& host) const {
+    return plans + job + "/" + host + "/";
+  }
+
+  std::string reports;       ///< Then JOB/HOST.
+  std::string measurements;  ///< Among the reports; then JOB.
+  std::string plans;
   std::string heartbeat;  ///< Among the plans.
   std::string election;
   std::string readings;  ///< These two, then HOST.

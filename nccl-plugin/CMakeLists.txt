@@ -5,10 +5,10 @@ add_library(echelon_plugin_parts STATIC
   host/gate_file.cpp host/open_folder.cpp host/public_memory.cpp host/segment.cpp host/shared_folder.cpp
   host/shared_table.cpp host/shared_votes.cpp
   hints/hints.cpp
-  tags/operation_ring.cpp tags/origins.cpp tags/throttle.cpp
+  tags/active_plan.cpp tags/operation_ring.cpp tags/origins.cpp
   telemetry/agent_client.cpp telemetry/completion_tracker.cpp telemetry/metrics.cpp telemetry/recorder.cpp
   telemetry/watcher.cpp
-  attribution/tagger.cpp attribution/turnstile.cpp
+  attribution/prioritizer.cpp attribution/tagger.cpp
   transport/kernel_device.cpp transport/transport.cpp
   transport/tcp/control_link.cpp transport/tcp/control_links.cpp transport/tcp/control_stream.cpp
   transport/tcp/incoming_stream.cpp transport/tcp/kernel_tcp.cpp transport/tcp/outgoing_stream.cpp

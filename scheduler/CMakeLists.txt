@@ -1,13 +1,13 @@
 # What the plugin links. It must not depend on any shared library.
 add_library(echelon_scheduler STATIC
-  operation/priority.cpp operation/transfer_kind.cpp
+  operation/operation.cpp operation/priority.cpp operation/transfer_kind.cpp
   gate/gate.cpp gate/link_rate.cpp gate/registry.cpp
   paths/nic_paths.cpp paths/path_chooser.cpp paths/path_set.cpp paths/spread_trial.cpp
-  plan/plan_file.cpp plan/plan_matcher.cpp plan/time_slots.cpp
+  plan/plan_file.cpp plan/plan_follower.cpp plan/plan_matcher.cpp plan/time_slots.cpp
   learn/cursor.cpp learn/evidence.cpp learn/learner.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp
   learn/slack_estimator.cpp learn/votes.cpp
-  policy/rule.cpp
-  messages/directive.cpp messages/report.cpp)
+  policy/decision.cpp policy/rule.cpp
+  messages/report.cpp)
 target_link_libraries(echelon_scheduler PUBLIC echelon_base
   PRIVATE $<BUILD_INTERFACE:Boost::headers> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(echelon_scheduler SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

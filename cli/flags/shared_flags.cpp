@@ -29,7 +29,7 @@ void add_search_flags(CLI::App& command, ScenarioFlags& flags) {
                      "No job may fall below this share of its speed under fair sharing");
   command.add_option("--effort", flags.effort, "Scales the plan search; 0 tries only fixed rules")
       ->check(CLI::Range(0.0, 1000.0));
-  command.add_flag("--no-phases", flags.no_phases, "Do not let jobs take turns by the clock");
+  command.add_flag("--no-phases", flags.no_phases, "Give jobs no time slots, which go by the clock");
 }
 
 void add_input_flags(CLI::App& command, ScenarioFlags& flags) {

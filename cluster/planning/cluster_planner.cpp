@@ -2,6 +2,9 @@
 
 #include "base/hash.h"
 #include "base/input_error.h"
+#include "cluster/planning/plan_choice.h"
+#include "workload/job/lanes.h"
+#include "workload/timeline/planner.h"
 
 namespace echelon::cluster {
 namespace {
@@ -11,56 +14,67 @@ namespace {
 constexpr double kWorkOfAGroup = 1.5e6;
 constexpr double kMostWork = 5e7;
 constexpr std::size_t kMostFreeJobs = 8;
+constexpr double kMostUnseen = 0.25;
+/// Of the offline search's, so that a new job has its plan within five seconds on two cores.
+constexpr double kShareOfEffort = 0.6;
+/// In a job's plan, which the coordinator holds and each change rewrites.
+constexpr std::size_t kMostTransfers = 1'000'000;
 /// Or the reports of a job that cannot be planned could put work off for ever.
 constexpr int kMostInterruptions = 8;
 
+std::size_t transfers_in(const JobGraph& graph) {
+  std::size_t transfers = 0;
+  for (const Task& task : graph.tasks()) transfers += task.transfer ? copies_of(graph, task) : 0;
+  return transfers;
+}
+
+/// What no plan covers is unordered, and in the last class.
+JobOrder order_under(const std::vector<JobPlan>& parts, const sim::JobModel& job, int classes) {
+  JobOrder order = JobOrder::fair(job.timeline, classes - 1);
+  for (const JobPlan& part : parts) apply_plan(part, job.graph(), order);
+  return order;
+}
+
 }  // namespace
 
-ClusterPlanner::ClusterPlanner(Topology topology, SearchOptions options)
+ClusterPlanner::ClusterPlanner(Topology topology, sim::SearchOptions options)
     : scenario_{std::move(topology)}, options_(std::move(options)) {}
 
-void ClusterPlanner::put(Job job, bool has_classes, const std::optional<Directive>& standing) {
+void ClusterPlanner::put(Job job, Abilities abilities, const std::vector<JobPlan>& inherited) {
   job.route_seed = hash_of(job.name);
   scenario_.jobs = {job};
-  const Model model(scenario_, {}, false);
-  const JobModel& own = model.jobs()[0];
+  const sim::Model model(scenario_, {}, false, sim::kAutomaticPaths);
+  const sim::JobModel& own = model.jobs()[0];
   if (own.timeline.end <= Seconds{0}) throw InputError("its iteration takes no time");
-  const auto work = static_cast<double>(simulate(model, {.classes = 1}, {{{0, {}, 1}}}).work);
+  const auto work = static_cast<double>(sim::simulate(model, {.classes = 1}, {{{0, {}, 1}}}).work);
+  abilities.takes_plans = abilities.takes_plans && transfers_in(job.graph) <= kMostTransfers;
 
   const std::string name = job.name;
-  const int classes = options_.classes.value();
-  const bool keeps_it = standing && standing->traffic_classes == classes;
-  Directive directive = keeps_it ? *standing : local_directive(name, classes);
   const bool is_new = !entries_.contains(name);
-  if (!is_new) directive = entries_.at(name).party.directive;
-  directive.job = name;
-  // Until a search shows that it pays, no job is put ahead of another: most strict orders lose to fair
-  // sharing.
-  if (!has_classes || (is_new && !keeps_it)) {
-    directive.classes.fill(classes - 1);
-    directive.haste = {};
-  }
-  const bool is_planned = is_new ? keeps_it : entries_.at(name).is_planned;
+  const bool is_planned = is_new ? !inherited.empty() : entries_.at(name).is_planned;
+  const std::vector<JobPlan> parts = is_new ? inherited : std::vector{plan_of(name)};
+  JobPlan plan{name, job.graph.rank_count(), own.timeline.end};
+  if (abilities.takes_plans && !parts.empty() && !parts[0].transfers.empty())
+    plan = plan_job(name, job.graph, own.timeline, order_under(parts, own, classes()));
   forget(name, false);
-  Entry& entry =
-      entries_
-          .emplace(name,
-                   Entry{std::move(job), {directive, false, has_classes}, own.timeline.end, work, is_planned})
-          .first->second;
+  Entry& entry = entries_.emplace(name, Entry{std::move(job), abilities, std::move(plan), work, is_planned})
+                     .first->second;
   for (const auto [merged, seconds] : own.loads) {
     const LinkIndex link = model.traffic().origins[merged].slowest;
     if (topology().links()[link].inside_host) continue;
     entry.links.push_back(link);
-    users_[link][name] = seconds / entry.iteration.count();
+    users_[link][name] = seconds / own.timeline.end.count();
   }
-  // What put a neighbour ahead did not reckon with this job.
+  // The neighbours' plans did not reckon with this job.
   for (const std::string& neighbour : is_planned ? std::vector<std::string>() : neighbours_of(name)) {
-    const Directive& theirs = entries_.at(neighbour).party.directive;
-    if (theirs.class_of(Role::blocking) < classes - 1 || theirs.class_of(Role::bulk, 3) < classes - 1)
-      mark_pending(neighbour, false);
+    if (!plan_of(neighbour).transfers.empty()) mark_pending(neighbour, false);
   }
-  // A job may be yielding to a neighbour that left while there was no coordinator.
-  if (!keeps_it || directive.is_paced() || directive.takes_turns()) mark_pending(name, is_new && !keeps_it);
+  mark_pending(name, !is_planned);
+}
+
+void ClusterPlanner::withdraw(const std::string& name) {
+  JobPlan& plan = entries_.at(name).plan;
+  plan = {name, plan.rank_count, plan.iteration};
 }
 
 void ClusterPlanner::remove(const std::string& name) {
@@ -93,15 +107,14 @@ std::map<std::string, double> ClusterPlanner::contention_of(const std::string& n
   return contention;
 }
 
-bool ClusterPlanner::is_seen_whole(const std::string& name, const std::vector<std::string>& group) const {
-  constexpr double kMostUnseen = 0.25;
+double ClusterPlanner::unseen_share(const std::string& name, const std::vector<std::string>& group) const {
   double all = 0;
   double unseen = 0;
   for (const auto& [other, worst] : contention_of(name)) {
     all += worst;
     unseen += std::find(group.begin(), group.end(), other) == group.end() ? worst : 0;
   }
-  return unseen <= kMostUnseen * all;
+  return all > 0 ? unseen / all : 0;
 }
 
 std::vector<std::string> ClusterPlanner::neighbours_of(const std::string& name) const {
@@ -121,13 +134,13 @@ std::vector<std::string> ClusterPlanner::group_around(const std::string& name) c
   double work_per_second = 0;
   const auto add = [&](const std::string& job) {
     const Entry& entry = entries_.at(job);
-    const double more = work_per_second + entry.work / entry.iteration.count();
-    const double work = more * std::max(slowest, entry.iteration).count();
+    const double more = work_per_second + entry.work / entry.plan.iteration.count();
+    const double work = more * std::max(slowest, entry.plan.iteration).count();
     const double limit = group.size() < 2 ? kMostWork : kWorkOfAGroup * std::max(options_.effort, 1.0);
     if (std::find(group.begin(), group.end(), job) != group.end() || (!group.empty() && work > limit)) return;
     group.push_back(job);
     work_per_second = more;
-    slowest = std::max(slowest, entry.iteration);
+    slowest = std::max(slowest, entry.plan.iteration);
   };
   add(name);
   for (const std::string& neighbour : neighbours_of(name)) add(neighbour);
@@ -137,47 +150,57 @@ std::vector<std::string> ClusterPlanner::group_around(const std::string& name) c
   return group;
 }
 
-/// Turns are of use only while all who share the links keep them.
-void ClusterPlanner::end_turns_around(const std::string& name, std::set<std::string>& changed) {
+/// Time slots are of use only while all who share the links keep them.
+void ClusterPlanner::end_slots_around(const std::string& name, std::set<std::string>& changed) {
   std::vector<std::string> affected = neighbours_of(name);
   affected.push_back(name);
   for (const std::string& job : affected) {
-    Directive& directive = entries_.at(job).party.directive;
-    if (!directive.takes_turns()) continue;
-    directive.cycle = {};
-    directive.silence = {};
+    if (plan_of(job).period <= Seconds{0}) continue;
+    withdraw(job);
     changed.insert(job);
     mark_pending(job, false);
-    end_turns_around(job, changed);
+    end_slots_around(job, changed);
   }
 }
 
-void ClusterPlanner::search_around(Replan& replan, std::set<std::string>& changed, SearchOptions options) {
+void ClusterPlanner::search_around(Replan& replan, sim::SearchOptions options) {
   const std::vector<std::string> group = group_around(replan.around);
-  std::vector<Party> parties;
   scenario_.jobs.clear();
+  options.phases = options.phases && group.size() > 1;
   for (const std::string& name : group) {
-    const bool may_be_free = parties.size() < kMostFreeJobs;
-    parties.emplace_back(entries_.at(name).party).is_free = may_be_free && is_seen_whole(name, group);
-    scenario_.jobs.push_back(entries_.at(name).job);
-    for (const std::string& neighbour : neighbours_of(name))
-      options.phases = options.phases && std::find(group.begin(), group.end(), neighbour) != group.end();
+    const Abilities& abilities = entries_.at(name).abilities;
+    const double unseen = unseen_share(name, group);
+    const bool is_free =
+        abilities.takes_plans && scenario_.jobs.size() < kMostFreeJobs && unseen <= kMostUnseen;
+    options.standing.push_back({{}, is_free, abilities.has_classes});
+    options.phases = options.phases && is_free && unseen == 0;
+    scenario_.jobs.push_back(job(name));
   }
-  if (group.size() > 1 || !parties[0].is_free) {
-    if (std::ranges::any_of(parties, &Party::is_free))
-      replan.gain = search_directives(Model(scenario_), parties, options);
-  } else if (parties[0].has_classes) {
-    parties[0].directive = local_directive(replan.around, options.classes.value());
-  } else {
-    parties[0].directive = {replan.around, options.classes.value(), parties[0].directive.classes};
+  if (!options.phases) end_slots_around(replan.around, replan.jobs);
+  if (std::ranges::any_of(options.standing, &sim::Standing::is_free)) {
+    const sim::Model model(scenario_, {}, true, sim::kAutomaticPaths);
+    for (std::size_t member = 0; member < group.size(); ++member)
+      options.standing[member].order = order_under({plan_of(group[member])}, model.jobs()[member], classes());
+    options.effort *= kShareOfEffort;
+    const Choice choice = choose_a_plan(model, options);
+    replan.gain = choice.gain;
+    for (std::size_t member = 0; member < group.size(); ++member) {
+      if (!options.standing[member].is_free) continue;
+      const std::string& name = group[member];
+      const sim::JobModel& own = model.jobs()[member];
+      withdraw(name);
+      if (choice.orders.empty()) continue;
+      entries_.at(name).plan = plan_job(name, own.graph(), own.timeline, choice.orders[member]);
+      replan.predictions.push_back(
+          {name, own.graph().rank_count(), choice.unplanned_iterations[member], choice.job_gains[member]});
+    }
   }
   for (std::size_t member = 0; member < group.size(); ++member) {
-    if (member > 0 && !parties[member].is_free) continue;
+    if (member > 0 && !options.standing[member].is_free) continue;
     Entry& entry = entries_.at(group[member]);
-    entry.party.directive = parties[member].directive;
     entry.is_planned = true;
     entry.interruptions = 0;
-    changed.insert(group[member]);
+    replan.jobs.insert(group[member]);
     std::erase(pending_, group[member]);
   }
 }
@@ -185,9 +208,7 @@ void ClusterPlanner::search_around(Replan& replan, std::set<std::string>& change
 ClusterPlanner::Replan ClusterPlanner::replan(const std::function<bool()>& has_an_arrival) {
   struct Interruption {};
   Replan replan{pending_.back()};
-  std::set<std::string> changed;
-  end_turns_around(replan.around, changed);
-  SearchOptions options = options_;
+  sim::SearchOptions options = options_;
   Entry& entry = entries_.at(replan.around);
   if (has_an_arrival && entry.is_planned && entry.interruptions < kMostInterruptions) {
     options.on_progress = [&](double) {
@@ -195,7 +216,7 @@ ClusterPlanner::Replan ClusterPlanner::replan(const std::function<bool()>& has_a
     };
   }
   try {
-    search_around(replan, changed, options);
+    search_around(replan, options);
   } catch (const Interruption&) {
     replan.was_interrupted = true;
     ++entry.interruptions;
@@ -203,7 +224,6 @@ ClusterPlanner::Replan ClusterPlanner::replan(const std::function<bool()>& has_a
     std::erase(pending_, replan.around);
     throw;
   }
-  for (const std::string& name : changed) replan.directives.push_back(entries_.at(name).party.directive);
   return replan;
 }
 

@@ -4,17 +4,12 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <random>
 #include <string>
 
 #include "nccl-plugin/abi/net.h"
-#include "nccl-plugin/attribution/turnstile.h"
-#include "nccl-plugin/base/settings.h"
-#include "nccl-plugin/hints/hints.h"
+#include "nccl-plugin/attribution/prioritizer.h"
 #include "nccl-plugin/tags/origins.h"
-#include "nccl-plugin/tags/throttle.h"
 #include "nccl-plugin/telemetry/watcher.h"
-#include "scheduler/plan/plan_matcher.h"
 
 namespace echelon::plugin {
 
@@ -47,10 +42,9 @@ class Tagger {
     Progress* progress = nullptr;
   };
 
-  /// A plan that cannot be used costs a warning, never the job.
   explicit Tagger(const Settings& settings);
   /// What the order comes from, for the log.
-  const std::string& order_source() const { return order_source_; }
+  const std::string& order_source() const { return prioritizer_.summary(); }
   /// The same for the processes that are ordered together: those of a job, or of the jobs in one plan. Empty
   /// if nothing tells.
   std::string job();
@@ -71,10 +65,10 @@ class Tagger {
   void set_callback(abi::ProfilerCallback callback) { callback_ = callback; }
   Found find_send(void* step);
   Found find_receive(void* step);
-  Throttle& throttle() { return throttle_; }
+
   Votes& votes() { return watcher_.votes(); }
-  /// Whether a send must wait for its job's turn. Takes a lock only for an iteration's first operation.
-  bool is_early(const Tag& tag) { return tag.turn != 0 && turnstile_ && !turnstile_->admits(tag.turn); }
+  /// Whether a send must wait for its job's time slot.
+  bool is_early(const Tag& tag) { return tag.slot != 0 && !plan_.admits(tag.slot); }
 
  private:
   struct Communicator {
@@ -83,7 +77,6 @@ class Tagger {
     std::uint64_t hash = 0;
     std::optional<Role> hinted_role;
     std::uint32_t operations = 0;
-    bool reported_unplanned = false;
   };
 
   /// The group whose sends and receives are being announced.
@@ -93,42 +86,27 @@ class Tagger {
     std::array<std::optional<Cursor::Advice>, 2> advice;  // For its sends, and its receives.
   };
 
-  void load_plan_for(const Settings& settings);
-  Tag tag_for(Role role, CommunicatorId communicator) const;
   Tag tag_of_a_stranger(Role role, CommunicatorId communicator) const;
-  void apply_plan(const Announcement& announcement, Communicator& communicator, Tag& tag);
   Cursor::Advice advice_for(Watched& watched);
-  void follow(const Cursor::Advice& advice, Tag& tag) const;
-  void take_the_order_as_given();
-  void apply_rule(Bytes size, Tag& tag) const;
   Found resolve(void* step, EventHandle announced, EventHandle last_proxy_operation) const;
   Found look_up(EventHandle handle) const;
   Progress* progress_of(EventHandle handle) const;
   void set_hash(CommunicatorId id, std::uint64_t hash);
   CommunicatorId own_id_for(const Tag& relayed, std::uint32_t origin) const;
 
-  const bool ordering_;
-  const bool takes_deadlines_;
-  const Rule* const rule_;
   const int traffic_classes_;
-  std::string order_source_;
-  int planned_classes_ = 1;
-  bool plan_sets_levels_ = false;
-  std::uint32_t scope_ = std::random_device()();
+  ActivePlan plan_;
 
   std::mutex mutex_;
   std::map<CommunicatorId, Communicator> communicators_;
   CommunicatorId last_communicator_ = kUnknownCommunicator;
-  std::optional<PlanMatcher> matcher_;
-  std::optional<Turnstile> turnstile_;
-  std::string job_;
-  bool needs_evidence_;  // Sends are ordered only where the learner's trials say so.
-  bool is_order_given_ = false;
-  Tag untagged_;
+  Prioritizer prioritizer_;
+  std::string job_ = prioritizer_.job();
+  const Tag untagged_ = tag_of_a_stranger(Role::unknown, kUnknownCommunicator);
   Group group_;
   PublicMemory::Ticket ticket_ = 0;
   Origins origins_;
-  Throttle throttle_{traffic_classes_};
+
   Watcher watcher_;
 
   /// A hash's upper half, above the id of our communicator that has it. Of two that collide, the later stays.

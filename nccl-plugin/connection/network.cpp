@@ -79,24 +79,24 @@ std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, 
 }
 
 std::unique_ptr<SendingEnd> Network::make_sender(std::unique_ptr<Wire> wire, const Device& device) {
-  Nic& nic = nics_.of(device, tagger_.job());
+  Gate& gate = nics_.gate_of(device, tagger_.job());
   std::unique_ptr<SendingEnd> sender;
   if (auto relayed = take_as<MessageWire>(wire)) {
-    sender = std::make_unique<RelaySender>(std::move(relayed), nic, tagger_, settings_);
+    sender = std::make_unique<RelaySender>(std::move(relayed), gate, tagger_, settings_);
   } else {
-    sender = std::make_unique<Sender>(take_as<SendWire>(wire), nic, tagger_, settings_);
+    sender = std::make_unique<Sender>(take_as<SendWire>(wire), gate, tagger_, settings_);
   }
   watch(*sender);
   return sender;
 }
 
 std::unique_ptr<ReceivingEnd> Network::make_receiver(std::unique_ptr<Wire> wire, const Device& device) {
-  Nic& nic = nics_.of(device, tagger_.job());
+  Gate& gate = nics_.gate_of(device, tagger_.job());
   std::unique_ptr<ReceivingEnd> receiver;
   if (auto relayed = take_as<MessageWire>(wire)) {
-    receiver = std::make_unique<RelayReceiver>(std::move(relayed), nic.gate, tagger_);
+    receiver = std::make_unique<RelayReceiver>(std::move(relayed), gate, tagger_);
   } else {
-    receiver = std::make_unique<Receiver>(take_as<ReceiveWire>(wire), nic.gate, tagger_);
+    receiver = std::make_unique<Receiver>(take_as<ReceiveWire>(wire), gate, tagger_);
   }
   watch(*receiver);
   return receiver;

@@ -31,17 +31,17 @@ Nics::Nics(const Settings& settings) : settings_(settings), summary_("a gate for
   }
 }
 
-std::unique_ptr<Nic> Nics::make_nic(const Device& device, const std::string& job) const {
+std::unique_ptr<Gate> Nics::make_gate(const Device& device, const std::string& job) const {
   const std::optional<BitRate> rate = device.has_a_true_rate ? std::optional(device.rate) : std::nullopt;
   try {
     if (folder_ && !job.empty()) {
-      return std::make_unique<Nic>(settings_.gate, rate,
-                                   SharedTable::join(*folder_, job, settings_.host + "/" + device.identity));
+      const SharedTable shared = SharedTable::join(*folder_, job, settings_.host + "/" + device.identity);
+      return std::make_unique<Gate>(settings_.gate, rate, shared.table, shared.slot);
     }
   } catch (const InputError& error) {
     warn_unshared(error);
   }
-  return std::make_unique<Nic>(settings_.gate, rate);
+  return std::make_unique<Gate>(settings_.gate, rate);
 }
 
 NicPaths* Nics::paths_of(const Device& device) {
@@ -53,11 +53,11 @@ NicPaths* Nics::paths_of(const Device& device) {
               .first->second;
 }
 
-Nic& Nics::of(const Device& device, const std::string& job) {
+Gate& Nics::gate_of(const Device& device, const std::string& job) {
   const std::lock_guard lock(mutex_);
-  std::unique_ptr<Nic>& nic = nics_[&device];
-  if (!nic) nic = make_nic(device, job);
-  return *nic;
+  std::unique_ptr<Gate>& gate = gates_[&device];
+  if (!gate) gate = make_gate(device, job);
+  return *gate;
 }
 
 }  // namespace echelon::plugin

@@ -6,18 +6,12 @@
 
 namespace echelon::plugin {
 
-RelaySender::RelaySender(std::unique_ptr<MessageWire> wire, Nic& nic, Tagger& tagger,
+RelaySender::RelaySender(std::unique_ptr<MessageWire> wire, Gate& gate, Tagger& tagger,
                          const Settings& settings)
     : Relay(std::move(wire)),
-      at_gate_(nic.gate),
-      accounting_(nic, tagger, settings, wire_.peer()),
+      at_gate_(gate),
+      accounting_(gate, tagger, settings, wire_.peer()),
       doubt_(settings.gate.longest_hold / 64) {}
-
-RelaySender::~RelaySender() {
-  for (const Relayed& request : requests_) {
-    if (request.inner != nullptr) accounting_.on_finished(request.tag);
-  }
-}
 
 Request* RelaySender::send(const Buffer& buffer, void* step) {
   Request* accepted = nullptr;
@@ -53,7 +47,7 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
   if (grant) accounting_.on_granted(found.progress, grant.time);
   accounting_.on_accepted(found, buffer.size);
   request->grant = grant;
-  request->tag = tag;
+
   request->receive_tag = buffer.tag;
   return request;
 }
@@ -68,7 +62,6 @@ bool RelaySender::may_complete_a_group(const Buffer& buffer) const {
 void RelaySender::on_done(const Relayed& request) {
   if (request.grant) at_gate_.acknowledge(request.grant, gate_time());
   if (!is_held_ && !at_gate_.has_bytes_in_flight()) at_gate_.withdraw();
-  accounting_.on_finished(request.tag);
 }
 
 Request* RelayReceiver::receive(std::span<const Buffer> buffers, void** steps) {

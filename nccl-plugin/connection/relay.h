@@ -17,7 +17,7 @@ class Relay : public End {
   struct Relayed : Request {
     void* inner = nullptr;  // Null once it is done.
     Gate::Grant grant;
-    Tag tag;
+
     int receive_tag = 0;
   };
 
@@ -59,8 +59,7 @@ class Relay : public End {
 /// receive is posted.
 class RelaySender final : public Relay<SendingEnd> {
  public:
-  RelaySender(std::unique_ptr<MessageWire> wire, Nic& nic, Tagger& tagger, const Settings& settings);
-  ~RelaySender() override;
+  RelaySender(std::unique_ptr<MessageWire> wire, Gate& gate, Tagger& tagger, const Settings& settings);
 
   Request* send(const Buffer& buffer, void* step) override;
 

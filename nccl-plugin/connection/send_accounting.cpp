@@ -15,7 +15,7 @@ SendAccounting::~SendAccounting() {
 
 void SendAccounting::count_tagged(const Found& found, std::size_t size) {
   const Tag& tag = found.tag;
-  if (tag.is_throttled) tagger_.throttle().on_accepted(nic_.paced_until, size);
+
   if (found.progress != nullptr)
     found.progress->sent.fetch_add(static_cast<std::int64_t>(size), Progress::kRelaxed);
   attributed_ += tag.attributed() ? 1 : 0;

@@ -5,14 +5,14 @@
 
 namespace echelon::plugin {
 
-/// What a sending end does for each send whatever its wire: it finds the tag, keeps the job's turn and pace,
+/// What a sending end does for each send whatever its wire: it finds the tag, keeps the job's time slots,
 /// and counts. It logs the totals at its end.
 class SendAccounting {
  public:
   using Found = Tagger::Found;
 
-  SendAccounting(Nic& nic, Tagger& tagger, const Settings& settings, std::string peer)
-      : nic_(nic), tagger_(tagger), log_sends_(settings.log_sends), peer_(std::move(peer)) {}
+  SendAccounting(Gate& gate, Tagger& tagger, const Settings& settings, std::string peer)
+      : gate_(gate), tagger_(tagger), log_sends_(settings.log_sends), peer_(std::move(peer)) {}
   SendAccounting(const SendAccounting&) = delete;
   ~SendAccounting();
 
@@ -22,10 +22,8 @@ class SendAccounting {
     if (found.progress != nullptr) found.progress->on_ready();
     return found;
   }
-  bool is_due(const Tag& tag) {
-    return !tagger_.is_early(tag) && (!tag.is_throttled || tagger_.throttle().admits(nic_.paced_until));
-  }
-  bool is_gated(const Tag& tag) { return tag.source != Source::off && nic_.gate.contested(); }
+  bool is_due(const Tag& tag) { return !tagger_.is_early(tag); }
+  bool is_gated(const Tag& tag) { return tag.source != Source::off && gate_.contested(); }
 
   void on_accepted(const Found& found, std::size_t size) {
     ++sends_;
@@ -36,14 +34,11 @@ class SendAccounting {
     if (!held_since_) held_since_ = time;
   }
   void on_granted(Progress* progress, Nanoseconds time);
-  void on_finished(const Tag& tag) {
-    if (tag.is_throttled) tagger_.throttle().on_finished();
-  }
 
  private:
   void count_tagged(const Found& found, std::size_t size);
 
-  Nic& nic_;
+  Gate& gate_;
   Tagger& tagger_;
   const bool log_sends_;
   const std::string peer_;

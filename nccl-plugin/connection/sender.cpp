@@ -5,19 +5,13 @@
 
 namespace echelon::plugin {
 
-Sender::Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const Settings& settings)
+Sender::Sender(std::unique_ptr<SendWire> wire, Gate& gate, Tagger& tagger, const Settings& settings)
     : SendingEnd(std::move(wire)),
-      at_gate_(nic.gate),
+      at_gate_(gate),
       votes_(tagger.votes()),
-      accounting_(nic, tagger, settings, wire_.peer()),
+      accounting_(gate, tagger, settings, wire_.peer()),
       eager_(wire_.takes_eager_chunks() ? kReceiveSlots / 2 : 0),
       lanes_(settings.traffic_classes()) {}
-
-Sender::~Sender() {
-  for (Send& send : sends_) {
-    if (!send.done) finish(send);
-  }
-}
 
 Request* Sender::send(const Buffer& buffer, void* step) {
   Send* accepted = nullptr;
@@ -191,18 +185,13 @@ void Sender::on_credit(const Credit& credit) {
 void Sender::on_chunk_done(int lane) {
   const Posted& posted = lanes_[lane].front();
   if (posted.grant) done_.merge(posted.grant);
-  if (posted.finishes != nullptr) finish(*posted.finishes);
+  if (posted.finishes != nullptr) posted.finishes->done = true;
   lanes_[lane].pop_front();
 }
 
 bool Sender::is_sending_from(const Memory& memory) const {
   return std::ranges::any_of(
       sends_, [&](const Send& send) { return !send.done && send.next.message.memory == &memory; });
-}
-
-void Sender::finish(Send& send) {
-  send.done = true;
-  accounting_.on_finished(send.tag);
 }
 
 void Sender::release(Request& request) {

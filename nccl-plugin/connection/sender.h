@@ -14,8 +14,7 @@ namespace echelon::plugin {
 /// is contested and whole otherwise.
 class Sender final : public SendingEnd, private SendWire::Events {
  public:
-  Sender(std::unique_ptr<SendWire> wire, Nic& nic, Tagger& tagger, const Settings& settings);
-  ~Sender() override;
+  Sender(std::unique_ptr<SendWire> wire, Gate& gate, Tagger& tagger, const Settings& settings);
 
   /// Null until the receive is posted: only then may the gate count on these bytes. A send that is not gated
   /// may go eagerly, ahead of its credit, so that a distant peer costs it no more than under NCCL's sockets.
@@ -56,7 +55,7 @@ class Sender final : public SendingEnd, private SendWire::Events {
   void check_the_credit(const Eager& sent, const Credit& credit) const;
   void poll(bool credit_wanted);
   void post_queued();
-  void finish(Send& send);
+
   Gate::Demand demand(std::uint32_t largest_chunk) const;
 
   SendWire& wire_ = wire_as<SendWire>();

@@ -48,7 +48,7 @@ class OperationRing {
     Progress progress;
   };
 
-  PublicMemory memory_{"echelon-operations-2", kCapacity * sizeof(Slot)};
+  PublicMemory memory_{"echelon-operations-3", kCapacity * sizeof(Slot)};
   Slot* slots_ = static_cast<Slot*>(memory_.data());
   std::uint64_t last_serial_;
 };

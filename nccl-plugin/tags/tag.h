@@ -1,22 +1,14 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
-#include "scheduler/operation/priority.h"
+#include "scheduler/policy/decision.h"
 
 namespace echelon::plugin {
 
 /// Stand-ins for sends whose communicator this process cannot name. Real ids count from 1.
 constexpr CommunicatorId kUnknownCommunicator = 0;
 constexpr CommunicatorId kForeignCommunicator = ~CommunicatorId{0};
-
-/// Where a send's place in the order comes from.
-enum class Source : std::uint8_t { inferred, hint, plan, learned, off };
-
-constexpr std::string_view name_of(Source source) {
-  return std::array{"inferred", "hint", "plan", "learned", "off"}.at(static_cast<std::size_t>(source));
-}
 
 /// What a send belongs to, and how it is treated.
 struct Tag {
@@ -27,17 +19,21 @@ struct Tag {
   Operation operation = Operation::unknown;
   Role role = Role::unknown;
   std::uint8_t traffic_class = 0;
-  std::uint8_t turn =
-      0;  ///< Above 0, the operation waits for its job's turn. It counts iterations, from 1 to 255 and round.
-
+  std::uint8_t slot = 0;    ///< As in PlanFollower::Match.
   std::uint32_t scope = 0;  ///< This and the level are as in Priority.
   Source source = Source::inferred;
   std::uint8_t iteration = 0;  ///< A short_iteration(), where the learner has one.
   std::uint8_t level = 0;
-  std::uint8_t is_throttled = 0;  ///< The cluster's plan paces it, or makes it take turns.
+  std::uint8_t is_on_trial = 0;  ///< A veto can still switch its order off.
+  std::uint64_t hash = 0;        ///< The communicator's, which its processes share. 0 if NCCL gives none.
 
-  std::uint64_t hash = 0;  ///< The communicator's, which its processes share. 0 if NCCL gives none.
-
+  void set(const Decision& decision) {
+    deadline = decision.priority.deadline;
+    scope = decision.priority.scope;
+    level = decision.priority.level;
+    traffic_class = decision.traffic_class;
+    source = decision.source;
+  }
   Priority priority() const { return {deadline, scope, level}; }
   bool needs_the_gate() const { return attributed() || source != Source::off; }
   bool attributed() const {

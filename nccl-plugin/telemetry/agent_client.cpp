@@ -14,6 +14,7 @@
 #include "nccl-plugin/base/process.h"
 #include "nccl-plugin/host/open_folder.h"
 #include "nccl-plugin/host/shared_table.h"
+#include "scheduler/plan/plan_file.h"
 
 namespace echelon::plugin {
 namespace {
@@ -21,7 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::milliseconds kContactInterval{250};
-constexpr Seconds kLongestValidity{60};
+constexpr std::array kExtensions{Report::kExtension, Report::kIterationExtension,
+                                 Report::kMeasurementExtension, Report::kPlanExtension};
 constexpr Bytes kLargestDescription{500'000};
 constexpr std::uint64_t kLeastIterations = 3;
 /// An iteration whose operations are all alike is several iterations, and only its timing shows how many.
@@ -36,8 +38,7 @@ bool opens_an_excerpt(std::uint64_t iteration) {
 void remove_abandoned_reports(const fs::path& folder) {
   for (const fs::path& file : files_in(folder)) {
     std::error_code gone;
-    if ((file.extension() == Report::kExtension || file.extension() == Directive::kExtension ||
-         file.extension() == Report::kIterationExtension) &&
+    if (std::ranges::count(kExtensions, file.extension().string()) > 0 &&
         fs::last_write_time(file, gone) < fs::file_time_type::clock::now() - std::chrono::minutes(10))
       fs::remove(file, gone);
   }
@@ -45,8 +46,8 @@ void remove_abandoned_reports(const fs::path& folder) {
 
 }  // namespace
 
-AgentClient::AgentClient(const Settings& settings, Nanoseconds origin, Throttle& throttle)
-    : settings_(settings), origin_(origin), throttle_(throttle) {}
+AgentClient::AgentClient(const Settings& settings, Nanoseconds origin, ActivePlan& plan)
+    : settings_(settings), origin_(origin), plan_(plan) {}
 
 void AgentClient::note_current_gpu() {
   const std::optional<std::string> uuid = current_gpu_uuid();
@@ -67,12 +68,10 @@ void AgentClient::begin() {
     return;
   }
   // Processes in different containers can share an id.
-  const std::string stem = fmt::format("{}.{:08x}", process_id(), std::random_device()());
-  report_name_ = stem + std::string(Report::kExtension);
-  directive_name_ = stem + std::string(Directive::kExtension);
-  iteration_name_ = stem + std::string(Report::kIterationExtension);
+  stem_ = fmt::format("{}.{:08x}", process_id(), std::random_device()());
   report_ = {.recording = {{.rank = settings_.rank, .job = settings_.cluster_job}},
-             .traffic_classes = settings_.traffic_classes()};
+             .traffic_classes = settings_.traffic_classes(),
+             .has_a_plan_file = plan_.is_from_a_file()};
   try {
     is_described_ = false;
     if (settings_.description.empty()) return;
@@ -119,8 +118,9 @@ void AgentClient::keep_in_touch(Nanoseconds time, Seconds iteration_time) {
   next_contact_ = time + kContactInterval;
   SharedTable::clear_the_dead();
   if (!folder_) return;
-  read_directive();
+  if (!plan_.is_from_a_file()) read_plan();
   write_report();
+  if (settings_.rank == 0) write_measurement();
   write_iteration_time(iteration_time);
 }
 
@@ -130,10 +130,10 @@ void AgentClient::write_report() {
     is_written_ = false;
   }
   // The agent takes a report that is not touched for a dead process's.
-  if (is_written_ && OpenFolder(folder_->path()).touch(report_name_)) return;
+  if (is_written_ && OpenFolder(folder_->path()).touch(file_name(Report::kExtension))) return;
   try {
     folder_.emplace(SharedFolder(settings_));  // It may have been removed.
-    OpenFolder(folder_->path()).replace(report_name_, serialize(std::span(&report_, 1)));
+    OpenFolder(folder_->path()).replace(file_name(Report::kExtension), serialize(std::span(&report_, 1)));
     is_written_ = true;
   } catch (const InputError& error) {
     complain(error.what());
@@ -142,11 +142,23 @@ void AgentClient::write_report() {
 
 void AgentClient::write_iteration_time(Seconds iteration_time) {
   const OpenFolder folder(folder_->path());
-  if (iteration_time == written_iteration_ && (iteration_time == Seconds{0} || folder.touch(iteration_name_)))
+  if (iteration_time == written_iteration_ &&
+      (iteration_time == Seconds{0} || folder.touch(file_name(Report::kIterationExtension))))
     return;
   try {
-    folder.replace(iteration_name_, fmt::format("{}\n", iteration_time.count()));
+    folder.replace(file_name(Report::kIterationExtension), fmt::format("{}\n", iteration_time.count()));
     written_iteration_ = iteration_time;
+  } catch (const InputError& error) {
+    complain(error.what());
+  }
+}
+
+void AgentClient::write_measurement() {
+  const Measurement measurement = plan_.measurement();
+  if (measurement.plan == 0 || measurement.iterations == 0 || measurement == written_measurement_) return;
+  try {
+    OpenFolder(folder_->path()).replace(file_name(Report::kMeasurementExtension), serialize(measurement));
+    written_measurement_ = measurement;
   } catch (const InputError& error) {
     complain(error.what());
   }
@@ -156,31 +168,42 @@ void AgentClient::complain(const std::string& cause) {
   if (!std::exchange(has_complained_, true)) log_info("this process cannot report to an agent: " + cause);
 }
 
-void AgentClient::read_directive() {
-  const std::filesystem::path file = folder_->path() / directive_name_;
+void AgentClient::read_plan() {
+  const std::string name = file_name(Report::kPlanExtension);
   const OpenFolder folder(folder_->path());
-  const auto status = folder.status_of(directive_name_);
+  const auto status = folder.status_of(name);
   if (!status) {
-    throttle_.release();
+    plan_file_ = 0;
+    plan_.release();
     if (!last_said_.empty()) say_once("the cluster's plan is withdrawn. Scheduling locally.", false);
     return;
   }
   try {
     if (!settings_.group.empty() && status->st_uid != 0 && status->st_uid != geteuid())
       throw InputError("another member of the group wrote it");
-    const std::optional<std::string> text = folder.read(directive_name_, *status, {1 << 16});
+    const Seconds age = time_of_day() - Seconds{status->st_mtim.tv_sec};
+    if (std::chrono::abs(age) > Report::kPlanLife)
+      throw InputError("it is stale; the agent has stopped, or this host's clock was set");
+    const Nanoseconds expires = now() + to_nanoseconds(Report::kPlanLife - age);
+    // A file system may give a new file the number of the last, so that alone does not show that it is the
+    // same.
+    const std::optional<std::string> text = folder.read(name, *status, Report::kLargestPlan);
     if (!text) return;
-    const Directive directive = parse_directive(*text);
-    const Seconds left = directive.expires - time_of_day();
-    if (directive.job != settings_.cluster_job) throw InputError("it is for job " + quote(directive.job));
-    if (left <= Seconds{0}) throw InputError("it is stale; the agent, etcd or the coordinator has stopped");
-    if (left > kLongestValidity) throw InputError("it is stale, or this host's clock was set back");
-    throttle_.follow(directive);
-    say_once("following the cluster's plan: " + describe(directive), false);
+    if (const std::uint64_t hash = std::hash<std::string>()(*text); std::exchange(plan_file_, hash) == hash)
+      return plan_.renew(expires);
+    const Plan plan = parse_plan(*text, name);
+    if (plan.jobs.size() != 1 || plan.jobs[0].name != settings_.cluster_job)
+      throw InputError("it is another job's");
+    plan_.follow(plan, plan.jobs[0], settings_.rank.value(), expires);
+    const bool is_in_force = !plan.is_control && !plan.jobs[0].transfers.empty();
+    say_once(is_in_force ? "following the cluster's plan: " + describe(plan)
+                         : "the cluster gives " + describe(plan) + ". Scheduling locally.",
+             false);
   } catch (const InputError& error) {
-    throttle_.release();
+    plan_file_ = 0;
+    plan_.release();
     say_once(fmt::format("the cluster's plan in {} is refused: {}. Scheduling locally.",
-                         printable(file.string()), error.what()),
+                         printable(folder_->path().string()), error.what()),
              true);
   }
 }
@@ -191,12 +214,13 @@ void AgentClient::say_once(const std::string& message, bool is_a_warning) {
 
 void AgentClient::withdraw() {
   if (folder_) {
-    for (const std::string& name : {report_name_, directive_name_, iteration_name_})
-      OpenFolder(folder_->path()).remove(name);
+    for (const std::string_view extension : kExtensions)
+      OpenFolder(folder_->path()).remove(file_name(extension));
   }
-  throttle_.release();
+  plan_.release();
   folder_.reset();
   excerpt_.reset();
+  plan_file_ = 0;
   has_begun_ = is_written_ = false;
 }
 

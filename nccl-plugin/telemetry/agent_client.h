@@ -4,18 +4,18 @@
 #include <mutex>
 
 #include "nccl-plugin/host/shared_folder.h"
-#include "nccl-plugin/tags/throttle.h"
+#include "nccl-plugin/tags/active_plan.h"
 #include "nccl-plugin/telemetry/watched.h"
 #include "scheduler/messages/report.h"
 
 namespace echelon::plugin {
 
 /// The process's dealings with the host's agent, through files in the shared folder: a report goes out, and a
-/// directive may come back. It works alike with no agent there. Used by the watcher's thread.
+/// plan may come back. It works alike with no agent there. Used by the watcher's thread.
 class AgentClient {
  public:
   /// Calls' times count from `origin`, a reading of now().
-  AgentClient(const Settings& settings, Nanoseconds origin, Throttle& throttle);
+  AgentClient(const Settings& settings, Nanoseconds origin, ActivePlan& plan);
 
   /// Unlike the rest, it is for the thread that opens a communicator, where NCCL has made its GPU current.
   void note_current_gpu();
@@ -38,20 +38,22 @@ class AgentClient {
   void publish(Excerpt excerpt);
   void write_report();
   void write_iteration_time(Seconds iteration_time);
-  void read_directive();
+  void write_measurement();
+  void read_plan();
+  std::string file_name(std::string_view extension) const { return stem_ + std::string(extension); }
   void complain(const std::string& cause);
   void say_once(const std::string& message, bool is_a_warning);
 
   const Settings& settings_;
   Nanoseconds origin_;
-  Throttle& throttle_;
+  ActivePlan& plan_;
   std::mutex gpus_mutex_;
   std::vector<std::string> gpus_;
   bool has_begun_ = false;
   std::optional<SharedFolder> folder_;  // Absent if the process cannot take part.
-  std::string report_name_;
-  std::string directive_name_;
-  std::string iteration_name_;
+  std::string stem_;                    // Of its files' names.
+  std::uint64_t plan_file_ = 0;         // Which one has been read.
+  Measurement written_measurement_;
   Report report_;
   Seconds written_iteration_{0};
   bool is_described_ = false;

@@ -20,12 +20,12 @@ constexpr std::size_t kMostEnqueued = 4 * OperationRing::kCapacity;
 
 }  // namespace
 
-Watcher::Watcher(const Settings& settings, OperationRing& ring, Throttle& throttle)
+Watcher::Watcher(const Settings& settings, OperationRing& ring, ActivePlan& plan)
     : settings_(settings),
       completions_(ring, origin_),
       recorder_(settings, origin_),
       metrics_(settings),
-      agent_client_(settings, origin_, throttle) {}
+      agent_client_(settings, origin_, plan) {}
 
 void Watcher::open_communicator(const std::string& job) {
   agent_client_.note_current_gpu();
@@ -136,7 +136,7 @@ void Watcher::teach(const Watched& operation) {
   }
   if (operation.opens_group) {
     for (const Watched& whole : std::exchange(group_, {})) {
-      std::optional<LearnedOrder> order =
+      std::optional<CursorUpdate> order =
           learner_.observe({whole.signature(), whole.call.timing, whole.mode, whole.peers_iteration});
       if (!order) continue;
       const std::lock_guard lock(mutex_);

@@ -17,7 +17,7 @@ namespace echelon::plugin {
 /// or its files. Thread-safe.
 class Watcher {
  public:
-  Watcher(const Settings& settings, OperationRing& ring, Throttle& throttle);
+  Watcher(const Settings& settings, OperationRing& ring, ActivePlan& plan);
 
   Votes& votes() { return votes_; }
   const Votes& votes() const { return votes_; }

@@ -10,12 +10,12 @@ OperationSignature OperationSignature::of(CommunicatorId communicator, Operation
   return {shape, mix(shape, size.count), communicator, is_marked};
 }
 
-void Cursor::adopt(LearnedOrder order) {
+void Cursor::adopt(CursorUpdate update) {
   constexpr std::size_t kMostPending = 4;
-  if (order.operation < first_trusted_) return;
-  if (!pending_.empty() && pending_.back().pattern != order.pattern) pending_.clear();
+  if (update.operation < first_trusted_) return;
+  if (!pending_.empty() && pending_.back().pattern != update.pattern) pending_.clear();
   if (pending_.size() == kMostPending) pending_.pop_front();
-  pending_.push_back(std::move(order));
+  pending_.push_back(std::move(update));
 }
 
 Mode Cursor::mode_of(const IterationTask& task) const {
@@ -49,30 +49,30 @@ void Cursor::begin_iteration(std::uint64_t iteration) {
   if (task_.kind == IterationTask::Kind::search &&
       (is_given_ || !has_voted || votes_.is_vetoed(task_.round, Votes::kNoSearch)))
     task_ = {task_.round};
-  mode_ = order_->pattern->has_rivals && !order_->slacks.empty() ? mode_of(task_) : Mode::fair;
-  iteration_end_ += kRoom * order_->length;
+  mode_ = current_->pattern->has_rivals && !current_->plan.transfers.empty() ? mode_of(task_) : Mode::fair;
+  offset_ += kRoom * current_->plan.iteration;
 }
 
 Cursor::Advice Cursor::advise(const OperationSignature& signature, Role role) {
   const std::uint64_t index = count_++;
-  const auto place_in = [&](const LearnedOrder& order) {
-    const std::uint64_t period = order.pattern->signatures.size();
-    return std::pair(order.iteration + (index - order.operation) / period,
-                     (index - order.operation) % period);
+  const auto place_in = [&](const CursorUpdate& update) {
+    const std::uint64_t period = update.pattern->signatures.size();
+    return std::pair(update.iteration + (index - update.operation) / period,
+                     (index - update.operation) % period);
   };
   while (!pending_.empty()) {
     const auto [iteration, position] = place_in(pending_.front());
     if (position != 0 || iteration < pending_.front().from_iteration) break;
-    order_ = std::move(pending_.front());
+    current_ = std::move(pending_.front());
     pending_.pop_front();
   }
   // No trial has covered what is outside the pattern, such as an evaluation.
-  if (!order_) return {};
-  const auto [iteration, position] = place_in(*order_);
-  if (!order_->pattern->fits(position, signature)) {
-    std::erase_if(pending_, [&](const LearnedOrder& order) { return order.pattern == order_->pattern; });
+  if (!current_) return {};
+  const auto [iteration, position] = place_in(*current_);
+  if (!current_->pattern->fits(position, signature)) {
+    std::erase_if(pending_, [&](const CursorUpdate& update) { return update.pattern == current_->pattern; });
     if (pending_.empty()) first_trusted_ = index;
-    order_.reset();
+    current_.reset();
     return {};
   }
   if (position == 0) begin_iteration(iteration);
@@ -80,10 +80,11 @@ Cursor::Advice Cursor::advise(const OperationSignature& signature, Role role) {
   const double tolerance = static_cast<double>(role) / static_cast<double>(Role::bulk);
   // Replicas draw the same number, so they try the same order.
   const double draw = 2 * uniform_from(mix(mix(iteration, 1), position)) - 1;
+  const JobPlan& plan = current_->plan;
   const double iterations_later =
-      task_.bias * tolerance + task_.noise * draw / static_cast<double>(order_->slacks.size());
-  return {mode_, short_iteration(iteration), iteration_end_,
-          iterations_later * order_->length - order_->slacks[position]};
+      task_.bias * tolerance + task_.noise * draw / static_cast<double>(plan.transfers.size());
+  return {mode_, short_iteration(iteration), offset_,
+          plan.deadline(plan.transfers[position]) + iterations_later * plan.iteration};
 }
 
 }  // namespace echelon

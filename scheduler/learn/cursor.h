@@ -6,7 +6,8 @@
 
 #include "scheduler/learn/period.h"
 #include "scheduler/learn/votes.h"
-#include "scheduler/operation/priority.h"
+#include "scheduler/operation/operation.h"
+#include "scheduler/plan/plan.h"
 
 namespace echelon {
 
@@ -34,13 +35,12 @@ struct IterationPattern {
 };
 
 /// What the learner hands to the cursor after each iteration.
-struct LearnedOrder {
+struct CursorUpdate {
   std::shared_ptr<const IterationPattern> pattern;
   std::uint64_t operation = 0;       ///< This one, counted from the process's first, opens
   std::uint64_t iteration = 0;       ///< this iteration.
-  std::uint64_t from_iteration = 0;  ///< The order waits for this one.
-  std::vector<Seconds> slacks;  ///< How long before the next iteration each has to be over. Empty if unknown.
-  Seconds length{0};
+  std::uint64_t from_iteration = 0;  ///< The plan waits for this one.
+  JobPlan plan;  ///< A transfer for each of the pattern's operations, or none until they have been timed.
 };
 
 /// Keeps the learner's place as operations are enqueued, which can be an iteration before the learner sees
@@ -50,15 +50,15 @@ class Cursor {
   struct Advice {
     Mode mode = Mode::fair;
     std::uint8_t iteration = 0;  ///< A short_iteration(), once a pattern fits.
-    /// Under Mode::learned. Deadlines grow from iteration to iteration, and `due` counts back from the
-    /// iteration's end.
-    Seconds iteration_end{0};
-    Seconds due{0};
+    /// These two are for Mode::learned, and add up to the deadline. The offset grows from iteration to
+    /// iteration.
+    Seconds offset{0};
+    Seconds due{0};  ///< From the iteration's start.
   };
 
   explicit Cursor(const Votes& votes) : votes_(votes) {}
 
-  void adopt(LearnedOrder order);
+  void adopt(CursorUpdate update);
   Advice advise(const OperationSignature& signature, Role role);
   /// A plan or hints give the order. It is then the only one tried, and stands for Mode::learned.
   void take_the_order_as_given() { is_given_ = true; }
@@ -68,14 +68,14 @@ class Cursor {
   Mode mode_of(const IterationTask& task) const;
 
   const Votes& votes_;
-  std::deque<LearnedOrder> pending_;
-  std::optional<LearnedOrder> order_;
+  std::deque<CursorUpdate> pending_;
+  std::optional<CursorUpdate> current_;
   std::uint64_t count_ = 0;
   std::uint64_t first_trusted_ = 0;  // An order from before a stray operation is out of step.
   bool is_given_ = false;
   Mode mode_ = Mode::fair;
   IterationTask task_;
-  Seconds iteration_end_{0};
+  Seconds offset_{0};
 };
 
 }  // namespace echelon

@@ -62,7 +62,7 @@ void Evidence::add(std::uint64_t iteration, Mode mode, Seconds length, bool has_
   constexpr std::size_t kLatest = 4;
   round_of(iteration) != round_ ? begin(iteration) : votes_.move_to(iteration);
   // The first iteration makes the connections.
-  if (!has_rivals || iteration == 0) return;
+  if (!has_rivals || iteration == 0 || mode == Mode::planned) return;
   const IterationTask task =
       votes_.has_voted(round_) ? without_the_repeat(task_of(iteration)) : task_of(iteration);
   if (task.opens_a_trial) {

@@ -21,7 +21,7 @@ bool is_convincing(Repetition found) { return found.run >= found.period + 10; }
 
 }  // namespace
 
-std::optional<LearnedOrder> Learner::observe(const Observation& observation) {
+std::optional<CursorUpdate> Learner::observe(const Observation& observation) {
   if (history_.size() == kRemembered) history_.pop_front();
   history_.push_back(observation);
   ++count_;
@@ -29,8 +29,7 @@ std::optional<LearnedOrder> Learner::observe(const Observation& observation) {
   const bool is_new = (!is_lost_ && lengthen_like_a_peer(observation)) ||
                       ((is_lost_ || !pattern_->has_sizes) && count_ >= next_look_ && look_for_a_pattern());
   if (!has_news && !is_new) return std::nullopt;
-  return LearnedOrder{pattern_,        count_ - position_,        iteration_,
-                      from_iteration_, slack_estimator_.slacks(), slack_estimator_.length()};
+  return CursorUpdate{pattern_, count_ - position_, iteration_, from_iteration_, slack_estimator_.plan()};
 }
 
 bool Learner::follow(const Observation& observation) {

@@ -25,7 +25,7 @@ class Learner {
   explicit Learner(Votes& votes) : evidence_(votes) {}
 
   /// Takes everything that the cursor was shown, in the same order. May return an order for it.
-  std::optional<LearnedOrder> observe(const Observation& observation);
+  std::optional<CursorUpdate> observe(const Observation& observation);
 
   /// Operations in an iteration; 0 while none is known.
   std::size_t period() const { return pattern_ ? pattern_->signatures.size() : 0; }

@@ -18,22 +18,31 @@ using protozero::pbf_reader;
 using protozero::pbf_wire_type;
 using protozero::pbf_writer;
 
-enum Record : protozero::pbf_tag_type { kProcess = 1, kCommunicator, kCall };
-constexpr protozero::pbf_tag_type kJobField = 14;
-constexpr protozero::pbf_tag_type kHostField = 15;
+// The fields of recording.proto's messages.
+enum RecordingField : protozero::pbf_tag_type { kProcess = 1, kCommunicator, kCall };
+enum ProcessField : protozero::pbf_tag_type { kRankPlusOne = 1, kOrigin, kIsOrdered, kJob = 14, kHost };
+enum CommunicatorField : protozero::pbf_tag_type { kId = 1, kHash, kRank, kRanks };
+enum CallField : protozero::pbf_tag_type {
+  kItsCommunicator = 1,
+  kOperation,
+  kSize,
+  kPeerPlusOne,
+  kReady,
+  kEnd,
+  kSent,
+  kIsMarked
+};
 
-/// A record's fields from 1 on. Zeros are left out, so what may be absent is stored plus one.
-using Numbers = std::array<std::uint64_t, 8>;
-
-void append(Record kind, const Numbers& numbers, std::string& output, const std::string& host = "",
-            const std::string& job = "") {
+void append(RecordingField kind,
+            std::initializer_list<std::pair<protozero::pbf_tag_type, std::uint64_t>> numbers,
+            std::string& output, const Recording::Process& texts = {}) {
   std::string fields;
   pbf_writer record(fields);
-  for (std::size_t at = 0; at < numbers.size(); ++at) {
-    if (numbers.at(at) != 0) record.add_uint64(at + 1, numbers.at(at));
+  for (const auto& [field, number] : numbers) {
+    if (number != 0) record.add_uint64(field, number);
   }
-  if (!job.empty()) record.add_string(kJobField, job);
-  if (!host.empty()) record.add_string(kHostField, host);
+  if (!texts.job.empty()) record.add_string(kJob, texts.job);
+  if (!texts.host.empty()) record.add_string(kHost, texts.host);
   pbf_writer(output).add_message(kind, fields);
 }
 
@@ -47,35 +56,36 @@ std::uint64_t stored(int number) { return std::max(number, 0); }
 int rank_in(std::uint64_t stored) { return static_cast<int>(std::min<std::uint64_t>(stored, kMostRanks)); }
 
 void read_record(protozero::pbf_tag_type kind, pbf_reader record, Recording& recording) {
-  Numbers numbers{};
+  std::array<std::uint64_t, kIsMarked + 1> numbers{};  // By field.
   std::string host;
   std::string job;
   while (record.next()) {
-    if (record.has_wire_type(pbf_wire_type::varint) && record.tag() <= numbers.size()) {
-      numbers.at(record.tag() - 1) = record.get_uint64();
-    } else if ((record.tag() == kHostField || record.tag() == kJobField) &&
+    if (record.has_wire_type(pbf_wire_type::varint) && record.tag() < numbers.size()) {
+      numbers.at(record.tag()) = record.get_uint64();
+    } else if ((record.tag() == kHost || record.tag() == kJob) &&
                record.has_wire_type(pbf_wire_type::length_delimited)) {
-      std::string& text = record.tag() == kHostField ? host : job;
+      std::string& text = record.tag() == kHost ? host : job;
       text = record.get_string();
     } else {
       record.skip();
     }
   }
-  const auto id = static_cast<CommunicatorId>(numbers[0]);
   if (kind == kProcess)
-    recording.process = {numbers[0] > 0 ? std::optional(rank_in(numbers[0] - 1)) : std::nullopt, host,
-                         numbers[1], numbers[2] != 0, job};
+    recording.process = {
+        numbers[kRankPlusOne] > 0 ? std::optional(rank_in(numbers[kRankPlusOne] - 1)) : std::nullopt, host,
+        numbers[kOrigin], numbers[kIsOrdered] != 0, job};
   if (kind == kCommunicator)
-    recording.communicators.push_back({id, numbers[1], rank_in(numbers[2]), rank_in(numbers[3])});
+    recording.communicators.push_back({static_cast<CommunicatorId>(numbers[kId]), numbers[kHash],
+                                       rank_in(numbers[kRank]), rank_in(numbers[kRanks])});
   if (kind != kCall) return;
-  const bool is_known = numbers[1] <= static_cast<std::uint64_t>(Operation::reduce);
-  recording.calls.push_back({id,
-                             is_known ? static_cast<Operation>(numbers[1]) : Operation::unknown,
-                             {numbers[2]},
-                             rank_in(numbers[3]) - 1,
-                             {time_in(numbers[4]), time_in(numbers[5])},
-                             {numbers[6]},
-                             numbers[7] != 0});
+  const bool is_known = numbers[kOperation] <= static_cast<std::uint64_t>(Operation::reduce);
+  recording.calls.push_back({static_cast<CommunicatorId>(numbers[kItsCommunicator]),
+                             is_known ? static_cast<Operation>(numbers[kOperation]) : Operation::unknown,
+                             {numbers[kSize]},
+                             rank_in(numbers[kPeerPlusOne]) - 1,
+                             {time_in(numbers[kReady]), time_in(numbers[kEnd])},
+                             {numbers[kSent]},
+                             numbers[kIsMarked] != 0});
 }
 
 }  // namespace
@@ -83,20 +93,31 @@ void read_record(protozero::pbf_tag_type kind, pbf_reader record, Recording& rec
 void encode(const Recording::Process& process, std::string& output) {
   output += fmt::format("{}{}\n", Recording::kSignature, Recording::kVersion);
   append(kProcess,
-         {process.rank ? stored(*process.rank) + 1 : 0, process.origin_us, process.is_ordered ? 1U : 0U},
-         output, process.host, process.job);
+         {{kRankPlusOne, process.rank ? stored(*process.rank) + 1 : 0},
+          {kOrigin, process.origin_us},
+          {kIsOrdered, process.is_ordered}},
+         output, process);
 }
 
 void encode(const Recording::Communicator& communicator, std::string& output) {
   append(kCommunicator,
-         {communicator.id, communicator.hash, stored(communicator.rank), stored(communicator.ranks)}, output);
+         {{kId, communicator.id},
+          {kHash, communicator.hash},
+          {kRank, stored(communicator.rank)},
+          {kRanks, stored(communicator.ranks)}},
+         output);
 }
 
 void encode(const Recording::Call& call, std::string& output) {
   append(kCall,
-         {call.communicator, static_cast<std::uint64_t>(call.operation), call.size.count,
-          stored(call.peer + 1), stored_time(call.timing.ready), stored_time(call.timing.end),
-          call.sent.count, call.is_marked ? 1U : 0U},
+         {{kItsCommunicator, call.communicator},
+          {kOperation, static_cast<std::uint64_t>(call.operation)},
+          {kSize, call.size.count},
+          {kPeerPlusOne, stored(call.peer + 1)},
+          {kReady, stored_time(call.timing.ready)},
+          {kEnd, stored_time(call.timing.end)},
+          {kSent, call.sent.count},
+          {kIsMarked, call.is_marked}},
          output);
 }
 

@@ -1,13 +1,12 @@
 #pragma once
 
-// A recording is one process's file: a line of text with the format's version, and then protobuf records that
-// each stand alone, so that it can be read wherever it was cut off.
+// One process's operations, in the format of recording.proto.
 
 #include <string>
 #include <string_view>
 
 #include "scheduler/learn/slack_estimator.h"
-#include "scheduler/operation/priority.h"
+#include "scheduler/operation/operation.h"
 
 namespace echelon {
 

@@ -12,7 +12,8 @@
 
 namespace echelon {
 
-enum class Mode : std::uint8_t { learned, roles, fair };
+/// How an iteration is ordered. One under a coordinator's plan is `planned`, and says nothing in a trial.
+enum class Mode : std::uint8_t { learned, roles, fair, planned };
 
 struct IterationTask {
   enum class Kind : std::uint8_t {

@@ -55,6 +55,14 @@ std::vector<Seconds> SlackEstimator::slacks() const {
   return least;
 }
 
+JobPlan SlackEstimator::plan() const {
+  const std::vector<Seconds> least = slacks();
+  JobPlan plan{.iteration = length(), .flows = {{}}};
+  plan.transfers.reserve(least.size());
+  for (const Seconds slack : least) plan.transfers.push_back({.ideal_finish = plan.iteration - slack});
+  return plan;
+}
+
 Seconds SlackEstimator::length() const {
   std::vector<Seconds> lengths(lengths_.begin(), lengths_.end());
   std::sort(lengths.begin(), lengths.end());

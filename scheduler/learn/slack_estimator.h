@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/units.h"
+#include "scheduler/plan/plan.h"
 
 namespace echelon {
 
@@ -24,15 +24,17 @@ double start_of(const std::vector<Timing>& timings);
 /// What the latest iterations of one pattern show.
 ///
 /// An operation's slack is the least time between its end and the next iteration's start, in the fastest
-/// iterations. Whatever waits for it fitted in that time, and serving the longest slack first repeats those
-/// iterations' order. So any order can be tried for an iteration: it is kept if the iteration was fast, and
-/// otherwise leaves no trace.
+/// iterations. If a transfer ended 40 ms before the next iteration began, the work that depends on it needs
+/// at most 40 ms. Serving the largest slack first repeats those iterations' order. So any order can be tried
+/// for an iteration: it is kept if that was fast, and otherwise leaves no trace.
 class SlackEstimator {
  public:
   /// `next_start` is the first time of the iteration after it. Returns its length, if the times give one.
   std::optional<Seconds> add(const std::vector<Timing>& timings, double next_start);
 
   std::vector<Seconds> slacks() const;
+  /// Each transfer is due its slack before the iteration ends. It is known by its place, so it has no name.
+  JobPlan plan() const;
   /// The median of the latest iterations'.
   Seconds length() const;
 

@@ -4,6 +4,7 @@
 
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
+#include <sstream>
 
 #include "base/hash.h"
 #include "base/input_error.h"
@@ -14,6 +15,7 @@
 namespace echelon {
 namespace {
 
+/// As in report.proto.
 enum ReportField : protozero::pbf_tag_type {
   kRecording = 1,
   kEdition,
@@ -21,7 +23,8 @@ enum ReportField : protozero::pbf_tag_type {
   kGpu,
   kClasses,
   kDescription,
-  kGpuUuid
+  kGpuUuid,
+  kHasAPlanFile
 };
 
 std::string first_line() { return fmt::format("{}{}\n", Report::kSignature, Report::kVersion); }
@@ -58,6 +61,9 @@ Report read_report(protozero::pbf_reader fields, const std::string& file) {
           throw InputError({file}, fmt::format("has a report of more than {} GPUs", Report::kMostGpus));
         if (report.gpu_uuids.emplace_back(fields.get_string()).empty())
           throw InputError({file}, "has a report of a GPU with no UUID");
+        break;
+      case tag_and_type(kHasAPlanFile, pbf_wire_type::varint):
+        report.has_a_plan_file = up_to(1) == 1;
         break;
       default:
         fields.skip();
@@ -102,9 +108,24 @@ std::string serialize(std::span<const Report> reports) {
     writer.add_uint64(kClasses, report.traffic_classes);
     if (!report.description.empty()) writer.add_string(kDescription, report.description);
     for (const std::string& uuid : report.gpu_uuids) writer.add_string(kGpuUuid, uuid);
+    if (report.has_a_plan_file) writer.add_bool(kHasAPlanFile, true);
     protozero::pbf_writer(content).add_message(1, fields);
   }
   return content;
+}
+
+std::string serialize(const Measurement& measurement) {
+  return fmt::format("{} {} {}\n", measurement.plan, measurement.iterations, measurement.mean.count());
+}
+
+std::optional<Measurement> parse_measurement(const std::string& line) {
+  Measurement measurement;
+  double mean = 0;
+  if (!(std::istringstream(line) >> measurement.plan >> measurement.iterations >> mean) || mean < 1e-6 ||
+      mean > 1e6)
+    return std::nullopt;
+  measurement.mean = Seconds{mean};
+  return measurement;
 }
 
 std::vector<Report> parse_reports(std::string_view content, const std::string& file) {

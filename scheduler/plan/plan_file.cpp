@@ -36,7 +36,7 @@ Json record_of(const PlannedTransfer& transfer) {
                  {"class", transfer.traffic_class}};
   if (transfer.kind == TransferKind::send) record.update({{"from", transfer.from}, {"to", transfer.to}});
   if (transfer.offset != Seconds{0}) record["offset_s"] = transfer.offset.count();
-  if (transfer.opens_cycle) record["opens_cycle"] = true;
+  if (transfer.opens_slot) record["opens_cycle"] = true;
   return record;
 }
 
@@ -105,13 +105,15 @@ class PlanReader {
     if (!record_.is_object() || !record_.contains("format") || text("format") != kFormatName) {
       throw InputError("this is not a plan; write one with 'echelon plan SCENARIO -o FILE'");
     }
-    if (const auto version = below("version", 1 << 30); version != kPlanFormatVersion) {
+    if (const auto version = below("version", 1 << 30); version < 1 || version > kPlanFormatVersion) {
       throw InputError(
-          fmt::format("the plan has format version {}, and this release reads version {}; upgrade "
+          fmt::format("the plan has format version {}, and this release reads up to {}; upgrade "
                       "Echelon or write the plan again",
                       version, kPlanFormatVersion));
     }
     plan_.traffic_classes = std::max(1, static_cast<int>(below("classes", kMostTrafficClasses + 1)));
+    if (record_.contains("id")) plan_.id = below("id", INT64_MAX);
+    plan_.is_control = record_.contains("control") && field("control") == true;
     started_ = true;
   }
 
@@ -119,7 +121,7 @@ class PlanReader {
     plan_.jobs.push_back({.name = text("job"),
                           .rank_count = static_cast<int>(below("ranks", kMostRanks + 1)),
                           .iteration = Seconds{number("iteration_s")},
-                          .weight = number("weight"),
+
                           .phase = Seconds{number("phase_s")},
                           .period = time_or_zero("period_s")});
   }
@@ -160,7 +162,7 @@ class PlanReader {
             .slack = Seconds{number("slack_s")},
             .traffic_class = static_cast<int>(below("class", plan_.traffic_classes)),
             .offset = time_or_zero("offset_s"),
-            .opens_cycle = record_.contains("opens_cycle") && field("opens_cycle") == true};
+            .opens_slot = record_.contains("opens_cycle") && field("opens_cycle") == true};
   }
 
   Json record_;
@@ -173,12 +175,15 @@ class PlanReader {
 
 std::string serialize_plan(const Plan& plan) {
   std::string text;
-  append(text, {{"format", kFormatName}, {"version", kPlanFormatVersion}, {"classes", plan.traffic_classes}});
+  Json header = {{"format", kFormatName}, {"version", kPlanFormatVersion}, {"classes", plan.traffic_classes}};
+  if (plan.id != 0) header["id"] = plan.id;
+  if (plan.is_control) header["control"] = true;
+  append(text, header);
   for (const JobPlan& job : plan.jobs) {
     Json record = {{"job", job.name},
                    {"ranks", job.rank_count},
                    {"iteration_s", job.iteration.count()},
-                   {"weight", job.weight},
+
                    {"phase_s", job.phase.count()}};
     if (job.period > Seconds{0}) record["period_s"] = job.period.count();
     append(text, record);
@@ -190,6 +195,18 @@ std::string serialize_plan(const Plan& plan) {
   }
   append(text, {{"end", true}});
   return text;
+}
+
+std::string describe(const Plan& plan) {
+  const JobPlan& job = plan.jobs.at(0);
+  if (job.transfers.empty()) return "no order";
+  if (plan.is_control) return "no order for a while, to compare the plan with";
+  const auto [first, last] = std::ranges::minmax(job.transfers, {}, &PlannedTransfer::traffic_class);
+  std::string text = "an order for " + counted(job.transfers.size(), "transfer");
+  if (plan.traffic_classes > 1)
+    text += fmt::format(", in classes {} to {} of {}", first.traffic_class, last.traffic_class,
+                        plan.traffic_classes);
+  return job.period > Seconds{0} ? text + ", with a time slot every " + to_string(job.period) : text;
 }
 
 void save_plan(const Plan& plan, const std::filesystem::path& file) {

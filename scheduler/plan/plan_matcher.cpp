@@ -29,9 +29,21 @@ void prefer(std::vector<T>& candidates, Test test) {
   if (std::any_of(candidates.begin(), candidates.end(), test)) std::erase_if(candidates, std::not_fn(test));
 }
 
+/// Which step is next, if the `earlier` operations like this one were whole iterations and a part of this
+/// one.
+std::size_t step_after(std::uint32_t earlier, const std::vector<PlanMatcher::Step>& steps,
+                       const SeenOperation& operation) {
+  std::vector<std::size_t> alike;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    if (fits(steps[index], operation)) alike.push_back(index);
+  }
+  if (earlier > 0) prefer(alike, [&](std::size_t index) { return steps[index].size == operation.size; });
+  return alike.at(earlier % alike.size());
+}
+
 }  // namespace
 
-PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) {
+PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) : span_(plan.iteration) {
   std::vector<int> local_ranks;
   local_ranks.reserve(plan.communicators.size());
   for (const PlannedCommunicator& communicator : plan.communicators) {
@@ -40,16 +52,18 @@ PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) {
   std::map<std::pair<std::size_t, int>, std::size_t> slots;
   for (std::uint32_t position = 0; position < plan.transfers.size(); ++position) {
     const PlannedTransfer& transfer = plan.transfers[position];
+    span_ = std::max(span_, plan.deadline(transfer));
     const int rank = local_ranks[transfer.communicator];
     if (rank < 0) continue;
     const PlannedCommunicator& communicator = plan.communicators[transfer.communicator];
     const int size = static_cast<int>(communicator.ranks.size());
     const auto add = [&](int peer, TransferKind kind, Bytes bytes) {
       const auto [slot, is_new] = slots.try_emplace({transfer.communicator, peer}, streams_.size());
+      first_position_ = std::min(first_position_, position);
       const bool upward = peer >= 0 && communicator.ranks[peer] > global_rank;
       if (is_new) streams_.push_back({communicator.name, size, rank, peer, upward, transfer.start});
       streams_[slot->second].steps.push_back({transfer.id, kind, bytes, plan.deadline(transfer),
-                                              transfer.traffic_class, position, transfer.opens_cycle});
+                                              transfer.traffic_class, position, transfer.opens_slot});
     };
 
     const Bytes share{transfer.size.count / size};
@@ -95,7 +109,7 @@ std::vector<PlanMatcher::Stream*> PlanMatcher::candidates_for(const SeenOperatio
   return candidates;
 }
 
-PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation) {
+PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation, std::uint32_t earlier) {
   const std::pair key{operation.communicator, operation.kind == TransferKind::send ? operation.peer : -1};
   auto binding = bindings_.find(key);
   if (binding == bindings_.end()) {
@@ -113,7 +127,7 @@ PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation) {
       return {.ambiguity = join(names, " or ")};
     }
     candidates[0]->bound = true;
-    candidates[0]->next = 0;
+    candidates[0]->next = step_after(earlier, first, operation);
     binding = bindings_.emplace(key, candidates[0]).first;
   }
 
@@ -124,8 +138,11 @@ PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation) {
     const std::size_t index = (stream->next + skipped) % stream->steps.size();
     if (!fits(stream->steps[index], operation)) continue;
     stream->next = index + 1;
-    ++stream->steps[index].iterations;
-    return {.step = &stream->steps[index]};
+    const Step& step = stream->steps[index];
+    // From the job's start, what it enqueues first is a better guide than what the plan starts first.
+    if (opening_ == nullptr && (earlier == 0 || step.position == first_position_)) opening_ = &step;
+    if (opening_ == &step) ++iteration_;
+    return {.step = &step};
   }
   return {};
 }

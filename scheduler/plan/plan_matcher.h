@@ -35,8 +35,7 @@ class PlanMatcher {
     Seconds deadline;
     int traffic_class;
     std::uint32_t position;  ///< Among the job's transfers in one iteration.
-    bool opens_cycle;
-    std::uint32_t iterations = 0;  ///< How often it has been matched.
+    bool opens_slot;
   };
 
   struct Result {
@@ -46,7 +45,13 @@ class PlanMatcher {
 
   PlanMatcher(const JobPlan& plan, int global_rank);
 
-  Result match(const SeenOperation& operation);
+  /// For a plan that comes in mid-run, `earlier` is how many such operations the rank has enqueued before. It
+  /// tells a stream's equal steps apart.
+  Result match(const SeenOperation& operation, std::uint32_t earlier = 0);
+  /// How many have begun.
+  std::uint64_t iteration() const { return iteration_; }
+  /// What to add to a deadline for each iteration, so that all of one come before the next's.
+  Seconds span() const { return span_; }
   /// Frees a destroyed communicator's streams for its successor.
   void forget(CommunicatorId communicator);
 
@@ -68,6 +73,10 @@ class PlanMatcher {
   std::vector<Stream> streams_;  // By first use.
   /// By communicator and peer. Null marks a stream that was ambiguous.
   std::map<std::pair<CommunicatorId, int>, Stream*> bindings_;
+  std::uint32_t first_position_ = UINT32_MAX;
+  const Step* opening_ = nullptr;  // Each match of it begins an iteration.
+  std::uint64_t iteration_ = 0;
+  Seconds span_;
 };
 
 }  // namespace echelon

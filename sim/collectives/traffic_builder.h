@@ -13,6 +13,9 @@ struct PathOptions {
   std::uint64_t draw = 0;                ///< Of the switches' hash.
 };
 
+/// The plugin's default.
+constexpr PathOptions kAutomaticPaths{std::nullopt};
+
 /// Routes hops between GPUs and gathers them into flows, and flows into patterns.
 class TrafficBuilder {
  public:

@@ -14,7 +14,18 @@ namespace {
 /// Iterations in which an outcome is in force: the first trial's or its repeat's, and the second trial's.
 constexpr int kShortLearning = 2 * kFirstOutcome;
 constexpr int kLongLearning = kSecondOutcome;
+/// In iterations with no contention. It keeps deadlines above zero, as the cursor's offset does in the
+/// plugin.
+constexpr double kRoomForDeadlines = 1000;
 constexpr std::size_t kMostTasksForTheLong = 20'000;
+
+/// A transfer as one of its ranks' learners sees it. Only a send has a rank that `receives`.
+OperationSignature signature_of(const JobGraph& graph, TaskIndex index, bool receives) {
+  const Task& task = graph[index];
+  const int peer = task.is_send() ? task.ranks[receives ? 0 : 1] : -1;
+  const Operation operation = receives ? Operation::receive : operation_of(task.transfer->kind);
+  return OperationSignature::of(graph.communicator_of(index), operation, peer, task.transfer->size);
+}
 
 struct Rank {
   struct Call {
@@ -36,7 +47,7 @@ class LearnerSimulation {
       : model_(model),
         index_(job),
         job_(model.jobs()[job]),
-        by_roles_(fixed_rule(Policy::static_classes, model, 1)),
+
         ranks_(job_.graph().rank_count() / job_.graph().lanes()) {
     const JobGraph& graph = job_.graph();
     for (const TaskIndex index : graph.order()) {
@@ -58,32 +69,28 @@ class LearnerSimulation {
  private:
   /// Ranks enqueue a whole iteration ahead. A collective moves at the pace of the rank that ranks it lowest.
   JobOrder advised() {
-    const JobOrder& roles = by_roles_.orders[index_];
-    JobOrder order = roles;
-    std::vector<Mode> modes(job_.steps.size(), Mode::learned);
-    std::vector<Seconds> deadlines(job_.steps.size(), Seconds::min());
+    std::vector<std::optional<Decision>> decisions(job_.steps.size());
     for (Rank& rank : ranks_) {
       for (auto& [task, receives, seen] : rank.calls) {
-        const Transfer& transfer = *job_.graph()[task].transfer;
-        const Cursor::Advice advice =
-            rank.cursor.advise(seen.signature, infer_role(operation_of(transfer.kind), transfer.size));
-        seen.mode = advice.mode;
+        OperationFacts facts = facts_of(job_.graph()[task]);
+        const Cursor::Advice advice = rank.cursor.advise(seen.signature, facts.role);
+        facts.allowed = seen.mode = advice.mode;
         if (receives || !job_.graph()[task].is_send()) receivers_iterations_[task] = advice.iteration;
         if (receives) continue;
-        modes[task] = std::max(modes[task], advice.mode);
-        deadlines[task] = std::max(deadlines[task], rank.offset + advice.due);
+        // The ranks' iterations begin at different times, and here their deadlines are on one clock.
+        facts.learned_deadline = kRoomForDeadlines * job_.timeline.end + rank.offset + advice.due;
+        const Decision own = decide({}, facts);
+        const auto lowness = [](const Decision& one) {
+          return std::pair(one.source == Source::off, one.priority.deadline);
+        };
+        if (!decisions[task] || lowness(own) > lowness(*decisions[task])) decisions[task] = own;
       }
     }
-    for (TaskIndex task = 0; task < modes.size(); ++task) {
-      if (modes[task] == Mode::fair) order.services[task] = {};
-      if (modes[task] == Mode::learned && deadlines[task] > Seconds::min())
-        order.services[task].deadline = deadlines[task];
-    }
-    return order;
+    return JobOrder::of(decisions);
   }
 
   void play(JobOrder order, int iteration) {
-    Scheduling scheduling = by_roles_;
+    Scheduling scheduling{.classes = 1, .orders = std::vector<JobOrder>(model_.jobs().size())};
     scheduling.orders[index_] = std::move(order);
     Recorder recorder{.most_spans = SIZE_MAX};
     Trial trial{{{index_, {}, 1}}, std::nullopt, model_.scenario().hardware, true, {}, &recorder};
@@ -121,7 +128,7 @@ class LearnerSimulation {
   const Model& model_;
   int index_;
   const JobModel& job_;
-  Scheduling by_roles_;
+
   std::vector<Rank> ranks_;
   std::vector<std::uint8_t> receivers_iterations_ = std::vector<std::uint8_t>(job_.steps.size());
   double now_ = 0;
@@ -143,13 +150,6 @@ void drop_what_loses_in_company(const Model& model, Scheduling& scheduling) {
 }
 
 }  // namespace
-
-OperationSignature signature_of(const JobGraph& graph, TaskIndex index, bool receives) {
-  const Task& task = graph[index];
-  const int peer = task.is_send() ? task.ranks[receives ? 0 : 1] : -1;
-  const Operation operation = receives ? Operation::receive : operation_of(task.transfer->kind);
-  return OperationSignature::of(graph.communicator_of(index), operation, peer, task.transfer->size);
-}
 
 Scheduling learned_order(const Model& model, int classes) {
   Scheduling scheduling{.classes = classes};

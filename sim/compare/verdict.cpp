@@ -60,8 +60,8 @@ std::string cautions_on(const Comparison& comparison, const PolicyRun& run) {
   if (const double slowest = slowest_job(run.outcome, fair); slowest < comparison.floor - 1e-6)
     text += fmt::format(" Under {} a job falls to {:.3f}x, below the floor.", name_of(run.policy), slowest);
   if (std::any_of(run.scheduling.orders.begin(), run.scheduling.orders.end(),
-                  [](const JobOrder& order) { return order.cycle; }))
-    text += " Jobs take turns by the clock, so hosts need NTP or PTP.";
+                  [](const JobOrder& order) { return order.slots; }))
+    text += " Jobs keep time slots by the clock, so hosts need NTP or PTP.";
   for (std::size_t job = 0; job < fair.jobs.size(); ++job) {
     const JobOutcome& outcome = run.outcome.jobs[job];
     const std::optional<int> wanted = comparison.trial.jobs[job].iterations;

@@ -16,7 +16,7 @@ JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer)
       states_(job_.steps.size()) {
   const Trial& trial = world.trial;
   if (entry_.job < std::ssize(world.scheduling.orders)) order_ = &world.scheduling.orders[entry_.job];
-  if (order_ != nullptr && order_->cycle) slot_timer_.emplace(*order_->cycle);
+  if (order_ != nullptr && order_->slots) slot_timer_.emplace(*order_->slots);
   if (trial.detailed || trial.measures_overlap || trial.hardware.overlap_slowdown > 0) workers_.emplace(job_);
   if (!world.shared_gpus.empty()) outcome_.ceded.resize(job_.shared_gpus.size());
   if (trial.detailed || world.scheduling.priority == Scheduling::Order::backlog) tracker_.emplace(job_);
@@ -123,7 +123,7 @@ void JobRun::start(TaskIndex task) {
     return world_.timers.set(first_timer_ + task, world_.now + time * stretch_of(task));
   }
   note_transfer(task, true);
-  if (slot_timer_ && service_of(task).opens_cycle) {
+  if (slot_timer_ && service_of(task).opens_slot) {
     if (!opening_) opening_ = world_.now + slot_timer_->hold(Seconds{world_.now}).count();
     states_[task] = State::held;
     return world_.timers.set(first_timer_ + task, std::max(*opening_, world_.now));

@@ -16,7 +16,7 @@ Treatment Transfers::treatment_of(const Request& request, double now) const {
   if (scheduling_.classes && !traffic_.patterns[request.step.pattern].leaves_hosts) return {};
   const bool by_arrival = scheduling_.priority == Scheduling::Order::arrival;
   const double due = by_arrival ? now : request.iteration_start + service.deadline.count();
-  if (scheduling_.classes) return {{1.0 * service.traffic_class}, due, service.weight};
+  if (scheduling_.classes) return {{1.0 * service.traffic_class}, due};
   return {{by_arrival || request.by_deadline ? due : service.traffic_class, service.weight}};
 }
 

@@ -20,7 +20,7 @@ void FluidGates::mark(std::uint32_t gate) {
   sites_[gate].marked = true;
 }
 
-void FluidGates::add(FlowId flow, std::span<const LinkUse> gates, double deadline, double pace) {
+void FluidGates::add(FlowId flow, std::span<const LinkUse> gates, double deadline) {
   if (flow >= flows_.size()) flows_.resize(flow + 1);
   flows_[flow] = {gates, deadline};
   new_.push_back(flow);
@@ -28,11 +28,7 @@ void FluidGates::add(FlowId flow, std::span<const LinkUse> gates, double deadlin
   for (const auto [gate, load] : gates) {
     sites_[gate].members.push_back({flow, load, kInfinity});
     if (sites_[gate].members.size() > 1) mark(gate);
-    if (pace < 1)
-      flows_[flow].paced_rate =
-          std::min(flows_[flow].paced_rate, pace * traffic_.gates[gate].capacity / load);
   }
-  if (pace < 1) solver_.set_cap(flow, flows_[flow].paced_rate);
 }
 
 void FluidGates::remove(FlowId flow) {
@@ -103,7 +99,7 @@ bool FluidGates::adjust() {
   new_.clear();
 
   for (const FlowId flow : recapped_) {
-    double cap = flows_[flow].paced_rate;
+    double cap = kInfinity;
     for (const LinkUse& use : flows_[flow].gates) {
       for (const Member& member : sites_[use.link].members)
         cap = member.flow == flow ? std::min(cap, member.cap) : cap;

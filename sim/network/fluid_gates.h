@@ -11,8 +11,7 @@ class FluidGates {
  public:
   FluidGates(const Traffic& traffic, FlowSolver& solver);
 
-  /// The flow takes at most `pace` of each of its NICs.
-  void add(FlowId flow, std::span<const LinkUse> gates, double deadline, double pace);
+  void add(FlowId flow, std::span<const LinkUse> gates, double deadline);
   void remove(FlowId flow);
   void set_deadline(FlowId flow, double deadline);
   void on_rate_changed(FlowId flow);
@@ -37,7 +36,7 @@ class FluidGates {
   struct Flow {
     std::span<const LinkUse> gates;
     double deadline = 0;
-    double paced_rate = kInfinity;
+
     bool has_rate = false;
     bool recap = false;
   };

@@ -11,7 +11,7 @@ FlowId Network::start(const FlowShape& shape, double bytes, const Treatment& tre
   const FlowId flow = solver_.add(traffic_.links_of(shape), treatment.share);
   if (flow == flows_.size()) flows_.emplace_back();
   flows_[flow] = {&shape, bytes, 0, now, now, owner, may_linger};
-  if (gates_) gates_->add(flow, traffic_.gates_of(shape), treatment.deadline, treatment.pace);
+  if (gates_) gates_->add(flow, traffic_.gates_of(shape), treatment.deadline);
   changed_ = true;
   return flow;
 }

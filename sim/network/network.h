@@ -11,7 +11,6 @@ namespace echelon::sim {
 struct Treatment {
   Share share;
   double deadline = 0;  ///< Lower goes first.
-  double pace = 1;      ///< The share of its NIC that its sender allows it.
 };
 
 /// Moves flows' bytes through time, in seconds. Changes take effect at the next settle().

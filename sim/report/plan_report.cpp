@@ -122,7 +122,7 @@ std::string describe_plan(const Plan& plan, const PlanView& view) {
         quote(job.name), job.rank_count, job.transfers.size(), job.flows.size(), to_string(job.iteration)));
     if (job.period > Seconds{0}) {
       sections.back() +=
-          fmt::format("It takes its turn every {}, at phase {}. Its hosts' clocks must agree to {}.\n",
+          fmt::format("It has a time slot every {}, at phase {}. Its hosts' clocks must agree to {}.\n",
                       to_string(job.period), to_string(job.phase), to_string(job.period / 100));
     }
     const auto transfers = by_deadline(job, view);

@@ -18,40 +18,20 @@ double busiest_link_time(const JobModel& job) {
 
 double intensity_of(const JobModel& job) { return job.compute / std::max(busiest_link_time(job), 1e-12); }
 
-JobOrder at_level(const JobModel& job, int level) {
-  JobOrder order = JobOrder::fair(job.timeline);
-  for (Service& service : order.services) service.traffic_class = level;
-  return order;
+JobOrder as_decided(const JobModel& job, const Ordering& ordering) {
+  std::vector<std::optional<Decision>> decisions;
+  for (const Task& task : job.graph().tasks())
+    decisions.push_back(task.transfer ? std::optional(decide(ordering, facts_of(task))) : std::nullopt);
+  return JobOrder::of(decisions);
 }
 
-/// The plugin's roles, or in the fluid model just two levels: sends and all-to-alls, then rings.
-JobOrder by_kind(const JobModel& job, std::optional<int> classes) {
-  JobOrder order = JobOrder::fair(job.timeline);
-  for (TaskIndex task = 0; task < job.steps.size(); ++task) {
+/// The fluid model's roles are just two levels: sends and all-to-alls, then rings.
+JobOrder by_role(const JobModel& job, std::optional<int> classes) {
+  JobOrder order = as_decided(job, {.traffic_classes = classes.value_or(1)});
+  for (TaskIndex task = 0; task < job.steps.size() && !classes; ++task) {
     const auto& transfer = job.graph()[task].transfer;
-    if (!transfer) continue;
-    const Operation operation = operation_of(transfer->kind);
-    const Role role = infer_role(operation, transfer->size);
-    order.services[task].deadline = Seconds{static_cast<int>(role)};
-    order.services[task].traffic_class = classes                        ? traffic_class_of(role, *classes)
-                                         : operation == Operation::send ? 0
-                                                                        : 1;
-  }
-  return order;
-}
-
-JobOrder by_rule(const Rule& rule, const JobModel& job, std::optional<int> classes) {
-  constexpr int kFluidLevels = 256;
-  JobOrder order = JobOrder::fair(job.timeline);
-  for (TaskIndex task = 0; task < job.steps.size(); ++task) {
-    const auto& transfer = job.graph()[task].transfer;
-    if (!transfer) continue;
-    const Operation operation = operation_of(transfer->kind);
-    const Bytes size{transfer->size.count /
-                     (transfer->kind == TransferKind::alltoall ? job.graph()[task].ranks.size() : 1)};
-    const Rule::Subject subject{operation, size, infer_role(operation, size)};
-    order.services[task].deadline = rule.deadline_of(subject);
-    order.services[task].traffic_class = rule.class_of(subject, classes.value_or(kFluidLevels));
+    if (transfer)
+      order.services[task].traffic_class = operation_of(transfer->kind) == Operation::send ? 0 : 1;
   }
   return order;
 }
@@ -67,7 +47,7 @@ double correction_of(const Model& model, int job, int reference) {
   const auto with_first = [&](int first) {
     Scheduling scheduling{.orders = std::vector<JobOrder>(model.jobs().size())};
     for (const int either : {job, reference})
-      scheduling.orders[either] = at_level(model.jobs()[either], either == first ? 0 : 1);
+      scheduling.orders[either] = JobOrder::fair(model.jobs()[either].timeline, either == first ? 0 : 1);
     return simulate(model, scheduling, trial).jobs;
   };
   const auto ahead = with_first(job);
@@ -90,18 +70,28 @@ std::vector<JobOrder> by_crux(const Model& model, std::optional<int> classes) {
     seen[job].correction = correction_of(model, job, reference);
   std::vector<JobOrder> orders;
   for (const int level : crux_levels(seen, classes.value_or(static_cast<int>(jobs.size()))))
-    orders.push_back(at_level(jobs[orders.size()], level));
+    orders.push_back(JobOrder::fair(jobs[orders.size()].timeline, level));
   return orders;
 }
 
 }  // namespace
 
+OperationFacts facts_of(const Task& task) {
+  const Operation operation = operation_of(task.transfer->kind);
+  const Bytes size{task.transfer->size.count /
+                   (task.transfer->kind == TransferKind::alltoall ? task.ranks.size() : 1)};
+  return {operation, size, infer_role(operation, size)};
+}
+
 Scheduling fixed_rule(Policy policy, const Model& model, std::optional<int> classes) {
+  constexpr int kFluidLevels = 256;
   using Order = Scheduling::Order;
   using Coflows = CoflowOrder::Rule;
   Scheduling scheduling{.classes = classes};
   if (const Rule* rule = rule_of(policy)) {
-    for (const JobModel& job : model.jobs()) scheduling.orders.push_back(by_rule(*rule, job, classes));
+    for (const JobModel& job : model.jobs())
+      scheduling.orders.push_back(
+          as_decided(job, {.rule = rule, .traffic_classes = classes.value_or(kFluidLevels)}));
     return scheduling;
   }
   switch (policy) {
@@ -118,7 +108,7 @@ Scheduling fixed_rule(Policy policy, const Model& model, std::optional<int> clas
     case Policy::crux:
       return {.classes = classes, .orders = by_crux(model, classes)};
     case Policy::static_classes:
-      for (const JobModel& job : model.jobs()) scheduling.orders.push_back(by_kind(job, classes));
+      for (const JobModel& job : model.jobs()) scheduling.orders.push_back(by_role(job, classes));
       return scheduling;
     case Policy::echelon:
     case Policy::learned:

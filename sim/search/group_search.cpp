@@ -38,7 +38,9 @@ class GroupSearch {
     for (std::size_t rule = 0; rule < rules.size() && (rule == 0 || !shortlist_.settled()); ++rule)
       shortlist_.offer(rules[rule]());
     if (!may_spend(1, 30 * sample_work_)) return shortlist_.best();
-    parameters_.emplace(model_, plain_.trial, plain_.fair, options_.classes);
+    can_amend_ = !options_.standing.empty() && options_.classes > 1 && job_count() > 1 &&
+                 !shortlist_.best().orders.empty();
+    parameters_.emplace(model_, plain_.trial, plain_.fair, options_, shortlist_.best());
     race(scatter(0.15), quick_ ? 0.55 : 0.82);
     repair();
     climb();
@@ -76,7 +78,8 @@ class GroupSearch {
 
   std::vector<Sample> jittered_samples() {
     if (budget_ < 60 * sample_work_) return {};
-    // A climb of thousands of steps would fit itself to short ones, and turns take a while to fall apart.
+    // A climb of thousands of steps would fit itself to short ones, and time slots take a while to fall
+    // apart.
     const double iterations = budget_ > 5000 * sample_work_ ? 60 : quick_ ? 20 : 8;
     return evaluator_.sample(
         {excerpt(iterations, Hardware::kUsualJitter), excerpt(iterations, Hardware::kUsualJitter)});
@@ -84,22 +87,24 @@ class GroupSearch {
 
   std::vector<Family> families() const {
     if (!options_.classes) return {Family::deadlines, Family::weights};
-    if (options_.phases && job_count() > 1) return {Family::classes, Family::turns};
-    return {Family::classes};
+    std::vector<Family> families{Family::classes};
+    if (options_.phases && job_count() > 1) families.push_back(Family::slots);
+    if (can_amend_) families.push_back(Family::amended);
+    return families;
   }
 
-  /// Random coarse steps, and a lead for the jobs that compute most for their traffic.
+  /// Random coarse steps, and a head start for the jobs that compute most for their traffic.
   void shuffle(Setting& setting, const std::vector<std::size_t>& favourites) {
     const double boldness = 0.4 * std::exp(0.7 * random_.bell());
     for (std::size_t parameter = 0; parameter < parameters_->count(); ++parameter) {
-      if (parameters_->grain(parameter) == Parameters::Grain::cycle)
+      if (parameters_->grain(parameter) == Parameters::Grain::slots)
         setting.values[parameter] = random_.bell();
       if (parameters_->grain(parameter) < Parameters::Grain::part)
         setting.values[parameter] = boldness * random_.bell();
     }
-    const double lead = 1.5 * std::abs(random_.bell());
+    const double head_start = 1.5 * std::abs(random_.bell());
     for (std::size_t left = random_.below(job_count()); left-- > 0;)
-      parameters_->favour(favourites[left], lead, setting);
+      parameters_->favour(favourites[left], head_start, setting);
   }
 
   /// Each family's neutral point and, if samples are quick, random ones. Most promising first.
@@ -243,6 +248,7 @@ class GroupSearch {
   Sample plain_;
   double sample_work_;
   bool quick_;  // Whether the budget pays for hundreds of plain samples.
+  bool can_amend_ = false;
   Shortlist shortlist_;
   std::optional<Parameters> parameters_;
 };

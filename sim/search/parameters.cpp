@@ -30,19 +30,19 @@ constexpr double kPhase = 0.2;  // In periods.
 }  // namespace
 
 Parameters::Parameters(const Model& model, const Trial& trial, const Outcome& fair,
-                       std::optional<int> classes)
-    : model_(model), classes_(classes) {
+                       const SearchOptions& options, Scheduling start)
+    : model_(model), options_(options), classes_(options.classes), start_(std::move(start)) {
   for (std::size_t index = 0; index < trial.jobs.size(); ++index) {
     const JobModel& job = model.jobs()[trial.jobs[index].job];
     const double speed = fair.jobs[index].speed();
     Member& member = members_.emplace_back(
         Member{trial.jobs[index].job, std::max(job.timeline.end, Seconds{speed > 0 ? 1 / speed : 1e-9}),
-               JobOrder::by_slack(job.timeline, classes.value_or(1))});
+               JobOrder::by_slack(job.timeline, classes_.value_or(1))});
     member.bias = add_parameter(Grain::job);
     member.pace = add_parameter(Grain::job);
-    add_operations(member);
+    if (options.is_free(member.job)) add_operations(member);
   }
-  if (classes && members_.size() > 1) plan_turns();
+  if (classes_ && members_.size() > 1) add_slots();
 }
 
 std::size_t Parameters::add_parameter(Grain grain) {
@@ -74,7 +74,7 @@ void Parameters::add_operations(Member& member) {
     first_start = std::min(first_start, timeline.start[task]);
   }
   for (const TaskIndex task : transfers)
-    member.by_slack.services[task].opens_cycle = timeline.start[task] - first_start <= 1e-3 * span;
+    member.by_slack.services[task].opens_slot = timeline.start[task] - first_start <= 1e-3 * span;
 
   const bool own_parameters = member.operations.size() <= kMostOperations;
   std::map<std::tuple<Grain, TransferKind, int>, std::size_t> shared;
@@ -94,21 +94,21 @@ void Parameters::add_operations(Member& member) {
   }
 }
 
-/// Each job gets a whole number of turns in the slowest one's iteration. The links need time for all.
-void Parameters::plan_turns() {
+/// Each job gets a whole number of slots in the slowest one's iteration. The links need time for all.
+void Parameters::add_slots() {
   Seconds slowest{0};
   for (const Member& member : members_) slowest = std::max(slowest, member.fair_iteration);
   std::map<std::uint32_t, double> loads;
   for (Member& member : members_) {
     const JobModel& job = model_.jobs()[member.job];
-    member.turns = static_cast<int>(std::min(std::round(slowest / member.fair_iteration), 1e6));
-    member.phase = add_parameter(Grain::cycle);
-    least_period_ = std::max(least_period_, member.turns * job.timeline.end);
+    member.slots = static_cast<int>(std::min(std::round(slowest / member.fair_iteration), 1e6));
+    member.phase = add_parameter(Grain::slots);
+    least_period_ = std::max(least_period_, member.slots * job.timeline.end);
     for (const auto [link, seconds] : job.loads)
       least_period_ =
-          std::max(least_period_, TimeSlots::kRoomOnLinks * Seconds{loads[link] += member.turns * seconds});
+          std::max(least_period_, TimeSlots::kRoomOnLinks * Seconds{loads[link] += member.slots * seconds});
   }
-  period_parameter_ = add_parameter(Grain::cycle);
+  period_parameter_ = add_parameter(Grain::slots);
 }
 
 void Parameters::favour(std::size_t job, double step, Setting& setting) const {
@@ -118,7 +118,8 @@ void Parameters::favour(std::size_t job, double step, Setting& setting) const {
 JobOrder Parameters::order_of(const Member& member, const Setting& setting) const {
   const std::vector<double>& values = setting.values;
   const bool alone = members_.size() == 1;
-  JobOrder order = member.by_slack;
+  const bool amends = setting.family == Family::amended;
+  JobOrder order = amends ? start_.orders[member.job] : member.by_slack;
   order.by_deadline = setting.family == Family::deadlines;
   // Between jobs, deadlines start from the pace of fair sharing, which starves nobody.
   const double pace = order.by_deadline && !alone
@@ -144,16 +145,16 @@ JobOrder Parameters::order_of(const Member& member, const Setting& setting) cons
         service.weight = static_cast<float>(std::exp(-std::clamp(
             (alone ? kWeightWithinAJob : kWeightBetweenJobs) * biased, -kMostLogWeight, kMostLogWeight)));
       if (!classes_) continue;
-      const double from = alone ? service.traffic_class : (*classes_ - 1) / 2;
+      const double from = alone || amends ? service.traffic_class : (*classes_ - 1) / 2;
       service.traffic_class = static_cast<int>(std::clamp(std::round(from + biased), 0.0, *classes_ - 1.0));
     }
   }
-  if (setting.family == Family::turns) {
+  if (setting.family == Family::slots) {
     const Seconds period = rounded_to_nanoseconds(
-        least_period_ * std::exp(kLogPeriod * std::abs(0.5 + values[period_parameter_])) / member.turns);
-    const double turn =
+        least_period_ * std::exp(kLogPeriod * std::abs(0.5 + values[period_parameter_])) / member.slots);
+    const double share =
         static_cast<double>(&member - members_.data()) / members_.size() + kPhase * values[member.phase];
-    order.cycle = {period, rounded_to_nanoseconds(period * (turn - std::floor(turn)))};
+    order.slots = {period, rounded_to_nanoseconds(period * (share - std::floor(share)))};
   }
   return order;
 }
@@ -161,7 +162,7 @@ JobOrder Parameters::order_of(const Member& member, const Setting& setting) cons
 Scheduling Parameters::scheduling_of(const Setting& setting) const {
   Scheduling scheduling{.classes = classes_, .orders = std::vector<JobOrder>(model_.jobs().size())};
   for (const Member& member : members_) scheduling.orders[member.job] = order_of(member, setting);
-  return scheduling;
+  return options_.constrained(std::move(scheduling));
 }
 
 }  // namespace echelon::sim

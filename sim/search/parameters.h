@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/engine/engine.h"
+#include "sim/search/search_options.h"
 
 namespace echelon::sim {
 
@@ -9,7 +9,8 @@ enum class Family {
   deadlines,  ///< Fluid model: one order by deadline across jobs, with offsets.
   weights,    ///< Fluid model: weighted shares. All zeros is fair sharing.
   classes,    ///< Plugin: deadlines at the gates, and classes in the fabric.
-  turns       ///< As classes, and each job has a cycle.
+  slots,      ///< As classes, and each job has time slots.
+  amended     ///< As classes, and all zeros is the best of the starting points.
 };
 
 /// One point of the search.
@@ -26,10 +27,11 @@ struct Setting {
 /// so that they take turns on a link that they share.
 class Parameters {
  public:
-  enum class Grain { job, kind, slope, part, operation, cycle };
+  enum class Grain { job, kind, slope, part, operation, slots };
 
-  /// `fair` is the outcome of `trial`, whose jobs make the group.
-  Parameters(const Model& model, const Trial& trial, const Outcome& fair, std::optional<int> classes);
+  /// `fair` is the outcome of `trial`, whose jobs make the group. `start` is for Family::amended.
+  Parameters(const Model& model, const Trial& trial, const Outcome& fair, const SearchOptions& options,
+             Scheduling start);
 
   std::size_t count() const { return grains_.size(); }
   Grain grain(std::size_t parameter) const { return grains_[parameter]; }
@@ -56,16 +58,18 @@ class Parameters {
     std::size_t bias = 0;  // Parameters.
     std::size_t pace = 0;  // Stretches its deadlines; for a lone job, staggers its replicas.
     std::size_t phase = 0;
-    int turns = 1;  // Its iterations in the longest period.
+    int slots = 1;  // Its iterations in the longest period.
   };
 
   std::size_t add_parameter(Grain grain);
   void add_operations(Member& member);
-  void plan_turns();
+  void add_slots();
   JobOrder order_of(const Member& member, const Setting& setting) const;
 
   const Model& model_;
+  const SearchOptions& options_;
   std::optional<int> classes_;
+  Scheduling start_;
   std::vector<Grain> grains_;
   std::vector<Member> members_;
   std::size_t period_parameter_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <utility>
 
 #include "sim/search/fixed_rules.h"
@@ -15,6 +16,9 @@ namespace {
 constexpr double kWorkAtFullEffort = 9.5e8;
 /// A longer run is searched on a scale model with so many iterations of its slowest job.
 constexpr int kIterationsOfALongRun = 150;
+
+/// Seeds that users can give are small.
+constexpr std::uint64_t kSeedOfRunningJobs = std::uint64_t{1} << 62;
 
 /// Jobs that share links, directly or through others, each group with the trial that plans it.
 std::vector<Trial> groups_of(const Model& model) {
@@ -79,19 +83,29 @@ void start_from_zero(JobOrder& order) {
   for (Service& service : order.services) service.deadline -= earliest;
 }
 
+Scheduling as_they_stand(const SearchOptions& options) {
+  Scheduling scheduling{.classes = options.classes};
+  for (const Standing& job : options.standing) scheduling.orders.push_back(job.order);
+  return scheduling;
+}
+
 }  // namespace
 
 Scheduling search_plan(const Model& model, const SearchOptions& options) {
   const std::vector<Trial> groups = groups_of(model);
-  std::vector<std::optional<Scheduling>> made(3);
-  const auto once = [&](std::size_t slot, Policy policy) {
-    return [&, slot, policy]() -> const Scheduling& {
-      if (!made[slot])
-        made[slot] =
-            slot == 0 ? deadline_rule(model, options.classes) : fixed_rule(policy, model, options.classes);
-      return *made[slot];
+  const int classes = options.classes.value_or(1);
+  // Each is made when a group first asks for it.
+  const auto rule = [&](auto make) -> std::function<Scheduling()> {
+    return [&options, make, made = std::make_shared<std::optional<Scheduling>>()] {
+      return *made ? **made : made->emplace(options.constrained(make()));
     };
   };
+  std::vector for_any{rule([&] { return deadline_rule(model, options.classes); }),
+                      rule([&] { return fixed_rule(Policy::static_classes, model, options.classes); })};
+  if (!options.standing.empty())
+    for_any.insert(for_any.begin(), rule([&] { return as_they_stand(options); }));
+  std::vector for_several = for_any;
+  for_several.push_back(rule([&] { return fixed_rule(Policy::crux, model, options.classes); }));
 
   Scheduling scheduling{.classes = options.classes, .orders = std::vector<JobOrder>(model.jobs().size())};
   for (std::size_t index = 0; index < groups.size(); ++index) {
@@ -99,19 +113,21 @@ Scheduling search_plan(const Model& model, const SearchOptions& options) {
     SearchOptions own = options;
     if (options.on_progress)
       own.on_progress = [&](double share) { options.on_progress((index + std::min(share, 1.0)) / count); };
-    std::vector<std::function<Scheduling()>> rules = {once(0, Policy::echelon),
-                                                      once(1, Policy::static_classes)};
-    if (groups[index].jobs.size() > 1) rules.emplace_back(once(2, Policy::crux));
-    Scheduling found =
-        plan_group(model, groups[index], own, options.effort * kWorkAtFullEffort / count, rules);
+    Trial trial = groups[index];
+    const bool is_alone = trial.jobs.size() == 1;
+    if (!options.standing.empty() && !is_alone)
+      trial = trial.jittered(model, Hardware::kUsualJitter, kSeedOfRunningJobs);
+    Scheduling found = plan_group(model, trial, own, options.effort * kWorkAtFullEffort / count,
+                                  is_alone ? for_any : for_several);
     for (const Trial::Entry& entry : groups[index].jobs) {
       JobOrder& order = scheduling.orders[entry.job];
-      order = found.orders.empty() ? JobOrder::fair(model.jobs()[entry.job].timeline)
+      order = found.orders.empty() ? JobOrder::fair(model.jobs()[entry.job].timeline,
+                                                    options.standing.empty() ? 0 : classes - 1)
                                    : std::move(found.orders[entry.job]);
       if (options.classes) start_from_zero(order);
     }
   }
-  return scheduling;
+  return options.constrained(std::move(scheduling));
 }
 
 Plan plan_of(const Model& model, const Scheduling& scheduling) {

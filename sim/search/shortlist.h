@@ -39,8 +39,8 @@ class Shortlist {
   const Candidate& hopeful() const { return hopeful_.value(); }
 
  private:
-  double plain_score(const Gains& plain, bool turns) const;
-  double score_of(const Gains& plain, const Gains& jittered, bool turns) const;
+  double plain_score(const Gains& plain, bool slots) const;
+  double score_of(const Gains& plain, const Gains& jittered, bool slots) const;
   bool takes_the_lead(const Gains& plain, double score);
 
   Evaluator& evaluator_;

@@ -1,17 +1,19 @@
 """Breaks one thing after another while two jobs run and check their data. It runs inside a tcp-bed."""
 
-import base64
+import os
 import signal
 import sys
 from pathlib import Path
 
 from bench.policies import file_of
 from tests.testbed import launch
-from tests.testbed.cluster import Cluster
+from tests.testbed.cluster import Cluster, wait_until
 
 SCENARIO = file_of("testbed-two-jobs")
 FOLLOWS = "following the cluster's plan"
-LETS_GO = "Scheduling locally"
+# The coordinator may compare its plan with none, or withdraw it, at any time on a busy machine.
+HEARS = f"{FOLLOWS}|the cluster gives"
+LETS_GO = "the cluster's plan.* is (withdrawn|refused)"
 RANKS = 4
 PLUGIN = launch.PLUGIN | {"NCCL_NET": "Echelon", "ECHELON_TRANSPORT": "tcp", "ECHELON_DSCP": "46,26,0"}
 NEIGHBOUR = """
@@ -32,9 +34,7 @@ def main(cluster, release):
     leader.says("elected")
     standby = coordinator()
     agents = [cluster.agent(host) for host in range(RANKS)]
-    jobs = cluster.play(
-        release, SCENARIO, PLUGIN | {"ECHELON_DESCRIPTION": SCENARIO}, "--scale", 0.2, "--check-all"
-    )
+    jobs = cluster.play(release, SCENARIO, PLUGIN | {"ECHELON_DESCRIPTION": SCENARIO}, "--check-all")
 
     def step(name):
         print(name, flush=True)
@@ -56,18 +56,24 @@ def main(cluster, release):
     standby.says("elected")
     leader.signal(signal.SIGCONT)
     leader.says("standing by")
+    leader.skip_output()
     standby.kill()
     leader.says("elected")
+    leader.says(r"job \d+/a: an order")
 
     step("a plan is corrupted in etcd")
-    keys = cluster.call("kv/range", {"key": b"/echelon/v1/plans/", "range_end": b"/echelon/v1/plans0"})["kvs"]
-    key, plan = next((base64.b64decode(kv["key"]), base64.b64decode(kv["value"])) for kv in keys)
-    cluster.call("kv/put", {"key": key, "value": plan.replace(b'"weight":1', b'"weight":0')})
-    agents[0].says("its plan is refused: it is corrupt")
-    jobs.says(LETS_GO, 2)
+    key = f"plans/{os.geteuid()}/a/h0/"
+    plan = cluster.get(key)
+
+    def is_refused():  # The coordinator may write the key again.
+        cluster.put(key, plan[:-1] + bytes([plan[-1] ^ 1]))
+        return "its plan is refused: it is corrupt" in agents[0].output()
+
+    wait_until(is_refused, agents[0].output)
+    jobs.says(LETS_GO)
     jobs.skip_output()
-    cluster.call("kv/put", {"key": key, "value": plan})
-    jobs.says(FOLLOWS, 2)
+    cluster.put(key, plan)
+    jobs.says(HEARS)
 
     step("one agent is killed and one frozen, and a host is cut off from etcd")
     agents[0].kill()
@@ -80,7 +86,7 @@ def main(cluster, release):
     agents[0] = cluster.agent(0)
     agents[1].signal(signal.SIGCONT)
     launch.run(["ip", "link", "set", "m2", "up"])
-    jobs.says(FOLLOWS, RANKS)
+    jobs.says(HEARS, RANKS)
 
     step("etcd is frozen, and then killed; meanwhile a host is cut off from its peer for a while")
     etcd.signal(signal.SIGSTOP)
@@ -91,7 +97,7 @@ def main(cluster, release):
     etcd.kill()
     jobs.skip_output()
     cluster.etcd()
-    jobs.says(FOLLOWS, RANKS)
+    jobs.says(HEARS, RANKS)
 
     cluster.stop_playing()
     assert [job["name"] for job in jobs.result()["jobs"] if len(job["iteration_s"]) > 10] == ["a", "b"]

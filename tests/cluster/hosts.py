@@ -58,12 +58,19 @@ class Hosts:
             self.cluster.shared(host).mkdir(exist_ok=True)
             self.report(host).write_bytes(report_of(host, *gpus))
 
-    def directive(self, host):
-        files = list(self.cluster.shared(host).glob("*.directive"))
+    def plan(self, host):
+        """Its header and its job's record as one, with the number of its transfers."""
         try:
-            return json.loads(files[0].read_text().splitlines()[0]) if files else {}
+            lines = self.report(host).with_suffix(".plan").read_text().splitlines()
         except FileNotFoundError:
             return {}
+        header, job, *rest = map(json.loads, lines)
+        return header | job | {"transfers": sum("transfer" in record for record in rest)}
+
+    def measure(self, host, iterations, seconds):
+        """As rank 0 would, of the plan that it has."""
+        line = f"{self.plan(host)['id']} {iterations} {seconds}\n"
+        self.report(host).with_suffix(".measured").write_text(line)
 
     def agent(self, host, flag="--allow-clocks", **variables):
         folder = self.cluster.folder

@@ -31,17 +31,17 @@ def test_they_go_on_when_the_leader_of_three_members_is_killed(program, tmp_path
         coordinator = cluster.coordinator(TOPOLOGY, "--effort", 0.02)
         agents = [hosts.agent(host) for host in range(4)]
         power = hosts.power("--apply", budget="1kW", interval="1s")
-        wait_until(lambda: hosts.directive(0) and hosts.directive(2), coordinator.output)
+        wait_until(lambda: hosts.plan(0) and hosts.plan(2), coordinator.output)
         hosts.waits_for("limit", 0, 2)
 
         members[cluster.leader()].kill()
         hosts.run(1, 3, gpus=[0])
-        wait_until(lambda: all(hosts.directive(host) for host in range(4)), coordinator.output)
+        wait_until(lambda: all(hosts.plan(host) for host in range(4)), coordinator.output)
         hosts.waits_for("limit", *range(4))
         power.signal(signal.SIGTERM)
         hosts.waits_for("reset", *range(4))
         agents[1].signal(signal.SIGTERM)
-        wait_until(lambda: hosts.directive(0) and not hosts.directive(3), coordinator.output)
+        wait_until(lambda: hosts.plan(0) and not hosts.plan(3), coordinator.output)
 
 
 def test_more_reports_than_fit_in_a_reply_are_listed_and_caught_up_on(program, tmp_path):

@@ -13,7 +13,7 @@ from tests.testbed import launch, nccl
 from tests.testbed.cluster import Cluster, wait_until
 
 
-def test_jobs_take_turns_while_they_share_a_trunk(tmp_path):
+def test_jobs_have_time_slots_while_they_share_a_trunk(tmp_path):
     with Cluster(tmp_path) as cluster:
         hosts = Hosts(cluster)
         cluster.etcd()
@@ -22,20 +22,39 @@ def test_jobs_take_turns_while_they_share_a_trunk(tmp_path):
         hosts.run(0, 1, 3)
         coordinator.says(f"job {JOB_A} is not planned: .*2 ranks")
         hosts.run(2)
-        wait_until(
-            lambda: all(hosts.directive(host).get("period_s") for host in range(4)), coordinator.output
-        )
-        a, b = hosts.directive(0), hosts.directive(1)
+        wait_until(lambda: all(hosts.plan(host).get("period_s") for host in range(4)), coordinator.output)
+        a, b = hosts.plan(0), hosts.plan(1)
         assert (a["job"], b["job"]) == ("a", "b") and a["period_s"] == b["period_s"]
         assert 0.3 < (a["phase_s"] - b["phase_s"]) / a["period_s"] % 1 < 0.7
 
         agents[1].signal(signal.SIGTERM)
-        assert agents[1].wait() == 0 and not hosts.directive(1)
-        wait_until(
-            lambda: hosts.directive(0).get("period_s") == 0 and not hosts.directive(3), coordinator.output
-        )
+        assert agents[1].wait() == 0 and not hosts.plan(1)
+        wait_until(lambda: hosts.plan(0).get("transfers") == 0 and not hosts.plan(3), coordinator.output)
         coordinator.signal(signal.SIGTERM)
         assert coordinator.wait() == 0
+
+
+@pytest.mark.parametrize(("without", "verdict"), [(3.0, "kept"), (1.5, "withdrawn")])
+def test_a_plan_stands_or_falls_by_the_measured_iterations(tmp_path, without, verdict):
+    with Cluster(tmp_path) as cluster:
+        hosts = Hosts(cluster)
+        cluster.etcd()
+        hosts.run(0, 1, 2, 3)
+        coordinator = cluster.coordinator(TOPOLOGY, "--effort", 0.1)
+        for host in range(4):
+            cluster.agent(host)
+
+        def all_have(condition):
+            wait_until(lambda: all(condition(hosts.plan(host)) for host in range(4)), coordinator.output)
+
+        all_have(lambda plan: plan.get("period_s"))
+        for first in (0, 1):
+            hosts.measure(first, 16, 2.0)
+        all_have(lambda plan: plan.get("control"))
+        for first in (0, 1):
+            hosts.measure(first, 16, without)
+        coordinator.says(f"is {verdict}: they ran at {without / 2:.3f}x their speed without it")
+        all_have(lambda plan: "control" not in plan and (plan["transfers"] > 0) == (verdict == "kept"))
 
 
 def test_bad_reports_and_unknown_hosts_are_named_and_stop_nothing(tmp_path):
@@ -56,7 +75,7 @@ def test_bad_reports_and_unknown_hosts_are_named_and_stop_nothing(tmp_path):
         coordinator.says("0/x/h0: has a format version that this release does not read")
         coordinator.says("the topology has no host 'n7'")
         coordinator.says(f"job {JOB_A} has 2 ranks on 2 hosts")
-        wait_until(lambda: hosts.directive(0))
+        wait_until(lambda: hosts.plan(0))
 
 
 def certificate(folder, name, *more):
@@ -99,7 +118,7 @@ def test_tls_and_authentication(tmp_path):
         coordinator = cluster.coordinator(TOPOLOGY, *flags)
         for host in (0, 2):
             cluster.agent(host, *flags)
-        wait_until(lambda: hosts.directive(0) and hosts.directive(2), coordinator.output)
+        wait_until(lambda: hosts.plan(0) and hosts.plan(2), coordinator.output)
 
 
 @pytest.mark.parametrize(

@@ -150,5 +150,4 @@ def seeds() -> dict[str, list[bytes]]:
     recordings = sorted((ROOT / "tests/formats/recording-v1").iterdir())
     found["recording"] = [BETWEEN_RANKS.join(file.read_bytes() for file in recordings)]
     found["report"] = [(ROOT / "tests/formats/report-v1/h0.report").read_bytes()]
-    found["directive"] = (ROOT / "tests/formats/directive-v1.txt").read_bytes().split(b"\n")[:1]
     return found | _wires()

@@ -3,13 +3,11 @@
 
 #include <fmt/core.h>
 
-#include <boost/crc.hpp>
 #include <cstdlib>
 #include <map>
 
 #include "base/input_error.h"
 #include "bench/driver/nccl_conf.h"
-#include "scheduler/messages/directive.h"
 #include "scheduler/messages/report.h"
 #include "scheduler/plan/plan_file.h"
 #include "sim/calibrate/nccl_log.h"
@@ -59,13 +57,6 @@ void read_recording(Text input) {
   read_recordings(std::move(files), kFile, notes);
 }
 
-/// The fuzzer could never guess the checksum.
-void read_directive(Text input) {
-  boost::crc_32_type sum;
-  sum.process_bytes(input.data(), input.size());
-  describe(parse_directive(fmt::format("{}\n{:08x}", input, sum.checksum())));
-}
-
 void read_groups(Text input) {
   read_group_list(input);
   read_group_file(input, kFile);
@@ -111,7 +102,7 @@ Target chosen_target() {
       {"chakra", [](Text input) { read_ranks(input, read_chakra); }},
       {"coflow", [](Text input) { read_coflow_benchmark(input, kFile, {}); }},
       {"config", [](Text input) { read_hugging_face_config(std::string(input), kFile).parameters(); }},
-      {"directive", read_directive},
+
       {"groups", read_groups},
       {"ibnetdiscover", [](Text input) { read_ibnetdiscover(plain_text(input), kFile, {}); }},
       {"kineto", [](Text input) { read_ranks(input, read_kineto); }},

@@ -52,7 +52,7 @@ struct Core {
     return Settings::from_environment();
   }();
   Tagger tagger{settings};
-  Nic nic{settings.gate};
+  Gate nic{settings.gate, std::nullopt};
 };
 
 Core& core() {
@@ -164,7 +164,7 @@ void fuzz_tcp_replies(std::string_view input) {
 
 void fuzz_tcp_chunks(std::string_view input) {
   feed_lanes(input, false, make_tcp_receive_wire, [](std::unique_ptr<ReceiveWire> wire) {
-    return Receiver(std::move(wire), core().nic.gate, core().tagger);
+    return Receiver(std::move(wire), core().nic, core().tagger);
   });
 }
 
@@ -190,7 +190,7 @@ void fuzz_packets(std::string_view input) {
   std::optional<Sender> sender;
   std::optional<Receiver> receiver;
   if (out) sender.emplace(std::move(out), core().nic, core().tagger, core().settings);
-  if (in) receiver.emplace(std::move(in), core().nic.gate, core().tagger);
+  if (in) receiver.emplace(std::move(in), core().nic, core().tagger);
   const Mac mac = network.endpoints[side]->port().mac;
   std::vector<std::byte> frame(kArpBytes);
   write_arp(frame.data(), {false, {}, theirs.address, mac, ours.address});

@@ -240,10 +240,10 @@ def test_every_send_of_a_played_job_finds_its_place_in_the_plan(release, tmp_pat
 
 
 @releases(WITH_PROFILER)
-def test_jobs_that_take_turns_finish_with_the_right_data(release, tmp_path):
+def test_jobs_with_time_slots_finish_with_the_right_data(release, tmp_path):
     play(release, nccl.ROOT / "bench/scenarios/testbed-two-jobs.yaml", tmp_path, 1, "--classes", 1)
     logs = plugin_log.logs_in(tmp_path)
-    assert len(logs) == 4 and all("taking turns every" in log for log in logs)
+    assert len(logs) == 4 and all("with a time slot every" in log for log in logs)
 
 
 def test_the_player_takes_any_scenario(release, tmp_path):

@@ -20,11 +20,11 @@ using plugin::Request;
 /// use.
 class Exchange {
  public:
-  Exchange(PacketNetwork& network, plugin::Nic& nic, plugin::Tagger& tagger, const plugin::Settings& settings)
+  Exchange(PacketNetwork& network, Gate& nic, plugin::Tagger& tagger, const plugin::Settings& settings)
       : random_(network.random) {
     auto [out, in] = network.connect(settings.dscp);
     sender_.emplace(std::move(out), nic, tagger, settings);
-    receiver_.emplace(std::move(in), nic.gate, tagger);
+    receiver_.emplace(std::move(in), nic, tagger);
     const bool is_many_small = random_() % 4 == 0;
     for (unsigned count = 1 + random_() % (is_many_small ? 150 : 12); count-- > 0;) {
       Group& group = unposted_.emplace_back();
@@ -136,7 +136,7 @@ class Faults : public ::testing::Test {
     PacketNetwork network(seed, std::array{576, 1500, 9000}[seed % 3], 16 << seed % 8,
                           seed % 5 < 2 ? std::nullopt : std::optional<std::size_t>(2 + seed % 15));
     choose_faults(network);
-    plugin::Nic nic(settings_.gate);
+    Gate nic(settings_.gate, std::nullopt);
     std::list<Exchange> exchanges;
     for (unsigned count = 1 + network.random() % 3; count-- > 0;)
       exchanges.emplace_back(network, nic, tagger_, settings_);

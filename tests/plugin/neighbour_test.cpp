@@ -1,6 +1,7 @@
 // Processes that share a host: their gates, PXN, and the files that the agent reads and writes.
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
@@ -15,7 +16,6 @@
 #include "base/output_file.h"
 #include "nccl-plugin/host/shared_votes.h"
 #include "scheduler/gate/table.h"
-#include "scheduler/messages/directive.h"
 #include "scheduler/messages/report.h"
 #include "scheduler/plan/plan_file.h"
 #include "tests/plugin/order.h"
@@ -290,7 +290,7 @@ TEST_F(Neighbours, SendsRelayedForItsOwnCommunicatorLeaveAProcessWithOne) {
 INSTANTIATE_TEST_SUITE_P(Chained, Pxn, ::testing::Bool());
 
 /// Plays the agent.
-class Directed : public Neighbours {
+class WithAnAgent : public Neighbours {
  protected:
   void start_job(Variables more = {}) {
     more.insert(
@@ -300,25 +300,44 @@ class Directed : public Neighbours {
     await([&] { return !shared_files(".report").empty(); });
   }
 
-  static Directive valid(Directive directive) {
-    directive.expires = time_of_day() + Seconds{50};
-    return directive;
+  /// Its rank 3 has these tasks with rank 0.
+  static Plan plan_with(const std::string& tasks) {
+    Plan plan = make_plan(parse_scenario("jobs: [{name: j, tasks: [" + tasks + "]}]", "s.yaml"), 3);
+    static std::uint64_t last_id = 0;
+    plan.id = ++last_id;
+    return plan;
   }
 
-  void hand_down(const std::string& content, const std::string& reaction) {
+  std::filesystem::path plan_file() {
+    return shared_files(".report").at(0).replace_extension(Report::kPlanExtension);
+  }
+
+  /// And keeps the file as old as `age`.
+  void hand_down(const std::string& content, const std::string& reaction, Seconds age = {}) {
     const std::size_t before = log_.lines_with(reaction).size();
-    write_output_file(shared_files(".report").at(0).replace_extension(Directive::kExtension), content);
+    const std::filesystem::path file = plan_file();
+    const auto renew = [file, age] {
+      std::error_code gone;
+      std::filesystem::last_write_time(
+          file, std::filesystem::file_time_type::clock::now() - to_nanoseconds(age), gone);
+    };
+    agent_ = {};
+    write_output_file(file, content);
+    agent_ = std::jthread([renew](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(20))) renew();
+    });
     await([&] { return log_.lines_with(reaction).size() > before; });
   }
 
   std::string tag_of_a_reduction() {
-    const Announced bulk(*first_, Operation::allreduce);
-    one_->transfer(100, &bulk);
+    one_->complete(100, {*first_, Operation::allreduce, 8'000'000});
     return log_.lines_with("send bytes=100 ").back();
   }
+
+  std::jthread agent_;
 };
 
-TEST_F(Directed, TheLauncherNamesTheJob) {
+TEST_F(WithAnAgent, TheLauncherNamesTheJob) {
   const std::vector<std::pair<Variables, std::string>> cases = {
       {{{"ECHELON_JOB", "my job/1"}, {"SLURM_JOB_ID", "7"}}, "my%20job%2F1"},
       {{{"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "2"}}, "slurm-7.2"},
@@ -337,50 +356,52 @@ TEST_F(Directed, TheLauncherNamesTheJob) {
   EXPECT_THAT(shared_files(".report"), SizeIs(0));
 }
 
-TEST_F(Directed, ItsClassesHoldUntilItIsCorruptStaleOrGone) {
+const std::string kBucket = "allreduce: 8MB, ranks: [3, 0], comm: dp";
+
+TEST_F(WithAnAgent, ItsPlanHoldsUntilItIsDamagedStaleAControlOrGone) {
   start_job();
-  const Directive first = valid({"j", 3, {0, 0, 0, 1}});
-  Directive stale = first, strangers = first;
-  stale.expires -= Seconds{51};
-  strangers.job = "k";
-  std::string corrupt = serialize(first);
-  corrupt[corrupt.find("\"bulk_class\":1") + 13] = '0';
-  for (const auto& [content, reason] : {std::pair{corrupt, "checksum does not match"},
-                                        {serialize(stale), "it is stale"},
-                                        {serialize(strangers), "it is for job 'k'"}}) {
-    hand_down(serialize(first), "following the cluster's plan");
-    EXPECT_THAT(tag_of_a_reduction(), HasSubstr("class=1"));
-    hand_down(content, reason);
-    EXPECT_THAT(tag_of_a_reduction(), HasSubstr("class=2"));
+  Plan plan = plan_with("{id: r, " + kBucket + "}");
+  plan.jobs[0].transfers[0].traffic_class = 1;
+  Plan strangers = plan, control = plan;
+  strangers.jobs[0].name = "k";
+  control.is_control = true;
+  const std::string text = serialize_plan(plan);
+  for (const auto& [content, reason, age] :
+       {std::tuple{text.substr(0, text.size() - 20), "damaged or cut short", 0},
+        {text, "it is stale", 9},
+        {serialize_plan(strangers), "it is another job's", 0},
+        {serialize_plan(control), "to compare the plan with", 0}}) {
+    hand_down(text, "following the cluster's plan");
+    EXPECT_THAT(tag_of_a_reduction(), HasSubstr("class=1 source=plan"));
+    hand_down(content, reason, Seconds{age});
+    EXPECT_THAT(tag_of_a_reduction(), HasSubstr("class=2 source=off"));
   }
-  std::filesystem::remove(shared_files(".directive").at(0));
+  std::filesystem::remove(plan_file());
   await([&] { return !log_.lines_with("is withdrawn").empty(); });
 }
 
-TEST_F(Directed, HasteMovesAnIterationsLastBucketsAheadOnceItIsLearned) {
+TEST_F(WithAnAgent, APlanNamesEachOfAnIterationsEqualBuckets) {
   start_job();
-  hand_down(serialize(valid({"j", 3, {0, 0, 0, 2}, {0, 0, 1, 2}})), "bulk ends an iteration in class 0");
-  const auto classes_of = [&](const std::vector<std::size_t>& buckets) {
-    std::string classes;
-    for (const std::size_t mebibytes : buckets) {
-      one_->complete(100, {*first_, Operation::allreduce, mebibytes << 20});
-      const std::string line = log_.lines_with("send bytes=100 ").back();
-      classes += line.at(line.find("class=") + 6);
-    }
-    return classes;
-  };
-  EXPECT_EQ(classes_of({8, 8, 8, 5}), "2222");
-  await([&] { return classes_of({8, 8, 8, 5}) == "2210"; });
-  EXPECT_EQ(classes_of({8, 8, 8, 5}), "2210");
-  EXPECT_EQ(classes_of({9, 7, 6, 5}), "2222");
+  for (int bucket = 0; bucket < 7; ++bucket) tag_of_a_reduction();
+  Plan plan = plan_with(fmt::format("{{id: a, {0}}}, {{id: b, {0}}}, {{id: c, {0}}}", kBucket));
+  for (int bucket = 0; bucket < 3; ++bucket) plan.jobs[0].transfers.at(bucket).traffic_class = 2 - bucket;
+  hand_down(serialize_plan(plan), "in classes 0 to 2 of 3");
+  std::string classes;
+  for (int bucket = 0; bucket < 5; ++bucket) {
+    const std::string line = tag_of_a_reduction();
+    classes += line.at(line.find("class=") + 6);
+  }
+  EXPECT_EQ(classes, "10210");
 }
 
-TEST_F(Directed, TurnsHoldOnlyBulkTrafficAndEndWithTheDirective) {
+TEST_F(WithAnAgent, ASlotHoldsOnlyItsTransferAndEndsWithThePlan) {
   start_job();
-  const Seconds phase{std::fmod(time_of_day().count() + 50, 60)};
-  hand_down(serialize(valid({.job = "j", .cycle = {Seconds{60}, phase}, .silence = Seconds{1e-6}})),
-            "taking turns");
-  const Announced bulk(*first_, Operation::allreduce), urgent(*second_, Operation::send);
+  Plan plan = plan_with("{id: r, " + kBucket + "}");
+  plan.jobs[0].transfers[0].opens_slot = true;
+  plan.jobs[0].period = Seconds{60};
+  plan.jobs[0].phase = Seconds{std::fmod(time_of_day().count() + 50, 60)};
+  hand_down(serialize_plan(plan), "with a time slot");
+  const Announced bulk(*first_, Operation::allreduce, 8'000'000), urgent(*second_, Operation::send);
   void* receive = one_->receive({one_->incoming(0, 100)});
   for (int round = 0; round < 3; ++round) {
     EXPECT_EQ(two_->transfer(kSize / 4, &urgent), kSize / 4);
@@ -392,7 +413,16 @@ TEST_F(Directed, TurnsHoldOnlyBulkTrafficAndEndWithTheDirective) {
   one_->finish({send}, receive);
 }
 
-TEST_F(Directed, ALinkInPlaceOfTheReportIsReplacedAndNotFollowed) {
+TEST_F(WithAnAgent, APlanFileIsKeptToAndTheAgentIsTold) {
+  Plan own = plan_with("{id: r, " + kBucket + "}");
+  own.jobs[0].transfers[0].traffic_class = 1;
+  save_plan(own, folder_ / "own");
+  start_job({{"ECHELON_PLAN", folder_ / "own"}});
+  EXPECT_TRUE(
+      parse_reports(read_input_file(shared_files(".report").at(0), {1 << 20}), "").at(0).has_a_plan_file);
+}
+
+TEST_F(WithAnAgent, ALinkInPlaceOfTheReportIsReplacedAndNotFollowed) {
   start_job();
   const std::filesystem::path report = shared_files(".report").at(0),
                               victim = folder_.write("victim", "mine");
@@ -402,7 +432,7 @@ TEST_F(Directed, ALinkInPlaceOfTheReportIsReplacedAndNotFollowed) {
   EXPECT_EQ(read_input_file(victim, {100}), "mine");
 }
 
-TEST_F(Directed, CudaAloneNamesItsGpus) {
+TEST_F(WithAnAgent, CudaAloneNamesItsGpus) {
   const std::unique_ptr<void, int (*)(void*)> cuda(dlopen(ECHELON_STANDIN_CUDA, RTLD_NOW), dlclose);
   ASSERT_NE(cuda, nullptr);
   const auto report = [&] {
@@ -426,7 +456,7 @@ TEST_F(Directed, CudaAloneNamesItsGpus) {
   EXPECT_EQ(report().gpu, std::nullopt);
 }
 
-TEST_F(Directed, ItsIterationTimeIsBesideItsReportEvenWithNoMetrics) {
+TEST_F(WithAnAgent, ItsIterationTimeIsBesideItsReportEvenWithNoMetrics) {
   start_job({{"ECHELON_METRICS", "off"}});
   await([&] {
     for (const std::size_t mebibytes : {8, 5})
@@ -435,16 +465,6 @@ TEST_F(Directed, ItsIterationTimeIsBesideItsReportEvenWithNoMetrics) {
   });
   const std::filesystem::path file = shared_files(".report").at(0).replace_extension(".iteration");
   EXPECT_GT(std::stod(read_input_file(file, {64})), 0);
-}
-
-TEST_F(Directed, APaceSpacesBulkSendsOut) {
-  start_job();
-  hand_down(serialize(valid({.job = "j", .weight = 0.5, .pace = {8e6}})), "paced at");
-  const Announced bulk(*first_, Operation::allreduce);
-  const Nanoseconds began = now();
-  for (int send = 0; send < 4; ++send) EXPECT_EQ(one_->transfer(100'000, &bulk), 100'000);
-  // A lower bound, which no slow machine can break.
-  EXPECT_GT(now() - began, std::chrono::milliseconds(290));
 }
 
 }  // namespace

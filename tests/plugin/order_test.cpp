@@ -44,11 +44,11 @@ TEST_F(Order, APlanCanPutAnAllReduceBeforeASend) {
 
 class Turns : public Order {
  protected:
-  /// The all-reduce opens a cycle, whose next turn is `wait` from now.
+  /// The all-reduce opens a time slot, and the next is `wait` from now.
   void start_with(Seconds period, Seconds wait) {
     Plan plan = make_plan(
         parse_scenario("jobs: [{name: j, tasks: [{id: r, allreduce: 4MiB, ranks: [0, 1]}]}]", "s.yaml"), 1);
-    plan.jobs[0].transfers[0].opens_cycle = true;
+    plan.jobs[0].transfers[0].opens_slot = true;
     plan.jobs[0].period = period;
     plan.jobs[0].phase = Seconds{
         std::fmod((std::chrono::system_clock::now().time_since_epoch() + wait) / Seconds{1}, period.count())};
@@ -76,7 +76,7 @@ TEST_F(Turns, AJobThatDoesNotFitItsPeriodStopsWaiting) {
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
   }
   EXPECT_TRUE(one_->arrived(0, 4096));
-  EXPECT_EQ(log_.lines_with("stops waiting for its turns").size(), 1U);
+  EXPECT_EQ(log_.lines_with("stops waiting for its time slots").size(), 1U);
 }
 
 TEST_F(Turns, AnAbsurdPeriodHoldsNothing) {

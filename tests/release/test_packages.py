@@ -107,7 +107,11 @@ def test_the_python_package_installs_from_a_package_and_from_git(prefixes, torch
         ("scheduler/gate/a.cpp", "auto now = std::chrono::steady_clock::now();", "no clock"),
         ("sim/engine/a.cpp", '#include "../../cli/commands.h"', "sim/ uses only"),
         ("sim/engine/a.cpp", '#include "sim/search/ceiling.h"', "includes run one way"),
-        ("nccl-plugin/transport/a.h", '#include "nccl-plugin/transport/tcp/frames.h"', "includes run one way"),
+        (
+            "nccl-plugin/transport/a.h",
+            '#include "nccl-plugin/transport/tcp/frames.h"',
+            "includes run one way",
+        ),
         ("sim/new/a.cpp", "", "has no place"),
         ("nccl-plugin/a.h", "#include <yaml-cpp/yaml.h>", "no YAML"),
     ],

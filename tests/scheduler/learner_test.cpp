@@ -115,13 +115,13 @@ TEST(Learner, DeadlinesFollowTheTimeLeftAndItsDrift) {
   Rank rank;
   rank.mode_after(kFirstOutcome);
   const auto advice = rank.play(pipeline_iteration());
-  EXPECT_NEAR(advice.front().due.count(), -31, 1e-6);
-  EXPECT_NEAR(advice.back().due.count(), 0, 1e-6);
+  EXPECT_NEAR((advice.back().due - advice.front().due).count(), 31, 1e-6);
+  EXPECT_EQ(advice.back().due, rank.learner.iteration_length());
   rank.pace = {0.5, 0.55, 0.6};
   rank.mode_after(5);
   const auto later = rank.play(pipeline_iteration());
-  EXPECT_NEAR(later.front().due.count(), -15.5, 1e-6);
-  EXPECT_GT(later.front().iteration_end + later.front().due, advice.back().iteration_end);
+  EXPECT_NEAR((later.back().due - later.front().due).count(), 15.5, 1e-6);
+  EXPECT_GT(later.front().offset + later.front().due, advice.back().offset + advice.back().due);
 }
 
 TEST(Learner, ReplicasTryTheSameOtherOrders) {

@@ -80,7 +80,8 @@ TEST(PlanFile, VersionOneOpensWhole) {
   EXPECT_EQ(job.transfers[2].size.count, 2'000'000'000U);
   EXPECT_EQ(job.transfers[2].ideal_finish.count(), 2);
   EXPECT_EQ(job.deadline(job.transfers[2]).count(), 5);
-  EXPECT_EQ(serialize_plan(plan), stored_text());
+  EXPECT_EQ(serialize_plan(plan),
+            read_input_file(ECHELON_SOURCE_FOLDER "/tests/formats/plan-v2.jsonl", {1 << 20}));
 }
 
 TEST(PlanFile, EveryTruncationIsRefused) {
@@ -96,7 +97,7 @@ TEST(PlanFile, DamageIsNamedWithItsLine) {
     text.replace(text.find(from), from.size(), to);
     return testing::error_of([&] { parse_plan(text, "p"); });
   };
-  EXPECT_THAT(refusal("\"version\":1", "\"version\":2"), HasSubstr("p:1: the plan has format version 2"));
+  EXPECT_THAT(refusal("\"version\":1", "\"version\":3"), HasSubstr("p:1: the plan has format version 3"));
   EXPECT_THAT(refusal("echelon-plan", "other"), HasSubstr("p:1: this is not a plan"));
   EXPECT_THAT(refusal("\"flow_index\":0", "\"flow_index\":1"),
               HasSubstr("p:7: 'flow_index' must be a whole number below 1"));

@@ -1,11 +1,14 @@
 #include <gmock/gmock.h>
 
-#include "base/input_file.h"
+#include "base/input_error.h"
 #include "cluster/coordinator_clock.h"
-#include "cluster/planning/cluster_planner.h"
+#include "cluster/plan_parts.h"
+#include "cluster/planning/plan_review.h"
 #include "cluster/planning/reported_job.h"
+#include "scheduler/plan/plan_file.h"
 #include "tests/sim/simulated.h"
 #include "tests/support/environment.h"
+#include "workload/timeline/planner.h"
 #include "workload/trace/recording_marks.h"
 
 namespace echelon::testing {
@@ -14,6 +17,7 @@ namespace {
 using namespace cluster;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using ::testing::UnorderedElementsAre;
 
 /// Four racks of two hosts. A job that spans two racks takes its uplinks for half of its time.
@@ -31,12 +35,12 @@ std::string job_on(const std::string& name, int one, int other) {
 const std::string kFourJobs = kRacks + "horizon: 100s\njobs: [" + job_on("a", 0, 2) + ", " +
                               job_on("b", 1, 3) + ", " + job_on("c", 4, 6) + ", " + job_on("d", 5, 7) + "]";
 
-/// Plans the scenario's jobs as they arrive, and keeps what it was told.
+/// Plans the scenario's jobs as they arrive.
 struct Coordinated : Simulated {
   Coordinated(const std::string& text, const sim::SearchOptions& options)
-      : Simulated(text), classes(options.classes.value()), planner(scenario.topology, options) {
+      : Simulated(text), planner(scenario.topology, options) {
     for (const Job& job : scenario.jobs) {
-      planner.put(job, true);
+      planner.put(job, {});
       settle();
     }
   }
@@ -44,71 +48,84 @@ struct Coordinated : Simulated {
   /// Returns the jobs that were replanned.
   std::set<std::string> settle() {
     std::set<std::string> replanned;
-    while (planner.has_work()) {
-      for (const Directive& directive : planner.replan().directives) {
-        directives[directive.job] = parse_directive(serialize(directive));
-        replanned.insert(directive.job);
-      }
-    }
+    while (planner.has_work()) replanned.merge(planner.replan().jobs);
     return replanned;
   }
 
-  sim::Outcome directed() const {
-    sim::Scheduling scheduling{.classes = classes};
-    for (int job = 0; job < std::ssize(scenario.jobs); ++job)
-      scheduling.orders.push_back(
-          DirectedJob(model, job).order_under(directives.at(scenario.jobs[job].name)));
+  bool has_slots(const std::string& job) const { return planner.plan_of(job).period > Seconds{0}; }
+
+  /// As the plans come out of etcd.
+  sim::Outcome planned() const {
+    sim::Scheduling scheduling{.classes = planner.classes()};
+    for (const sim::JobModel& job : model.jobs()) {
+      const Plan plan = unpack_plan(pack({planner.classes(), {planner.plan_of(job.job->name)}}));
+      apply_plan(plan.jobs[0], job.graph(),
+                 scheduling.orders.emplace_back(JobOrder::fair(job.timeline, planner.classes() - 1)));
+    }
     return run(scheduling);
   }
 
-  int classes;
   ClusterPlanner planner;
-  std::map<std::string, Directive> directives;
 };
 
-TEST(ClusterPlanner, JobsOnATrunkAreInterleavedByClassesOrByTurns) {
+TEST(ClusterPlanner, JobsOnATrunkAreInterleavedByClassesOrByTimeSlots) {
   for (const int classes : {1, 2}) {
     const Coordinated cluster(kFourJobs, {.classes = classes, .effort = 0.05, .phases = classes == 1});
-    EXPECT_GT(sim::slowest_job(cluster.directed(), cluster.run()), 1.25) << classes;
-    EXPECT_EQ(cluster.directives.at("a").takes_turns(), classes == 1);
+    EXPECT_GT(sim::slowest_job(cluster.planned(), cluster.run()), 1.25) << classes;
+    EXPECT_EQ(cluster.has_slots("a"), classes == 1);
   }
 }
 
-TEST(ClusterPlanner, WithNoClassesAndNoTurnsNoJobFallsBelowItsFloor) {
+TEST(ClusterPlanner, WithNoClassesAndNoTimeSlotsJobsAreLeftToThemselves) {
   const Coordinated cluster(kFourJobs, {.classes = 1, .effort = 0.05, .phases = false});
-  EXPECT_GE(sim::slowest_job(cluster.directed(), cluster.run()), 0.9);
-  EXPECT_FALSE(cluster.directives.at("a").takes_turns());
+  EXPECT_THAT(cluster.planner.plan_of("a").transfers, IsEmpty());
 }
 
-TEST(ClusterPlanner, AChangeReplansOnlyThoseThatShareLinksAndEndsTheirTurns) {
+TEST(ClusterPlanner, AChangeReplansOnlyThoseThatShareLinksAndALoneJobHasNoSlots) {
   Coordinated cluster(kFourJobs, {.classes = 1, .effort = 0.05});
-  cluster.planner.put(cluster.scenario.jobs[3], true);
+  const JobPlan before = cluster.planner.plan_of("d");
+  cluster.planner.put(cluster.scenario.jobs[3], {});
   EXPECT_THAT(cluster.settle(), UnorderedElementsAre("c", "d"));
+  EXPECT_EQ(serialize_plan({1, {cluster.planner.plan_of("d")}}), serialize_plan({1, {before}}));
   cluster.planner.remove("b");
   EXPECT_THAT(cluster.settle(), ElementsAre("a"));
-  EXPECT_FALSE(cluster.directives.at("a").takes_turns());
-  EXPECT_TRUE(cluster.directives.at("c").takes_turns());
+  EXPECT_FALSE(cluster.has_slots("a"));
+  EXPECT_TRUE(cluster.has_slots("c"));
 }
 
-TEST(ClusterPlanner, AStandingPlanIsKeptAndAJobWithNoClassesStaysInTheLast) {
+TEST(ClusterPlanner, AJobWithNoClassesStaysInTheLastAndOneWithAPlanFileGetsNoOther) {
   const Simulated four(kFourJobs);
-  ClusterPlanner planner(four.scenario.topology, {.classes = 3, .effort = 0.05});
-  planner.put(four.scenario.jobs[0], true, Directive{"a", 3});
-  EXPECT_FALSE(planner.has_work());
-  planner.put(four.scenario.jobs[1], false);
-  const Directive unmarked = planner.replan().directives.at(1);
-  EXPECT_EQ(unmarked.job, "b");
-  EXPECT_THAT(unmarked.classes, ::testing::Each(2));
+  ClusterPlanner planner(four.scenario.topology, {.classes = 3, .effort = 0.05, .phases = false});
+  planner.put(four.scenario.jobs[0], {});
+  planner.put(four.scenario.jobs[1], {.has_classes = false});
+  planner.put(four.scenario.jobs[2], {});
+  planner.put(four.scenario.jobs[3], {.takes_plans = false});
+  while (planner.has_work()) planner.replan();
+  EXPECT_LT(planner.plan_of("a").transfers.at(0).traffic_class, 2);
+  EXPECT_EQ(planner.plan_of("b").transfers.at(0).traffic_class, 2);
+  EXPECT_LT(planner.plan_of("c").transfers.at(0).traffic_class, 2);
+  EXPECT_THAT(planner.plan_of("d").transfers, IsEmpty());
 }
 
-TEST(ClusterPlanner, TurnsLeftByAnEarlierCoordinatorEndIfTheNeighbourIsGoneButNewJobsComeFirst) {
-  const Simulated four(kFourJobs);
-  ClusterPlanner planner(four.scenario.topology, {.classes = 1, .effort = 0.05});
-  planner.put(four.scenario.jobs[2], true);
-  planner.put(four.scenario.jobs[0], true, Directive{.job = "a", .cycle = {Seconds{3}}});
-  EXPECT_EQ(planner.replan().around, "c");
-  EXPECT_FALSE(planner.replan().directives.at(0).takes_turns());
-  EXPECT_FALSE(planner.has_work());
+TEST(ClusterPlanner, ASuccessorKeepsWhatItInheritsUnlessTheNeighbourIsGoneAndServesNewJobsFirst) {
+  const Coordinated earlier(kFourJobs, {.classes = 1, .effort = 0.05});
+  // With no effort, no search could find the slots again.
+  ClusterPlanner planner(earlier.scenario.topology, {.classes = 1, .effort = 0});
+  const auto inherit = [&](int index) {
+    const Job& job = earlier.scenario.jobs[index];
+    planner.put(job, {}, split_plan(earlier.planner.plan_of(job.name), {0, 1}));
+  };
+  inherit(0);
+  inherit(1);
+  inherit(2);
+  while (planner.has_work()) planner.replan();
+  EXPECT_EQ(planner.plan_of("a").period, earlier.planner.plan_of("a").period);
+  EXPECT_EQ(planner.plan_of("b").phase, earlier.planner.plan_of("b").phase);
+  EXPECT_EQ(planner.plan_of("c").period, Seconds{0});
+
+  planner.put(earlier.scenario.jobs[3], {});
+  inherit(0);
+  EXPECT_EQ(planner.replan().around, "d");
 }
 
 /// Its buckets are ready one after another, and the last is smaller unless told otherwise.
@@ -121,12 +138,11 @@ std::string bucketed_job(const std::string& name, int one, int other, double com
   return fmt::format("{{name: {}, placement: [h{}, h{}], tasks: [{}]}}", name, one, other, tasks);
 }
 
-TEST(ClusterPlanner, HasteLetsJobsGainWhereAFixedOrderWouldStarveOne) {
+TEST(ClusterPlanner, ClassesForEachBucketLetBothJobsGain) {
   const Coordinated cluster(kRacks + "horizon: 200s\njobs: [" + bucketed_job("a", 0, 2, 0.5) + ", " +
                                 bucketed_job("b", 1, 3, 0.7) + "]",
                             {.classes = 4, .floor = 1.02, .effort = 0.05, .phases = false});
-  EXPECT_GT(sim::slowest_job(cluster.directed(), cluster.run()), 1.02);
-  EXPECT_TRUE(cluster.directives.at("a").hastens() || cluster.directives.at("b").hastens());
+  EXPECT_GT(sim::slowest_job(cluster.planned(), cluster.run()), 1.02);
 }
 
 TEST(ClusterPlanner, AnArrivalAlsoReplansItsNeighboursNeighbours) {
@@ -134,54 +150,108 @@ TEST(ClusterPlanner, AnArrivalAlsoReplansItsNeighboursNeighbours) {
                         job_on("c", 5, 6) + "]");
   Coordinated cluster(kRacks + "jobs: [" + job_on("a", 0, 2) + ", " + job_on("b", 3, 4) + "]",
                       {.classes = 2, .effort = 0.02});
-  cluster.planner.put(chain.scenario.jobs[2], true);
+  cluster.planner.put(chain.scenario.jobs[2], {});
   ASSERT_THAT(cluster.planner.neighbours_of("c"), ElementsAre("b"));
-  EXPECT_EQ(cluster.planner.replan().directives.size(), 3U);
+  EXPECT_EQ(cluster.planner.replan().jobs.size(), 3U);
 }
 
 TEST(ClusterPlanner, AnArrivalPutsOffOnlyWorkForPlannedJobsAndNotForEver) {
   Coordinated cluster(kFourJobs, {.classes = 2, .effort = 0.02});
   const auto always = [] { return true; };
-  cluster.planner.put(cluster.scenario.jobs[3], true);
+  cluster.planner.put(cluster.scenario.jobs[3], {});
   int interruptions = 0;
   while (interruptions < 100 && cluster.planner.replan(always).was_interrupted) ++interruptions;
   EXPECT_EQ(interruptions, 8);
   EXPECT_FALSE(cluster.planner.has_work());
   cluster.planner.remove("a");
-  cluster.planner.put(cluster.scenario.jobs[0], true);
+  cluster.planner.put(cluster.scenario.jobs[0], {});
   EXPECT_FALSE(cluster.planner.replan(always).was_interrupted);
 }
 
-TEST(DirectedJob, HasteNeedsAnIterationThatDoesNotRepeatItself) {
-  const auto classes_with = [](double last) {
-    const Simulated job(kRacks + "jobs: [" + bucketed_job("a", 0, 2, 1, last) + "]");
-    const JobOrder order = DirectedJob(job.model, 0).order_under({"a", 4, {0, 3, 3, 3}, {0, 1, 1, 3}});
-    std::string classes;
-    for (const Service& service : order.services) classes += std::to_string(service.traffic_class);
-    return classes.substr(1);
-  };
-  EXPECT_EQ(classes_with(0.2), "3220");
-  EXPECT_EQ(classes_with(0.25), "3333");
+using Stage = PlanReview::Stage;
+
+/// Two jobs that the simulator expects to take a second an iteration with no plan, and to gain 20%.
+struct Reviewed {
+  Stage after(double seconds, double large, double small) {
+    review.hear("large", {1, PlanReview::kLeastIterations, Seconds{large}});
+    review.hear("small", {1, PlanReview::kLeastIterations, Seconds{small}});
+    review.advance(Seconds{now += seconds});
+    return review.stage();
+  }
+
+  PlanReview review{{{"large", 64, Seconds{1}, 1.2}, {"small", 2, Seconds{1}, 1.2}}, 0.9, {}};
+  double now = 0;
+};
+
+TEST(PlanReview, APlanThatLooksGoodIsComparedLaterAndKeptOnlyIfItWins) {
+  for (const auto& [without, verdict] : {std::pair{0.9, Stage::kept}, {0.75, Stage::withdrawn}}) {
+    Reviewed plan;
+    EXPECT_EQ(plan.after(20, 0.8, 0.8), Stage::trying);
+    EXPECT_EQ(plan.after(300, 0.8, 0.8), Stage::control);
+    EXPECT_EQ(plan.after(20, without, without), verdict);
+    EXPECT_NEAR(plan.review.measured_gain().value(), without / 0.8, 1e-9);
+  }
 }
 
-TEST(DirectedJob, APaceStretchesAllButBlockingTraffic) {
+TEST(PlanReview, OneThatLooksBadIsComparedAtOnceSinceTheSimulatorMayBeWhatIsWrong) {
+  Reviewed plan;
+  EXPECT_EQ(plan.after(20, 1.5, 1.5), Stage::control);
+  EXPECT_EQ(plan.after(20, 2, 2), Stage::kept);
+}
+
+TEST(PlanReview, AGainDoesNotExcuseAJobFarBelowItsFloor) {
+  Reviewed plan;
+  EXPECT_EQ(plan.after(20, 0.8, 1.3), Stage::control);
+  EXPECT_EQ(plan.after(20, 1, 1), Stage::withdrawn);
+  EXPECT_GT(plan.review.measured_gain(), 1.2);
+}
+
+TEST(PlanReview, APlanThatAJobNeverFollowsIsWithdrawn) {
+  PlanReview review = Reviewed().review;
+  review.hear("large", {1, 100, Seconds{0.8}});
+  review.hear("small", {1, PlanReview::kLeastIterations - 1, Seconds{0.8}});
+  EXPECT_FALSE(review.advance(Seconds{100}));
+  EXPECT_TRUE(review.advance(Seconds{200}));
+  EXPECT_EQ(review.stage(), Stage::withdrawn);
+  EXPECT_EQ(review.measured_gain(), std::nullopt);
+}
+
+TEST(PlanParts, ARankFindsInItsHostsPartWhatItFindsInTheWhole) {
   const Simulated job(
-      job_of("{id: r, allreduce: 1GB, ranks: [0, 1]}, {id: s, send: 1GB, ranks: [0, 1], after: r}"));
-  const sim::Scheduling paced{.classes = 1,
-                              .orders = {DirectedJob(job.model, 0).order_under({.weight = 0.5})}};
-  EXPECT_NEAR(job.run(paced).end.count(), 3, 1e-6);
+      "jobs: [{name: j, parallel: {tp: 2, pp: 2, dp: 2}, batch: {global: 4}, compute: {forward: 1s}, "
+      "activation: 1MB, gradients: {size: 5MB, bucket: 2MB}}]");
+  const JobPlan whole = sim::plan_of(job.model, sim::deadline_rule(job.model, 4)).jobs[0];
+  const std::vector<JobPlan> parts = split_plan(whole, {0, 0, 1, 1, 2, 2, 3, 3});
+  const auto transfers_of = [](int rank, const JobPlan& plan) {
+    std::vector<std::tuple<std::string, std::string, Seconds, int>> own;
+    for (const PlannedTransfer& transfer : plan.transfers) {
+      const PlannedCommunicator& communicator = plan.communicators.at(transfer.communicator);
+      if (transfer.kind == TransferKind::send ? transfer.from == rank
+                                              : std::ranges::count(communicator.ranks, rank) > 0)
+        own.emplace_back(transfer.id, communicator.name, plan.deadline(transfer), transfer.traffic_class);
+    }
+    return own;
+  };
+  for (int rank = 0; rank < 8; ++rank) {
+    const JobPlan part = unpack_plan(pack({4, {parts.at(rank / 2)}})).jobs[0];
+    EXPECT_LT(part.transfers.size(), whole.transfers.size());
+    EXPECT_THAT(transfers_of(rank, part),
+                ::testing::AllOf(::testing::Not(IsEmpty()), transfers_of(rank, whole)));
+  }
 }
 
-TEST(DirectedJob, TurnsNeedOneSilenceThatStandsOut) {
-  const auto silence_with = [](const char* second_pause) {
-    const Simulated job(job_of(fmt::format(
-        "{{id: c, compute: 4s, rank: 0}}, {{id: x, allreduce: 1GB, ranks: [0, 1], after: c}}, "
-        "{{id: d, compute: {}, rank: 0, after: x}}, {{id: y, allreduce: 1GB, ranks: [0, 1], after: d}}",
-        second_pause)));
-    return DirectedJob(job.model, 0).silence();
-  };
-  EXPECT_EQ(silence_with("1s"), Seconds{2.5});
-  EXPECT_EQ(silence_with("3.5s"), std::nullopt);
+TEST(PlanParts, NoChangeOfABitGivesAnotherPlan) {
+  const Plan plan = load_plan(ECHELON_SOURCE_FOLDER "/tests/formats/plan-v2.jsonl");
+  const std::string packed = pack(plan);
+  for (std::size_t bit = 0; bit < 8 * packed.size(); ++bit) {
+    std::string spoiled = packed;
+    spoiled[bit / 8] = static_cast<char>(spoiled[bit / 8] ^ 1 << bit % 8);
+    try {
+      EXPECT_EQ(serialize_plan(unpack_plan(spoiled)), serialize_plan(plan)) << bit;
+    } catch (const InputError& error) {
+      EXPECT_THAT(error.what(), HasSubstr("corrupt")) << bit;
+    }
+  }
 }
 
 TEST(Steering, SpreadsConnectionsThatEcmpLetsCollide) {
@@ -257,26 +327,6 @@ TEST(CoordinatorClock, GoesByTheEarliestHeartbeatAndIsNotFooledByOldOnes) {
   EXPECT_NEAR(clock.plans_expire_at().count(), 31.001, 1e-6);
   clock.hear(CoordinatorClock::heartbeat("y", Seconds{5}), Seconds{61});
   EXPECT_EQ(clock.offset(), Seconds{-56});
-}
-
-TEST(Directive, TheStoredSampleOpensAndNoChangeOfABitGoesUnnoticed) {
-  const std::string text = read_input_file(ECHELON_SOURCE_FOLDER "/tests/formats/directive-v1.txt", {4096});
-  EXPECT_EQ(describe(parse_directive(text)),
-            "classes 0, 1 and 2 of 3 for blocking, gather and bulk traffic; "
-            "paced at 100 Gbit/s; taking turns every 750 ms");
-  for (std::size_t bit = 0; bit < 8 * (text.size() - 1); ++bit) {
-    std::string spoiled = text;
-    spoiled[bit / 8] = static_cast<char>(spoiled[bit / 8] ^ 1 << bit % 8);
-    EXPECT_THAT(error_of([&] { parse_directive(spoiled); }), HasSubstr("corrupt")) << bit;
-  }
-  EXPECT_THAT(error_of([] {
-                parse_directive(serialize(Directive{"j", 2, {0, 0, 0, 2}}));
-              }),
-              HasSubstr("bulk_class"));
-  EXPECT_THAT(error_of([] {
-                parse_directive(serialize(Directive{"j", 2, {0, 0, 0, 1}, {0, 0, 0, 2}}));
-              }),
-              HasSubstr("haste_in_quarter_4"));
 }
 
 }  // namespace

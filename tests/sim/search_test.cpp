@@ -76,7 +76,7 @@ TEST(Search, NeverLosesToFairSharingOrBreaksTheFloor) {
     EXPECT_GE(slowest_job(planned, fair), options.floor - 1e-6);
     EXPECT_LE(planned.compute_load,
               1.02 * ceiling_of(jobs.model, Trial::of(jobs.model), fair, options.floor));
-    EXPECT_FALSE(scheduling.orders[3].cycle);
+    EXPECT_FALSE(scheduling.orders[3].slots);
     gains *= gain_of(planned, fair);
   }
   EXPECT_GT(gains, std::pow(1.03, 12));
@@ -94,14 +94,14 @@ TEST(Search, ThePlanFileHoldsWhatWasSimulated) {
   Scheduling read_back{.classes = plan.traffic_classes};
   for (std::size_t job = 0; job < plan.jobs.size(); ++job) {
     JobOrder& order = read_back.orders.emplace_back(JobOrder::fair(model.jobs()[job].timeline));
-    order.cycle = {plan.jobs[job].period, plan.jobs[job].phase};
+    order.slots = {plan.jobs[job].period, plan.jobs[job].phase};
     const std::vector<Task>& tasks = scenario.jobs[job].graph.tasks();
     for (const PlannedTransfer& transfer : plan.jobs[job].transfers) {
       const auto task =
           std::find_if(tasks.begin(), tasks.end(), [&](const Task& t) { return t.id == transfer.id; }) -
           tasks.begin();
       order.services[task] = {plan.jobs[job].deadline(transfer), 1,
-                              static_cast<std::uint16_t>(transfer.traffic_class), transfer.opens_cycle};
+                              static_cast<std::uint16_t>(transfer.traffic_class), transfer.opens_slot};
       EXPECT_NEAR(order.services[task].deadline.count(),
                   scheduling.orders[job].services[task].deadline.count(), 1e-8);
     }
@@ -110,7 +110,7 @@ TEST(Search, ThePlanFileHoldsWhatWasSimulated) {
   const Outcome outcome = simulate(model, read_back, trial);
   EXPECT_NEAR(outcome.compute_load, simulate(model, scheduling, trial).compute_load, 1e-9);
   EXPECT_GT(gain_of(outcome, simulate(model, {}, trial)), 1.15);
-  EXPECT_FALSE(search_plan(model, {.classes = 1, .effort = 0.1, .phases = false}).orders[0].cycle);
+  EXPECT_FALSE(search_plan(model, {.classes = 1, .effort = 0.1, .phases = false}).orders[0].slots);
 }
 
 TEST(Search, DoesNotSeeTheScenariosJitter) {

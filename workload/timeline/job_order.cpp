@@ -5,8 +5,32 @@
 
 namespace echelon {
 
-JobOrder JobOrder::fair(const Timeline& timeline) {
-  return {std::vector<Service>(timeline.duration.size(), {timeline.end})};
+JobOrder JobOrder::fair(const Timeline& timeline, int traffic_class) {
+  return {std::vector<Service>(timeline.duration.size(),
+                               {timeline.end, 1, static_cast<std::uint16_t>(traffic_class)})};
+}
+
+/// Only the order of deadlines matters at a gate, so each becomes its place among them, in seconds.
+JobOrder JobOrder::of(const std::vector<std::optional<Decision>>& decisions) {
+  const auto is_ordered = [](const std::optional<Decision>& one) {
+    return one && one->source != Source::off;
+  };
+  std::vector<Deadline> deadlines;
+  for (const std::optional<Decision>& decision : decisions) {
+    if (is_ordered(decision)) deadlines.push_back(decision->priority.deadline);
+  }
+  std::ranges::sort(deadlines, std::less{});
+  deadlines.erase(std::unique(deadlines.begin(), deadlines.end()), deadlines.end());
+  JobOrder order;
+  for (const std::optional<Decision>& decision : decisions) {
+    Service& service = order.services.emplace_back();
+    if (decision) service.traffic_class = decision->traffic_class;
+    if (is_ordered(decision))
+      service.deadline =
+          Seconds{std::lower_bound(deadlines.begin(), deadlines.end(), decision->priority.deadline) -
+                  deadlines.begin()};
+  }
+  return order;
 }
 
 JobOrder JobOrder::by_slack(const Timeline& timeline, int classes) {

@@ -1,6 +1,7 @@
 #include "workload/timeline/planner.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "workload/job/lanes.h"
 #include "workload/timeline/echelon_flow.h"
@@ -19,9 +20,9 @@ JobPlan plan_job(const std::string& name, const JobGraph& graph, const Timeline&
                  const JobOrder& order) {
   JobPlan plan{
       .name = name, .rank_count = graph.rank_count(), .iteration = rounded_to_nanoseconds(timeline.end)};
-  if (order.cycle) {
-    plan.phase = order.cycle->phase;
-    plan.period = order.cycle->period;
+  if (order.slots) {
+    plan.phase = order.slots->phase;
+    plan.period = order.slots->period;
   }
   std::vector<std::size_t> first_communicator;
   for (const auto& [comm, ranks, tasks] : graph.communicators()) {
@@ -70,10 +71,23 @@ JobPlan plan_job(const std::string& name, const JobGraph& graph, const Timeline&
                                 .slack = slack,
                                 .traffic_class = service.traffic_class,
                                 .offset = rounded_to_nanoseconds(service.deadline - ideal - slack),
-                                .opens_cycle = service.opens_cycle && order.cycle});
+                                .opens_slot = service.opens_slot && order.slots});
     }
   }
   return plan;
+}
+
+void apply_plan(const JobPlan& plan, const JobGraph& graph, JobOrder& order) {
+  std::unordered_map<std::string_view, const PlannedTransfer*> by_id;
+  for (const PlannedTransfer& transfer : plan.transfers) by_id[transfer.id] = &transfer;
+  for (TaskIndex task = 0; task < order.services.size(); ++task) {
+    const auto found = by_id.find(graph[task].id);
+    if (found == by_id.end()) continue;
+    const PlannedTransfer& transfer = *found->second;
+    order.services[task] = {rounded_to_nanoseconds(plan.deadline(transfer)), 1,
+                            static_cast<std::uint16_t>(transfer.traffic_class), transfer.opens_slot};
+  }
+  if (plan.period > Seconds{0}) order.slots = {plan.period, plan.phase};
 }
 
 }  // namespace echelon
