@@ -140,6 +140,7 @@ void JobFolders::hand_down(const LocalJob& job, const Plan& plan, bool is_new) {
       folder.replace(name, serialize_plan({plan.traffic_classes, split_plan(plan.jobs[0], part_of_rank),
                                            plan.id, plan.is_control}));
     } catch (const InputError& error) {
+      folder.remove(name);  // Or the plan before it would go on being renewed.
       status_.say(report, error.what());
     }
   }

@@ -60,11 +60,11 @@ std::size_t Term::tasks_of_its_users_others(const std::string& job) const {
 }
 
 void Term::take_in(const std::string& job, const JobReports& reports) {
-  std::map<int, std::string> hosts;
+  std::multimap<int, std::string> hosts;
   ClusterPlanner::Abilities abilities;
   for (const auto& [host, own] : reports) {
     for (const Report& report : own) {
-      hosts[report.recording.process.rank.value()] = host;
+      hosts.emplace(report.recording.process.rank.value(), host);
       abilities.takes_plans = abilities.takes_plans && !report.has_a_plan_file;
       abilities.has_classes = abilities.has_classes && report.traffic_classes > 1;
     }
@@ -115,10 +115,16 @@ void Term::replan(const std::function<void()>& catch_up) {
     return known_.at(job).fingerprint == fingerprint_of(planner_.plan_of(job));
   };
   if (std::ranges::all_of(replan.jobs, is_unchanged)) return;
-  for (const std::string& job : replan.jobs) end_review_of(job);
+  std::erase_if(replan.jobs, [&](const std::string& job) {
+    return is_unchanged(job) && std::ranges::count(replan.predictions, job, &Prediction::job) == 0;
+  });
+  ++last_id_;
+  for (const std::string& job : replan.jobs) {
+    end_review_of(job);
+    publish(job, last_id_);
+  }
   if (!replan.predictions.empty())
-    reviews_.push_back({{std::move(replan.predictions), floor_, now()}, ++last_id_});
-  for (const std::string& job : replan.jobs) publish(job, last_id_);
+    reviews_.push_back({{std::move(replan.predictions), floor_, now()}, last_id_});
 }
 
 void Term::end_review_of(const std::string& job) {
@@ -150,7 +156,7 @@ void Term::advance_reviews() {
       publish(job, plan, review.stage() == Stage::control);
     }
   }
-  reviews_.remove_if([](const Review& one) { return one.review.stage() > Stage::control; });
+  reviews_.remove_if([](const Review& one) { return one.review.stage() == Stage::withdrawn; });
 }
 
 void Term::publish(const std::string& job, std::uint64_t id, bool is_control) {

@@ -56,9 +56,12 @@ void ClusterPlanner::put(Job job, Abilities abilities, const std::vector<JobPlan
   JobPlan plan{name, job.graph.rank_count(), own.timeline.end};
   if (abilities.takes_plans && !parts.empty() && !parts[0].transfers.empty())
     plan = plan_job(name, job.graph, own.timeline, order_under(parts, own, classes()));
+  const bool is_withdrawn = !is_new && entries_.at(name).is_withdrawn;
   forget(name, false);
-  Entry& entry = entries_.emplace(name, Entry{std::move(job), abilities, std::move(plan), work, is_planned})
-                     .first->second;
+  Entry& entry =
+      entries_
+          .emplace(name, Entry{std::move(job), abilities, std::move(plan), work, is_planned, is_withdrawn})
+          .first->second;
   for (const auto [merged, seconds] : own.loads) {
     const LinkIndex link = model.traffic().origins[merged].slowest;
     if (topology().links()[link].inside_host) continue;
@@ -67,17 +70,25 @@ void ClusterPlanner::put(Job job, Abilities abilities, const std::vector<JobPlan
   }
   // The neighbours' plans did not reckon with this job.
   for (const std::string& neighbour : is_planned ? std::vector<std::string>() : neighbours_of(name)) {
+    entries_.at(neighbour).is_withdrawn = false;
     if (!plan_of(neighbour).transfers.empty()) mark_pending(neighbour, false);
   }
   mark_pending(name, !is_planned);
 }
 
 void ClusterPlanner::withdraw(const std::string& name) {
+  clear_plan(name);
+  entries_.at(name).is_withdrawn = true;
+}
+
+void ClusterPlanner::clear_plan(const std::string& name) {
   JobPlan& plan = entries_.at(name).plan;
   plan = {name, plan.rank_count, plan.iteration};
 }
 
 void ClusterPlanner::remove(const std::string& name) {
+  if (!entries_.contains(name)) return;
+  for (const std::string& neighbour : neighbours_of(name)) entries_.at(neighbour).is_withdrawn = false;
   forget(name, true);
   std::erase(pending_, name);
 }
@@ -156,7 +167,7 @@ void ClusterPlanner::end_slots_around(const std::string& name, std::set<std::str
   affected.push_back(name);
   for (const std::string& job : affected) {
     if (plan_of(job).period <= Seconds{0}) continue;
-    withdraw(job);
+    clear_plan(job);
     changed.insert(job);
     mark_pending(job, false);
     end_slots_around(job, changed);
@@ -170,8 +181,8 @@ void ClusterPlanner::search_around(Replan& replan, sim::SearchOptions options) {
   for (const std::string& name : group) {
     const Abilities& abilities = entries_.at(name).abilities;
     const double unseen = unseen_share(name, group);
-    const bool is_free =
-        abilities.takes_plans && scenario_.jobs.size() < kMostFreeJobs && unseen <= kMostUnseen;
+    const bool is_free = abilities.takes_plans && !entries_.at(name).is_withdrawn &&
+                         scenario_.jobs.size() < kMostFreeJobs && unseen <= kMostUnseen;
     options.standing.push_back({{}, is_free, abilities.has_classes});
     options.phases = options.phases && is_free && unseen == 0;
     scenario_.jobs.push_back(job(name));
@@ -188,7 +199,7 @@ void ClusterPlanner::search_around(Replan& replan, sim::SearchOptions options) {
       if (!options.standing[member].is_free) continue;
       const std::string& name = group[member];
       const sim::JobModel& own = model.jobs()[member];
-      withdraw(name);
+      clear_plan(name);
       if (choice.orders.empty()) continue;
       entries_.at(name).plan = plan_job(name, own.graph(), own.timeline, choice.orders[member]);
       replan.predictions.push_back(

@@ -47,7 +47,8 @@ class ClusterPlanner {
   /// Throws InputError, and then changes nothing.
   void put(Job job, Abilities abilities, const std::vector<JobPlan>& inherited = {});
   void remove(const std::string& name);
-  /// Leaves the job to itself until the next change around it.
+  /// Leaves the job to itself until a neighbour comes or goes. A new report would only bring the same plan
+  /// back.
   void withdraw(const std::string& name);
 
   bool has_work() const { return !pending_.empty(); }
@@ -64,6 +65,7 @@ class ClusterPlanner {
     JobPlan plan;
     double work;  // Of simulating an iteration.
     bool is_planned;
+    bool is_withdrawn;
     std::vector<LinkIndex> links;
     int interruptions = 0;
   };
@@ -71,6 +73,7 @@ class ClusterPlanner {
   std::map<std::string, double> contention_of(const std::string& name) const;
   /// The share of its contention that comes from jobs outside the group. It could gain at their cost.
   double unseen_share(const std::string& name, const std::vector<std::string>& group) const;
+  void clear_plan(const std::string& name);
   void forget(const std::string& name, bool is_urgent);
   void mark_pending(const std::string& name, bool is_urgent);
   std::vector<std::string> group_around(const std::string& name) const;

@@ -8,6 +8,9 @@ namespace {
 
 /// Of the slowest job: a plan that looks as good as predicted is compared after so many iterations.
 constexpr double kIterationsOnTrust = 256;
+constexpr double kIterationsOnceKept = 4096;
+/// Less may be noise.
+constexpr double kLeastGain = 1.005;
 /// A job that is not measured in so many, and a minute, does not follow the plan.
 constexpr double kIterationsToWait = 128;
 constexpr Seconds kTimeToWait{60};
@@ -50,7 +53,7 @@ double PlanReview::mean_over_gpus(Gain gain_of) const {
 }
 
 PlanReview::Stage PlanReview::next_stage(Seconds now) {
-  if (members_.empty() || stage_ == Stage::kept || stage_ == Stage::withdrawn) return stage_;
+  if (members_.empty() || stage_ == Stage::withdrawn) return stage_;
   Seconds slowest{0};
   for (const Member& member : members_)
     slowest = std::max({slowest, member.prediction.unplanned_iteration, member.planned.mean});
@@ -62,18 +65,18 @@ PlanReview::Stage PlanReview::next_stage(Seconds now) {
 
   // If only jobs that were meant to give way are left here, they are judged by what was meant.
   const double least =
-      std::min(1.0, mean_over_gpus([](const Member& member) { return member.prediction.gain; }));
+      std::min(kLeastGain, mean_over_gpus([](const Member& member) { return member.prediction.gain; }));
   const auto is_borne_out = [&](auto gain_of) {
     return mean_over_gpus(gain_of) >= least && std::ranges::all_of(members_, [&](const Member& member) {
              return gain_of(member) >= floor_ - kNoiseOfOneJob;
            });
   };
-  if (stage_ == Stage::trying) {
+  if (stage_ != Stage::control) {
     const bool is_trusted =
-        now - since_ < kIterationsOnTrust * slowest && is_borne_out([](const Member& member) {
-          return member.prediction.unplanned_iteration / member.planned.mean;
-        });
-    return is_trusted ? Stage::trying : Stage::control;
+        now - since_ < (stage_ == Stage::kept ? kIterationsOnceKept : kIterationsOnTrust) * slowest &&
+        is_borne_out(
+            [](const Member& member) { return member.prediction.unplanned_iteration / member.planned.mean; });
+    return is_trusted ? stage_ : Stage::control;
   }
   const auto gain_of = [](const Member& member) { return member.unplanned.mean / member.planned.mean; };
   gain_ = mean_over_gpus(gain_of);
@@ -81,9 +84,15 @@ PlanReview::Stage PlanReview::next_stage(Seconds now) {
 }
 
 bool PlanReview::advance(Seconds now) {
+  gain_.reset();
   const Stage next = next_stage(now);
   if (std::exchange(stage_, next) == next) return false;
   since_ = now;
+  for (Member& member : members_) {
+    if (stage_ != Stage::kept) continue;
+    member.prediction.unplanned_iteration = member.unplanned.mean;
+    member.planned = member.unplanned = {};
+  }
   return true;
 }
 

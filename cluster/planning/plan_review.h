@@ -7,7 +7,8 @@ namespace echelon::cluster {
 
 /// Judges a plan by the iterations of the jobs that it was made for. They are timed under it, and then for a
 /// few iterations without it. That costs what the plan gains, so it is put off while they do better than the
-/// simulator says that they would with no plan. Reads no clock.
+/// simulator says that they would with no plan. A plan that is kept is compared again in the same way,
+/// against what was measured. Reads no clock.
 class PlanReview {
  public:
   enum class Stage { trying, control, kept, withdrawn };
@@ -20,8 +21,7 @@ class PlanReview {
 
   Stage stage() const { return stage_; }
   std::vector<std::string> jobs() const;
-  /// The mean over the jobs' GPUs. It is known once the stage is past `control`, unless a job was never
-  /// measured.
+  /// The mean over the jobs' GPUs. It is known from the call that ends a control, until the next.
   std::optional<double> measured_gain() const { return gain_; }
 
   /// For a job that has left, or has another plan.

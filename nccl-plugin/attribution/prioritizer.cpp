@@ -101,8 +101,12 @@ void Prioritizer::prioritize(OperationFacts facts, const Hints& hints, const Cur
   // The coordinator judges its own plans, as only it sees all the jobs.
   const bool is_coordinated = match.is_in_force && !plan_.is_from_a_file();
   if (needs_evidence_ && !is_coordinated) facts.allowed = advice.mode;
+  // It has not reckoned with what its plan lacks, so that must get ahead of no other job, unless it is small.
+  if (is_coordinated && !match.planned && facts.size > kLargestBlockingCollective) facts.allowed = Mode::fair;
 
-  tag.set(decide(ordering_, facts));
+  Ordering ordering = ordering_;
+  if (!match.is_in_step) ordering.scope = own_scope_;
+  tag.set(decide(ordering, facts));
   tag.position = match.position;
   tag.slot = match.slot;
   tag.iteration = advice.iteration;
@@ -117,14 +121,15 @@ void Prioritizer::warn_of_a_miss(const SeenOperation& operation, const std::stri
   if (ambiguity.empty() && !matters) return;
   const bool is_the_first = warned_of_.insert(operation.communicator).second;
   if (!ambiguity.empty()) {
-    log_warning(
-        fmt::format("communicator {} is ambiguous: it could be {} in the plan. Ordering it by its role.",
-                    operation.communicator, ambiguity));
+    log_warning(fmt::format("communicator {} is ambiguous: it could be {} in the plan. {}",
+                            operation.communicator, ambiguity,
+                            plan_.is_from_a_file() ? "Ordering it by its role." : "It is not ordered."));
   } else if (is_the_first) {
     log_warning(
         fmt::format("communicator {} runs operations that fit nothing left in the plan, such as a {} of {}. "
-                    "Ordering those by role.",
-                    operation.communicator, name_of(operation.kind), to_string(operation.size)));
+                    "{}",
+                    operation.communicator, name_of(operation.kind), to_string(operation.size),
+                    plan_.is_from_a_file() ? "Ordering those by role." : "Those are not ordered."));
   }
 }
 

@@ -38,6 +38,7 @@ class Prioritizer {
 
   ActivePlan& plan_;
   Ordering ordering_;
+  const std::uint32_t own_scope_ = ordering_.scope;
   const bool takes_deadlines_;
   bool needs_evidence_;
   bool is_order_given_ = false;

@@ -30,12 +30,18 @@ ActivePlan::Match ActivePlan::match(const std::optional<SeenOperation>& operatio
   auto [step, ambiguity, offset, slot] =
       operation ? follower_.match(*operation, time) : PlanFollower::Match{};
   if (!follower_.is_in_force() || time > expires_) return {};
-  if (step == nullptr) return {.is_in_force = true, .offset = offset, .ambiguity = std::move(ambiguity)};
+  if (step == nullptr)
+    return {.is_in_force = true,
+            .offset = offset,
+            .ambiguity = std::move(ambiguity),
+            .is_in_step = follower_.is_in_step()};
   return {true,
           {{offset + step->deadline, step->traffic_class, follower_.classes(), ranks_jobs_}},
           static_cast<std::int32_t>(step->position),
           offset,
-          slot};
+          slot,
+          "",
+          follower_.is_in_step()};
 }
 
 void ActivePlan::forget(CommunicatorId communicator) {

@@ -19,6 +19,7 @@ class ActivePlan {
     Seconds offset{0};  ///< These three are as in PlanFollower::Match.
     std::uint8_t slot = 0;
     std::string ambiguity;
+    bool is_in_step = true;  ///< As in PlanFollower.
   };
 
   /// `expires` is a reading of now().

@@ -17,10 +17,9 @@ void PlanFollower::follow(const Plan& plan, const JobPlan& job, int rank) {
   if (job.transfers.empty()) return release();
   // The same plan comes again when only its phase has moved.
   if (!matcher_ || plan.id != measurement_.plan) {
-    matcher_.emplace(job, rank);
-    measurement_ = {plan.id};
-    begun_ = 0;
-    total_ = longest_ = {};
+    matcher_.emplace(job, rank, has_begun_);
+    most_steps_ = 0;
+    restart_the_measurement(plan.id);
   }
   classes_ = plan.traffic_classes;
   is_control_ = plan.is_control;
@@ -52,26 +51,48 @@ std::uint32_t PlanFollower::count(const SeenOperation& operation) {
   return 0;
 }
 
+void PlanFollower::restart_the_measurement(std::uint64_t plan) {
+  measurement_ = {plan};
+  whole_ = 0;
+  total_ = longest_ = {};
+}
+
+void PlanFollower::time(Seconds iteration) {
+  if (++whole_ <= kSettlingIterations) return;
+  total_ += iteration;
+  // The longest is left out, as it may hold a checkpoint.
+  longest_ = std::max(longest_, iteration);
+  measurement_.iterations = whole_ - kSettlingIterations - 1;
+  if (measurement_.iterations > 0) measurement_.mean = (total_ - longest_) / measurement_.iterations;
+}
+
+/// An evaluation's batches open like iterations. They must neither be timed nor each wait for a slot.
 void PlanFollower::begin_iteration(Seconds now) {
   ++iterations_;
   offset_ += std::exchange(span_, matcher_->span());
   const Seconds length = now - std::exchange(latest_start_, now);
-  if (begun_++ <= kSettlingIterations) return;
-  total_ += length;
-  // The longest is left out, as it may hold a checkpoint.
-  longest_ = std::max(longest_, length);
-  measurement_.iterations = begun_ - kSettlingIterations - 2;
-  if (measurement_.iterations > 0) measurement_.mean = (total_ - longest_) / measurement_.iterations;
+  was_whole_ = true;
+  if (matcher_->iteration() == 1) return;
+  const std::size_t steps = matcher_->steps_in_the_previous();
+  if (steps > most_steps_) {
+    is_in_step_ = is_in_step_ && most_steps_ == 0;
+    most_steps_ = steps;
+    restart_the_measurement(measurement_.plan);
+  }
+  was_whole_ = steps > 0 && steps == most_steps_;
+  is_in_step_ = is_in_step_ && was_whole_;
+  if (was_whole_) time(length);
 }
 
 PlanFollower::Match PlanFollower::match(const SeenOperation& operation, Seconds now) {
   const std::uint32_t earlier = count(operation);
+  has_begun_ = true;
   if (!matcher_) return {};
   const std::uint64_t before = matcher_->iteration();
   auto [step, ambiguity] = matcher_->match(operation, earlier);
   if (matcher_->iteration() != before) begin_iteration(now);
   if (is_control_) return {};
-  const bool waits = step != nullptr && step->opens_slot && timer_;
+  const bool waits = step != nullptr && step->opens_slot && timer_ && was_whole_;
   return {step, std::move(ambiguity), offset_,
           static_cast<std::uint8_t>(waits ? iterations_ % kSlotNumbers + 1 : 0)};
 }

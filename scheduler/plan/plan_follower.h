@@ -33,6 +33,8 @@ class PlanFollower {
   void release();
   bool is_in_force() const { return matcher_ && !is_control_; }
   int classes() const { return classes_; }
+  /// Every iteration since the job's start has been whole, so its other processes have the same offsets.
+  bool is_in_step() const { return is_in_step_; }
 
   /// For every operation as it is enqueued, with or without a plan.
   Match match(const SeenOperation& operation, Seconds now);
@@ -53,11 +55,17 @@ class PlanFollower {
 
   std::uint32_t count(const SeenOperation& operation);
   void begin_iteration(Seconds now);
+  void time(Seconds iteration);
+  void restart_the_measurement(std::uint64_t plan);
 
   std::optional<PlanMatcher> matcher_;
   int classes_ = 1;
   bool is_control_ = false;
   std::array<Count, 4096> counts_{};
+  bool has_begun_ = false;
+  bool is_in_step_ = true;
+  bool was_whole_ = true;  // The previous iteration had all the steps that any has had, once each.
+  std::size_t most_steps_ = 0;
   std::uint64_t iterations_ = 0;
   Seconds offset_{0};
   Seconds span_{0};  // Of the plan that the present iteration began under.
@@ -67,7 +75,7 @@ class PlanFollower {
   Seconds opens_{0};
 
   Measurement measurement_;
-  std::uint64_t begun_ = 0;  // Iterations, under this plan.
+  std::uint64_t whole_ = 0;  // Iterations, under this plan.
   Seconds latest_start_{0};
   Seconds total_{0};
   Seconds longest_{0};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "base/text.h"
 
@@ -43,7 +44,8 @@ std::size_t step_after(std::uint32_t earlier, const std::vector<PlanMatcher::Ste
 
 }  // namespace
 
-PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) : span_(plan.iteration) {
+PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank, bool is_mid_run)
+    : is_mid_run_(is_mid_run), span_(plan.iteration) {
   std::vector<int> local_ranks;
   local_ranks.reserve(plan.communicators.size());
   for (const PlannedCommunicator& communicator : plan.communicators) {
@@ -59,7 +61,7 @@ PlanMatcher::PlanMatcher(const JobPlan& plan, int global_rank) : span_(plan.iter
     const int size = static_cast<int>(communicator.ranks.size());
     const auto add = [&](int peer, TransferKind kind, Bytes bytes) {
       const auto [slot, is_new] = slots.try_emplace({transfer.communicator, peer}, streams_.size());
-      first_position_ = std::min(first_position_, position);
+
       const bool upward = peer >= 0 && communicator.ranks[peer] > global_rank;
       if (is_new) streams_.push_back({communicator.name, size, rank, peer, upward, transfer.start});
       streams_[slot->second].steps.push_back({transfer.id, kind, bytes, plan.deadline(transfer),
@@ -93,8 +95,10 @@ std::vector<PlanMatcher::Stream*> PlanMatcher::candidates_for(const SeenOperatio
       candidates.push_back(&stream);
     }
   }
+  // Only at the job's start does it tell anything that an operation is the first.
+  if (!is_mid_run_)
+    prefer(candidates, [&](const Stream* stream) { return fits(stream->steps[0], operation); });
   // Frameworks usually number a communicator's ranks in global order, but need not.
-  prefer(candidates, [&](const Stream* stream) { return fits(stream->steps[0], operation); });
   prefer(candidates, [&](const Stream* stream) {
     return same_size(stream) && stream->rank == operation.rank &&
            (!is_send || stream->peer == operation.peer);
@@ -102,11 +106,23 @@ std::vector<PlanMatcher::Stream*> PlanMatcher::candidates_for(const SeenOperatio
   prefer(candidates, [&](const Stream* stream) {
     return is_send && stream->upward == (operation.peer > operation.rank);
   });
-  if (!candidates.empty()) {
+  if (!candidates.empty() && !is_mid_run_) {
     prefer(candidates,
            [first = candidates[0]->first_use](const Stream* stream) { return stream->first_use == first; });
   }
   return candidates;
+}
+
+/// An iteration opens with what the job enqueued first, or else with the earliest step that has been matched.
+void PlanMatcher::count(Step& step) {
+  if (opening_ == nullptr || (is_mid_run_ && step.position < opening_->position)) opening_ = &step;
+  if (opening_ == &step) {
+    ++iteration_;
+    steps_in_the_previous_ = std::exchange(has_repeats_, false) ? 0 : steps_;
+    steps_ = 0;
+  }
+  has_repeats_ = std::exchange(step.matched_in, iteration_) == iteration_ || has_repeats_;
+  ++steps_;
 }
 
 PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation, std::uint32_t earlier) {
@@ -138,11 +154,8 @@ PlanMatcher::Result PlanMatcher::match(const SeenOperation& operation, std::uint
     const std::size_t index = (stream->next + skipped) % stream->steps.size();
     if (!fits(stream->steps[index], operation)) continue;
     stream->next = index + 1;
-    const Step& step = stream->steps[index];
-    // From the job's start, what it enqueues first is a better guide than what the plan starts first.
-    if (opening_ == nullptr && (earlier == 0 || step.position == first_position_)) opening_ = &step;
-    if (opening_ == &step) ++iteration_;
-    return {.step = &step};
+    count(stream->steps[index]);
+    return {.step = &stream->steps[index]};
   }
   return {};
 }

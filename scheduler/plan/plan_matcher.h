@@ -36,6 +36,7 @@ class PlanMatcher {
     int traffic_class;
     std::uint32_t position;  ///< Among the job's transfers in one iteration.
     bool opens_slot;
+    std::uint64_t matched_in = 0;  ///< The latest such iteration.
   };
 
   struct Result {
@@ -43,13 +44,16 @@ class PlanMatcher {
     std::string ambiguity;       ///< The rival communicators' names, the first time they tie.
   };
 
-  PlanMatcher(const JobPlan& plan, int global_rank);
+  /// `is_mid_run` if the job has already enqueued operations.
+  PlanMatcher(const JobPlan& plan, int global_rank, bool is_mid_run = false);
 
   /// For a plan that comes in mid-run, `earlier` is how many such operations the rank has enqueued before. It
   /// tells a stream's equal steps apart.
   Result match(const SeenOperation& operation, std::uint32_t earlier = 0);
   /// How many have begun.
   std::uint64_t iteration() const { return iteration_; }
+  /// How many steps the previous iteration had, or 0 if it had one twice.
+  std::size_t steps_in_the_previous() const { return steps_in_the_previous_; }
   /// What to add to a deadline for each iteration, so that all of one come before the next's.
   Seconds span() const { return span_; }
   /// Frees a destroyed communicator's streams for its successor.
@@ -69,13 +73,17 @@ class PlanMatcher {
   };
 
   std::vector<Stream*> candidates_for(const SeenOperation& operation);
+  void count(Step& step);
 
   std::vector<Stream> streams_;  // By first use.
   /// By communicator and peer. Null marks a stream that was ambiguous.
   std::map<std::pair<CommunicatorId, int>, Stream*> bindings_;
-  std::uint32_t first_position_ = UINT32_MAX;
+  bool is_mid_run_;
   const Step* opening_ = nullptr;  // Each match of it begins an iteration.
   std::uint64_t iteration_ = 0;
+  std::size_t steps_ = 0;  // These two are of the present iteration.
+  bool has_repeats_ = false;
+  std::size_t steps_in_the_previous_ = 0;
   Seconds span_;
 };
 

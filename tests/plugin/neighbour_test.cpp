@@ -392,6 +392,8 @@ TEST_F(WithAnAgent, APlanNamesEachOfAnIterationsEqualBuckets) {
     classes += line.at(line.find("class=") + 6);
   }
   EXPECT_EQ(classes, "10210");
+  two_->complete(101, {*second_, Operation::send, 8'000'000});
+  EXPECT_THAT(log_.lines_with("send bytes=101 ").back(), HasSubstr("class=2 source=off"));
 }
 
 TEST_F(WithAnAgent, ASlotHoldsOnlyItsTransferAndEndsWithThePlan) {

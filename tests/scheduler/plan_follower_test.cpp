@@ -75,6 +75,27 @@ TEST_F(Following, IterationsAreTimedWithoutTheFirstAndTheLongestAlsoUnderAContro
   }
 }
 
+TEST_F(Following, AnEvaluationIsNotTimedWaitsForOneSlotAtMostAndEndsTheCountThatProcessesShare) {
+  plan_.jobs[0].period = Seconds{10};
+  plan_.jobs[0].transfers[0].opens_slot = true;
+  follow(1);
+  iterate(10, 2);
+  EXPECT_NE(send().slot, 0);
+  EXPECT_TRUE(follower_.is_in_step());
+  for (int batch = 0; batch < 50; ++batch, now_ += Seconds{0.5}) EXPECT_EQ(send().slot, 0);
+  EXPECT_FALSE(follower_.is_in_step());
+  iterate(10, 2);
+  EXPECT_NE(send().slot, 0);
+  EXPECT_EQ(follower_.measurement(), (Measurement{1, 15, Seconds{2}}));
+}
+
+TEST_F(Following, IterationsAreCountedThoughThePlansFirstTransferIsNeverSeen) {
+  bucket();
+  follow(1);
+  for (int count = 0; count < 60; ++count, now_ += Seconds{1}) bucket();
+  EXPECT_EQ(follower_.measurement().mean, Seconds{3});
+}
+
 TEST_F(Following, AWaitForASlotEndsWithThePlan) {
   plan_.jobs[0].period = Seconds{10};
   plan_.jobs[0].transfers[0].opens_slot = true;

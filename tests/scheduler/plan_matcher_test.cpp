@@ -86,6 +86,16 @@ TEST(PlanMatcher, ATieThatMattersIsReportedOnce) {
   EXPECT_EQ(second.ambiguity, "");
 }
 
+TEST(PlanMatcher, InMidRunFirstUseDecidesNothing) {
+  const Plan plan = testing::make_plan(
+      parse_scenario(R"(jobs: [{name: j, tasks: [{id: x, allreduce: 1MB, ranks: [0, 1], comm: one},
+      {id: y, allreduce: 1MB, ranks: [0, 2], comm: two, after: x}]}])",
+                     "s.yaml"),
+      1);
+  EXPECT_EQ(PlanMatcher(plan.jobs[0], 0).match(allreduce(1, 1'000'000)).ambiguity, "");
+  EXPECT_EQ(PlanMatcher(plan.jobs[0], 0, true).match(allreduce(1, 1'000'000)).ambiguity, "'one' or 'two'");
+}
+
 TEST(PlanMatcher, AnAllToAllIsSeenAsItsSends) {
   PlanMatcher matcher = matcher_for(
       "tasks: [{id: x, alltoall: 4MB, ranks: [0, 1, 2, 3], comm: ep}, "

@@ -93,6 +93,18 @@ TEST(ClusterPlanner, AChangeReplansOnlyThoseThatShareLinksAndALoneJobHasNoSlots)
   EXPECT_TRUE(cluster.has_slots("c"));
 }
 
+TEST(ClusterPlanner, AWithdrawnPlanComesBackWithANewNeighbourAndNotWithANewReport) {
+  Coordinated cluster(kFourJobs, {.classes = 1, .effort = 0.05});
+  for (const char* job : {"a", "b"}) cluster.planner.withdraw(job);
+  cluster.planner.put(cluster.scenario.jobs[1], {});
+  cluster.settle();
+  EXPECT_FALSE(cluster.has_slots("a"));
+  cluster.planner.remove("b");
+  cluster.planner.put(cluster.scenario.jobs[1], {});
+  cluster.settle();
+  EXPECT_TRUE(cluster.has_slots("a"));
+}
+
 TEST(ClusterPlanner, AJobWithNoClassesStaysInTheLastAndOneWithAPlanFileGetsNoOther) {
   const Simulated four(kFourJobs);
   ClusterPlanner planner(four.scenario.topology, {.classes = 3, .effort = 0.05, .phases = false});
@@ -197,6 +209,15 @@ TEST(PlanReview, OneThatLooksBadIsComparedAtOnceSinceTheSimulatorMayBeWhatIsWron
   Reviewed plan;
   EXPECT_EQ(plan.after(20, 1.5, 1.5), Stage::control);
   EXPECT_EQ(plan.after(20, 2, 2), Stage::kept);
+}
+
+TEST(PlanReview, OneThatWasKeptIsComparedAgainWhenItStopsPaying) {
+  Reviewed plan;
+  plan.after(20, 1.5, 1.5);
+  plan.after(20, 2, 2);
+  EXPECT_EQ(plan.after(1000, 1.6, 1.6), Stage::kept);
+  EXPECT_EQ(plan.after(20, 2.1, 2.1), Stage::control);
+  EXPECT_EQ(plan.after(20, 2.102, 2.102), Stage::withdrawn);
 }
 
 TEST(PlanReview, AGainDoesNotExcuseAJobFarBelowItsFloor) {
