@@ -10,7 +10,7 @@ from bench.results import Result, compare, progress
 from tests.testbed import launch, nccl
 
 SIZE = 1 << 30
-PEER_PATIENCE_S = 60
+PEER_TIMEOUT_S = 60
 POLICIES = ["fair", "fifo", "static", "coflow", "sincronia", "crux", "echelon-paper", "echelon"]
 
 
@@ -43,7 +43,7 @@ def _beside_simgrid(kind: str, hosts: int, spines: int, runs: int) -> list[Resul
         progress(f"engine, {case}: run {number + 1}")
         ours.append(_simulate(_collective(kind, hosts, spines, "destination"), "--policy", "fair"))
         if not peer or peer[0].output is not None:
-            peer.append(timed(command, PEER_PATIENCE_S))
+            peer.append(timed(command, PEER_TIMEOUT_S))
     peer_times = [run.seconds for run in peer]
     name = "SimGrid" if peer[0].output is not None else "SimGrid, stopped unfinished"
     results = [compare(case, [run.seconds for run in ours], peer_times, name, "s")]

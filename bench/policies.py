@@ -55,8 +55,8 @@ def _summary(runs: list[dict[str, Any]], rivals: list[dict[str, Any]]) -> list[R
     mean = {setting: geometric_mean(run[setting]["gain"] for run in runs) for setting in SETTINGS}
     results = [_gain(f"geometric mean: {setting}", gain, 1, FAIR, "x fair") for setting, gain in mean.items()]
     for setting in list(SETTINGS)[:3]:
-        shaken = geometric_mean(run[setting]["trials"]["gain"] for run in runs)
-        results.append(_kept(f"{setting}, shaken", shaken, mean["ideal"]))
+        jittered = geometric_mean(run[setting]["trials"]["gain"] for run in runs)
+        results.append(_kept(f"{setting}, jittered", jittered, mean["ideal"]))
     results.append(_kept("plugin, 4 classes", mean["plugin, 4 classes"], mean["ideal"]))
     for policy in RIVALS:
         theirs = geometric_mean(run[policy]["gain"] for run in rivals)
@@ -81,7 +81,7 @@ def run(options: Options) -> list[Result]:
             if "overlap" not in setting:
                 trials = ours["trials"]
                 results.append(
-                    _gain(f"{case}, shaken", trials["gpu_busy"], trials["fair_gpu_busy"], FAIR, "GPU busy")
+                    _gain(f"{case}, jittered", trials["gpu_busy"], trials["fair_gpu_busy"], FAIR, "GPU busy")
                 )
         slowest = min(run["slowest_job"] for run in own.values())
         planning = max(run["planning_s"] for run in own.values())

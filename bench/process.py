@@ -15,17 +15,17 @@ class Timed:
     output: str | None  # None if it was stopped.
 
 
-def timed(command: Sequence[object], patience: float = 600) -> Timed:
+def timed(command: Sequence[object], timeout: float = 600) -> Timed:
     began = time.monotonic()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
-        timer = threading.Timer(patience, process.kill)
+        timer = threading.Timer(timeout, process.kill)
         timer.start()
         output = process.stdout.read()
         timer.cancel()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = status
     seconds = time.monotonic() - began
-    if status != 0 and seconds < patience:
+    if status != 0 and seconds < timeout:
         raise RuntimeError(f"{command[0]} failed")
     return Timed(seconds, usage.ru_maxrss * 1024 / 1e9, output if status == 0 else None)

@@ -7,7 +7,7 @@
 
 namespace echelon::cluster {
 
-/// Stands in etcd's election for as long as it exists, and while it holds the leadership sends the heartbeats
+/// Stands in etcd's election for as long as it exists, and while it leads sends the heartbeats
 /// that keep plans in force. Both go on whatever the planner is doing. Thread-safe.
 class Election {
  public:

@@ -72,7 +72,7 @@ class PowerKeeper {
     throw EtcdError("this `echelon power --apply` is no longer in charge, so its orders have ended");
   }
 
-  /// Two that both gave orders would undo each other. The one in leadership renews its orders by a heartbeat.
+  /// Two that both gave orders would undo each other. The leader renews its orders by a heartbeat.
   bool holds_leadership() {
     if (!lease_.empty() && !etcd_.renew(lease_)) start_again();
     if (lease_.empty()) lease_ = etcd_.grant(kClockOrderLife);

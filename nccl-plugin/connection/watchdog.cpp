@@ -18,11 +18,12 @@ constexpr Nanoseconds kHurry = std::chrono::milliseconds(400);
 /// A peer that has all its data may close before our completion for that data has surfaced. And the ranks of
 /// a job that ends without closing anything do not all end at once.
 constexpr Nanoseconds kGrace = std::chrono::seconds(1);
-/// A reset may be a firewall's doing. A peer that lives meets it by its next beat, and then keepalives too.
+/// A reset may be a firewall's doing. A peer that lives meets it by its next heartbeat, and then sends
+/// keepalives too.
 constexpr Nanoseconds kDoubt = std::chrono::seconds(15);
-/// Most bytes on a control socket are beats. Each says how many ticks its sender wants between ours.
+/// Most bytes on a control socket are heartbeats. Each says how many ticks its sender wants between ours.
 constexpr std::uint8_t kGoodbye = 0;
-/// Added to a beat if its sender has a timeout.
+/// Added to a heartbeat if its sender has a timeout.
 constexpr std::uint8_t kWantsKeepalives = 128;
 /// Followed by one of the wire's ControlMessages.
 constexpr std::uint8_t kNote = 128;
@@ -34,7 +35,7 @@ Watchdog::Vigil::Vigil(std::shared_ptr<Watchdog> watchdog, Wire& wire) : watchdo
   watch_ = watchdog_->watches_.emplace(watchdog_->watches_.end(), wire, watchdog_->wished_interval());
   watch_->wants_keepalives = watchdog_->settings_.peer_timeout.has_value();
   if (!watch_->wants_keepalives) wire.control_socket().never_time_out();
-  watchdog_->beat(*watch_);
+  watchdog_->heartbeat(*watch_);
 }
 
 Watchdog::Vigil::~Vigil() {
@@ -56,7 +57,7 @@ Nanoseconds Watchdog::wished_interval() const {
                                              kWantsKeepalives - 1.0));
 }
 
-void Watchdog::beat(Watch& watch) const {
+void Watchdog::heartbeat(Watch& watch) const {
   if (!watch.unwritten.empty()) return;
   watch.wire.control_socket().write(std::array{
       static_cast<std::byte>(wished_interval() / kTick + (settings_.peer_timeout ? kWantsKeepalives : 0))});
@@ -66,7 +67,7 @@ void Watchdog::beat(Watch& watch) const {
 void Watchdog::show_life(Watch& watch) const {
   if (watch.wire.has_a_keepalive() && watch.wants_keepalives) return watch.wire.send_keepalive();
   const ControlSocket& control_socket = watch.wire.control_socket();
-  if (control_socket.shared_traffic().told == watch.traffic.told) beat(watch);
+  if (control_socket.shared_traffic().told == watch.traffic.told) heartbeat(watch);
   watch.traffic.told = control_socket.shared_traffic().told;
 }
 
@@ -154,7 +155,7 @@ void Watchdog::read_control_socket(Watch& watch) const {
     if (control_socket.ended() || watch.said_goodbye) watch.since_end.emplace();
   } catch (const Failure&) {
     // The control socket may be on another network than the data, and then the keepalive has the last word.
-    // But a peer that is killed before it has read our first beat resets the control socket too.
+    // But a peer that is killed before it has read our first heartbeat resets the control socket too.
     watch.control_socket_is_broken = true;
     if (watch.wire.has_a_keepalive() && !watch.wants_keepalives && watch.has_begun) {
       watch.wants_keepalives = watch.is_in_doubt = true;

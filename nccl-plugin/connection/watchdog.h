@@ -59,7 +59,7 @@ class Watchdog {
   void tend(Watch& watch) const;
   void check(Watch& watch, Nanoseconds elapsed);
   void check_silence(Watch& watch);
-  void beat(Watch& watch) const;
+  void heartbeat(Watch& watch) const;
   void show_life(Watch& watch) const;
   void warn(const std::string& message, const std::string& peer, std::string_view kind);
   Nanoseconds wished_interval() const;

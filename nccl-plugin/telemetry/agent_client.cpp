@@ -26,7 +26,8 @@ constexpr std::array kExtensions{Report::kExtension, Report::kIterationExtension
                                  Report::kMeasurementExtension, Report::kPlanExtension};
 constexpr Bytes kLargestDescription{500'000};
 constexpr std::uint64_t kLeastIterations = 3;
-/// An iteration whose operations are all alike is several iterations, and only its timing shows how many.
+/// The learner takes each of a row of equal operations for an iteration. Only their timing shows the real
+/// one.
 constexpr std::size_t kLeastCalls = 24;
 
 /// All ranks report the same iterations: once the job has warmed up; again under its first plan, since a

@@ -122,7 +122,7 @@ class Wire {
   virtual bool heard_a_keepalive() { return false; }
 
   /// For what cannot wait until NCCL polls. It is called several times a second, and more often while
-  /// control_messages pass, on the Watchdog's thread.
+  /// control messages pass, on the Watchdog's thread.
   virtual void tend() {}
 
   /// Once it is established.

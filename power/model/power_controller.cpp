@@ -13,7 +13,7 @@ namespace {
 constexpr std::array<double, 4> kBlockEnds = {1, 8, 64, 512};
 /// The lines hold only near where they were learned.
 constexpr double kLongestMove = 0.08;
-/// Paces are jittered by this much, so that there is something to learn from.
+/// Paces vary at random by this much, so that there is something to learn from.
 constexpr double kProbe = 0.02;
 constexpr double kDeadlineMargin = 1.02;
 /// A deadline that needs more is given up, as it would cost several others theirs.

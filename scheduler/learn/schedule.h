@@ -1,6 +1,6 @@
 #pragma once
 
-// What the learner does in each iteration, or iteration. It depends on the iteration's number alone, so ranks
+// What the learner does in each iteration. It depends on the iteration's number alone, so ranks
 // that count alike switch at the same operation without a word between them.
 //
 // Iterations fall into rounds. A round opens with a trial, in which orders alternate with unordered

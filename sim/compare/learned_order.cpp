@@ -38,7 +38,7 @@ struct Rank {
   Learner learner{votes};
   Cursor cursor{votes};
   std::vector<Call> calls;
-  Seconds offset{0};  // Of its iterations' starts, from the iterations'.
+  Seconds offset{0};  // From the job's iteration's start to its own.
 };
 
 class LearnerSimulation {

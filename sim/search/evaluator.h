@@ -6,7 +6,7 @@
 
 namespace echelon::sim {
 
-/// How a scheduling did against fair sharing, in the mean over some trials.
+/// How a candidate did against fair sharing, in the mean over some trials.
 struct Gains {
   double gain = 0;
   std::vector<double> job_gains;

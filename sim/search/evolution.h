@@ -9,7 +9,7 @@ namespace echelon::sim {
 /// An evolution strategy: tries mirrored pairs of steps around a centre, and moves it towards the better
 /// half.
 ///
-/// Every generation sits a new sample, with its own jitter and start times, so only what holds in general
+/// Every generation runs on a new sample, with its own jitter and start times, so only what holds in general
 /// is learned. The floor enters as an augmented Lagrangian: a price for each job that rises while the job
 /// is too slow, which lets the centre rest on the boundary where the best plans lie.
 class Evolution {

@@ -3,7 +3,8 @@
 namespace echelon::plugin {
 
 void IncomingStream::add(Socket socket, std::uint32_t generation, std::uint64_t position) {
-  if (generation >= least_generation_) parts_.try_emplace(generation, Part{std::move(socket), position, position});
+  if (generation >= least_generation_)
+    parts_.try_emplace(generation, Part{std::move(socket), position, position});
 }
 
 std::size_t IncomingStream::read(std::span<const iovec> pieces) {
