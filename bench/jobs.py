@@ -32,7 +32,9 @@ def _rows(trunk: str, runs: dict[str, Runs]) -> list[Result]:
         key=lambda case: statistics.median(_speeds(runs[case])),
     )
     peer, peer_name = runs[baseline], baseline.replace("built-in", PEER)
-    rows = []
+    slowest, declared = [min(_speeds(runs["learned"], "settled "))], _speeds(runs["declared"], "settled ")
+    case = f"{trunk}, learned: the slowest run, after 20 iterations"
+    rows = [compare(case, slowest, declared, "declared", SPEED, higher_is_better=True)]
     for pattern in PATTERNS:
         case, own = f"{trunk}, {pattern}", _speeds(runs[pattern])
         rows.append(
@@ -40,7 +42,9 @@ def _rows(trunk: str, runs: dict[str, Runs]) -> list[Result]:
         )
         late, peers = (_speeds(side, "settled ") for side in (runs[pattern], peer))
         rows.append(
-            compare(f"{case}: both, at the end", late, peers, peer_name, SPEED, higher_is_better=True)
+            compare(
+                f"{case}: both, after 20 iterations", late, peers, peer_name, SPEED, higher_is_better=True
+            )
         )
         for job in JOBS:
             ours, theirs = ([run[job] for run in side] for side in (runs[pattern], peer))

@@ -16,7 +16,7 @@ SCENARIO = file_of("testbed-two-jobs")
 HOSTS = 4
 HORIZON_S = 60  # The scenario's.
 START_UP_S = 10  # Also covers the last iterations, in which the other job may have stopped.
-SETTLED = 20
+SETTLING = 20
 FIRST_JOBS_HOSTS = ["h0", "h2"]
 
 
@@ -58,7 +58,7 @@ def run(cluster: Cluster, release: str, case: str, classes: int) -> dict[str, fl
     for job in jobs.result()["jobs"]:
         iterations = _within_the_horizon(job["iteration_s"])
         figures[job["name"]] = statistics.mean(iterations)
-        figures[f"settled {job['name']}"] = statistics.mean(iterations[-SETTLED:])
+        figures[f"settled {job['name']}"] = statistics.mean(iterations[SETTLING:])
     if uses_the_plugin:
         leader.kill()
         began = time.monotonic()

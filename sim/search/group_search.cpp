@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t kBatch = 8;
 /// A small graph has no use for the whole budget.
 constexpr double kMostSamples = 2e5;
+/// Running jobs have no exact times to fit, and are waiting for their plan.
+constexpr double kMostSamplesOfRunningJobs = 2e4;
 
 /// Scatters starting points, races evolution strategies from the best of them, and climbs from the winners.
 class GroupSearch {
@@ -31,7 +33,8 @@ class GroupSearch {
         sample_work_(static_cast<double>(plain_.fair.work)),
         quick_(budget > 300 * sample_work_),
         shortlist_(evaluator_, plain_, jittered_samples(), options.floor, ceiling()) {
-    budget_ = std::min(budget_, options.effort * kMostSamples * sample_work_);
+    const double samples = options.standing.empty() ? kMostSamples : kMostSamplesOfRunningJobs;
+    budget_ = std::min(budget_, options.effort * samples * sample_work_);
   }
 
   Scheduling run(const std::vector<std::function<Scheduling()>>& rules) {
