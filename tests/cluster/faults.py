@@ -1,6 +1,7 @@
 """Breaks one thing after another while two jobs run and check their data. It runs inside a tcp-bed."""
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -38,10 +39,18 @@ def main(cluster, release):
 
     def step(name):
         print(name, flush=True)
-        for process in (jobs, leader, standby, *agents):
+        for process in (leader, standby, *agents):
             process.skip_output()
 
-    jobs.says(FOLLOWS, RANKS)
+    def ranks_that_last_said(pattern):
+        """Counting lines would let one rank's earlier news pass for another's."""
+        latest = dict(re.findall(r":(\d+):\d+ .*NET/Echelon: (.*the cluster.*)", jobs.output()))
+        return sum(bool(re.search(pattern, line)) for line in latest.values())
+
+    def ranks_say(pattern, ranks=RANKS):
+        wait_until(lambda: ranks_that_last_said(pattern) >= ranks, lambda: pattern + jobs.output()[-3000:])
+
+    ranks_say(FOLLOWS)
 
     step("a neighbour on job a's NICs is frozen, and then killed")
     (cluster.folder / "neighbour.yaml").write_text(NEIGHBOUR)
@@ -67,37 +76,33 @@ def main(cluster, release):
 
     def is_refused():  # The coordinator may write the key again.
         cluster.put(key, plan[:-1] + bytes([plan[-1] ^ 1]))
-        return "its plan is refused: it is corrupt" in agents[0].output()
+        return "its plan is refused: it is corrupt" in agents[0].output() and ranks_that_last_said(LETS_GO)
 
     wait_until(is_refused, agents[0].output)
-    jobs.says(LETS_GO)
-    jobs.skip_output()
     cluster.put(key, plan)
-    jobs.says(HEARS)
+    ranks_say(HEARS)
 
     step("one agent is killed and one frozen, and a host is cut off from etcd")
     agents[0].kill()
     agents[1].signal(signal.SIGSTOP)
     launch.run(["ip", "link", "set", "m2", "down"])
-    jobs.says("it is stale", 2)
+    ranks_say("it is stale", 2)
     agents[2].says("its plan is refused: it is stale")
-    jobs.says(LETS_GO, RANKS)
-    jobs.skip_output()
+    ranks_say(LETS_GO)
     agents[0] = cluster.agent(0)
     agents[1].signal(signal.SIGCONT)
     launch.run(["ip", "link", "set", "m2", "up"])
-    jobs.says(HEARS, RANKS)
+    ranks_say(HEARS)
 
     step("etcd is frozen, and then killed; meanwhile a host is cut off from its peer for a while")
     etcd.signal(signal.SIGSTOP)
     launch.run(["ip", "link", "set", "p3", "down"])
     leader.says("the election cannot be reached")
     launch.run(["ip", "link", "set", "p3", "up"])
-    jobs.says(LETS_GO, RANKS)
+    ranks_say(LETS_GO)
     etcd.kill()
-    jobs.skip_output()
     cluster.etcd()
-    jobs.says(HEARS, RANKS)
+    ranks_say(HEARS)
 
     cluster.stop_playing()
     assert [job["name"] for job in jobs.result()["jobs"] if len(job["iteration_s"]) > 10] == ["a", "b"]
