@@ -107,8 +107,8 @@ def test_each_class_has_its_dscp_on_tcp(namespaces, tmp_path):
         tmp_path, "p0", prefix="ip netns exec h$r", MASTER_ADDR="10.9.0.1", ECHELON_TRANSPORT="tcp"
     )
     launch.run(launch.Bed(2).around(script))
-    # Credits are the only segments with 16 bytes of payload, or a multiple, that begin with a count of 1.
-    credit = "tcp and not port 29501 and ip[2:2] < 200 and ip[2:2] % 16 = 4 and tcp[32:4] = 0x01000000"
+    # A credit's frame has kind 0 and a length of 12, from its ninth byte.
+    credit = "tcp and not port 29501 and ip[2:2] < 200 and tcp[40:4] = 0x00000c00"
     check_classes(tmp_path, "tcp and ip[2:2] > 1000", credit)
 
 

@@ -83,6 +83,7 @@ def test_links_lead_somewhere(page):
 
 def test_commands_in_prose_or_for_hardware_have_the_flags_that_are_shown():
     text = "".join(page.read_text() for page in PAGES)
+    text = FENCED.sub(lambda block: block[0] if block[1] else "", text)  # Output has no language.
     shown = re.findall(r"(?:`|^|/|\d )echelon ([a-z]+)([^`\n|]*)", text, re.M)
     helps = {command: echelon(command, "--help").stdout for command, _ in shown}
     for command, rest in shown:

@@ -52,7 +52,7 @@ def test_it_simulates_and_carries_an_all_reduce(prefixes, kind, release, namespa
     restore = f"install -D {shutil.copy(nvml, tmp_path)} {nvml}"
     job = [rig, "--nccl", nccl.library(release), "collectives", "--ranks", 2, "--sizes", "4,5000016"]
     script = "\n".join([restore, f"export LD_LIBRARY_PATH={nccl.CACHE}/libstdcxx/lib", *exports, '"$@"'])
-    assert launch.result_of(without_the_checkout("sh", "-c", script, "-", *job))["checked"] == 10
+    assert launch.result_of(without_the_checkout("sh", "-c", script, "-", *job))["checked"] == 7 * 2
 
 
 def test_the_plugin_needs_only_an_old_glibc_and_shows_only_its_tables(prefixes):

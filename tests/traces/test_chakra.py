@@ -203,7 +203,9 @@ def test_a_size_that_is_guessed_is_reported(names, ranks, tmp_path):
 def test_an_export_neither_replaces_nor_joins_the_trace(tmp_path):
     trace = write_chakra(tmp_path, dict.fromkeys(range(2), [collective(0)]))
     groups = written(trace / "comm_group.json", '{"1": [0, 1]}')
-    assert "a part of one" in refusal("replay", trace, "--perfetto", groups)
+    assert "is an input itself" in refusal("replay", trace, "--perfetto", groups)
+    other = write_chakra(tmp_path / "other", dict.fromkeys(range(2), [collective(0)]))
+    assert "a part of one" in refusal("replay", other, "--perfetto", groups)
     assert "two outputs" in refusal("replay", trace, "--csv", trace / "x", "--html", trace / "x")
     assert end_of(trace, "--perfetto", trace / "t.json") == end_of(trace, "--perfetto", trace / "t.json")
 
