@@ -29,7 +29,7 @@ def bench(*arguments):
 def test_every_example_plans(scenario, tmp_path):
     assert "deadline" in echelon("plan", scenario, "--effort", 0.02, "-o", tmp_path / "p").stdout
     records = [json.loads(line) for line in (tmp_path / "p").read_text().splitlines()]
-    assert records[0] == {"format": "echelon-plan", "version": 1, "classes": 1}
+    assert records[0] == {"format": "echelon-plan", "version": 2, "classes": 1}
     jobs = json.loads(echelon("plan", scenario, "--effort", 0.02, "--json").stdout)["jobs"]
     shown = [transfer for job in jobs for transfer in job["transfers"]]
     assert sorted(t["id"] for t in shown) == sorted(r["transfer"] for r in records if "transfer" in r)

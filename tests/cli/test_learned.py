@@ -47,5 +47,13 @@ def test_a_stored_recording_replays_in_the_time_that_it_took():
     assert replay(RECORDING, "--link-rate", "100Mbps")["runs"][0]["end_s"] > 1.3
 
 
+def test_the_links_rate_is_found_though_every_large_collective_shared_it():
+    """`echelon demo` recorded this on links of 200 Mbit/s, and then measured a gain of 1.12."""
+    flags = ["--policy", "fair,learned", "--json"]
+    fair, learned = json.loads(echelon("replay", nccl.ROOT / "tests/traces/contended", *flags).stdout)["runs"]
+    assert fair["jobs"][0]["iteration_s"] == pytest.approx(1.452, rel=0.03)
+    assert learned["gain"] == pytest.approx(1.12, abs=0.03)
+
+
 def test_top_says_when_nothing_runs(tmp_path):
     assert echelon("top", tmp_path).stdout.startswith("No process")

@@ -112,15 +112,40 @@ RankProgram program_of(const Recording& recording, std::vector<Recording::Call>&
   return program;
 }
 
-/// A send is over once its bytes are in a buffer, so collectives show the rate better.
+/// A stretch in which a rank always had something to send.
+struct BusyPeriod {
+  Timing timing;
+  double bytes = 0;
+  bool has_a_collective = false;
+};
+
+std::vector<BusyPeriod> busy_periods_of(const Recording& recording) {
+  std::vector<BusyPeriod> calls;
+  for (const Recording::Call& call : recording.calls) {
+    if (call.sent.count > 0 && call.timing.ready < call.timing.end && call.timing.end < Timing::kNever)
+      calls.push_back({call.timing, static_cast<double>(call.sent.count), call.peer < 0});
+  }
+  std::ranges::sort(calls, {}, [](const BusyPeriod& call) { return call.timing.ready; });
+  std::vector<BusyPeriod> periods;
+  for (const BusyPeriod& call : calls) {
+    if (periods.empty() || call.timing.ready >= periods.back().timing.end) periods.push_back({call.timing});
+    BusyPeriod& period = periods.back();
+    period.timing.end = std::max(period.timing.end, call.timing.end);
+    period.bytes += call.bytes;
+    period.has_a_collective = period.has_a_collective || call.has_a_collective;
+  }
+  return periods;
+}
+
+/// Calls that overlap share a link, so they count together. A send is over once its bytes are in a buffer, so
+/// collectives show the rate better.
 std::optional<BitRate> best_rate_in(std::span<const Recording> recordings) {
-  constexpr Bytes kLeastSize{1'000'000};
+  constexpr double kLeastBytes = 1e6;
   std::array<std::vector<double>, 2> rates;
   for (const Recording& recording : recordings) {
-    for (const Recording::Call& call : recording.calls) {
-      const double time = call.timing.end - call.timing.ready;
-      if (call.sent >= kLeastSize && time > 0 && time < Timing::kNever)
-        rates.at(call.peer < 0 ? 0 : 1).push_back(8 * static_cast<double>(call.sent.count) / time);
+    for (const auto& [timing, bytes, has_a_collective] : busy_periods_of(recording)) {
+      if (bytes >= kLeastBytes)
+        rates.at(has_a_collective ? 0 : 1).push_back(8 * bytes / (timing.end - timing.ready));
     }
   }
   std::vector<double>& chosen = rates[0].empty() ? rates[1] : rates[0];
