@@ -57,7 +57,8 @@ std::vector<PlacedRank> placed_ranks(const JobReports& reports, const Topology& 
 /// A plan built on that would keep the queue and so confirm itself, while one built on the earliest is put
 /// right by the next report.
 void assume_queued_buckets_were_ready(std::vector<Recording::Call>& calls) {
-  constexpr double kQueued = 0.05;                               // Of the time that the one before took.
+  // Of the time that the one before took. A rank also waits for its peers to end that one.
+  constexpr double kQueued = 0.25;
   std::map<CommunicatorId, std::pair<Timing, double>> previous;  // As seen, and when it is taken as ready.
   for (Recording::Call& call : calls) {
     if (infer_role(call.operation, call.size) != Role::bulk || call.timing.end == Timing::kNever) continue;
