@@ -41,6 +41,7 @@ class Exchange {
 
   bool is_sending() const { return !unsent_.empty() || !sent_.empty(); }
   bool is_receiving() const { return !unposted_.empty() || !posted_.empty(); }
+  void close_the_receiver() { receiver_.reset(); }
   bool has_open_sends() const { return !sent_.empty(); }
 
   void drive_sender(const std::vector<plugin::EventHandle>& parts) {
@@ -201,6 +202,24 @@ TEST_F(Faults, EveryRequestEndsWithTheRightBytesOrANamedError) {
 }
 
 TEST_F(Faults, ASeedReplaysExactly) { EXPECT_EQ(run(4), run(4)); }
+
+TEST_F(Faults, TheLastAcknowledgementsGetRoundADeadSpineThoughTheReceiverLeavesAtOnce) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    PacketNetwork network(seed, 1500, 64, std::nullopt);
+    network.links[1].spines.resize(2);
+    Gate nic(settings_.gate, std::nullopt);
+    Exchange exchange(network, nic, tagger_, settings_);
+    const Nanoseconds began = network.now;
+    for (; exchange.is_sending() && network.now < began + 20s; network.now += 200us) {
+      exchange.drive_sender(parts_);
+      if (exchange.is_receiving()) exchange.drive_receiver();
+      if (!exchange.is_receiving()) exchange.close_the_receiver();
+      network.links[1].spines[1].dead_until = Nanoseconds::max();
+      for (const auto& endpoint : network.endpoints) endpoint->serve();
+    }
+    EXPECT_FALSE(exchange.is_sending()) << "seed " << seed;
+  }
+}
 
 }  // namespace
 }  // namespace echelon::testing

@@ -54,10 +54,12 @@ void PacketEndpoint::connect(Association& association, std::span<const int> dscp
 }
 
 void PacketEndpoint::leave(Association& association) noexcept {
-  // Nobody will answer a repeat, so the last acknowledgements must not be lost.
-  constexpr int kFarewells = 4;
+  // Nobody will answer a repeat, so the last acknowledgements must not be lost. Under ECMP they go from
+  // many ports, as the usual way back may be through a spine that has failed.
+  const int farewells = association.paths != nullptr ? 32 : 4;
   if (associations_.erase(association.mine.association) == 0) return;
-  for (int i = 0; i < kFarewells && association.hop != nullptr; ++i) send_acknowledgements(association, true);
+  for (int i = 0; i < farewells && association.hop != nullptr; ++i)
+    send_acknowledgements(association, true, association.paths != nullptr ? i : 0);
   port_->transmit();
   unlist(association);
 }
@@ -150,7 +152,8 @@ void PacketEndpoint::take_data(Association& association, const Packet& packet) {
     to_acknowledge_.push_back(&association);
 }
 
-void PacketEndpoint::send_acknowledgements(Association& association, bool even_if_not_owed) {
+void PacketEndpoint::send_acknowledgements(Association& association, bool even_if_not_owed,
+                                           std::uint16_t port_offset) {
   constexpr std::uint32_t kLeastWindow = 4;
   for (std::size_t flow = 0; flow < association.in.size(); ++flow) {
     if (!even_if_not_owed && !association.in[flow].owes_an_acknowledgement()) continue;
@@ -162,7 +165,7 @@ void PacketEndpoint::send_acknowledgements(Association& association, bool even_i
     header.buffer = stamp_of(now_);
     header.size_or_window = std::max(port_->receive_ring / (1 + std::ranges::max(senders_)), kLeastWindow);
     // Each path has its own way back, so the sender can leave one that has failed in either direction.
-    send(association, header, arrived, association.top_dscp, association.in[flow].from_port());
+    send(association, header, arrived, association.top_dscp, association.in[flow].from_port() + port_offset);
   }
 }
 

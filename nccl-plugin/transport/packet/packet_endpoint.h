@@ -87,7 +87,7 @@ class PacketEndpoint {
  private:
   void take(Frame frame);
   void take_data(Association& association, const Packet& packet);
-  void send_acknowledgements(Association& association, bool even_if_not_owed);
+  void send_acknowledgements(Association& association, bool even_if_not_owed, std::uint16_t port_offset = 0);
   void check_timers();
   Association::Lane* next_lane();
   void send_data();
