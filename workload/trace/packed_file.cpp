@@ -31,7 +31,7 @@ std::string read_up_to(const std::filesystem::path& path, std::size_t wanted) {
   };
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose);
   if (!file) throw unreadable();
-  FilesRead::note(path);
+  if (wanted > kBlock) FilesRead::note(path);  // A glance at its head does not make a file an input.
 
   std::string content;
   std::error_code unsized;
