@@ -136,9 +136,12 @@ def test_fifty_aborts_and_new_starts_on_fused_devices_leave_nothing_behind(relea
     variables = DIRECT | KEPT | {"NCCL_MAX_NCHANNELS": 1}
     flags = ["--nics", 1, *FUSED, "--sizes", 40_000, "--iterations", 50, "--timeout", 1500]
     cycles = launch.result_of(launch.in_guest(launch.rig(release, variables, "restart", *flags), 4))
-    first, *_, last = cycles["after_each_cycle"]
-    assert last["pinned_kib"] == 0
-    assert (last["descriptors"], last["threads"]) == (first["descriptors"], first["threads"])
+    held = cycles["after_each_cycle"]
+    assert held[-1]["pinned_kib"] == 0
+    assert held[-1]["descriptors"] == held[0]["descriptors"]
+    # The kernel counts a thread for a moment after it has been joined, while a leak would raise every count.
+    early, late = (min(cycle["threads"] for cycle in part) for part in (held[:5], held[-5:]))
+    assert late == early
 
 
 @pytest.mark.parametrize("gpu_direct", ["on", "off"])
