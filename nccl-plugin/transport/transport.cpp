@@ -36,8 +36,10 @@ std::optional<int> Transport::fuse(const std::vector<int>& members) {
   auto fused = std::ranges::find(fused_, members, &Device::members);
   if (fused == fused_.end()) {
     std::optional<Device> made = make_fused(members);
-    // NCCL 2.26 fuses each lone device with nothing, and asks for ever if that is refused.
-    if (!made && members.size() == 1) made = physical_[members[0]];
+    // NCCL 2.26 fuses each lone device with nothing, and among several asks for ever if that is refused. An
+    // only device is left as it is: on a slow link NCCL falls back to device 0, which a fusion would have
+    // hidden.
+    if (!made && members.size() == 1 && physical_.size() > 1) made = physical_[members[0]];
     if (!made) return std::nullopt;
     made->members = members;
     fused = fused_.insert(fused_.end(), std::move(*made));
