@@ -130,6 +130,8 @@ def test_a_chained_profiler_gets_what_it_would_alone(release, version, events, t
     if release == "2.26.5":
         events &= 0xFF & ~KERNEL  # The stand-in GPU reports kernels from 2.27.
     theirs = {"NCCL_PROFILER_PLUGIN": f"libnccl-profiler-other{version}.so", "OTHER_PROFILER_EVENTS": events}
+    # With kernel events, a broadcast that NCCL runs as an all-gather never ends, also with no plugin.
+    theirs["NCCL_ALLGATHERV_ENABLE"] = 0
     chained = events_seen(release, launch.PLUGIN | plugin_log.logging_to(tmp_path) | theirs)
     alone = events_seen(release, launch.built_in("Socket") | theirs)
     assert chained == alone and f"stopped{COLLECTIVE}" in alone[0]
