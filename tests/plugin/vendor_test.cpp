@@ -60,8 +60,12 @@ TEST(Vendor, ItGetsEachCommunicatorsContextItsFusionsAndItsFlushes) {
   link.to.deregister_memory(link.receiver, gpu.memory);
 }
 
-TEST(Vendor, ALoneDeviceCanBeFusedThoughTheVendorFusesNone) {
-  Host host(on_minimal(8));
+TEST(Vendor, AnOnlyDeviceIsNotFusedWithNothing) { EXPECT_FALSE(Host(on_minimal(8)).net().fuse({0})); }
+
+TEST(Vendor, OneOfSeveralDevicesCanBeFusedAloneThoughTheVendorFusesNone) {
+  const Variables two = on_minimal(8, {{"MINIMAL_AS_RDMA", "1"}, {"NCCL_IB_HCA", "=a,b"}});
+  const ScopedEnvironment for_the_vendor(two);
+  Host host(two);
   const int alone = host.net().fuse({0}).value();
   EXPECT_EQ(Link(host, host, 100, alone, alone).transfer(100), 100);
 }
