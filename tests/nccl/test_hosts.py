@@ -139,9 +139,7 @@ def test_fifty_aborts_and_new_starts_on_fused_devices_leave_nothing_behind(relea
     held = cycles["after_each_cycle"]
     assert held[-1]["pinned_kib"] == 0
     assert held[-1]["descriptors"] == held[0]["descriptors"]
-    # The kernel counts a thread for a moment after it has been joined, while a leak would raise every count.
-    early, late = (min(cycle["threads"] for cycle in part) for part in (held[:5], held[-5:]))
-    assert late == early
+    assert [cycle["threads"] for cycle in held] == [held[0]["threads"]] * 50
 
 
 @pytest.mark.parametrize("gpu_direct", ["on", "off"])

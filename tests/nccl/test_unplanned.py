@@ -31,14 +31,10 @@ def play(release, variables, iterations, scale=0.25):
     ("release", "kernel_events"), [("2.26.5", 0), ("2.27.3", 1), ("2.30.7", 0)], indirect=["release"]
 )
 def test_roles_are_tried_and_then_turned_round(release, kernel_events, tmp_path):
-    launch.run(
-        play(
-            release,
-            PACED | plugin_log.logging_to(tmp_path) | {"ECHELON_KERNEL_EVENTS": kernel_events},
-            8,
-            0.5,
-        )
-    )
+    variables = PACED | plugin_log.logging_to(tmp_path) | {"ECHELON_KERNEL_EVENTS": kernel_events}
+    times = launch.result_of(play(release, variables, 8, 0.5))["jobs"][0]["iteration_s"]
+    # A trial ends once it has lost 0.7 of an iteration, which a busy host can make the roles seem to do.
+    may_have_ended = max(times[4:6]) > 1.5 * min(times[:4])
     logs = plugin_log.logs_in(tmp_path)
     assert len(logs) == 2
     for log in logs:
@@ -53,7 +49,10 @@ def test_roles_are_tried_and_then_turned_round(release, kernel_events, tmp_path)
         }
         assert tags["send", 5][0] == "inferred"
         assert tags["send", 5][1] < tags["allreduce", 25][1], "roles put the snapshot first"
-        assert tags["send", 8][0] == "learned" and tags["allreduce", 40][1] < tags["send", 8][1]
+        if tags["send", 8][0] == "off":
+            assert may_have_ended, times
+        else:
+            assert tags["send", 8][0] == "learned" and tags["allreduce", 40][1] < tags["send", 8][1]
 
 
 @pytest.mark.parametrize(("release", "kernel_events"), [("2.26.5", 0), ("2.30.7", 1)], indirect=["release"])
