@@ -84,22 +84,23 @@ BitRate parse_rate(std::string_view text) {
 }
 
 Seconds parse_time(std::string_view text) {
-  constexpr double kLongest = 1e6;
-  constexpr std::array<Unit, 9> kUnits{{{"ns", 1e-9},
-                                        {"us", 1e-6},
-                                        {"\u00b5s", 1e-6},
-                                        {"\u03bcs", 1e-6},
-                                        {"ms", 1e-3},
-                                        {"s", 1},
-                                        {"sec", 1},
-                                        {"min", 60},
-                                        {"h", 3600}}};
+  constexpr double kLongest = 1e8;
+  constexpr std::array<Unit, 10> kUnits{{{"ns", 1e-9},
+                                         {"us", 1e-6},
+                                         {"\u00b5s", 1e-6},
+                                         {"\u03bcs", 1e-6},
+                                         {"ms", 1e-3},
+                                         {"s", 1},
+                                         {"sec", 1},
+                                         {"min", 60},
+                                         {"h", 3600},
+                                         {"d", 86400}}};
   if (const auto quantity = split_quantity(text)) {
     if (quantity->number == 0 && quantity->unit.empty()) return Seconds{0};
     for (const Unit& unit : kUnits) {
       if (unit.name != lowercase(quantity->unit)) continue;
       const double seconds = quantity->number * unit.scale;
-      if (seconds > kLongest) throw InputError(quote(text) + " is above the limit of a million seconds");
+      if (seconds > kLongest) throw InputError(quote(text) + " is above the limit of 100 million seconds");
       return Seconds{seconds};
     }
   }
@@ -167,6 +168,8 @@ std::string to_string(BitRate rate) {
 
 std::string to_string(Seconds time) {
   constexpr std::array<Unit, 4> kUnits{{{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}}};
+  constexpr std::array<Unit, 2> kLongUnits{{{"h", 3600}, {"d", 86400}}};
+  if (time.count() >= 3600) return in_best_unit(time.count(), kLongUnits);
   return std::abs(time.count()) < 0.5e-9 ? "0 s" : in_best_unit(time.count(), kUnits);
 }
 

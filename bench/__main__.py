@@ -8,6 +8,7 @@ from bench import (
     allreduce,
     coordinator,
     engine,
+    field,
     gate,
     harm,
     hosts,
@@ -22,6 +23,7 @@ from bench import (
     readers,
     soak,
     tagging,
+    verdicts,
 )
 from bench.options import Options
 from bench.results import table
@@ -42,6 +44,8 @@ UNDER_NCCL = {
 }
 BENCHMARKS = {
     **UNDER_NCCL,
+    "field": field.run,
+    "verdicts": verdicts.run,
     "policies": policies.run,
     "engine": engine.run,
     "accuracy": accuracy.run,
@@ -75,7 +79,7 @@ def main() -> int:
         "--only",
         default="",
         metavar="PATTERN",
-        help="harm, hosts, paths, pipeline: the cases whose names match",
+        help="field, harm, hosts, paths, pipeline: the cases whose names match",
     )
     parser.add_argument(
         "--seed", type=int, default=1000, help="harm, paths, coordinator: the first seed (1000)"

@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from bench import gpu_accuracy
+from bench import gpu_accuracy, shared_fabric
 from bench.options import Options
 from bench.results import Result
-from tests.testbed import launch, samples
+from tests.testbed import launch, nccl, samples
 
 LARGE = 64 << 20
 # Both clusters as their data sheets give them, so that no fitted figure leaks in.
@@ -81,6 +81,34 @@ def _cluster(logs: Path, name: str, sheet: Path) -> list[Result]:
     return results
 
 
+def _h100_cluster() -> list[Result]:
+    """The fit sees every size here, as there are only ten of each."""
+    logs = sorted((samples.FOLDER / "nccl_tests_h100").glob("*.log"))
+    results = []
+    for log in _echelon("calibrate", *logs, "--topology", "dgx-h100")["logs"]:
+        rows = [row for row in log["rows"] if row["bytes"] > 1.99 * LARGE]
+        errors = [
+            (
+                100 * abs(row["fitted_s"] / row["logged_s"] - 1),
+                100 * abs(row["before_s"] / row["logged_s"] - 1),
+            )
+            for row in rows
+        ]
+        results.append(_result(f"H100: {log['collective']}, {log['ranks']} GPUs", errors))
+    return results
+
+
+def _published() -> list[Result]:
+    results = []
+    for file in sorted((nccl.ROOT / "examples/published").glob("*.yaml")):
+        ours = _echelon("sim", file, "--policy", "fair")["runs"][0]["jobs"][0]["iteration_s"]
+        theirs = float(re.findall(r"measured: ([\d.]+)s", file.read_text())[0])
+        results.append(
+            Result(file.stem, ours, theirs, "published", "s", min(ours / theirs, theirs / ours), 0, 0)
+        )
+    return results
+
+
 def run(_: Options) -> list[Result]:
     if not (samples.FOLDER / "nccl_tests").is_dir():
         raise RuntimeError(samples.ABSENT)
@@ -91,4 +119,9 @@ def run(_: Options) -> list[Result]:
             result
             for logs, name in CLUSTERS.items()
             for result in _cluster(samples.FOLDER / "nccl_tests" / logs, name, sheet)
-        ] + gpu_accuracy.measure(Path(folder))
+        ] + [
+            *_h100_cluster(),
+            *shared_fabric.measure(Path(folder)),
+            *_published(),
+            *gpu_accuracy.measure(Path(folder)),
+        ]

@@ -78,7 +78,9 @@ def _gain_of_small_jobs(jobs: int, seed: int) -> float:
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as scenario:
         print(*lines, sep="\n", file=scenario, flush=True)
         flags = ["--classes", CLASSES, "--paths", 1, "--json"]
-        return float(launch.result_of([launch.ECHELON, "sim", scenario.name, *flags])["runs"][1]["gain"])
+        return float(
+            launch.result_of([launch.ECHELON, "sim", scenario.name, "--no-advice", *flags])["runs"][1]["gain"]
+        )
 
 
 def run_many_jobs(options: Options) -> list[Result]:

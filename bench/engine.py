@@ -18,7 +18,7 @@ def _simulate(scenario: dict[str, object], *flags: str) -> Timed:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "scenario.yaml"
         file.write_text(json.dumps(scenario))
-        return timed([launch.ECHELON, "sim", file, "--json", *flags])
+        return timed([launch.ECHELON, "sim", file, "--json", "--no-advice", "--exact", *flags])
 
 
 def _collective(kind: str, hosts: int, spines: int, routing: str) -> dict[str, object]:

@@ -65,7 +65,9 @@ def random_scenario(kind: str, seed: int) -> str:
 def gains_in(scenario: Path, policies: str, *flags: object) -> dict[str, float]:
     """Over fair sharing, in trials with jitter that neither the learner nor the search has seen."""
     setting = ["--classes", 1, "--jitter", "5%", "--trials", 16, "--json", *flags]
-    runs = launch.result_of([launch.ECHELON, "sim", scenario, "--policy", policies, *setting])["runs"]
+    runs = launch.result_of([launch.ECHELON, "sim", scenario, "--no-advice", "--policy", policies, *setting])[
+        "runs"
+    ]
     return {run["policy"]: run["trials"]["gain"] for run in runs}
 
 

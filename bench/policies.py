@@ -38,7 +38,16 @@ def file_of(scenario: str) -> Path:
 
 
 def _simulate(scenario: str, policies: list[str], *flags: object) -> dict[str, Any]:
-    command = [launch.ECHELON, "sim", file_of(scenario), "--json", "--timing", "--policy", ",".join(policies)]
+    command = [
+        launch.ECHELON,
+        "sim",
+        file_of(scenario),
+        "--json",
+        "--timing",
+        "--no-advice",
+        "--policy",
+        ",".join(policies),
+    ]
     return {run["policy"]: run for run in launch.result_of([*command, *flags])["runs"]}
 
 

@@ -102,6 +102,30 @@ def _mpt(row: Row) -> Run:
     return _run("MPT", row["gpu"], job, row["derived_iter_s"])
 
 
+def _bridge_fp8() -> list[Run]:
+    """From Megatron-Bridge's performance archive (067f987). The models of examples/published are left out."""
+
+    def run(model: str, sequence: int, batch: int, chunks: int, tokens_a_gpu: int, **parallel: int) -> Run:
+        gpus = parallel.get("tp", 1) * parallel.get("pp", 1) * parallel["dp"]
+        job = {
+            "model": {"from": model, "seq": sequence},
+            "parallel": {"zero": 1, "sequence_parallel": "tp" in parallel} | parallel,
+            "batch": {"global": batch},
+            "schedule": {"kind": "interleaved", "chunks": chunks},
+            "precision": "fp8",
+            "overlap": {"tp": True, "ep": True, "parameters": True},
+            "measured": f"{batch * sequence / gpus / tokens_a_gpu}s",
+        }
+        return Run("Megatron H100, FP8", gpus, "h100_80gb", job)
+
+    return [
+        run("llama3-8b", 8192, 128, 1, 14451, dp=8, zero=3),
+        run("llama3-70b", 8192, 256, 5, 1664, tp=4, pp=8, dp=2),
+        run("llama3-70b", 4096, 32, 5, 1638, tp=4, pp=4, dp=2),
+        run("qwen3-30b-a3b", 4096, 1024, 12, 9058, pp=2, dp=8, ep=8),
+    ]
+
+
 def by_calibration() -> dict[str, list[Run]]:
     """Keyed by the shipped calibration that each list is for."""
     mpt = [_mpt(row) for row in rows_of("mpt_fsdp.csv")]
@@ -119,6 +143,7 @@ def by_calibration() -> dict[str, list[Run]]:
             ),
         ],
         "h100-megatron": list(map(_megatron_h100, rows_of("megatron_core_h100.csv"))),
+        "h100-megatron-fp8": _bridge_fp8(),
         "a100-pytorch": [run for run in mpt if run.cluster != "h100_80gb"],
         "h100-pytorch": [run for run in on_h100 if run.job["precision"] == "bf16"],
         "h100-pytorch-fp8": [run for run in on_h100 if run.job["precision"] == "fp8"],

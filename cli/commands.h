@@ -52,7 +52,7 @@ struct PlanOptions {
 
 struct SimOptions {
   ScenarioFlags scenario;
-  std::vector<std::string> policies = {"fair,echelon"};
+  std::vector<std::string> policies;
   std::string enforce = "plugin";
   int trials = 0;
   bool steer = false;
@@ -61,6 +61,8 @@ struct SimOptions {
   std::string html;
   std::string perfetto;
   std::string csv;
+  bool no_advice = false;
+  bool exact = false;
   bool only_summary = false;
   bool timing = false;
   bool all_rows = false;

@@ -1,13 +1,11 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "power/report/power_report.h"
-#include "sim/compare/comparison.h"
+#include "workload/scenario/scenario.h"
 
 namespace echelon::cli {
 
-/// Simulates the scenario's job in every combination of `lists`, each like "tp=2,4,8", under the last policy.
-std::vector<sim::SweptLayout> sweep(const ScenarioFlags& flags, const std::vector<std::string>& lists,
-                                    sim::ComparisonOptions options);
+/// Runs the scenario for every combination of the values in `--sweep`, and returns what to print.
+std::string sweep(SimOptions options, const ScenarioOptions& allowed);
 
 }  // namespace echelon::cli

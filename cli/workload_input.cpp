@@ -64,6 +64,13 @@ Workload finished(Workload workload, const ScenarioFlags& flags) {
             "power are counted once. For ranks that only share a NIC, give the hosts more GPUs.",
             *shared));
   apply_hardware_flags(flags, workload.scenario.hardware);
+  if (!workload.scenario.stream.empty()) {
+    if (workload.scenario.hardware.power_limit || !flags.telemetry.empty())
+      throw InputError(
+          {flags.file},
+          "is a stream of jobs, for which power is not modelled; remove the power limit or --telemetry");
+    return workload;
+  }
   workload.power = sim::power_of(workload.scenario, *workload.catalogue);
   if (!flags.telemetry.empty()) workload.telemetry = sim::read_telemetry(flags.telemetry);
   if (flags.drive) sim::drive(*workload.telemetry, workload.power);
@@ -134,15 +141,18 @@ Workload read_replay(const ScenarioFlags& flags) {
   return announced(std::move(workload));
 }
 
-Workload read_workload(const ScenarioFlags& flags) {
-  return is_trace(flags.file) ? read_replay(flags) : announced(read_scenario(flags, {}));
+Workload read_workload(const ScenarioFlags& flags, const ScenarioOptions& changes) {
+  return is_trace(flags.file) ? read_replay(flags) : announced(read_scenario(flags, changes));
 }
 
-Workload read_scenario(const ScenarioFlags& flags, const Layout& layout) {
+Workload read_scenario(const ScenarioFlags& flags, const ScenarioOptions& changes) {
   if (flags.ranks) throw InputError("--ranks is for a trace; in a scenario, give the job 'ranks'");
   const auto catalogue = gpu_catalogue(flags.gpus);
   ScenarioOptions options = scenario_options(flags.assumed, catalogue);
-  options.layout = layout;
+  options.layout = changes.layout;
+  options.settings = changes.settings;
+  options.may_queue = changes.may_queue;
+  options.may_shorten = changes.may_shorten;
   options.topology = flags.topology;
   return finished({load_scenario(flags.file, options), {}, catalogue}, flags);
 }

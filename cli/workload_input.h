@@ -19,9 +19,9 @@ struct Workload {
 Trace read_trace(const ScenarioFlags& flags);
 /// These two say on standard error what they had to assume about the cluster.
 Workload read_replay(const ScenarioFlags& flags);
-/// From a scenario or a trace.
-Workload read_workload(const ScenarioFlags& flags);
-/// From a scenario, laid out in another way. It says nothing.
-Workload read_scenario(const ScenarioFlags& flags, const Layout& layout);
+/// From a scenario or a trace. Of `changes`, these two take the layout, the settings and what may be done.
+Workload read_workload(const ScenarioFlags& flags, const ScenarioOptions& changes = {});
+/// From a scenario. It says nothing.
+Workload read_scenario(const ScenarioFlags& flags, const ScenarioOptions& changes = {});
 
 }  // namespace echelon::cli

@@ -10,12 +10,14 @@ add_library(echelon_sim STATIC
   search/linear_program.cpp search/parameters.cpp search/plan_search.cpp search/shortlist.cpp
   compare/comparison.cpp compare/findings.cpp compare/history.cpp compare/learned_order.cpp compare/lone_operation.cpp
   compare/verdict.cpp
+  advice/advice.cpp advice/job_remedies.cpp advice/network_remedies.cpp
+  stream/gpu_pool.cpp stream/running_jobs.cpp stream/stream.cpp
   calibrate/calibration.cpp calibrate/gpu_fit.cpp calibrate/least_squares.cpp calibrate/limit_curves.cpp
   calibrate/log_placement.cpp calibrate/nccl_json.cpp calibrate/nccl_log.cpp calibrate/nccl_rows.cpp
   calibrate/nccl_text.cpp calibrate/tuning.cpp
-  report/calibration_report.cpp report/comparison_json.cpp report/comparison_text.cpp report/exports.cpp
-  report/gpu_fit_report.cpp report/html_page.cpp report/plan_report.cpp report/table.cpp report/topology_report.cpp
-  report/trace_report.cpp)
+  report/calibration_report.cpp report/comparison_json.cpp report/comparison_text.cpp report/completion_times.cpp
+  report/exports.cpp report/gpu_fit_report.cpp report/html_page.cpp report/page.cpp report/plan_report.cpp
+  report/stream_report.cpp report/sweep_report.cpp report/table.cpp report/topology_report.cpp report/trace_report.cpp)
 target_link_libraries(echelon_sim PUBLIC echelon_workload nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE PkgConfig::CMINPACK)
 
@@ -31,6 +33,7 @@ function(read_page_part variable)
 endfunction()
 read_page_part(page_html page.html)
 read_page_part(page_css page.css)
-read_page_part(page_js text.js chart.js charts.js power.js)
+read_page_part(page_js text.js completions.js)
+read_page_part(timelines_js chart.js charts.js power.js)
 configure_file(report/page/page_parts.h.in ${PROJECT_BINARY_DIR}/generated/sim/report/page_parts.h @ONLY)
 target_include_directories(echelon_sim PRIVATE ${PROJECT_BINARY_DIR}/generated)

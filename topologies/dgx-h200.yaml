@@ -13,4 +13,4 @@ switch_latency: 0.3us
 hosts_per_leaf: 32             # 64-port switches, half of them down.
 leaves_per_pod: 32             # A third tier joins more than 128 hosts.
 routing: destination
-nccl: {allreduce: fastest, pxn: true, launch: 8us}
+nccl: {allreduce: fastest, nvls: true, pxn: true, launch: 8us}

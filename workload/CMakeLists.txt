@@ -14,8 +14,8 @@ endif()
 add_library(echelon_workload STATIC
   yaml/yaml_field.cpp
   topology/generators.cpp topology/router.cpp topology/topology.cpp
-  job/data_parallel.cpp job/job_graph.cpp job/lanes.cpp job/model_shape.cpp job/multigrid.cpp
-  job/pipeline_schedule.cpp job/stage_writer.cpp job/training.cpp
+  job/data_parallel.cpp job/job_graph.cpp job/lanes.cpp job/model_shape.cpp job/multigrid.cpp job/pass_writer.cpp
+  job/pipeline_schedule.cpp job/stage_writer.cpp job/training.cpp job/training_graph.cpp
   timeline/echelon_flow.cpp timeline/job_order.cpp timeline/planner.cpp timeline/timeline.cpp
   formats/astra_topology.cpp formats/host_list.cpp formats/hugging_face.cpp formats/ib_fabric.cpp
   formats/ibnetdiscover.cpp formats/known_formats.cpp formats/model_config.cpp formats/model_families.cpp
@@ -30,9 +30,9 @@ add_library(echelon_workload STATIC
   trace/packed_file.cpp trace/rank_files.cpp trace/rank_groups.cpp trace/rank_program.cpp trace/recorded_iteration.cpp
   trace/recording_marks.cpp trace/recording_program.cpp trace/recordings.cpp trace/running_order.cpp trace/stitch.cpp
   trace/trace.cpp trace/trace_files.cpp
-  scenario/conditions.cpp scenario/described_job.cpp scenario/explicit_job.cpp scenario/generated_topology.cpp
-  scenario/model_reader.cpp scenario/placement.cpp scenario/scenario.cpp scenario/topology_reader.cpp
-  scenario/topology_writer.cpp)
+  scenario/conditions.cpp scenario/described_job.cpp scenario/described_layout.cpp scenario/explicit_job.cpp
+  scenario/generated_topology.cpp scenario/model_reader.cpp scenario/placement.cpp scenario/scenario.cpp
+  scenario/settings.cpp scenario/topology_reader.cpp scenario/topology_writer.cpp)
 target_link_libraries(echelon_workload PUBLIC echelon_scheduler $<BUILD_INTERFACE:Boost::headers>
   PRIVATE ${libraries} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(echelon_workload SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})

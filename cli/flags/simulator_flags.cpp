@@ -10,7 +10,9 @@ namespace {
 void add_comparison_flags(CLI::App& command, SimOptions& options) {
   add_input_flags(command, options.scenario);
   add_search_flags(command, options.scenario);
-  command.add_option("--policy", options.policies, "A list of " + join(policy_names()) + "; or all")
+  command
+      .add_option("--policy", options.policies,
+                  "A list of " + join(policy_names()) + "; or all (fair,echelon)")
       ->allow_extra_args(false);
   command.add_option("--enforce", options.enforce, "What the plugin can do, or the fluid model")
       ->transform(CLI::IsMember({"plugin", "ideal"}, CLI::ignore_case));
@@ -25,6 +27,8 @@ void add_comparison_flags(CLI::App& command, SimOptions& options) {
   command.add_option("--paths", options.paths, "As ECHELON_PATHS, for the policies that the plugin enforces")
       ->transform(CLI::IsMember({"auto"}, CLI::ignore_case) |
                   CLI::Range(std::size_t{1}, PathChooser::kMostPaths));
+  command.add_flag("--no-advice", options.no_advice,
+                   "Only compare the policies, without the default deployment or what else would help");
   command.add_option("--html", options.html, "Also write a page with timelines and charts");
   command.add_option("--perfetto", options.perfetto, "Also write the timelines for Perfetto");
   command.add_option("--csv", options.csv, "Also write a row for each computation and transfer");
@@ -55,8 +59,10 @@ CLI::App* add_sim(CLI::App& app, SimOptions& options) {
   CLI::App* sim = app.add_subcommand("sim", "Predict what ordering would gain in a scenario");
   sim->add_option("SCENARIO", options.scenario.file, "A scenario in YAML")->required()->transform(or_shipped);
   add_comparison_flags(*sim, options);
-  sim->add_option("--sweep", options.sweeps,
-                  "Compare layouts: tp, pp, ep, fsdp or micro, like tp=2,4,8; may be repeated")
+  sim->add_flag("--exact", options.exact, "Simulate every micro-batch, however many there are");
+  sim->add_option(
+         "--sweep", options.sweeps,
+         "Compare layouts, like tp=2,4,8, or values of any key, like topology.nic=200G,400G; may be repeated")
       ->allow_extra_args(false)
       ->excludes("--html", "--perfetto", "--csv", "--trials", "--telemetry");
   sim->footer(

@@ -132,8 +132,9 @@ std::string describe_sweep(std::vector<SweptLayout> layouts) {
       continue;
     }
     std::vector<std::string> cells;
-    for (const int count : {one.layout.shards, one.layout.stages(), one.layout.replicas,
-                            one.layout.expert_shards, one.layout.zero, one.micro_batch})
+    for (const int count :
+         {one.layout.shards, one.layout.stages(), one.layout.replicas / one.layout.context_shards,
+          one.layout.expert_ranks(), one.layout.zero, one.micro_batch})
       cells.push_back(std::to_string(count));
     cells.insert(
         cells.end(),
@@ -155,8 +156,8 @@ std::string sweep_as_json(std::vector<SweptLayout> layouts) {
     }
     object["layouts"].push_back({{"tp", one.layout.shards},
                                  {"pp", one.layout.stages()},
-                                 {"dp", one.layout.replicas},
-                                 {"ep", one.layout.expert_shards},
+                                 {"dp", one.layout.replicas / one.layout.context_shards},
+                                 {"ep", one.layout.expert_ranks()},
                                  {"zero", one.layout.zero},
                                  {"micro", one.micro_batch},
                                  {"iteration_s", one.iteration.count()},

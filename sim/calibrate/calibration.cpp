@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <span>
 
 #include "sim/calibrate/least_squares.h"
@@ -21,7 +22,7 @@ constexpr double kPriorWeight = 0.005;
 constexpr double kLatencyPriorWeight = 0.2;
 constexpr double kFurthest = 7;  // The logarithm of a setting's greatest change.
 /// Where a setting starts if the topology leaves it out.
-constexpr Tuning kUsual{{0, 1e-6, 0, 2e-6, 8e-6, 30e-6, 1e12}};
+constexpr Tuning kUsual{{0, 1e-6, 0, 2e-6, 8e-6, 30e-6, 1e12, 1e-6, 30e-6}};
 /// A link that is not the bottleneck gives the fit no slope, so it also starts with each kind slowed.
 constexpr double kSlowed = -1.2;
 
@@ -33,10 +34,13 @@ class Fit {
     const Times times = times_on(topology);
     for (std::size_t setting = 0; setting < Tuning::kCount; ++setting) {
       Tuning slower = Tuning::of(topology);
-      const double start = slower.values[setting] > 0 ? slower.values[setting] : kUsual.values[setting];
+      const double usual = Tuning::is_a_limit(setting) ? limit_shown(setting) : kUsual.values[setting];
+      const double start = slower.values[setting] > 0 ? slower.values[setting] : usual;
       slower.values[setting] = start * std::exp(Tuning::is_rate(setting) ? -kFurthest : kFurthest);
       if (start == 0 || !differ(times_on(slower.applied_to(topology)), times)) continue;
       if (setting == Tuning::nvlink_rate && !has_a_lone_host()) continue;
+      if ((setting == Tuning::ring_step || setting == Tuning::tree_step) && !has_several_sizes_across_hosts())
+        continue;
       free_.push_back(setting);
       origin_.values[setting] = start;
     }
@@ -47,12 +51,8 @@ class Fit {
 
   /// Across hosts, slow NVLinks and slow NICs look alike.
   bool has_a_lone_host() const {
-    for (std::size_t index = 0; index < logs_.size(); ++index) {
-      const auto group = std::span(placements_[index]).first(logs_[index].ranks);
-      const auto is_beside_first = [&](GpuIndex gpu) {
-        return topology_.host_index_of(gpu) == topology_.host_index_of(group[0]);
-      };
-      if (group.size() > 1 && std::ranges::all_of(group, is_beside_first)) return true;
+    for (std::size_t log = 0; log < logs_.size(); ++log) {
+      if (logs_[log].ranks > 1 && ranks_in_the_first_host(log) == logs_[log].ranks) return true;
     }
     return false;
   }
@@ -88,6 +88,56 @@ class Fit {
   }
 
  private:
+  int ranks_in_the_first_host(std::size_t log) const {
+    const auto group = std::span(placements_[log]).first(logs_[log].ranks);
+    return static_cast<int>(std::ranges::count_if(group, [&](GpuIndex gpu) {
+      return topology_.host_index_of(gpu) == topology_.host_index_of(group[0]);
+    }));
+  }
+
+  /// With one number of ranks, what a step costs looks like what an operation costs.
+  bool has_several_sizes_across_hosts() const {
+    std::set<int> sizes;
+    for (std::size_t log = 0; log < logs_.size(); ++log) {
+      if (ranks_in_the_first_host(log) < logs_[log].ranks) sizes.insert(logs_[log].ranks);
+    }
+    return sizes.size() > 1;
+  }
+
+  /// The rate at which the logs' operations of that kind stop. It is 0 unless others get clearly more out of
+  /// a NIC, as slow NICs would otherwise explain them just as well.
+  double limit_shown(std::size_t setting) const {
+    constexpr double kClearlyMore = 1.1;
+    double limit = 0;
+    double its_share = 0;  // These two are of a NIC's rate.
+    double best_share = 0;
+    for (std::size_t index = 0; index < logs_.size(); ++index) {
+      const NcclLog& log = logs_[index];
+      const double beside = ranks_in_the_first_host(index);
+      const auto [size, time] =
+          std::ranges::max(log.rows, {}, [](const NcclLog::Row& row) { return row.size.count; });
+      if (beside == log.ranks || size < Calibration::kLargeSize) continue;
+      const HostShape& host = topology_.host_of(placements_[index][0]).shape;
+      const double nics = std::ceil(beside * host.nics / host.gpus);
+      const double plain = static_cast<double>(size.count) / time.count();
+      const double bus = plain * (log.kind == TransferKind::allreduce ? 2 : 1) * (1 - 1.0 / log.ranks);
+      const bool sends = log.kind == TransferKind::send;
+      const bool is_a_ring = !sends && log.kind != TransferKind::alltoall;
+      const double share = (sends       ? plain
+                            : is_a_ring ? bus / nics
+                                        : plain * (1 - beside / log.ranks) * beside / nics) *
+                           log.groups;
+      best_share = std::max(best_share, share);
+      const bool is_relayed = topology_.rules.pxn && nics > 1;
+      const Tuning::Setting shown = !sends       ? Tuning::ring_rate
+                                    : is_relayed ? Tuning::relay_rate
+                                                 : Tuning::send_rate;
+      if (shown == setting && (sends || is_a_ring) && (sends ? plain : bus) > limit)
+        std::tie(limit, its_share) = std::pair(sends ? plain : bus, share);
+    }
+    return best_share > kClearlyMore * its_share ? limit : 0;
+  }
+
   static bool differ(const Times& some, const Times& others) {
     const auto alike = [](Seconds one, Seconds other) {
       return std::abs((one - other).count()) <= 1e-6 * other.count();
@@ -107,8 +157,16 @@ class Fit {
   std::vector<double> residuals_at(const std::vector<double>& point) const {
     const Times times = times_on(tuning_at(point).applied_to(topology_));
     std::vector<double> residuals = point;
+    // Only small operations show what every operation pays.
+    const bool has_small_sizes = std::ranges::any_of(logs_, [](const NcclLog& log) {
+      return std::ranges::any_of(log.rows, [](const NcclLog::Row& row) {
+        return row.size.count < Calibration::kLargeSize.count / 32;
+      });
+    });
     for (std::size_t at = 0; at < free_.size(); ++at) {
-      const bool is_latency = free_[at] == Tuning::nvlink_latency || free_[at] == Tuning::nic_latency;
+      const bool is_latency =
+          free_[at] == Tuning::nvlink_latency || free_[at] == Tuning::nic_latency ||
+          (!has_small_sizes && (free_[at] == Tuning::launch || free_[at] == Tuning::ramp));
       residuals[at] *= is_latency ? kLatencyPriorWeight : kPriorWeight;
     }
     for (std::size_t log = 0; log < logs_.size(); ++log) {
@@ -132,10 +190,10 @@ class Fit {
 void warn_if_faster(const char* name, Tuning::Setting rate, double efficiency, Calibration& result) {
   constexpr double kMargin = 1.02;
   if (result.after.values[rate] * efficiency <= kMargin * result.before.values[rate]) return;
-  result.warnings.push_back(
-      fmt::format("The logs are faster than the topology's {} allow, so their rate was raised. "
-                  "Check that it is the right cluster; reduction in switches is not modelled.",
-                  name));
+  result.warnings.push_back(fmt::format(
+      "The logs are faster than the topology's {} allow, so their rate was raised. "
+      "Check that it is the right cluster, and its nccl.nvls; reduction in network switches is not modelled.",
+      name));
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "sim/calibrate/least_squares.h"
 #include "sim/engine/engine.h"
 #include "workload/compute/estimate.h"
+#include "workload/job/training_graph.h"
 
 namespace echelon::sim {
 namespace {
@@ -76,7 +77,9 @@ struct MeasuredJob {
     const Training job = timed(constants);
     const PipelineSchedule& pipeline = job.pipeline;
     const double exchanges = (job.recompute == Recompute::full ? 6.0 : 4.0) * job.layers / job.stages() *
-                             (job.shards_share_a_host ? job.exposed_in_a_host : 1);
+                             (job.overlap.tensor.value_or(false) ? 0
+                              : job.shards_share_a_host          ? job.exposed_in_a_host
+                                                                 : 1);
     const double turns = pipeline.micro_batches + (job.stages() - 1.0) / pipeline.chunks;
     return (turns * (job.forward + job.backward + exchanges * exchange) +
             pipeline.micro_batches * (job.head_forward + job.head_backward) + job.optimizer)
@@ -86,7 +89,7 @@ struct MeasuredJob {
   double simulated(const TimeConstants& constants) const {
     const Training job = timed(constants);
     Scenario scenario = site;
-    scenario.jobs.push_back({name, {training_tasks(job), job.rank_count(), file, job.shards}, placement});
+    scenario.jobs.push_back({name, training_graph(job, file, description.kept_micro_batches), placement});
     return simulate(Model(scenario), {}, {{{0, {}, 1}}, {}, site.hardware}).end.count();
   }
 };

@@ -7,6 +7,15 @@
 namespace echelon::sim {
 namespace {
 
+constexpr std::array kTimesOfNccl{std::pair{Tuning::launch, &TrafficRules::launch},
+                                  std::pair{Tuning::ramp, &TrafficRules::ramp},
+                                  std::pair{Tuning::ring_step, &TrafficRules::ring_step},
+                                  std::pair{Tuning::tree_step, &TrafficRules::tree_step}};
+constexpr std::array kRatesOfNccl{std::pair{Tuning::copy, &TrafficRules::copy},
+                                  std::pair{Tuning::ring_rate, &TrafficRules::ring_rate},
+                                  std::pair{Tuning::send_rate, &TrafficRules::send_rate},
+                                  std::pair{Tuning::relay_rate, &TrafficRules::relay_rate}};
+
 std::vector<bool> nics_of(const Topology& topology) {
   std::vector<bool> is_nic(topology.names().size());
   for (const Host& host : topology.hosts())
@@ -34,9 +43,9 @@ Tuning Tuning::of(const Topology& topology) {
     values[rate] = link.rate.bytes_per_second();
     values[link.inside_host ? nvlink_latency : nic_latency] = link.latency.count();
   }
-  values[launch] = topology.rules.launch.count();
-  values[ramp] = topology.rules.ramp.count();
-  values[copy] = topology.rules.copy.value_or(BitRate{}).bytes_per_second();
+  for (const auto& [setting, member] : kTimesOfNccl) values.at(setting) = (topology.rules.*member).count();
+  for (const auto& [setting, member] : kRatesOfNccl)
+    values.at(setting) = (topology.rules.*member).value_or(BitRate{}).bytes_per_second();
   return tuning;
 }
 
@@ -65,9 +74,10 @@ Topology Tuning::applied_to(const Topology& topology) const {
     }
   }
   result.rules = topology.rules;
-  result.rules.launch = Seconds{values[launch]};
-  result.rules.ramp = Seconds{values[ramp]};
-  if (values[copy] > 0) result.rules.copy = BitRate{8 * values[copy]};
+  for (const auto& [setting, member] : kTimesOfNccl) result.rules.*member = Seconds{values.at(setting)};
+  for (const auto& [setting, member] : kRatesOfNccl) {
+    if (values.at(setting) > 0) result.rules.*member = BitRate{8 * values.at(setting)};
+  }
   return result;
 }
 

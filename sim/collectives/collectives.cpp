@@ -12,14 +12,12 @@ struct Stop {
   std::vector<GpuIndex> gpus;
   std::vector<std::size_t> doors;  // The first of them at each NIC.
 
-  GpuIndex gpu(int channel, std::size_t step = 0) const {
-    return gpus[(doors[channel] + step) % gpus.size()];
-  }
+  GpuIndex gpu(int rail, std::size_t step = 0) const { return gpus[(doors[rail] + step) % gpus.size()]; }
 };
 
 struct Tour {
   std::vector<Stop> stops;
-  int channels = 1;
+  int rails = 1;
 };
 
 Tour tour_of(const Topology& topology, std::span<const GpuIndex> gpus) {
@@ -34,52 +32,56 @@ Tour tour_of(const Topology& topology, std::span<const GpuIndex> gpus) {
     if (index == next) tour.stops.emplace_back();
     tour.stops[index].gpus.push_back(gpu);
   }
-  std::size_t channels = gpus.size();
+  std::size_t rails = gpus.size();
   for (Stop& stop : tour.stops) {
     std::sort(stop.gpus.begin(), stop.gpus.end());
     for (std::size_t i = 0; i < stop.gpus.size(); ++i) {
       if (i == 0 || topology.nic_of(stop.gpus[i]) != topology.nic_of(stop.gpus[i - 1]))
         stop.doors.push_back(i);
     }
-    channels = std::min(channels, stop.doors.size());
+    rails = std::min(rails, stop.doors.size());
   }
-  if (tour.stops.size() > 1) tour.channels = static_cast<int>(channels);
+  if (tour.stops.size() > 1) tour.rails = static_cast<int>(rails);
   return tour;
 }
 
 void add_ring(TrafficBuilder& builder, std::span<const GpuIndex> gpus, int iterations) {
-  const auto [stops, channels] = tour_of(builder.topology(), gpus);
+  const auto [stops, rails] = tour_of(builder.topology(), gpus);
   const double hops_crossed =
       iterations * (1 - 1.0 / static_cast<double>(gpus.size()));  // Of each, by every byte.
-  for (int channel = 0; channel < channels; ++channel) {
+  for (int rail = 0; rail < rails; ++rail) {
     double iteration = 0;
     for (std::size_t i = 0; i < stops.size(); ++i) {
       const Stop& stop = stops[i];
       for (std::size_t step = 0; step < stop.gpus.size(); ++step) {
-        const double latency = builder.hop(stop.gpu(channel, step), stop.gpu(channel, step + 1));
-        // The last GPU writes towards the channel's NIC as a part of the hop to the next host.
+        const double latency = builder.hop(stop.gpu(rail, step), stop.gpu(rail, step + 1));
+        // The last GPU writes towards the rail's NIC as a part of the hop to the next host.
         if (step + 1 < stop.gpus.size() || stops.size() == 1) iteration += latency;
       }
-      iteration += builder.hop(stop.gpu(channel), stops[(i + 1) % stops.size()].gpu(channel), 1, channel);
+      iteration += builder.hop(stop.gpu(rail), stops[(i + 1) % stops.size()].gpu(rail), 1, rail);
     }
-    builder.end_flow(hops_crossed / channels, hops_crossed * iteration);
+    builder.end_flow(hops_crossed / rails, hops_crossed * iteration);
   }
+  const Topology& topology = builder.topology();
+  builder.add_limits(
+      topology.rules.ring_step * hops_crossed * gpus.size(),
+      topology.rules.ring_rate ? hops_crossed / topology.rules.ring_rate->bytes_per_second() : 0);
 }
 
 /// A ring without its last hop, which every byte crosses once.
 void add_chain(TrafficBuilder& builder, std::span<const GpuIndex> gpus, bool towards_first) {
-  const auto [stops, channels] = tour_of(builder.topology(), gpus);
-  for (int channel = 0; channel < channels; ++channel) {
+  const auto [stops, rails] = tour_of(builder.topology(), gpus);
+  for (int rail = 0; rail < rails; ++rail) {
     const auto hop = [&](GpuIndex from, GpuIndex to) {
-      return towards_first ? builder.hop(to, from, 1, channel) : builder.hop(from, to, 1, channel);
+      return towards_first ? builder.hop(to, from, 1, rail) : builder.hop(from, to, 1, rail);
     };
     double latency = 0;
     for (std::size_t i = 0; i < stops.size(); ++i) {
       for (std::size_t step = 1; step < stops[i].gpus.size(); ++step)
-        latency += hop(stops[i].gpu(channel, step - 1), stops[i].gpu(channel, step));
-      if (i + 1 < stops.size()) latency += hop(stops[i].gpu(channel), stops[i + 1].gpu(channel));
+        latency += hop(stops[i].gpu(rail, step - 1), stops[i].gpu(rail, step));
+      if (i + 1 < stops.size()) latency += hop(stops[i].gpu(rail), stops[i + 1].gpu(rail));
     }
-    builder.end_flow(1.0 / channels, latency);
+    builder.end_flow(1.0 / rails, latency);
   }
 }
 
@@ -96,39 +98,56 @@ void add_operation(TrafficBuilder& builder, TransferKind kind, std::span<const G
   if (kind == TransferKind::send) return builder.end_flow(1, builder.hop(gpus[0], gpus[1]));
   if (is_rooted(kind)) return add_chain(builder, gpus, kind == TransferKind::reduce);
   if (kind != TransferKind::alltoall) return add_ring(builder, gpus, kind == TransferKind::allreduce ? 2 : 1);
+  double latency = 0;
   for (const GpuIndex from : gpus) {
-    for (const GpuIndex to : gpus)
-      builder.end_flow(1.0 / static_cast<double>(gpus.size()), builder.hop(from, to));
+    for (const GpuIndex to : gpus) latency = std::max(latency, builder.hop(from, to));
   }
+  builder.end_flow(1.0 / static_cast<double>(gpus.size()), latency);
 }
 
 void add_uneven_alltoall(TrafficBuilder& builder, std::span<const GpuIndex> gpus,
                          std::span<const float> splits) {
+  const float largest = std::ranges::max(splits);
+  double latency = 0;
   for (std::size_t pair = 0; pair < splits.size(); ++pair) {
     if (splits[pair] > 0)
-      builder.end_flow(splits[pair], builder.hop(gpus[pair / gpus.size()], gpus[pair % gpus.size()]));
+      latency = std::max(
+          latency, builder.hop(gpus[pair / gpus.size()], gpus[pair % gpus.size()], splits[pair] / largest));
   }
+  builder.keep_links_apart();
+  builder.end_flow(largest, latency);
 }
 
-void add_tree_allreduce(TrafficBuilder& builder, std::span<const GpuIndex> gpus) {
-  const auto [stops, channels] = tour_of(builder.topology(), gpus);
+bool can_use_nvls(const Topology& topology, std::span<const GpuIndex> gpus) {
+  return topology.rules.nvls && std::ranges::all_of(tour_of(topology, gpus).stops, [&](const Stop& stop) {
+           return stop.gpus.size() > 2 && topology.nvlink_of(stop.gpus[0]);
+         });
+}
+
+void add_tree_allreduce(TrafficBuilder& builder, std::span<const GpuIndex> gpus, bool nvls) {
+  constexpr float kNvlsEfficiency = 0.85F;  // NCCL's own figure for Hopper.
+  const auto [stops, rails] = tour_of(builder.topology(), gpus);
   const std::size_t count = stops.size();
-  for (int channel = 0; channel < channels; ++channel) {
+  for (int rail = 0; rail < rails; ++rail) {
     const auto both_ways = [&](GpuIndex one, GpuIndex other, float load) {
-      return builder.hop(one, other, load, channel) + builder.hop(other, one, load, channel);
+      return builder.hop(one, other, load, rail) + builder.hop(other, one, load, rail);
     };
     double chain = 0;
     for (const Stop& stop : stops) {
       double own = 0;
-      for (std::size_t step = 1; step < stop.gpus.size(); ++step)
-        own += both_ways(stop.gpu(channel, step - 1), stop.gpu(channel, step), 1);
+      // A GPU gives the switch all of its data and takes all of the result, and also reduces its own share.
+      const float load = (1 + 1 / static_cast<float>(stop.gpus.size())) / kNvlsEfficiency;
+      for (std::size_t gpu = 0; nvls && gpu < stop.gpus.size(); ++gpu)
+        own = 2 * builder.hop_to_the_switch(stop.gpus[gpu], load);
+      for (std::size_t step = 1; !nvls && step < stop.gpus.size(); ++step)
+        own += both_ways(stop.gpu(rail, step - 1), stop.gpu(rail, step), 1);
       chain = std::max(chain, own);
     }
     double deepest = 0;
     for (const bool second : {false, true}) {
       // The second tree is the first one mirrored or shifted, so that its inner nodes are the other's leaves.
       const auto gpu_at = [&, &stops = stops](std::size_t node) {
-        return stops[!second ? node : count % 2 == 0 ? count - 1 - node : (node + 1) % count].gpu(channel);
+        return stops[!second ? node : count % 2 == 0 ? count - 1 - node : (node + 1) % count].gpu(rail);
       };
       std::vector<double> to_parent(count);
       for (std::size_t node = 1; node < count; ++node)
@@ -139,8 +158,9 @@ void add_tree_allreduce(TrafficBuilder& builder, std::span<const GpuIndex> gpus)
         deepest = std::max(deepest, depth);
       }
     }
-    builder.end_flow(1.0 / channels, chain + deepest);
+    builder.end_flow(1.0 / rails, chain + deepest);
   }
+  builder.add_limits(builder.topology().rules.tree_step * std::bit_width(count - 1), 0);
 }
 
 }  // namespace echelon::sim

@@ -10,9 +10,18 @@ namespace echelon::sim {
 void SpreadRoutes::begin_job() {
   nics_.clear();
   paths_.clear();
+  for (std::vector<double>& loads : busy_for_) loads.clear();
 }
 
-std::size_t SpreadRoutes::paths_of(NodeIndex from, NodeIndex to, std::uint64_t connection) {
+void SpreadRoutes::begin_pattern(TransferKind kind) {
+  kind_ = static_cast<std::size_t>(kind);
+  busy_for_[kind_].resize(topology_.links().size());
+}
+
+std::size_t SpreadRoutes::paths_of(NodeIndex from, NodeIndex to, std::uint64_t connection,
+                                   std::span<const LinkIndex> first, double bytes) {
+  if (bytes <= PathSet::kSustainedBytes || fabric_with(static_cast<int>(first.size()) - 1) != Fabric::hashed)
+    return 1;
   if (const auto known = paths_.find({connection, to}); known != paths_.end()) return known->second;
   NicPaths& nic = nics_.try_emplace(from, BitRate{}, wanted_).first->second;
   const std::string peer = std::to_string(to);
@@ -25,30 +34,21 @@ std::size_t SpreadRoutes::paths_of(NodeIndex from, NodeIndex to, std::uint64_t c
 
 void SpreadRoutes::add(std::span<const LinkIndex> route, double bytes) {
   for (const LinkIndex link : route)
-    busy_for_[link] += bytes / topology_.links()[link].rate.bytes_per_second();
+    busy_for_[kind_][link] += bytes / topology_.links()[link].rate.bytes_per_second();
 }
 
 const std::vector<LinkUse>& SpreadRoutes::split(NodeIndex from, NodeIndex to, std::uint64_t connection,
-                                                std::span<const LinkIndex> first, double bytes) {
+                                                std::size_t paths, double bytes) {
   constexpr int kChunks = 128;
   constexpr int kChunksBetweenReplacements = 16;
   constexpr std::uint32_t kChunkBytes = 32 << 10;
   shares_.clear();
-  const bool may_spread =
-      bytes > PathSet::kSustainedBytes && fabric_with(static_cast<int>(first.size()) - 1) == Fabric::hashed;
-  const std::size_t paths = may_spread ? paths_of(from, to, connection) : 1;
-  if (paths == 1) {
-    add(first, bytes);
-    for (const LinkIndex link : first) shares_.push_back({link, 1});
-    return shares_;
-  }
-
   std::vector<std::vector<LinkIndex>> routes(paths);
   std::atomic<int> busy;
   PathChooser chooser(busy);
-  routes[0].assign(first.begin(), first.end());
+
   for (std::size_t path = 0; path < paths; ++path) {
-    if (path > 0) router_.route(from, to, mix(connection, path), routes[path]);
+    router_.route(from, to, path == 0 ? connection : mix(connection, path), routes[path]);
     chooser.enable(path);
   }
   // A chunk's time stands for the load of the busiest link between the leaves, as the others are common to
@@ -56,7 +56,7 @@ const std::vector<LinkUse>& SpreadRoutes::split(NodeIndex from, NodeIndex to, st
   const auto time_on = [&](std::size_t path) {
     double seconds = 0;
     for (std::size_t hop = 1; hop + 1 < routes[path].size(); ++hop)
-      seconds = std::max(seconds, busy_for_[routes[path][hop]]);
+      seconds = std::max(seconds, busy_for_[kind_][routes[path][hop]]);
     return std::chrono::duration_cast<Nanoseconds>(Seconds{seconds});
   };
   std::vector<float> carried(paths);

@@ -25,34 +25,65 @@ TrafficBuilder::TrafficBuilder(const Topology& topology, bool steer, PathOptions
     spread_.emplace(topology, router_, options.paths);
 }
 
-void TrafficBuilder::begin_pattern(double bytes) {
+void TrafficBuilder::begin_pattern(TransferKind kind, std::size_t gpus, double bytes) {
   pattern_ = {.first_flow = static_cast<std::uint32_t>(traffic_.flows.size()),
               .latency = topology_.rules.launch.count()};
+  if (spread_) spread_->begin_pattern(kind);
+  kind_ = kind;
+  gpus_ = gpus;
   pattern_bytes_ = bytes;
 }
 
-void TrafficBuilder::add_nvlink(GpuIndex from, GpuIndex to) {
-  const auto leaving = topology_.nvlink_of(from);
-  if (from == to || !leaving) return;
-  path_.push_back(*leaving);
-  path_.push_back(*topology_.nvlink_of(to) ^ 1);
+void TrafficBuilder::add_link(LinkIndex link, float load) {
+  add_use(traffic_.link_uses, flow_.first_use, link_position_[link], {link, load});
+  if (steer_) steered_load_[link] += pattern_bytes_ * load / topology_.links()[link].rate.bytes_per_second();
 }
 
-void TrafficBuilder::add_network(NodeIndex from, NodeIndex to, std::uint64_t connection) {
+double TrafficBuilder::add_nvlink(GpuIndex from, GpuIndex to, float load) {
+  const auto leaving = topology_.nvlink_of(from);
+  if (!leaving) return 0;
+  const LinkIndex entering = *topology_.nvlink_of(to) ^ 1;
+  add_link(*leaving, load);
+  add_link(entering, load);
+  return (topology_.links()[*leaving].latency + topology_.links()[entering].latency).count();
+}
+
+double TrafficBuilder::hop_to_the_switch(GpuIndex gpu, float load) { return add_nvlink(gpu, gpu, load); }
+
+void TrafficBuilder::route(NodeIndex from, NodeIndex to, std::uint64_t connection) {
   constexpr int kSourcePorts = 16;
-  const std::size_t begin = path_.size();
   std::uint64_t best = connection;
   std::pair least{kInfinity, kInfinity};  // The worst link's time, and then the sum over the links.
   for (int port = 0; steer_ && port < kSourcePorts; ++port) {
+    path_.clear();
     router_.route(from, to, connection + port, path_);
     std::pair load{0.0, 0.0};
-    for (std::size_t i = begin + 1; i + 1 < path_.size(); ++i)
+    for (std::size_t i = 1; i + 1 < path_.size(); ++i)
       load = {std::max(load.first, steered_load_[path_[i]]), load.second + steered_load_[path_[i]]};
-    path_.resize(begin);
     if (load < least) std::tie(least, best) = std::pair{load, connection + port};
     if (load.first == 0) break;
   }
+  path_.clear();
   router_.route(from, to, best, path_);
+}
+
+double TrafficBuilder::add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load) {
+  route(from, to, connection);
+  if (topology_.rules.routing == Routing::spraying) {
+    for (const auto [link, share] : router_.spray(from, to)) add_link(link, share * load);
+  } else if (const std::size_t paths =
+                 spread_ ? spread_->paths_of(from, to, connection, path_, pattern_bytes_ * load) : 1;
+             paths > 1) {
+    spreading_.push_back({from, to, connection, paths, load});
+  } else {
+    if (spread_) spread_->add(path_, pattern_bytes_ * load);
+    for (const LinkIndex link : path_) add_link(link, load);
+  }
+  const std::uint32_t gate = gate_of(from, path_[0]);
+  add_use(traffic_.gate_uses, flow_.first_gate, gate_position_[gate], {gate, load});
+  double latency = 0;
+  for (const LinkIndex link : path_) latency += topology_.links()[link].latency.count();
+  return latency;
 }
 
 void TrafficBuilder::add_use(std::vector<LinkUse>& uses, std::size_t first, std::uint32_t& position,
@@ -82,49 +113,50 @@ std::uint32_t TrafficBuilder::gate_of(NodeIndex nic, LinkIndex uplink) {
   return latest_gate_[nic];
 }
 
-double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int channel) {
-  path_.clear();
-  std::span<const LinkUse> shares;
-  std::pair<std::size_t, std::size_t> shared;  // The part of the path that they replace.
-  if (topology_.host_index_of(from) == topology_.host_index_of(to)) {
-    add_nvlink(from, to);
-  } else {
-    const auto crossing = router_.crossing(from, to);
-    if (!crossing) {
-      throw InputError(fmt::format("no links lead from {} to {}; connect them, or change the placement",
-                                   quote(topology_.host_of(from).name), quote(topology_.host_of(to).name)));
-    }
-    add_nvlink(from, crossing->exit);
-    const std::size_t uplink = path_.size();
-    const NodeIndex exit = topology_.nic_of(crossing->exit);
-    const NodeIndex entry = topology_.nic_of(crossing->entry);
-    const std::uint64_t connection = mix(mix(job_, from), channel) + (draw_ << 32);
-    add_network(exit, entry, connection);
-    if (spread_) {
-      shared = {uplink, path_.size()};
-      shares =
-          spread_->split(exit, entry, connection, std::span(path_).subspan(uplink), pattern_bytes_ * load);
-    }
-    add_nvlink(crossing->entry, to);
-    const std::uint32_t gate = gate_of(exit, path_[uplink]);
-    add_use(traffic_.gate_uses, flow_.first_gate, gate_position_[gate], {gate, load});
-    pattern_.leaves_hosts = true;
+double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int rail) {
+  constexpr std::size_t kMostPeersWithSeveralChannels = 64;
+  constexpr double kSendsShareOfABuffer = 0.25;
+  const auto inside = [&](GpuIndex one, GpuIndex other) {
+    return one == other ? 0 : add_nvlink(one, other, load);
+  };
+  if (topology_.host_index_of(from) == topology_.host_index_of(to)) return inside(from, to);
+  const auto crossing = router_.crossing(from, to);
+  if (!crossing) {
+    throw InputError(fmt::format("no links lead from {} to {}; connect them, or change the placement",
+                                 quote(topology_.host_of(from).name), quote(topology_.host_of(to).name)));
   }
+  pattern_.leaves_hosts = true;
+  const TrafficRules& rules = topology_.rules;
+  const bool is_pairwise = kind_ == TransferKind::send || kind_ == TransferKind::alltoall;
+  const int channels = is_pairwise && gpus_ > kMostPeersWithSeveralChannels ? 1 : rules.channels;
+  const int connections = rules.routing == Routing::ecmp ? channels * rules.queue_pairs : 1;
+  const double leaving = inside(from, crossing->exit);
   double latency = 0;
-  for (const auto [link, share] : shares)
-    add_use(traffic_.link_uses, flow_.first_use, link_position_[link], {link, share * load});
-  for (std::size_t place = 0; place < path_.size(); ++place) {
-    const LinkIndex link = path_[place];
-    latency += topology_.links()[link].latency.count();
-    if (place >= shared.first && place < shared.second) continue;
-    add_use(traffic_.link_uses, flow_.first_use, link_position_[link], {link, load});
-    if (steer_)
-      steered_load_[link] += pattern_bytes_ * load / topology_.links()[link].rate.bytes_per_second();
+  for (int number = 0; number < connections; ++number) {
+    const std::uint64_t connection =
+        mix(mix(job_, from), rail + number * HostShape::kMostGpus) + (draw_ << 32);
+    latency =
+        std::max(latency, add_network(topology_.nic_of(crossing->exit), topology_.nic_of(crossing->entry),
+                                      connection, load / static_cast<float>(connections)));
   }
-  return latency;
+
+  double per_byte = 0;
+  if (rules.buffer)
+    per_byte = 2 * latency / channels / static_cast<double>(rules.buffer->count) /
+               (is_pairwise ? kSendsShareOfABuffer : 1);
+  const std::optional<BitRate> rate =
+      crossing->exit != from && rules.relay_rate ? rules.relay_rate : rules.send_rate;
+  if (is_pairwise && rate) per_byte = std::max(per_byte, 1 / rate->bytes_per_second());
+  flows_least_per_byte_ = std::max(flows_least_per_byte_, load * per_byte);
+  return leaving + latency + inside(crossing->entry, to);
 }
 
 void TrafficBuilder::end_flow(double share, double latency) {
+  for (const auto& [from, to, connection, paths, load] : std::exchange(spreading_, {})) {
+    for (const auto [link, part] : spread_->split(from, to, connection, paths, pattern_bytes_ * load)) {
+      if (part > 0) add_link(link, part * load);
+    }
+  }
   const auto uses = static_cast<std::uint32_t>(traffic_.link_uses.size());
   const auto gates = static_cast<std::uint32_t>(traffic_.gate_uses.size());
   if (uses == flow_.first_use) return;
@@ -133,20 +165,28 @@ void TrafficBuilder::end_flow(double share, double latency) {
       {flow_.first_use, uses - flow_.first_use, flow_.first_gate, gates - flow_.first_gate, share, latency});
   flow_ = {.first_use = uses, .first_gate = gates};
   ++pattern_.flow_count;
+  add_limits({}, share * std::exchange(flows_least_per_byte_, 0));
   pattern_.latency = std::max(pattern_.latency, latency);
   if (uses > kMostLinkUses)
     throw InputError(fmt::format("the jobs' routes are above the limit of {} links in all", kMostLinkUses));
 }
 
-void TrafficBuilder::add_gpu_work(TransferKind kind, std::size_t gpus) {
-  if (kind == TransferKind::send) return;
+void TrafficBuilder::add_limits(Seconds fill, double least_per_byte) {
+  if (!pattern_.leaves_hosts) return;
+  pattern_.fill = std::max(pattern_.fill, fill.count());
+  pattern_.least_per_byte = std::max(pattern_.least_per_byte, least_per_byte);
+}
+
+void TrafficBuilder::add_gpu_work() {
+  if (kind_ == TransferKind::send) return;
   const TrafficRules& rules = topology_.rules;
   if (pattern_.flow_count > 0) pattern_.ramp = rules.ramp.count();
-  if (rules.copy && !is_rooted(kind))
-    pattern_.copy_per_byte = 1 / (rules.copy->bytes_per_second() * static_cast<double>(gpus));
+  if (rules.copy && !is_rooted(kind_))
+    pattern_.copy_per_byte = 1 / (rules.copy->bytes_per_second() * static_cast<double>(gpus_));
 }
 
 std::uint32_t TrafficBuilder::end_pattern() {
+  add_gpu_work();
   for (const FlowShape& flow : traffic_.flows_of(pattern_)) {
     for (const auto [link, load] : traffic_.links_of(flow)) pattern_load_[link] += flow.share * load;
   }
@@ -166,8 +206,9 @@ std::uint32_t TrafficBuilder::end_pattern() {
 Traffic TrafficBuilder::finish(bool merge) && {
   std::vector<std::uint64_t> signatures(topology_.links().size());
   for (std::size_t flow = 0; flow < traffic_.flows.size(); ++flow) {
+    const bool merges = merge && !std::ranges::binary_search(flows_kept_apart_, flow);
     for (const auto [link, load] : traffic_.links_of(traffic_.flows[flow]))
-      signatures[link] += mix(merge ? flow : mix(flow, link), std::bit_cast<std::uint32_t>(load));
+      signatures[link] += mix(merges ? flow : mix(flow, link), std::bit_cast<std::uint32_t>(load));
   }
 
   std::vector<std::uint32_t> merged(signatures.size(), kNone);
@@ -204,6 +245,7 @@ Traffic TrafficBuilder::finish(bool merge) && {
   }
   traffic_.link_uses.resize(kept);
   for (GateSite& gate : traffic_.gates) gate.link = merged[gate.link];
+  traffic_.is_hashed = topology_.rules.routing == Routing::ecmp && router_.has_chosen();
   return std::move(traffic_);
 }
 

@@ -29,13 +29,19 @@ class TrafficBuilder {
   /// Jobs hash differently, and have their own gates: between jobs, a NIC goes by class as any link does.
   void begin_job(std::uint32_t job);
   /// `bytes`: what the pattern carries in an iteration, which steering weighs it by.
-  void begin_pattern(double bytes);
-  /// Adds a hop to the flow being made, and returns its latency. A ring's channels are distinct connections.
-  double hop(GpuIndex from, GpuIndex to, float load = 1, int channel = 0);
+  void begin_pattern(TransferKind kind, std::size_t gpus, double bytes);
+  /// Adds a hop to the flow being made, and returns its latency. Between hosts it is several connections, and
+  /// each `rail` of a ring has its own.
+  double hop(GpuIndex from, GpuIndex to, float load = 1, int rail = 0);
+  /// Likewise, from a GPU to its host's switch and back.
+  double hop_to_the_switch(GpuIndex gpu, float load);
   /// A flow that crosses no link is dropped.
   void end_flow(double share, double latency);
-  /// After its flows.
-  void add_gpu_work(TransferKind kind, std::size_t gpus);
+  /// The flow being made stands for many, so reports should not call its links alike.
+  void keep_links_apart() { flows_kept_apart_.push_back(traffic_.flows.size()); }
+  /// What NCCL adds to a collective between hosts: the time that fills its pipeline, and its least time for a
+  /// byte.
+  void add_limits(Seconds fill, double least_per_byte);
   std::uint32_t end_pattern();
   const Pattern& pattern(std::uint32_t index) const { return traffic_.patterns[index]; }
 
@@ -43,20 +49,37 @@ class TrafficBuilder {
   Traffic finish(bool merge = true) &&;
 
  private:
-  void add_nvlink(GpuIndex from, GpuIndex to);
-  void add_network(NodeIndex from, NodeIndex to, std::uint64_t connection);
+  double add_nvlink(GpuIndex from, GpuIndex to, float load);
+  double add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load);
+  void route(NodeIndex from, NodeIndex to, std::uint64_t connection);
+  void add_link(LinkIndex link, float load);
+  void add_gpu_work();
   std::uint32_t gate_of(NodeIndex nic, LinkIndex uplink);
   static void add_use(std::vector<LinkUse>& uses, std::size_t first, std::uint32_t& position, LinkUse use);
+
+  /// A connection with several paths. It is routed after its flow's others, whose load it can avoid.
+  struct Spreading {
+    NodeIndex from;
+    NodeIndex to;
+    std::uint64_t connection;
+    std::size_t paths;
+    float load;
+  };
 
   const Topology& topology_;
   Router router_;
   bool steer_;
   std::uint64_t draw_;
   std::optional<SpreadRoutes> spread_;
+  std::vector<Spreading> spreading_;
+  std::vector<std::size_t> flows_kept_apart_;
   Traffic traffic_;
   std::uint32_t job_ = 0;
   Pattern pattern_;
+  TransferKind kind_ = TransferKind::send;
+  std::size_t gpus_ = 0;
   double pattern_bytes_ = 0;
+  double flows_least_per_byte_ = 0;
   FlowShape flow_;
   std::vector<LinkIndex> path_;
   std::vector<std::uint32_t> link_position_;  // Of each link's latest use.

@@ -1,6 +1,7 @@
 #include "sim/compare/comparison.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/in_parallel.h"
@@ -12,6 +13,7 @@ namespace echelon::sim {
 namespace {
 
 constexpr std::size_t kFurtherDraws = 4;
+constexpr std::size_t kLargeModel = 400'000;
 constexpr double kEffortOfTheAside = 0.4;  // The ideal figure that stands beside the plugin's.
 
 template <typename Action>
@@ -26,18 +28,32 @@ class Comparer {
  public:
   Comparer(const Scenario& scenario, const ComparisonOptions& options)
       : options_(options), model_(std::make_shared<Model>(scenario)), trial_(Trial::of(*model_)) {
-    if (is_hashed() && options.search.classes && options.paths != 1) spread_ = route(false, {options.paths});
+    if (model_->traffic().is_hashed && options.search.classes && options.paths != 1)
+      spread_ = route(false, {options.paths});
   }
 
   Comparison compare() const {
+    // The learner runs on one thread, so it goes beside the rest.
+    const bool asks_for_the_default = std::ranges::count(options_.policies, Policy::learned) > 0;
+    std::future<PolicyRun> deployment;
+    if (options_.predicts_the_default && !asks_for_the_default)
+      deployment = std::async(model_->threads_that_fit() > 1 ? std::launch::async : std::launch::deferred,
+                              [this] { return run(Policy::learned); });
     Comparison comparison{options_.search.classes, options_.search.floor, trial_, run(Policy::fair)};
     comparison.ceiling = ceiling_of(*model_, trial_, comparison.fair.outcome, options_.search.floor);
-    if (spread_)
+    if (spread_) {
+      comparison.paths_alone = {.model = spread_, .outcome = simulate(*spread_, {}, trial_)};
       comparison.ceiling =
           std::max(comparison.ceiling,
-                   ceiling_of(*spread_, trial_, simulate(*spread_, {}, trial_), options_.search.floor));
+                   ceiling_of(*spread_, trial_, comparison.paths_alone->outcome, options_.search.floor));
+    }
     for (const Policy policy : options_.policies)
       comparison.runs.push_back(policy == Policy::fair ? comparison.fair : run(policy));
+    if (options_.predicts_the_default)
+      comparison.deployment = asks_for_the_default
+                                  ? *std::ranges::find(comparison.runs, Policy::learned, &PolicyRun::policy)
+                                  : deployment.get();
+    if (is_hashed()) redraw(comparison);
     return comparison;
   }
 
@@ -49,17 +65,47 @@ class Comparer {
                                    true, paths);
   }
 
-  std::function<void(double)> progress_of(const std::string& stage) const {
-    if (!options_.on_progress) return {};
-    return [this, stage](double share) { options_.on_progress(stage, share); };
+  /// Runs with one model share its redrawn ones, and their outcomes too if they are scheduled alike.
+  void redraw(Comparison& comparison) const {
+    std::vector<PolicyRun*> runs{&comparison.fair};
+    for (PolicyRun& run : comparison.runs) runs.push_back(&run);
+    if (comparison.deployment) runs.push_back(&*comparison.deployment);
+    const std::size_t draws = model_->size() > kLargeModel ? kFurtherDraws / 2 : kFurtherDraws;
+    for (PolicyRun* run : runs) run->redrawn.assign(draws, run->outcome);
+    if (!model_->traffic().is_hashed) return;
+    const auto progress = progress_of("drawing the hash again");
+    in_parallel(draws, model_->threads_that_fit(), [&](std::size_t number) {
+      if (progress) progress(1.0 * number / draws);
+      std::map<const Model*, std::shared_ptr<const Model>> models;
+      for (PolicyRun* run : runs) {
+        const PolicyRun* same = *std::ranges::find_if(runs, [&](const PolicyRun* other) {
+          return other->model == run->model &&
+                 (other->policy == run->policy ||
+                  (other->scheduling.orders_nothing() && run->scheduling.orders_nothing()));
+        });
+        auto& model = models[run->model.get()];
+        if (!model)
+          model = route(run->model != model_ && run->model != spread_,
+                        {run->model == spread_ ? options_.paths : 1, (1 + number) << 16});
+        run->redrawn[number] =
+            same != run ? same->redrawn[number] : simulate(*model, run->scheduling, trial_);
+      }
+    });
   }
 
-  Scheduling search(const Model& model, std::optional<int> classes) const {
+  std::function<void(double)> progress_of(const std::string& stage) const {
+    if (!options_.on_progress) return {};
+    return [this, stage](double share) {
+      if (std::this_thread::get_id() == main_thread_) options_.on_progress(stage, share);
+    };
+  }
+
+  Scheduling schedule(Policy policy, const Model& model, std::optional<int> classes) const {
     SearchOptions search = options_.search;
     if (classes != search.classes) search.effort *= kEffortOfTheAside;
     search.classes = classes;
     search.on_progress = progress_of(classes ? "planning for the plugin" : "planning for ideal enforcement");
-    return search_plan(model, search);
+    return scheduling_of(policy, model, search);
   }
 
   PolicyRun run(Policy policy) const {
@@ -72,9 +118,7 @@ class Comparer {
     if (spreads) run.model = spread_;
     run.scheduling = timed(run.planning, [&] {
       if (steers) run.model = route(true, {});
-      if (policy == Policy::learned) return learned_order(*run.model, classes.value_or(1));
-      return policy == Policy::echelon ? search(*run.model, classes)
-                                       : fixed_rule(policy, *run.model, classes);
+      return schedule(policy, *run.model, classes);
     });
     Trial shown = trial_;
     shown.on_progress = progress_of("simulating " + name_of(policy));
@@ -84,22 +128,18 @@ class Comparer {
     if (policy == Policy::echelon && classes) {
       shown.detailed = false;
       shown.measures_overlap = true;
-      run.ideal = simulate(*run.model, search(*run.model, std::nullopt), shown);
+      const Scheduling ideal = schedule(policy, *run.model, std::nullopt);
+      run.ideal = ideal.orders_nothing() && run.scheduling.orders_nothing()
+                      ? run.outcome
+                      : simulate(*run.model, ideal, shown);
     }
-
-    run.redrawn.resize(is_hashed() ? kFurtherDraws : 0);
-    in_parallel(run.redrawn.size(), model_->threads_that_fit(), [&](std::size_t number) {
-      const PathOptions paths{spreads ? options_.paths : 1, (1 + number) << 16};
-      run.redrawn[number] = simulate(*route(steers, paths), run.scheduling, trial_);
-    });
 
     Hardware hardware = trial_.hardware;
     if (hardware.jitter == 0) hardware.jitter = Hardware::kUsualJitter;
     const auto progress = progress_of("trials of " + name_of(policy));
-    const auto main_thread = std::this_thread::get_id();
     run.trials.resize(options_.trials);
     in_parallel(run.trials.size(), model_->threads_that_fit(), [&](std::size_t number) {
-      if (progress && std::this_thread::get_id() == main_thread) progress(1.0 * number / options_.trials);
+      if (progress) progress(1.0 * number / options_.trials);
       Trial trial = trial_.jittered(*model_, hardware.jitter, hardware.seed + 1 + number);
       trial.measures_overlap = true;
       run.trials[number] = simulate(*run.model, run.scheduling, trial);
@@ -111,9 +151,15 @@ class Comparer {
   std::shared_ptr<const Model> model_;
   std::shared_ptr<const Model> spread_;  // With the plugin's paths, where it would open any.
   Trial trial_;
+  std::thread::id main_thread_ = std::this_thread::get_id();
 };
 
 }  // namespace
+
+Scheduling scheduling_of(Policy policy, const Model& model, const SearchOptions& options) {
+  if (policy == Policy::learned) return learned_order(model, options.classes.value_or(1));
+  return policy == Policy::echelon ? search_plan(model, options) : fixed_rule(policy, model, options.classes);
+}
 
 Comparison compare_policies(const Scenario& scenario, const ComparisonOptions& options) {
   return Comparer(scenario, options).compare();

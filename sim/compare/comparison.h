@@ -15,6 +15,7 @@ struct ComparisonOptions {
   int trials = 0;
   bool steers = false;  ///< `echelon` pins each connection to a path of its choice, which the plugin cannot.
   std::optional<std::size_t> paths;  ///< As ECHELON_PATHS, for the policies that the plugin enforces.
+  bool predicts_the_default = false;
   const Draws* draws = nullptr;
   std::function<void(const std::string& stage, double share)> on_progress;
 };
@@ -31,19 +32,46 @@ struct PolicyRun {
   Seconds simulating{0};
 };
 
+/// A change that would help, found by simulating it.
+struct Advice {
+  enum class Kind {
+    paths,
+    plan,
+    switch_priorities,
+    time_slots,
+    fsdp_communicator,
+    placement,
+    rank_order,
+    spraying,
+    bandwidth,
+    slow_rank,
+    slow_link
+  };
+  Kind kind;
+  std::string change;
+  double gain;  ///< Over the default deployment; for `paths`, which that has, over fair sharing.
+};
+
 struct Comparison {
   std::optional<int> classes;
   double floor = 0;
   Trial trial;
   PolicyRun fair;
   std::vector<PolicyRun> runs;  ///< As asked for.
-  double ceiling = 0;           ///< Of `compute_load`.
+  /// What the plugin does with no plan, and what its paths give with no order where it opens any.
+  std::optional<PolicyRun> deployment;
+  std::optional<PolicyRun> paths_alone;
+  std::vector<Advice> advice;  ///< Largest first.
+  double ceiling = 0;          ///< Of `compute_load`.
 
   /// The same bound for `gpu_busy`.
   double busy_ceiling() const {
     return std::min(ceiling * (1.0 * fair.model->rank_count() / fair.model->gpu_count()), 1.0);
   }
 };
+
+/// How the plugin would run a model's jobs under any policy but `fair`.
+Scheduling scheduling_of(Policy policy, const Model& model, const SearchOptions& options);
 
 /// The scenario must outlive the result. Throws InputError.
 Comparison compare_policies(const Scenario& scenario, const ComparisonOptions& options);

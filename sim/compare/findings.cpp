@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "base/text.h"
@@ -46,8 +47,8 @@ std::vector<LateFlow> latest_flows(const PolicyRun& run, std::size_t job, std::s
   const JobModel& model = run.model->jobs()[job];
   std::vector<LateFlow> flows;
   std::vector<double> excess;
-  for (std::size_t index = 0; index < model.flows.size(); ++index) {
-    const EchelonFlow& flow = model.flows[index];
+  for (std::size_t index = 0; index < model.flows().all.size(); ++index) {
+    const EchelonFlow& flow = model.flows().all[index];
     const auto [total, worst, count] = run.outcome.jobs[job].tardiness[index];
     if (count == 0 || model.graph()[flow.members[0]].transfer->merged > 0) continue;
     Seconds slack = Seconds::max();
@@ -66,8 +67,12 @@ std::vector<LateFlow> latest_flows(const PolicyRun& run, std::size_t job, std::s
 std::optional<IterationSplit> split_of(const JobOutcome& job) {
   if (job.iterations == 0) return std::nullopt;
   const Seconds idle = std::max(job.in_iterations - job.computing - job.overlapped - job.exposed, Seconds{0});
-  return IterationSplit{job.in_iterations / job.iterations, job.computing / job.iterations,
-                        job.overlapped / job.iterations, job.exposed / job.iterations, idle / job.iterations};
+  return IterationSplit{job.in_iterations / job.iterations,
+                        job.computing / job.iterations,
+                        job.overlapped / job.iterations,
+                        job.exposed / job.iterations,
+                        idle / job.iterations,
+                        std::min(job.on_the_host, idle) / job.iterations};
 }
 
 std::vector<std::string> notes_on_overlap(const PolicyRun& run) {
@@ -86,6 +91,32 @@ std::vector<std::string> notes_on_overlap(const PolicyRun& run) {
         quote(job.name), quote(one.id), quote(job.graph[outcome.first_stacked->second].id), one.ranks[0]));
   }
   return notes;
+}
+
+std::vector<LateRank> late_ranks(const PolicyRun& run, std::size_t most) {
+  const JobGraph& graph = run.model->jobs()[0].graph();
+  const std::vector<double>& ends = run.outcome.jobs[0].first_ends;
+  std::vector<double> waited(graph.rank_count());
+  std::vector<int> counts(graph.rank_count());
+  for (const Task& task : graph.tasks()) {
+    if (!task.transfer || task.is_send()) continue;
+    std::map<int, double> arrivals;
+    for (const TaskIndex before : task.after) {
+      if (graph[before].is_one_ranks_step())
+        arrivals[graph[before].ranks[0]] = std::max(arrivals[graph[before].ranks[0]], ends[before]);
+    }
+    if (arrivals.size() < 2) continue;
+    std::vector<std::pair<int, double>> by_time(arrivals.begin(), arrivals.end());
+    std::ranges::sort(by_time, {}, &std::pair<int, double>::second);
+    const double wait = by_time.back().second - by_time[(by_time.size() - 1) / 2].second;
+    waited[by_time.back().first] += wait;
+    counts[by_time.back().first] += wait > 0 ? 1 : 0;
+  }
+  std::vector<LateRank> late;
+  for (const std::size_t rank : highest(waited, most)) {
+    if (counts[rank] > 0) late.push_back({static_cast<int>(rank), counts[rank], Seconds{waited[rank]}});
+  }
+  return late;
 }
 
 TrialSummary summarise_trials(const PolicyRun& run, const PolicyRun& fair) {

@@ -34,7 +34,8 @@ struct IterationSplit {
   Seconds compute;     ///< With `overlapped`, all of its computation.
   Seconds overlapped;  ///< Computation with a transfer under way.
   Seconds exposed;     ///< Its own transfers, with nothing to compute.
-  Seconds idle;        ///< Waiting for other ranks.
+  Seconds idle;        ///< Waiting for other ranks, or for its host.
+  Seconds host;        ///< The part of that for its host.
 };
 std::optional<IterationSplit> split_of(const JobOutcome& job);
 
@@ -50,6 +51,18 @@ struct TrialSummary {
 };
 /// The run must have trials.
 TrialSummary summarise_trials(const PolicyRun& run, const PolicyRun& fair);
+
+/// A rank of a replayed trace that was the last to reach collectives.
+struct LateRank {
+  int rank;
+  int collectives;
+  Seconds waited;  ///< By the median member, in all of those.
+};
+/// Those that kept others waiting longest, first.
+std::vector<LateRank> late_ranks(const PolicyRun& run, std::size_t most);
+
+/// Less than this is within the model's own noise.
+constexpr double kLeastRealGain = 1.005;
 
 /// `echelon` if it gains anything. Otherwise the best of the others that gain.
 const PolicyRun& leading_run(const Comparison& comparison);

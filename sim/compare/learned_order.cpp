@@ -1,11 +1,13 @@
 #include "sim/compare/learned_order.h"
 
 #include <algorithm>
+#include <list>
 #include <utility>
 
 #include "scheduler/learn/learner.h"
 #include "sim/compare/history.h"
 #include "sim/engine/recorder.h"
+#include "sim/search/ceiling.h"
 #include "sim/search/fixed_rules.h"
 
 namespace echelon::sim {
@@ -18,6 +20,7 @@ constexpr int kLongLearning = kSecondOutcome;
 /// plugin.
 constexpr double kRoomForDeadlines = 1000;
 constexpr std::size_t kMostTasksForTheLong = 20'000;
+constexpr std::size_t kMostTasksForARepeat = 100'000;
 
 /// A transfer as one of its ranks' learners sees it. Only a send has a rank that `receives`.
 OperationSignature signature_of(const JobGraph& graph, TaskIndex index, bool receives) {
@@ -61,12 +64,31 @@ class LearnerSimulation {
   }
 
   JobOrder run() {
-    const int iterations = job_.steps.size() <= kMostTasksForTheLong ? kLongLearning : kShortLearning;
+    if (!can_learn()) return JobOrder::fair(job_.timeline);
+    const int iterations = job_.steps.size() <= kMostTasksForTheLong   ? kLongLearning
+                           : job_.steps.size() <= kMostTasksForARepeat ? kShortLearning
+                                                                       : kFirstOutcome + 1;
     for (int iteration = 0; iteration < iterations; ++iteration) play(advised(), iteration);
     return advised();
   }
 
  private:
+  /// False if the iteration is too long for a learner to recognise, or if no order could shorten it.
+  bool can_learn() const {
+    const double times = job_.graph().left_out().times;
+    for (const Rank& rank : ranks_) {
+      const auto repeating = std::ranges::count_if(
+          rank.calls, [&](const Rank::Call& call) { return job_.graph()[call.task].repeats; });
+      if (static_cast<double>(rank.calls.size()) + times * static_cast<double>(repeating) >
+          Learner::kLongestPeriod)
+        return false;
+    }
+    const Hardware& hardware = model_.scenario().hardware;
+    const Outcome alone = simulate(model_, {}, {{{index_, {}, 1}}, std::nullopt, hardware});
+    return alone.transfers_met &&
+           (hardware.jitter > 0 || alone.end > (1 + Evidence::kLeastGain) * shortest_iteration(model_, job_));
+  }
+
   /// Ranks enqueue a whole iteration ahead. A collective moves at the pace of the rank that ranks it lowest.
   JobOrder advised() {
     std::vector<std::optional<Decision>> decisions(job_.steps.size());
@@ -89,19 +111,42 @@ class LearnerSimulation {
     return JobOrder::of(decisions);
   }
 
-  void play(JobOrder order, int iteration) {
+  /// Times count from the iteration's start.
+  struct Played {
+    std::vector<Seconds> deadlines;
+    std::vector<Timing> timings;
+    double length;
+  };
+
+  /// Most iterations repeat the order of a recent one, and without jitter they repeat its times too.
+  const Played& simulated(JobOrder order, int iteration) {
+    constexpr std::size_t kRemembered = 4;
+    Played played;
+    for (const Service& service : order.services) played.deadlines.push_back(service.deadline);
+    const auto known = std::ranges::find(played_, played.deadlines, &Played::deadlines);
+    if (known != played_.end() && model_.scenario().hardware.jitter == 0) {
+      played_.splice(played_.begin(), played_, known);
+      return played_.front();
+    }
     Scheduling scheduling{.classes = 1, .orders = std::vector<JobOrder>(model_.jobs().size())};
     scheduling.orders[index_] = std::move(order);
     Recorder recorder{.most_spans = SIZE_MAX};
     Trial trial{{{index_, {}, 1}}, std::nullopt, model_.scenario().hardware, true, {}, &recorder};
     trial.hardware.seed = ~trial.hardware.seed - iteration;  // Not those that it is judged on.
-    const double length = simulate(model_, scheduling, trial).end.count();
-    std::vector<Timing> timings(job_.steps.size());
-    for (const TaskSpan& span : recorder.spans) timings[span.task] = {now_ + span.start, now_ + span.end};
+    const JobOutcome outcome = simulate(model_, scheduling, trial).jobs[0];
+    played.length = (outcome.in_iterations - outcome.left_out).count();
+    played.timings.resize(job_.steps.size());
+    for (const TaskSpan& span : recorder.spans) played.timings[span.task] = {span.start, span.end};
+    if (played_.size() == kRemembered) played_.pop_back();
+    return played_.emplace_front(std::move(played));
+  }
+
+  void play(JobOrder order, int iteration) {
+    const auto& [deadlines, timings, length] = simulated(std::move(order), iteration);
     for (Rank& rank : ranks_) {
       rank.offset = Seconds{length};
       for (auto& [task, receives, seen] : rank.calls) {
-        seen.timing = {receives ? Timing::kNever : timings[task].ready, timings[task].end};
+        seen.timing = {receives ? Timing::kNever : now_ + timings[task].ready, now_ + timings[task].end};
         seen.peers_iteration = receives ? 0 : receivers_iterations_[task];
         rank.offset = std::min(rank.offset, Seconds{seen.timing.first() - now_});
         if (auto learned = rank.learner.observe(seen)) rank.cursor.adopt(std::move(*learned));
@@ -131,20 +176,24 @@ class LearnerSimulation {
 
   std::vector<Rank> ranks_;
   std::vector<std::uint8_t> receivers_iterations_ = std::vector<std::uint8_t>(job_.steps.size());
+  std::list<Played> played_;  // The latest first.
   double now_ = 0;
 };
 
-/// The plugin's trials run beside the other jobs, where an order that helped a job alone may not.
-void drop_what_loses_in_company(const Model& model, Scheduling& scheduling) {
+/// The plugin's trials run beside the other jobs and on whole iterations, where an order that helped may not.
+void drop_what_loses_in_the_real_run(const Model& model, Scheduling& scheduling) {
+  if (std::ranges::none_of(scheduling.orders, &JobOrder::orders_anything)) return;
   const Trial trial = Trial::of(model);
   const Outcome fair = simulate(model, {}, trial);
-  std::vector<bool> is_dropped(scheduling.orders.size());
+
   for (bool has_changed = true; std::exchange(has_changed, false);) {
     const Outcome outcome = simulate(model, scheduling, trial);
     for (std::size_t job = 0; job < scheduling.orders.size(); ++job) {
-      if (is_dropped[job] || gain_of(outcome.jobs[job], fair.jobs[job]) > 1 + Evidence::kLeastGain) continue;
+      if (!scheduling.orders[job].orders_anything() ||
+          gain_of(outcome.jobs[job], fair.jobs[job]) > 1 + Evidence::kLeastGain)
+        continue;
       scheduling.orders[job] = JobOrder::fair(model.jobs()[job].timeline);
-      is_dropped[job] = has_changed = true;
+      has_changed = true;
     }
   }
 }
@@ -155,7 +204,8 @@ Scheduling learned_order(const Model& model, int classes) {
   Scheduling scheduling{.classes = classes};
   for (int job = 0; job < std::ssize(model.jobs()); ++job)
     scheduling.orders.push_back(LearnerSimulation(model, job).run());
-  if (model.jobs().size() > 1) drop_what_loses_in_company(model, scheduling);
+  if (model.jobs().size() > 1 || model.jobs()[0].graph().left_out().times > 0)
+    drop_what_loses_in_the_real_run(model, scheduling);
   return scheduling;
 }
 

@@ -79,35 +79,38 @@ class Engine {
   }
 
   /// `running` is zero where overlap was not measured.
-  double busy_share(double compute, double gpus, double occupied, double running) const {
+  static double busy_share(double compute, double gpu_seconds, double occupied, double running) {
     if (compute <= 0) return 0;
-    return std::min(compute / gpus / world_.now * (running > 0 ? occupied / running : 1), 1.0);
+    return std::min(compute / gpu_seconds * (running > 0 ? occupied / running : 1), 1.0);
   }
 
   Outcome outcome() const {
     Outcome outcome{.end = Seconds{world_.now},
                     .peak_draw = peak_draw_,
                     .work = kWorkPerRun + kWorkPerTask * world_.model.traffic().capacities.size()};
+    for (const JobRun& job : jobs_) outcome.jobs.push_back(job.outcome());
+    if (jobs_.size() == 1) outcome.end += outcome.jobs[0].left_out;
+    const double end = outcome.end.count();
     double compute = 0;
     double ranks = 0;
     double running = 0;   // Seconds, summed over the computations.
     double occupied = 0;  // Summed over the GPUs.
     for (std::size_t index = 0; index < jobs_.size(); ++index) {
-      JobOutcome& job = outcome.jobs.emplace_back(jobs_[index].outcome());
+      JobOutcome& job = outcome.jobs[index];
       const JobGraph& graph = world_.model.jobs()[world_.trial.jobs[index].job].graph();
       const int own = graph.rank_count();
-      if (world_.trial.whole_iterations && job.compute > 0) job.compute *= world_.now / job.running.count();
+      if (world_.trial.whole_iterations && job.compute > 0) job.compute *= end / job.running.count();
       const double busy = std::accumulate(job.busy.begin(), job.busy.end(), 0.0);
-      job.gpu_busy = busy_share(job.compute, own, busy, busy + job.stacked);
+      job.gpu_busy = busy_share(job.compute, own * end, busy, busy + job.stacked);
       running += (busy + job.stacked) * graph.lanes();
       occupied += busy * graph.lanes() - std::accumulate(job.ceded.begin(), job.ceded.end(), 0.0);
       compute += job.compute;
       ranks += own;
       outcome.work += kWorkPerTask * (jobs_[index].tasks_run() + jobs_[index].timer_count() / 2);
     }
-    outcome.compute_load = compute > 0 ? compute / ranks / world_.now : 0;
+    outcome.compute_load = compute > 0 ? compute / ranks / end : 0;
     outcome.gpu_busy =
-        busy_share(compute, std::min<double>(ranks, world_.model.gpu_count()), occupied, running);
+        busy_share(compute, std::min<double>(ranks, world_.model.gpu_count()) * end, occupied, running);
     world_.transfers.report(world_.now, outcome);
     return outcome;
   }
@@ -121,6 +124,16 @@ class Engine {
 };
 
 }  // namespace
+
+bool Scheduling::orders_nothing() const {
+  if (priority != Order::planned || has_slots()) return false;
+  return std::ranges::all_of(orders, [](const JobOrder& order) {
+    return !order.by_deadline && !order.orders_anything() &&
+           std::ranges::all_of(order.services, [](const Service& service) {
+             return service.weight == 1 && service.traffic_class == 0;
+           });
+  });
+}
 
 Outcome simulate(const Model& model, const Scheduling& scheduling, const Trial& trial) {
   return Engine(model, scheduling, trial).run();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -25,6 +26,12 @@ struct Scheduling {
   /// fabric knows so many classes and nothing else.
   std::optional<int> classes;
   std::vector<JobOrder> orders;  ///< By job. Empty for one that does not run, or for fair sharing.
+
+  /// Whether it comes to fair sharing.
+  bool orders_nothing() const;
+  bool has_slots() const {
+    return std::ranges::any_of(orders, [](const JobOrder& order) { return order.slots.has_value(); });
+  }
 };
 
 /// By job and worker: the watts that it draws while computing, above those at rest.
@@ -53,6 +60,8 @@ struct Trial {
   /// As the scenario has it. Without a horizon, a lone job runs once and several run for a few of the
   /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.
   static Trial of(const Model& model);
+  /// Whether of() would throw.
+  static bool is_too_long(const Model& model);
   /// With this jitter and seed and, if there are several jobs, each one up to an iteration later.
   Trial jittered(const Model& model, double jitter, std::uint64_t seed) const;
 };
@@ -70,11 +79,14 @@ struct JobOutcome {
   int iterations = 0;   ///< Whole ones.
   Seconds in_iterations{0};
   Seconds running{0};
+  Seconds left_out{0};  ///< The part of those that a shortened iteration did not simulate.
+  bool finished = false;
 
   // For a rank in the mean, over the whole iterations; only in a detailed trial.
   Seconds computing{0};                  ///< With no transfer of its own under way.
   Seconds overlapped{0};                 ///< Both at once.
   Seconds exposed{0};                    ///< A transfer, and no computation.
+  Seconds on_the_host{0};                ///< Neither, while its host works or has yet to start.
   std::vector<FlowTardiness> tardiness;  ///< By EchelonFlow.
   std::vector<double> first_ends;        ///< By task, in seconds: when it ended in the first iteration.
   std::vector<double> busy;              ///< By worker: the seconds for which it computed, in the whole run.
@@ -94,6 +106,7 @@ struct Outcome {
   double gpu_busy = 0;             ///< The same over GPUs, with what ran at once on one GPU counted once.
   std::vector<double> link_bytes;  ///< Only in a detailed trial.
   double peak_draw = 0;            ///< Only in a detailed trial with draws.
+  bool transfers_met = false;      ///< Whether two ever ran at once.
   bool ranked_less_often = false;  ///< Too many coflows were running to order them at every event.
   std::uint64_t work = 0;          ///< The effort it took, in units that do not depend on the machine.
 };

@@ -8,11 +8,11 @@ namespace echelon::sim {
 class FlowTracker {
  public:
   explicit FlowTracker(const JobModel& job)
-      : job_(job), states_(job.flows.size()), totals_(job.flows.size()) {}
+      : flows_(job.flows()), states_(flows_.all.size()), totals_(flows_.all.size()) {}
 
   void on_start(TaskIndex task, double now) {
     State& state = states_[flow_of(task)];
-    if (state.left == 0) state = {now, -kInfinity, job_.memberships[task].members};
+    if (state.left == 0) state = {now, -kInfinity, flows_.memberships[task].members};
   }
 
   void on_finish(TaskIndex task, double now) {
@@ -24,9 +24,9 @@ class FlowTracker {
              total.count + 1};
   }
 
-  std::uint32_t flow_of(TaskIndex task) const { return job_.memberships[task].flow; }
+  std::uint32_t flow_of(TaskIndex task) const { return flows_.memberships[task].flow; }
   double ideal_finish(TaskIndex task) const {
-    return states_[flow_of(task)].reference + job_.memberships[task].ideal_finish.count();
+    return states_[flow_of(task)].reference + flows_.memberships[task].ideal_finish.count();
   }
   /// Of the members that have finished in this iteration.
   double tardiness_so_far(TaskIndex task) const { return states_[flow_of(task)].tardiness; }
@@ -39,7 +39,7 @@ class FlowTracker {
     std::size_t left = 0;
   };
 
-  const JobModel& job_;
+  const JobModel::Flows& flows_;
   std::vector<State> states_;
   std::vector<FlowTardiness> totals_;
 };

@@ -23,6 +23,7 @@ JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer)
   if (trial.detailed) outcome_.first_ends.resize(job_.steps.size());
   if (trial.recorder != nullptr) spans_.resize(job_.steps.size());
   if (trial.hardware.window) receives_.emplace(job_, *trial.hardware.window);
+  if (job_.graph().left_out().times > 0) left_out_.emplace(job_);
   world.timers.set(first_timer + timer_count() - 1, entry_.start.count());
 }
 
@@ -61,6 +62,8 @@ void JobRun::end_iteration() {
   outcome_.in_iterations = Seconds{world_.now} - entry_.start;
   if (workers_) workers_->report(outcome_);
   if (receives_) receives_->on_iteration_end();
+  if (left_out_) left_out_->on_iteration_end();
+  for (const auto& [pattern, bytes] : job_.bytes_left_out) world_.transfers.count_as_sent(pattern, bytes);
   finished_ = ++outcome_.iterations == entry_.iterations;
   if (!finished_) begin_iteration();
 }
@@ -115,6 +118,7 @@ void JobRun::start(TaskIndex task) {
   states_[task] = State::running;
   if (!spans_.empty())
     spans_[task] = world_.trial.recorder->begin({index_, task, outcome_.iterations, world_.now});
+  if (step.idle && workers_) workers_->on_wait(step.worker, true, world_.now);
   if (step.idle) return world_.timers.set(first_timer_ + task, world_.now + step.amount);
   if (!step.is_transfer()) {
     if (workers_) note_compute(task, true);
@@ -168,9 +172,10 @@ void JobRun::finish(TaskIndex task) {
   if (world_.trial.detailed) record_end(task);
   if (step.is_transfer()) {
     note_transfer(task, false);
-  } else if (workers_ && !step.idle) {
-    note_compute(task, false);
+  } else if (workers_) {
+    step.idle ? workers_->on_wait(step.worker, false, world_.now) : note_compute(task, false);
   }
+  if (left_out_) left_out_->on_finish(task, world_.now, workers_);
   if (receives_) {
     for (const TaskIndex stalled : receives_->on_finish(task)) on_sent(stalled, world_.now);
   }
@@ -186,7 +191,14 @@ double JobRun::share_done() const {
 }
 
 JobOutcome JobRun::outcome() const {
+  JobOutcome outcome = simulated_outcome();
+  if (left_out_) left_out_->add_to(outcome);
+  return outcome;
+}
+
+JobOutcome JobRun::simulated_outcome() const {
   JobOutcome outcome = outcome_;
+  outcome.finished = finished_;
   outcome.progress = outcome.iterations;
   outcome.running = finished_ || !started_ ? outcome.in_iterations : Seconds{world_.now} - entry_.start;
   if (world_.trial.detailed) outcome.tardiness = tracker_->totals();

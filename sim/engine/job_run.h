@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/engine/late_receives.h"
+#include "sim/engine/left_out.h"
 #include "sim/engine/shared_gpus.h"
 #include "sim/engine/transfers.h"
 #include "sim/engine/workers.h"
@@ -39,6 +40,7 @@ class JobRun {
  private:
   enum class State : std::uint8_t { waiting, held, running, stalled, done };
 
+  JobOutcome simulated_outcome() const;
   void begin_iteration();
   void end_iteration();
   void start(TaskIndex task);
@@ -62,6 +64,7 @@ class JobRun {
   std::optional<FlowTracker> tracker_;
   std::optional<LateReceives> receives_;
   std::optional<SlotTimer> slot_timer_;
+  std::optional<LeftOut> left_out_;
 
   std::vector<std::uint32_t> waits_;
   std::vector<State> states_;

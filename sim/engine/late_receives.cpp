@@ -15,7 +15,7 @@ LateReceives::LateReceives(const JobModel& job, Bytes window)
   const JobGraph& graph = job.graph();
   const auto is_step_of = [&](TaskIndex index, int rank) {
     const Task& task = graph[index];
-    return task.ranks[0] == rank && (!task.transfer || task.transfer->among_lanes);
+    return task.ranks[0] == rank && task.is_one_ranks_step();
   };
   for (const TaskIndex consumer : graph.order()) {
     for (const TaskIndex send : graph[consumer].after) {

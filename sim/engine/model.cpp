@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/container_hash/hash.hpp>
+#include <map>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -36,36 +37,52 @@ class PatternChooser {
   }
 
  private:
-  std::uint32_t choose(TaskIndex index) {
-    const Transfer& transfer = *job_.graph[index].transfer;
-    const AllReduceAlgorithm algorithm = builder_.topology().rules.allreduce;
-    if (transfer.kind != TransferKind::allreduce || algorithm == AllReduceAlgorithm::ring)
-      return find(index, false);
-    const std::uint32_t ring = find(index, false);
-    if (!builder_.pattern(ring).leaves_hosts) return ring;
-    const std::uint32_t tree = find(index, true);
-    const auto time = [&](std::uint32_t pattern) {
-      return builder_.pattern(pattern).time_alone(static_cast<double>(transfer.size.count));
-    };
-    return algorithm == AllReduceAlgorithm::tree || time(tree) < time(ring) ? tree : ring;
+  enum class Algorithm { ring, tree, nvls };
+
+  std::vector<GpuIndex> gpus_of(const Task& task, int lane) const {
+    std::vector<GpuIndex> gpus;
+    for (const int rank : ranks_in_lane(job_.graph, task, task.ranks, lane))
+      gpus.push_back(job_.placement[rank]);
+    return gpus;
   }
 
-  std::uint32_t find(TaskIndex index, bool tree) {
+  std::uint32_t choose(TaskIndex index) {
+    // NCCL's tables rate NVLS between hosts lower than it runs, so large all-reduces take the ring.
+    constexpr double kRatedShareOfNvls = 0.8;
     const Task& task = job_.graph[index];
-    if (task.transfer->splits) return make(task, false, 1);
+    const AllReduceAlgorithm wanted = builder_.topology().rules.allreduce;
+    // Merged exchanges are often gathers and reduce-scatters.
+    if (task.transfer->kind != TransferKind::allreduce || task.transfer->merged > 0 ||
+        wanted == AllReduceAlgorithm::ring)
+      return find(index, Algorithm::ring);
+    const std::uint32_t ring = find(index, Algorithm::ring);
+    const bool leaves_hosts = builder_.pattern(ring).leaves_hosts;
+    const bool nvls = can_use_nvls(builder_.topology(), gpus_of(task, 0));
+    if (!leaves_hosts && !nvls) return ring;
+    const std::uint32_t tree = find(index, nvls ? Algorithm::nvls : Algorithm::tree);
+    const auto bytes = static_cast<double>(task.transfer->size.count);
+    const double rated =
+        builder_.pattern(tree).time_alone(nvls && leaves_hosts ? bytes / kRatedShareOfNvls : bytes);
+    return wanted == AllReduceAlgorithm::tree || rated < builder_.pattern(ring).time_alone(bytes) ? tree
+                                                                                                  : ring;
+  }
+
+  std::uint32_t find(TaskIndex index, Algorithm algorithm) {
+    const Task& task = job_.graph[index];
+    if (task.transfer->splits) return make(task, algorithm, 1);
     key_.assign(task.ranks.begin(), task.ranks.end());
-    key_.push_back(4 * static_cast<int>(task.transfer->kind) + (tree ? 2 : 0) +
+    key_.push_back(8 * static_cast<int>(task.transfer->kind) + 2 * static_cast<int>(algorithm) +
                    (task.transfer->among_lanes ? 1 : 0));
     const auto [entry, is_new] = patterns_.try_emplace(key_);
     if (!is_new) return entry->second;
     const std::size_t repeats = job_.graph.communicators()[job_.graph.communicator_of(index)].tasks.size();
-    return entry->second = make(task, tree, repeats);
+    return entry->second = make(task, algorithm, repeats);
   }
 
-  std::uint32_t make(const Task& task, bool tree, std::size_t repeats) {
+  std::uint32_t make(const Task& task, Algorithm algorithm, std::size_t repeats) {
     constexpr double kMostFlows = 17e6;
     const int copies = copies_of(job_.graph, task);
-    const auto ranks = static_cast<double>(task.ranks.size());
+    const auto ranks = static_cast<double>(task.ranks.size()) * job_.graph.lanes() / copies;
     const bool all_pairs = task.transfer->kind == TransferKind::alltoall;
     if (all_pairs && (flows_ += ranks * ranks * copies) > kMostFlows) {
       throw InputError(
@@ -73,20 +90,19 @@ class PatternChooser {
           fmt::format("with {}, the job's all-to-alls are above the limit of {:.0f} pairs of ranks",
                       quote(task.id), kMostFlows));
     }
-    builder_.begin_pattern(static_cast<double>(task.transfer->size.count * repeats) /
-                           (all_pairs ? ranks : 1));
-    std::vector<GpuIndex> gpus;
+    builder_.begin_pattern(
+        task.transfer->kind, static_cast<std::size_t>(ranks),
+        static_cast<double>(task.transfer->size.count * repeats) / (all_pairs ? ranks : 1));
     for (int lane = 0; lane < copies; ++lane) {
-      gpus.clear();
-      for (const int rank : ranks_in_lane(job_.graph, task, task.ranks, lane))
-        gpus.push_back(job_.placement[rank]);
+      const std::vector<GpuIndex> gpus = gpus_of(task, lane);
       if (task.transfer->splits) {
         add_uneven_alltoall(builder_, gpus, *task.transfer->splits);
+      } else if (algorithm == Algorithm::ring) {
+        add_operation(builder_, task.transfer->kind, gpus);
       } else {
-        tree ? add_tree_allreduce(builder_, gpus) : add_operation(builder_, task.transfer->kind, gpus);
+        add_tree_allreduce(builder_, gpus, algorithm == Algorithm::nvls);
       }
     }
-    builder_.add_gpu_work(task.transfer->kind, gpus.size());
     return builder_.end_pattern();
   }
 
@@ -97,6 +113,26 @@ class PatternChooser {
   std::unordered_map<std::vector<int>, std::uint32_t, boost::hash<std::vector<int>>> patterns_;
   double flows_ = 0;
 };
+
+void add_what_is_left_out(JobModel& job) {
+  const JobGraph& graph = job.graph();
+  const auto& [from, to, times] = graph.left_out();
+  if (times == 0) return;
+  job.compute_left_out.resize(graph.rank_count() / graph.lanes());
+  std::map<std::uint32_t, double> bytes;
+  for (TaskIndex task = 0; task < job.steps.size(); ++task) {
+    const Step& step = job.steps[task];
+    if (!graph[task].repeats) continue;
+    (step.is_transfer() ? bytes[step.pattern] : job.compute_left_out[step.worker]) += times * step.amount;
+    if (!step.is_transfer()) job.compute += times * step.amount * graph.lanes();
+  }
+  job.bytes_left_out.assign(bytes.begin(), bytes.end());
+  const auto end_of = [&](const std::vector<TaskIndex>& tasks) {
+    const auto finish = [&](TaskIndex task) { return job.timeline.finish(task); };
+    return finish(std::ranges::max(tasks, {}, finish));
+  };
+  job.time_left_out = times * (end_of(to) - end_of(from));
+}
 
 JobModel model_of(const Job& job, TrafficBuilder& builder) {
   const JobGraph& graph = job.graph;
@@ -131,21 +167,31 @@ JobModel model_of(const Job& job, TrafficBuilder& builder) {
     }
   }
   model.timeline = uncontended_timeline(graph, std::move(durations));
-  model.flows = derive_echelon_flows(graph, model.timeline);
-  model.memberships.resize(model.steps.size());
-  for (std::uint32_t flow = 0; flow < model.flows.size(); ++flow) {
-    const auto& [name, members, arrangement] = model.flows[flow];
-    const bool is_a_crowd = members.size() > kMostExactFlows &&
-                            model.timeline.start[members.front()] == model.timeline.start[members.back()];
-    for (std::size_t i = 0; i < members.size(); ++i) {
-      model.memberships[members[i]] = {flow, static_cast<std::uint32_t>(members.size()), arrangement[i]};
-      model.steps[members[i]].in_a_crowd = is_a_crowd;
-    }
+  add_what_is_left_out(model);
+  if (job.description && job.description->training.servers == 0) return model;
+  for (const auto& [name, members, arrangement] : model.flows().all) {
+    if (members.size() <= kMostExactFlows ||
+        model.timeline.start[members.front()] != model.timeline.start[members.back()])
+      continue;
+    for (const TaskIndex member : members) model.steps[member].in_a_crowd = true;
   }
   return model;
 }
 
 }  // namespace
+
+const JobModel::Flows& JobModel::flows() const {
+  std::call_once(derived->once, [&] {
+    derived->all = derive_echelon_flows(graph(), timeline);
+    derived->memberships.resize(steps.size());
+    for (std::uint32_t flow = 0; flow < derived->all.size(); ++flow) {
+      const auto& [name, members, arrangement] = derived->all[flow];
+      for (std::size_t i = 0; i < members.size(); ++i)
+        derived->memberships[members[i]] = {flow, static_cast<std::uint32_t>(members.size()), arrangement[i]};
+    }
+  });
+  return *derived;
+}
 
 std::vector<double> stretches_of(const Job& job) {
   std::vector<double> stretches(job.graph.rank_count(), 1);
@@ -189,6 +235,7 @@ void Model::add_loads(JobModel& job, std::vector<double>& seconds) const {
   for (const Step& step : job.steps) {
     if (step.is_transfer()) bytes[step.pattern] += step.amount;
   }
+  for (const auto& [pattern, left_out] : job.bytes_left_out) bytes[pattern] += left_out;
   for (std::size_t pattern = 0; pattern < bytes.size(); ++pattern) {
     if (bytes[pattern] == 0) continue;
     for (const FlowShape& flow : traffic_.flows_of(traffic_.patterns[pattern])) {
@@ -201,11 +248,16 @@ void Model::add_loads(JobModel& job, std::vector<double>& seconds) const {
   for (LinkLoad& load : job.loads) load.seconds = std::exchange(seconds[load.link], 0);
 }
 
+std::size_t Model::size() const {
+  constexpr std::size_t kUsesForATask = 4;
+  std::size_t items = traffic_.link_uses.size() / kUsesForATask + 1;
+  for (const JobModel& job : jobs_) items += job.steps.size();
+  return items;
+}
+
 std::size_t Model::threads_that_fit() const {
   constexpr std::size_t kItemsInAll = 4'000'000;
-  std::size_t items = traffic_.flows.size() + 1;
-  for (const JobModel& job : jobs_) items += job.steps.size();
-  return std::max<std::size_t>(1, kItemsInAll / items);
+  return std::max<std::size_t>(1, kItemsInAll / size());
 }
 
 std::vector<std::vector<int>> Model::neighbours() const {

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <mutex>
+
 #include "sim/collectives/traffic_builder.h"
 #include "workload/scenario/scenario.h"
 #include "workload/timeline/echelon_flow.h"
 
 namespace echelon::sim {
 
-/// A transfer or a coflow with more flows than this lets them linger; see Network.
+/// A coflow with more flows than this lets them linger; see Network.
 constexpr std::uint32_t kMostExactFlows = 256;
 
 /// What the engine needs of a task, packed close.
@@ -33,7 +35,11 @@ struct JobModel {
   const Job* job = nullptr;
   std::vector<Step> steps;  ///< By task.
   Timeline timeline;
-  double compute = 0;           ///< GPU-seconds in an iteration.
+  double compute = 0;  ///< GPU-seconds in an iteration.
+  /// What a shortened iteration leaves out: seconds of computation by worker, and bytes by pattern.
+  std::vector<double> compute_left_out;
+  std::vector<std::pair<std::uint32_t, double>> bytes_left_out;
+  Seconds time_left_out{0};     ///< With no contention. `timeline` is without it.
   std::vector<LinkLoad> loads;  ///< Of an iteration, by link.
   /// By rank: its GPU's number among those that have several ranks, or kNone. Empty if the model has none.
   std::vector<std::uint32_t> shared_gpus;
@@ -43,10 +49,22 @@ struct JobModel {
     std::uint32_t members = 0;
     Seconds ideal_finish{0};  ///< From the flow's reference time.
   };
-  std::vector<EchelonFlow> flows;
-  std::vector<Membership> memberships;  ///< By task.
+  struct Flows {
+    std::vector<EchelonFlow> all;
+    std::vector<Membership> memberships;  ///< By task.
 
+    const EchelonFlow& of(TaskIndex transfer) const { return all[memberships[transfer].flow]; }
+  };
+  /// They take as long to derive as a run does, and most runs need none, so it is done when first asked.
+  const Flows& flows() const;
+
+  Seconds uncontended() const { return timeline.end + time_left_out; }
   const JobGraph& graph() const { return job->graph; }
+
+  struct LazyFlows : Flows {
+    std::once_flag once;
+  };
+  std::unique_ptr<LazyFlows> derived = std::make_unique<LazyFlows>();
 };
 
 /// By rank: how many times as long it computes, for its clock and as a straggler.
@@ -67,6 +85,8 @@ class Model {
   /// Those that have a rank, and those that have several.
   int gpu_count() const { return gpu_count_; }
   std::uint32_t shared_gpu_count() const { return shared_gpu_count_; }
+  /// Its tasks and the links of its routes: a measure of what it takes to make and to run.
+  std::size_t size() const;
   /// How many runs at once keep memory within a small multiple of the model's own.
   std::size_t threads_that_fit() const;
   /// For each job, the others that it shares a link with.

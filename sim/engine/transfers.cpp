@@ -5,7 +5,7 @@ namespace echelon::sim {
 Transfers::Transfers(const Traffic& traffic, const Scheduling& scheduling, bool count_bytes)
     : traffic_(traffic),
       scheduling_(scheduling),
-      network_(traffic, scheduling.classes.has_value()),
+      network_(traffic, scheduling.classes && !scheduling.orders_nothing()),
       started_bytes_(count_bytes ? traffic.patterns.size() : 0) {
   if (scheduling.priority == Scheduling::Order::backlog) ranker_.emplace(traffic, scheduling, network_);
 }
@@ -28,19 +28,19 @@ void Transfers::start(const Request& request, double now) {
   const std::uint32_t owner = free_.back();
   free_.pop_back();
   const Pattern& pattern = traffic_.patterns[request.step.pattern];
-  const bool lingers = pattern.flow_count > kMostExactFlows;
+  have_met_ = have_met_ || free_.size() + 1 < running_.size();
   running_[owner] = {{request.job, request.task, now},
                      pattern.flow_count,
                      request.step.merged,
                      pattern.time_on_gpus(request.bytes, request.step.merged),
-                     lingers};
-  if (!started_bytes_.empty()) started_bytes_[request.step.pattern] += request.bytes;
+                     now + request.bytes * pattern.least_per_byte};
+  count_as_sent(request.step.pattern, request.bytes);
 
   const Treatment treatment = treatment_of(request, now);
   if (ranker_) ranker_->add(owner, request.job, request.task, pattern, *request.tracker);
   for (const FlowShape& shape : traffic_.flows_of(pattern)) {
-    const FlowId flow = network_.start(shape, request.bytes * shape.share, treatment, owner,
-                                       lingers || request.step.in_a_crowd, now);
+    const FlowId flow =
+        network_.start(shape, request.bytes * shape.share, treatment, owner, request.step.in_a_crowd, now);
     if (ranker_) ranker_->add_flow(owner, flow);
   }
 }
@@ -50,11 +50,12 @@ std::span<const Transfers::Sent> Transfers::take_sent(double now, double due) {
   for (const auto [owner, latency] : network_.finish_due(due)) {
     Running& running = running_[owner];
     running.sent.arrival =
-        std::max(running.sent.arrival, now + latency * running.merged + running.time_on_gpus);
+        std::max(running.sent.arrival,
+                 std::max(now, running.soonest) + latency * running.merged + running.time_on_gpus);
     if (--running.flows_left > 0) continue;
     if (ranker_) ranker_->remove(owner);
     free_.push_back(owner);
-    if (running.lingers || free_.size() == running_.size()) network_.stop_lingering();
+    if (free_.size() == running_.size()) network_.stop_lingering();
     sent_.push_back(running.sent);
   }
   return sent_;
@@ -67,6 +68,7 @@ void Transfers::settle(double now) {
 
 void Transfers::report(double now, Outcome& outcome) const {
   outcome.work += network_.work();
+  outcome.transfers_met = have_met_;
   outcome.ranked_less_often = ranker_ && ranker_->skipped();
   if (!started_bytes_.empty()) outcome.link_bytes = link_bytes(now);
 }

@@ -33,6 +33,10 @@ class Transfers {
   std::span<const Sent> take_sent(double now, double due);
   void settle(double now);
 
+  /// For bytes that were not simulated.
+  void count_as_sent(std::uint32_t pattern, double bytes) {
+    if (!started_bytes_.empty()) started_bytes_[pattern] += bytes;
+  }
   /// Adds the work done and, if they were counted, the bytes that each link has carried.
   void report(double now, Outcome& outcome) const;
   /// By a time up to the next event. They must be counted.
@@ -44,7 +48,7 @@ class Transfers {
     std::uint32_t flows_left;
     std::uint32_t merged;
     double time_on_gpus;
-    bool lingers;
+    double soonest;  // When NCCL could have sent it all.
   };
 
   Treatment treatment_of(const Request& request, double now) const;
@@ -56,6 +60,7 @@ class Transfers {
   std::vector<Running> running_;
   std::vector<std::uint32_t> free_;
   std::vector<Sent> sent_;
+  bool have_met_ = false;
   std::vector<double> started_bytes_;  // By pattern.
 };
 

@@ -44,14 +44,12 @@ Seconds default_horizon(const Model& model) {
   return std::max(last_end, last_start + slowest * std::clamp(kTaskRunsWanted / runs, 2.0, 20.0));
 }
 
-}  // namespace
-
-Trial Trial::of(const Model& model) {
+Trial as_written(const Model& model) {
   const Scenario& scenario = model.scenario();
   Trial trial{.horizon = scenario.horizon, .hardware = scenario.hardware};
   for (int job = 0; job < std::ssize(scenario.jobs); ++job) {
-    Entry& entry =
-        trial.jobs.emplace_back(Entry{job, scenario.jobs[job].start, scenario.jobs[job].iterations});
+    Trial::Entry& entry =
+        trial.jobs.emplace_back(Trial::Entry{job, scenario.jobs[job].start, scenario.jobs[job].iterations});
     if (entry.iterations || trial.horizon) continue;
     if (scenario.jobs.size() == 1) {
       entry.iterations = 1;
@@ -59,6 +57,20 @@ Trial Trial::of(const Model& model) {
       trial.horizon = default_horizon(model);
     }
   }
+  return trial;
+}
+
+}  // namespace
+
+bool Trial::is_too_long(const Model& model) {
+  const Trial trial = as_written(model);
+  double runs = 0;
+  for (const Entry& entry : trial.jobs) runs += task_runs(model.jobs()[entry.job], entry, trial.horizon);
+  return runs > kMostTaskRuns;
+}
+
+Trial Trial::of(const Model& model) {
+  Trial trial = as_written(model);
   double runs = 0;
   for (const Entry& entry : trial.jobs) {
     const JobModel& job = model.jobs()[entry.job];

@@ -39,16 +39,19 @@ class Workers {
     if (step.receiver != kNone) note(step.receiver);
   }
 
+  void on_wait(std::uint32_t index, bool starts, double now) { account(index, now).waits += starts ? 1 : -1; }
+
   bool in_collective(std::uint32_t index) const { return workers_[index].collectives > 0; }
 
   bool is_computing(std::uint32_t index) const { return !workers_[index].computations.empty(); }
 
-  /// Call when an iteration ends, and so nothing is running.
+  /// Call when an iteration ends, and so nothing is running. Otherwise it lacks what is under way.
   void report(JobOutcome& outcome) const {
     const auto count = static_cast<double>(workers_.size());
     outcome.computing = Seconds{totals_[1][0] / count};
     outcome.overlapped = Seconds{totals_[1][1] / count};
     outcome.exposed = Seconds{totals_[0][1] / count};
+    outcome.on_the_host = Seconds{on_the_host_ / count};
   }
 
   void report_busy(double now, JobOutcome& outcome) const {
@@ -66,6 +69,7 @@ class Workers {
     boost::container::small_vector<TaskIndex, 2> computations;
     int transfers = 0;
     int collectives = 0;
+    int waits = 0;
     double since = 0;
     double busy = 0;
 
@@ -77,6 +81,8 @@ class Workers {
   Worker& account(std::uint32_t index, double now) {
     Worker& worker = workers_[index];
     totals_[worker.computations.empty() ? 0 : 1][worker.transfers > 0 ? 1 : 0] += now - worker.since;
+    if (worker.computations.empty() && worker.transfers == 0 && worker.waits > 0)
+      on_the_host_ += now - worker.since;
     if (!worker.computations.empty()) worker.busy += now - worker.since;
     if (const double stacked = worker.stacked_until(now); stacked > 0) {
       stacked_ += stacked;
@@ -89,6 +95,7 @@ class Workers {
   const JobModel& job_;
   std::vector<Worker> workers_;
   double totals_[2][2] = {};  // By whether computing, and whether transferring.
+  double on_the_host_ = 0;
   double stacked_ = 0;
   std::optional<std::pair<TaskIndex, TaskIndex>> first_stacked_;
 };

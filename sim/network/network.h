@@ -16,7 +16,7 @@ struct Treatment {
 /// Moves flows' bytes through time, in seconds. Changes take effect at the next settle().
 class Network {
  public:
-  /// A flow of a large all-to-all keeps its share after it ends, for up to this part of its time.
+  /// A flow of a large coflow keeps its share after it ends, for up to this part of its time.
   /// Their ends then share a few solves, where each would otherwise rework all of the others.
   static constexpr double kLinger = 0.005;
 

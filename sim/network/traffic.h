@@ -15,7 +15,8 @@ struct GateSite {
   double capacity;
 };
 
-/// A stream that moves at one rate over all of its links: a send, or one channel of a ring or a tree.
+/// A stream that moves at one rate over all of its links: a send, an all-to-all, or what a ring or a tree
+/// sends through one NIC of each host.
 struct FlowShape {
   std::uint32_t first_use = 0;
   std::uint32_t use_count = 0;
@@ -34,13 +35,16 @@ struct Pattern {
   bool leaves_hosts = false;
   double ramp = 0;  ///< These two are the GPUs' own work; see TrafficRules.
   double copy_per_byte = 0;
+  double fill = 0;            ///< Its steps or levels between hosts, at full size.
+  double least_per_byte = 0;  ///< What NCCL takes to move it, however fast the links are.
 
   /// Both are for `count` operations in a row that have so many bytes in all.
   double time_on_gpus(double bytes, double count) const {
-    return ramp * std::min(count, bytes / TrafficRules::kRampBytes) + bytes * copy_per_byte;
+    return ramp * std::min(count, bytes / TrafficRules::kRampBytes) +
+           fill * std::min(count, bytes / TrafficRules::kFillBytes) + bytes * copy_per_byte;
   }
   double time_alone(double bytes, double count = 1) const {
-    return bytes * seconds_per_byte + count * latency + time_on_gpus(bytes, count);
+    return bytes * std::max(seconds_per_byte, least_per_byte) + count * latency + time_on_gpus(bytes, count);
   }
 };
 
@@ -52,6 +56,7 @@ struct Traffic {
     std::uint32_t count;
   };
 
+  bool is_hashed = false;          ///< Whether another draw of the hash could give other routes.
   std::vector<double> capacities;  ///< In bytes a second.
   std::vector<Origin> origins;     ///< Each link's place in the topology.
   std::vector<GateSite> gates;

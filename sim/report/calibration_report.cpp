@@ -13,9 +13,11 @@ namespace echelon::sim {
 namespace {
 
 constexpr std::array kTitles{
-    "NVLink payload rate", "NVLink latency", "NIC payload rate", "NIC latency", "launch", "ramp", "copy"};
-constexpr std::array kKeys{"nvlink_bytes_per_s", "nvlink_latency_s", "nic_bytes_per_s", "nic_latency_s",
-                           "launch_s",           "ramp_s",           "copy_bytes_per_s"};
+    "NVLink payload rate", "NVLink latency", "NIC payload rate", "NIC latency", "launch",    "ramp", "copy",
+    "ring step",           "tree step",      "ring rate",        "send rate",   "relay rate"};
+constexpr std::array kKeys{"nvlink_bytes_per_s", "nvlink_latency_s", "nic_bytes_per_s",  "nic_latency_s",
+                           "launch_s",           "ramp_s",           "copy_bytes_per_s", "ring_step_s",
+                           "tree_step_s",        "ring_bytes_per_s", "send_bytes_per_s", "relay_bytes_per_s"};
 static_assert(kTitles.size() == Tuning::kCount && kKeys.size() == Tuning::kCount);
 /// Above this mean error at large sizes, the topology is probably not the logs' cluster.
 constexpr double kPoorFit = 0.1;
@@ -128,6 +130,7 @@ std::string calibration_as_json(const Calibration& calibration, const std::vecto
     for (std::size_t row = 0; row < times.size(); ++row)
       rows.push_back({{"bytes", log.rows[row].size.count},
                       {"logged_s", log.rows[row].time.count()},
+                      {"before_s", calibration.times_before[index][row].count()},
                       {"fitted_s", times[row].count()}});
     sweeps.push_back({{"file", log.file},
                       {"collective", echelon::name_of(log.kind)},

@@ -1,13 +1,29 @@
 #include <cmath>
 
+#include "sim/advice/advice.h"
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
+#include "sim/report/completion_times.h"
 #include "sim/report/trace_report.h"
 
 namespace echelon::sim {
 namespace {
 
 constexpr std::size_t kRowsListed = 20;
+
+Json times_of_job(const PolicyRun& run, std::size_t index) {
+  const JobOutcome& outcome = run.outcome.jobs[index];
+  const Seconds start = run.model->jobs()[index].job->start;
+  return {{"arrival_s", start.count()},
+          {"start_s", start <= run.outcome.end ? Json(start.count()) : Json()},
+          {"finish_s", outcome.finished ? Json((start + outcome.in_iterations).count()) : Json()}};
+}
+
+Json completion_of(const PolicyRun& run) {
+  Json jobs;
+  for (std::size_t job = 0; job < run.outcome.jobs.size(); ++job) jobs.push_back(times_of_job(run, job));
+  return completion_times_of(jobs);
+}
 
 Json json_of_job(const PolicyRun& run, std::size_t index, const Outcome& fair, std::size_t rows) {
   const JobModel& model = run.model->jobs()[index];
@@ -36,7 +52,8 @@ Json json_of_job(const PolicyRun& run, std::size_t index, const Outcome& fair, s
           {"overlapped_s", part(&IterationSplit::overlapped)},
           {"exposed_s", part(&IterationSplit::exposed)},
           {"idle_s", part(&IterationSplit::idle)},
-          {"uncontended_iteration_s", model.timeline.end.count()},
+          {"host_s", part(&IterationSplit::host)},
+          {"uncontended_iteration_s", model.uncontended().count()},
           {"flows", std::move(flows)}};
 }
 
@@ -47,14 +64,23 @@ Json totals_of(const Outcome& outcome, const Outcome& fair) {
           {"slowest_job", slowest_job(outcome, fair)}};
 }
 
+double mean_gpu_busy(const PolicyRun& run) {
+  double sum = run.outcome.gpu_busy;
+  for (const Outcome& redrawn : run.redrawn) sum += redrawn.gpu_busy;
+  return sum / static_cast<double>(1 + run.redrawn.size());
+}
+
 Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonView& view) {
   const std::size_t rows = view.all_rows ? SIZE_MAX : kRowsListed;
   Json object = {{"policy", name_of(run.policy)}};
   object.update(totals_of(run.outcome, fair.outcome));
   if (run.ideal) object["ideal"] = totals_of(*run.ideal, fair.outcome);
   if (const GainOverDraws draws = gain_over_draws(run, fair); draws.count > 1)
-    object["draws"] = {
-        {"count", draws.count}, {"gain", draws.mean}, {"least_gain", draws.least}, {"most_gain", draws.most}};
+    object["draws"] = {{"count", draws.count},
+                       {"gpu_busy", mean_gpu_busy(run)},
+                       {"gain", draws.mean},
+                       {"least_gain", draws.least},
+                       {"most_gain", draws.most}};
   if (!run.trials.empty()) {
     const TrialSummary trials = summarise_trials(run, fair);
     object["trials"] = {{"count", run.trials.size()},
@@ -67,8 +93,9 @@ Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonVi
   if (run.outcome.ranked_less_often) object["ranked_less_often"] = true;
   if (view.timing)
     object.update({{"planning_s", run.planning.count()}, {"simulating_s", run.simulating.count()}});
+  object["completion"] = completion_of(run);
   for (std::size_t job = 0; job < run.outcome.jobs.size(); ++job)
-    object["jobs"].push_back(json_of_job(run, job, fair.outcome, rows));
+    object["jobs"].emplace_back(json_of_job(run, job, fair.outcome, rows)).update(times_of_job(run, job));
   if (view.energy != nullptr) view.energy->add_to(run, object);
   if (view.trace != nullptr) object["intervals"] = json_of_intervals(*view.trace, run);
   object["links"] = Json::array();
@@ -82,21 +109,47 @@ Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonVi
   return object;
 }
 
+Json json_of_the_default(const Comparison& comparison) {
+  const PolicyRun& run = *comparison.deployment;
+  const GainOverDraws draws = gain_over_draws(run, comparison.fair);
+  return {{"gain", draws.mean},
+          {"least_gain", draws.least},
+          {"most_gain", draws.most},
+          {"draws", draws.count},
+          {"gpu_busy", run.outcome.gpu_busy},
+          {"slowest_job", slowest_job(run.outcome, comparison.fair.outcome)},
+          {"order_gain", gain_of(run.outcome, comparison.paths_alone.value_or(comparison.fair).outcome)}};
+}
+
 }  // namespace
 
-std::string comparison_as_json(const Comparison& comparison, const ComparisonView& view) {
+Json completions_in(const Comparison& comparison) {
+  Json runs;
+  for (const PolicyRun& run : comparison.runs)
+    runs.push_back({{"policy", name_of(run.policy)}, {"completion", completion_of(run)}});
+  return runs;
+}
+
+Json json_of(const Comparison& comparison, const ComparisonView& view) {
   Json object = {{"verdict", headline_of(comparison, view)},
                  {"enforce", comparison.classes ? "plugin" : "ideal"},
                  {"classes", comparison.classes ? Json(*comparison.classes) : Json()},
                  {"ceiling", comparison.busy_ceiling()}};
-  if (view.trace != nullptr) object["trace"] = json_of(*view.trace, comparison.fair.model->rank_count());
+  if (comparison.deployment) object["deployment"] = json_of_the_default(comparison);
+  object["advice"] = Json::array();
+  for (const auto& [kind, change, gain] : comparison.advice)
+    object["advice"].push_back({{"change", change}, {"gain", gain}, {"kind", name_of(kind)}});
+  if (view.trace != nullptr) {
+    object["trace"] = json_of(*view.trace, comparison.fair.model->rank_count());
+    if (view.trace->exposed) object["profile"] = json_of_profile(*view.trace, comparison.fair);
+  }
   if (view.energy != nullptr && !view.energy->recorded().is_null())
     object["telemetry"] = view.energy->recorded();
   object["notes"] = comparison.fair.model->scenario().diagnostics.texts();
   for (const std::string& note : notes_on_overlap(comparison.fair)) object["notes"].push_back(note);
   for (const PolicyRun& run : comparison.runs)
     object["runs"].push_back(json_of_run(run, comparison.fair, view));
-  return to_line(object);
+  return object;
 }
 
 }  // namespace echelon::sim

@@ -39,6 +39,8 @@ std::string trace_as_json(const TraceSummary& trace, int ranks);
 
 /// For people: the verdict, then policies, jobs, links and EchelonFlows.
 std::string describe_comparison(const Comparison& comparison, const ComparisonView& view);
-std::string comparison_as_json(const Comparison& comparison, const ComparisonView& view);
+Json json_of(const Comparison& comparison, const ComparisonView& view);
+/// Each run's policy and completion times, as in that.
+Json completions_in(const Comparison& comparison);
 
 }  // namespace echelon::sim

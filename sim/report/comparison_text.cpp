@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
+#include "sim/report/completion_times.h"
 #include "sim/report/table.h"
 #include "sim/report/trace_report.h"
 
@@ -26,6 +27,15 @@ std::string models_of(const Comparison& comparison) {
   return parts.empty() ? "" : "Parameters: " + join(parts) + ".\n";
 }
 
+std::string advice_table(const Comparison& comparison) {
+  Table table({{"gain"}, {"change", kLeft}});
+  for (const Advice& one : comparison.advice) table.add({times(one.gain), one.change});
+  return comparison.advice.empty()
+             ? ""
+             : "What would help, with the plugin loaded, and what each change adds on its own:\n" +
+                   table.render() + "\n";
+}
+
 std::string policy_table(const Comparison& comparison, const ComparisonView& view) {
   const Outcome& fair = comparison.fair.outcome;
   const bool tried = !comparison.fair.trials.empty();
@@ -39,6 +49,10 @@ std::string policy_table(const Comparison& comparison, const ComparisonView& vie
   };
   std::string notes;
   for (const PolicyRun& run : comparison.runs) {
+    const bool comes_after_the_default =
+        run.policy == Policy::echelon && comparison.deployment &&
+        std::ranges::count(comparison.runs, Policy::learned, &PolicyRun::policy) == 0;
+    if (comes_after_the_default) table.add(cells_of("default settings", comparison.deployment->outcome));
     std::vector<std::string> cells = cells_of(name_of(run.policy), run.outcome);
     if (tried) {
       const TrialSummary trials = summarise_trials(run, comparison.fair);
@@ -53,6 +67,9 @@ std::string policy_table(const Comparison& comparison, const ComparisonView& vie
   }
   if (fair.compute_load > 0)
     table.add({"ceiling", percent(comparison.busy_ceiling()), times(comparison.ceiling / fair.compute_load)});
+  if (const GainOverDraws draws = gain_over_draws(comparison.runs.back(), comparison.fair);
+      comparison.deployment && draws.most > kLeastRealGain * draws.least)
+    notes += "  The tables show the first draw of the hash.\n";
   return table.render() + notes;
 }
 
@@ -82,8 +99,8 @@ std::string job_table(const Comparison& comparison) {
       table.add(cells);
     }
   }
-  return "An iteration, for the mean rank. Exposed: only its transfers run. Idle: it waits for other "
-         "ranks.\n" +
+  return "An iteration, for the mean rank. Exposed: only its transfers run. Idle: it waits for other ranks "
+         "or its host.\n" +
          table.render();
 }
 
@@ -135,10 +152,12 @@ std::string describe_comparison(const Comparison& comparison, const ComparisonVi
   const PolicyRun& last = comparison.runs.back();
   const std::size_t flows_a_job = std::max<std::size_t>(1, 6 / comparison.trial.jobs.size());
   const TraceSummary* trace = view.trace;
-  return headline_of(comparison, view) + "\n\n" +
+  return headline_of(comparison, view) + "\n\n" + advice_table(comparison) +
          (trace != nullptr ? describe_trace(*trace, last.model->rank_count()) + "\n" : "") +
          setting_of(comparison) + "\n" + models_of(comparison) + policy_table(comparison, view) + "\n" +
          job_table(comparison) +
+         (last.outcome.jobs.size() > 1 ? describe_completion_times(completions_in(comparison)) : "") +
+         (trace != nullptr && trace->exposed ? describe_profile(*trace, comparison.fair) : "") +
          (trace != nullptr ? describe_intervals(*trace, comparison, view.all_rows) : "") +
          (view.energy != nullptr ? view.energy->describe(comparison) : "") +
          link_table(last, view.all_rows ? SIZE_MAX : 5) +

@@ -101,7 +101,7 @@ Export comparison_as_csv(const Comparison& comparison) {
                 ? ",,"
                 : fmt::format("{},{},{}", task.transfer->size.count,
                               cell_for(graph.communicators()[graph.communicator_of(span.task)].name),
-                              cell_for(job.flows[job.memberships[span.task].flow].name));
+                              cell_for(job.flows().of(span.task).name));
         csv.content += fmt::format("{},{},{},{},{},{},{},{},{},{:.12g},{},{},{}\n", name_of(run.policy),
                                    cell_for(job.job->name), span.iteration, cell_for(task.id),
                                    task.transfer ? name_of(task.transfer->kind) : "compute", task.ranks[0],

@@ -8,7 +8,7 @@
 #include "sim/compare/history.h"
 #include "sim/report/exports.h"
 #include "sim/report/json.h"
-#include "sim/report/page_parts.h"
+#include "sim/report/page.h"
 
 namespace echelon::sim {
 namespace {
@@ -27,6 +27,8 @@ std::vector<const PolicyRun*> runs_to_show(const Comparison& comparison) {
   return {&comparison.fair, &lead};
 }
 
+Seconds simulated_end(const PolicyRun& run) { return run.outcome.end - run.outcome.jobs[0].left_out; }
+
 /// How much of a run fits on the page.
 struct Extent {
   Seconds until;
@@ -40,10 +42,14 @@ Extent extent_of(const Comparison& comparison, const std::vector<const PolicyRun
   const std::vector<JobModel>& jobs = comparison.fair.model->jobs();
   std::vector<Seconds> iterations(jobs.size());
   for (const PolicyRun* run : runs) {
-    end = std::max(end, run->outcome.end);
+    end = std::max(end, simulated_end(*run));
     for (std::size_t job = 0; job < jobs.size(); ++job) {
       const auto split = split_of(run->outcome.jobs[job]);
-      iterations[job] = std::max({iterations[job], split ? split->whole : run->outcome.end, Seconds{1e-9}});
+      iterations[job] =
+          std::max({iterations[job],
+                    split ? split->whole - run->outcome.jobs[job].left_out / run->outcome.jobs[job].iterations
+                          : run->outcome.end,
+                    Seconds{1e-9}});
       slowest = std::max(slowest, iterations[job]);
       last_start = std::max(last_start, jobs[job].job->start);
     }
@@ -95,7 +101,7 @@ class Catalogue {
     if (task.idle || own.empty()) return std::nullopt;
     Json entry = {task.id, intern(own, row_sets_, row_sets)};
     if (task.transfer) {
-      const std::string flow = model.flows[model.memberships[index].flow].name;
+      const std::string flow = model.flows().of(index).name;
       entry.insert(entry.end(),
                    {static_cast<int>(task.transfer->kind), task.transfer->size.count,
                     intern(model_.jobs().size() > 1 ? model.job->name + ": " + flow : flow, flows_, flows)});
@@ -128,7 +134,7 @@ class Catalogue {
 
 Json panel_of(const History& history, Seconds until, Catalogue& catalogue) {
   const auto ticks = [&](double time) { return std::llround(time / until.count() * kTicks); };
-  const double end = history.run->outcome.end.count();
+  const double end = simulated_end(*history.run).count();
   Json spans = Json::array();
   for (const TaskSpan& span : history.recorded.spans) {
     const auto number = catalogue.number_of(span.job, span.task);
@@ -167,13 +173,6 @@ Json notes_of(const Comparison& comparison, const ComparisonView& view, const Ex
   return notes;
 }
 
-/// Nothing in the result can close the script element that holds it.
-std::string embedded(const Json& data) {
-  std::string text;
-  for (const char letter : to_line(data)) letter == '<' ? text += "\\u003c" : text += letter;
-  return text;
-}
-
 }  // namespace
 
 std::string comparison_as_html(const Comparison& comparison, const ComparisonView& view,
@@ -185,9 +184,9 @@ std::string comparison_as_html(const Comparison& comparison, const ComparisonVie
                {"title", title},
                {"verdict", headline_of(comparison, view)},
                {"setting", setting_of(comparison)},
-               {"summary", Json::parse(comparison_as_json(comparison, {.energy = view.energy}))},
+               {"summary", json_of(comparison, {.trace = view.trace, .energy = view.energy})},
                {"notes", notes_of(comparison, view, extent,
-                                  std::max(runs.front()->outcome.end, runs.back()->outcome.end))},
+                                  std::max(simulated_end(*runs.front()), simulated_end(*runs.back())))},
                {"until", extent.until.count()},
                {"ticks", kTicks},
                {"kinds", transfer_kind_names()}};
@@ -200,8 +199,12 @@ std::string comparison_as_html(const Comparison& comparison, const ComparisonVie
   data["rowSets"] = std::move(catalogue.row_sets);
   data["flows"] = std::move(catalogue.flows);
   data["tasks"] = std::move(catalogue.tasks);
-  return fmt::format(fmt::runtime(kPageHtml), fmt::arg("style", kPageStyle), fmt::arg("data", embedded(data)),
-                     fmt::arg("script", kPageScript));
+  if (Json& panels = data["panels"]; panels.size() == 2 && panels[0]["spans"] == panels[1]["spans"]) {
+    panels[0]["policy"] =
+        fmt::format("{} and {}, which run alike", name_of(runs[0]->policy), name_of(runs[1]->policy));
+    panels.erase(1);
+  }
+  return page_of(data);
 }
 
 }  // namespace echelon::sim

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "base/text.h"
@@ -85,9 +86,10 @@ std::string describe_topology(const Topology& topology) {
     text += *scan.oversubscription < 1.001
                 ? "No leaf is oversubscribed.\n"
                 : fmt::format("Leaves are oversubscribed by up to {:.3g}:1.\n", *scan.oversubscription);
-  text += topology.rules.routing == Routing::ecmp
-              ? "Connections are hashed over equal paths, and can collide.\n"
-              : "Destinations take equal paths in turn.\n";
+  constexpr std::array kRoutings{"Connections are hashed over equal paths, and can collide.\n",
+                                 "Destinations take equal paths in turn.\n",
+                                 "Packets are sprayed over equal paths.\n"};
+  text += kRoutings.at(static_cast<std::size_t>(topology.rules.routing));
   for (const std::string& warning : scan.warnings) text += "Warning: " + warning + ".\n";
   return text + (scan.warnings.empty() ? "Every host can reach every other.\n" : "");
 }

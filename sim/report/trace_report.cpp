@@ -13,6 +13,8 @@
 namespace echelon::sim {
 namespace {
 
+constexpr std::size_t kLateRanksListed = 3;
+
 Seconds length_of(const Interval& interval, const PolicyRun& run) {
   const std::vector<double>& ends = run.outcome.jobs[0].first_ends;
   return Seconds{ends[interval.until] - ends[interval.after]};
@@ -83,6 +85,33 @@ Json json_of(const TraceSummary& trace, int ranks) {
           {"gpu", trace.gpu.empty() ? Json() : Json(trace.gpu)},
           {"operations", std::move(operations)},
           {"notes", trace.notes}};
+}
+
+Json json_of_profile(const TraceSummary& trace, const PolicyRun& fair) {
+  const IterationSplit split = split_of(fair.outcome.jobs[0]).value_or(IterationSplit{});
+  Json late = Json::array();
+  for (const auto& [rank, collectives, waited] : late_ranks(fair, kLateRanksListed))
+    late.push_back({{"rank", rank}, {"collectives", collectives}, {"waited_s", waited.count()}});
+  return {{"recorded_exposed_s", trace.exposed->count()},
+          {"exposed_s", split.exposed.count()},
+          {"waiting_s", (split.idle - split.host).count()},
+          {"host_s", split.host.count()},
+          {"late_ranks", std::move(late)}};
+}
+
+std::string describe_profile(const TraceSummary& trace, const PolicyRun& fair) {
+  const IterationSplit split = split_of(fair.outcome.jobs[0]).value_or(IterationSplit{});
+  Table times({{"for the mean GPU", kLeft}, {"recorded"}, {"modelled"}});
+  // A recorded kernel also runs while it waits for the other ranks.
+  times.add({"only communicating or waiting for peers", to_string(*trace.exposed),
+             to_string(split.exposed + split.idle - split.host)});
+  times.add({"  of which transferring", "", to_string(split.exposed)});
+  times.add({"waiting for its own host", "", to_string(split.host)});
+  std::string text = "\n" + times.render();
+  for (const auto& [rank, collectives, waited] : late_ranks(fair, kLateRanksListed))
+    text += fmt::format("  Rank {} arrived last at {}, and kept the others waiting for {} in all.\n", rank,
+                        counted(collectives, "collective"), to_string(waited));
+  return text;
 }
 
 Json json_of_intervals(const TraceSummary& trace, const PolicyRun& run) {

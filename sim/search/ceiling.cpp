@@ -159,7 +159,7 @@ Seconds shortest_iteration(const Model& model, const JobModel& job) {
   Seconds shortest = timeline.end;
   for (std::vector<Visit>& on_one_link : visits)
     shortest = std::max(shortest, Seconds{best_end(on_one_link)});
-  return shortest;
+  return shortest + job.time_left_out;
 }
 
 double ceiling_of(const Model& model, const Trial& trial, const Outcome& fair, double floor) {

@@ -17,6 +17,12 @@ constexpr double kMostSamples = 2e5;
 /// Running jobs have no exact times to fit, and are waiting for their plan.
 constexpr double kMostSamplesOfRunningJobs = 2e4;
 
+/// Where samples are slow, the work goes by what there is to gain. A lone job that shows no gain early is
+/// left.
+constexpr double kGainWorthAllTheWork = 0.05;
+constexpr double kShareForAFirstGain = 0.25;
+constexpr double kFirstGain = 1.002;
+
 /// Scatters starting points, races evolution strategies from the best of them, and climbs from the winners.
 class GroupSearch {
  public:
@@ -35,9 +41,12 @@ class GroupSearch {
         shortlist_(evaluator_, plain_, jittered_samples(), options.floor, ceiling()) {
     const double samples = options.standing.empty() ? kMostSamples : kMostSamplesOfRunningJobs;
     budget_ = std::min(budget_, options.effort * samples * sample_work_);
+    if (!quick_)
+      budget_ *= std::clamp((shortlist_.ceiling() - 1) / kGainWorthAllTheWork, kShareForAFirstGain, 1.0);
   }
 
   Scheduling run(const std::vector<std::function<Scheduling()>>& rules) {
+    if (job_count() == 1 && !plain_.fair.transfers_met) return {};
     for (std::size_t rule = 0; rule < rules.size() && (rule == 0 || !shortlist_.settled()); ++rule)
       shortlist_.offer(rules[rule]());
     if (!may_spend(1, 30 * sample_work_)) return shortlist_.best();
@@ -54,6 +63,7 @@ class GroupSearch {
   std::size_t job_count() const { return plain_.trial.jobs.size(); }
   double spent() const { return static_cast<double>(evaluator_.work()) / budget_; }
   bool may_spend(double until, double work) const {
+    if (job_count() == 1 && shortlist_.best_gain() < kFirstGain) until = std::min(until, kShareForAFirstGain);
     return !shortlist_.settled() && static_cast<double>(evaluator_.work()) + work < until * budget_;
   }
 

@@ -56,9 +56,8 @@ bool Shortlist::takes_the_lead(const Gains& plain, double score) {
 void Shortlist::offer(Scheduling scheduling) {
   const auto same = [&](std::size_t) { return scheduling; };
   const Gains plain = evaluator_.evaluate(1, same, {&plain_, 1})[0];
-  const bool slots =
-      std::ranges::any_of(scheduling.orders, [](const JobOrder& order) { return order.slots.has_value(); });
-  if (takes_the_lead(plain, score_of(plain, evaluator_.evaluate(1, same, jittered_)[0], slots)))
+  if (takes_the_lead(plain,
+                     score_of(plain, evaluator_.evaluate(1, same, jittered_)[0], scheduling.has_slots())))
     best_ = std::move(scheduling);
 }
 

@@ -33,6 +33,8 @@ class Shortlist {
   const Scheduling& best() const { return best_; }
   /// Whether the best is so near the ceiling, jittered or not, that searching on is pointless.
   bool settled() const;
+  double best_gain() const { return best_gain_; }
+  double ceiling() const { return ceiling_; }
   /// The few with the highest scores, best first.
   const std::vector<Candidate>& leaders() const { return leaders_; }
   /// The candidate with most promise; there must have been one.

@@ -138,7 +138,7 @@ def test_every_configuration_of_charllm_simulates(data, tmp_path):
         ({}, {"power_limit": "40W"}, [], "draws at rest"),
         ({}, {}, ["--power-limit", "hot"], "--power-limit: "),
         ({}, {}, ["--sweep", "tp"], "is not like tp=2,4,8"),
-        ({}, {}, ["--sweep", "dp=2"], "'dp' is unknown"),
+        ({}, {}, ["--sweep", "dp=2"], "unknown key 'dp'"),
         ({"compute": {"tflops": 100}}, {}, ["--sweep", "tp=2"], "so that its times follow its layout"),
     ],
 )

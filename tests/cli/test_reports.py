@@ -92,6 +92,28 @@ def test_the_page_shows_the_verdict_and_both_policies(browser, tmp_path):
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
+def test_the_page_leads_with_the_advice_and_omits_a_panel_that_is_the_same(browser, tmp_path):
+    job = {
+        "name": HOSTILE,
+        "parallel": {"dp": 2},
+        "batch": {"global": 2},
+        "compute": {"forward": "1s"},
+        "gradients": {"size": "1GB"},
+        "stragglers": [{"rank": 1, "slowdown": "50%"}],
+    }
+    page = Page(browser, tmp_path, written(tmp_path / "s.yaml", json.dumps({"jobs": [job]})))
+    assert page.text("#advice td") == page.report["advice"][0]["change"]
+    assert [heading.text for heading in page.all("#timelines h3")] == ["fair and echelon, which run alike"]
+    assert page.text("#timelines .across") == "time since the run began"
+
+
+def test_a_stream_has_the_distribution_of_its_completion_times(browser, tmp_path):
+    page = Page(browser, tmp_path, EXAMPLES / "streams/six-jobs.yaml")
+    assert page.text("body").startswith(page.report["verdict"])
+    assert page.pixels("#distribution", SEND_COLOUR)[0] > 100
+    assert len(page.all("#completions tr")) == 3 and not page.all("#details")[0].is_displayed()
+
+
 def test_zoom_and_hover(browser, tmp_path):
     page = Page(browser, tmp_path, *FIGURE)
     assert page.text("#range").startswith("Showing 8.5 s")

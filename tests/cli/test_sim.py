@@ -14,7 +14,7 @@ EXPECTED = policies.expected()
 
 
 def sim(scenario, *flags):
-    return json.loads(echelon("sim", scenario, "--json", *flags).stdout)
+    return json.loads(echelon("sim", scenario, "--json", "--no-advice", *flags).stdout)
 
 
 def runs(scenario, *flags):
@@ -96,7 +96,7 @@ def test_by_default_fair_and_echelon_are_compared_under_the_plugin():
 
 def test_nothing_to_gain_is_said_with_its_reason():
     def verdict(scenario, *flags):
-        return echelon("sim", scenario, "--effort", 0.05, *flags).stdout.splitlines()[0]
+        return echelon("sim", scenario, "--effort", 0.05, "--no-advice", *flags).stdout.splitlines()[0]
 
     assert verdict(policies.file_of("dense-fast")).startswith(
         "Nothing to gain: iterations are already within 1%"
@@ -243,7 +243,7 @@ def test_the_plugins_paths_undo_collisions_that_the_seed_draws():
     assert len({round(run["fair"]["end_s"], 2) for run in by_seed}) > 1
     assert all(no_collisions <= run["static"]["end_s"] < 1.15 * no_collisions for run in by_seed)
     draws = by_seed[0]["static"]["draws"]
-    assert draws["least_gain"] < 1.3 < draws["gain"] < draws["most_gain"]
+    assert 1 <= draws["least_gain"] < draws["gain"] < draws["most_gain"] and draws["gain"] > 1.3
     assert f"{draws['gain']:.3f}x as fast" in sim(scenario, "--policy", "static")["verdict"]
 
 

@@ -51,6 +51,10 @@ def command(line, **variables):
         "--bf16 --tensor-model-parallel-size 2 --sequence-parallel --recompute-activations --swiglu",
         "--bf16 --use-torch-fsdp2 --recompute-granularity full",
         "--bf16 --num-experts 4",
+        "--bf16 --context-parallel-size 2 --pipeline-model-parallel-size 2 --use-tp-pp-dp-mapping",
+        "--bf16 --use-distributed-optimizer --num-distributed-optimizer-instances 2 --overlap-param-gather",
+        EXPERTS + INTERLEAVED + "--bf16 --tensor-model-parallel-size 2 --sequence-parallel --tp-comm-overlap "
+        "--expert-tensor-parallel-size 1 --overlap-moe-expert-parallel-comm --delay-wgrad-compute",
         EXPERTS + "--bf16 --pipeline-model-parallel-size=2",
         EXPERTS + "--bf16 --fp8-format hybrid --attention-backend unfused --moe-layer-freq 2",
         "--bf16 --window-size 127,0 --window-attn-skip-freq 3 --max-position-embeddings 512",
@@ -122,8 +126,8 @@ def test_layers_without_experts(pattern, dense):
 @pytest.mark.parametrize(
     ("context", "words", "parsed"),
     [
-        ("--use-distributed-optimizer", "--overlap-param-gather", {"overlap_param_gather": True}),
-        ("--tensor-model-parallel-size 2", "--tp-comm-overlap", {"tp_comm_overlap": True}),
+        ("--context-parallel-size 2", "--cp-comm-type a2a", {"cp_comm_type": ["a2a"]}),
+        ("", "--delay-wgrad-compute", {"delay_wgrad_compute": True}),
         ("", "--tensor-parallel-num-weight-shards 4", {"tensor_parallel_num_weight_shards": 4}),
         ("", "--optimizer dist_muon", {"optimizer": "muon"}),
         (RECOMPUTED + "block", "--recompute-num-layers 3", {"recompute_num_layers": 3}),
@@ -172,6 +176,48 @@ def test_layout():
     assert job["activation"] == 2 * 512 * 1024 * 2 // 2
 
 
+@pytest.mark.parametrize(
+    ("words", "split", "chunks"),
+    [
+        ("--decoder-first-pipeline-num-layers 1 --decoder-last-pipeline-num-layers 1", [1, 3, 3, 1], 1),
+        (
+            "--num-layers 14 --account-for-embedding-in-pipeline-split --account-for-loss-in-pipeline-split "
+            "--num-layers-per-virtual-pipeline-stage 2",
+            [3, 4, 4, 3],
+            2,
+        ),
+        ("--pipeline-model-parallel-layout Et*2|(t|)*6,L", [3, 2, 2, 1], 2),
+    ],
+)
+def test_uneven_stages(words, split, chunks):
+    job = job_of(SMALL + "--pipeline-model-parallel-size 4 " + words)
+    assert (job["parallel"]["split"], job["schedule"].get("chunks", 1)) == (split, chunks)
+
+
+def test_a_plan_has_the_sizes_that_megatron_sends(tmp_path):
+    line = (
+        LLAMA_3_8B
+        + "--pipeline-model-parallel-size 4 --use-distributed-optimizer "
+        + "--overlap-grad-reduce --overlap-param-gather"
+    )
+    write_description(line.split(), tmp_path / "job.yaml", world_size=8)
+    launch.run([launch.ECHELON, "plan", tmp_path / "job.yaml", "--effort", 0, "-o", tmp_path / "plan"])
+    records = [json.loads(record) for record in (tmp_path / "plan").read_text().splitlines()]
+
+    def sizes(kind, stage):
+        return [
+            one["bytes"]
+            for one in records
+            if one.get("kind") == kind and one["transfer"].endswith(f"@dp{stage}")
+        ]
+
+    layers, table = 8 * 218_103_808, 128_256 * 4096
+    assert sizes("reducescatter", 1) == [4 * layers] and sizes("allgather", 3) == [2 * (layers + table)]
+    assert max(sizes("reducescatter", 0)) == 160_000_000 and sum(sizes("allgather", 0)) == 2 * (
+        layers + table
+    )
+
+
 def test_parsed_arguments_give_the_same_and_are_left_alone(tmp_path):
     shape = dict(num_layers=8, hidden_size=1024, num_attention_heads=16, seq_length=512, vocab_size=None)
     derived = dict(world_size=8, padded_vocab_size=50304, virtual_pipeline_model_parallel_size=2)
@@ -196,7 +242,12 @@ def test_parsed_arguments_give_the_same_and_are_left_alone(tmp_path):
         (SMALL + "--global-batch-size 24", "--global-batch-size"),
         (SMALL + "--num-layers 9 --pipeline-model-parallel-size 2", "--num-layers"),
         (SMALL + "--recompute-granularity some", "one of selective, full"),
-        (SMALL + "--context-parallel-size 2", "cannot describe --context-parallel-size"),
+        (SMALL + "--context-parallel-size 3", "context parallel size"),
+        (SMALL + "--pipeline-model-parallel-layout (((t*99999)*99999)*9", "a layout is like"),
+        (
+            SMALL + "--pipeline-model-parallel-size 2 --pipeline-model-parallel-layout Et*3|t*3L",
+            "of the 8 layers",
+        ),
         (SMALL + "--group-query-attention --num-query-groups 3", "--num-query-groups"),
         (SMALL + EXPERTS + "--moe-layer-freq [0]+[1]*6", "an entry for each layer"),
         (SMALL + EXPERTS + "--moe-layer-freq [1]*99999*99999", "an entry for each layer"),

@@ -1,20 +1,21 @@
-#include "workload/job/training.h"
-
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <map>
 #include <random>
 #include <set>
 
 #include "tests/support/environment.h"
 #include "tests/support/plans.h"
 #include "workload/job/lanes.h"
+#include "workload/job/training_graph.h"
 
 namespace echelon {
 namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using Kind = PipelineSchedule::Kind;
 
 Scenario described(const std::string& keys) {
   return parse_scenario("jobs: [{name: j, " + keys + "}]", "s.yaml");
@@ -84,7 +85,8 @@ TEST(Pipeline, AModelGivesSizesTimesAndMegatronsRankOrder) {
   EXPECT_EQ(send.transfer->size.count, 2048U * 12288 * 2 / 8);
   const Task reduce = tasks_of(scenario, TransferKind::allreduce, 1).at(0);
   EXPECT_THAT(reduce.ranks, ElementsAre(1, 9, 17, 25));
-  EXPECT_NEAR(reduce.transfer->size.count, 175e9 * 2 / 64, 2e7);
+  // The first stage has an eighth of the layers, and the embedding table.
+  EXPECT_NEAR(reduce.transfer->size.count, (173.96e9 / 8 + 51200 * 12288) * 2 / 8, 1e6);
   // About two FLOPs a parameter and token, over 64 GPUs at 150 TFLOP/s.
   EXPECT_NEAR(tasks_of(scenario, std::nullopt, 0).at(0).compute.count(), 2 * 175e9 * 2048 / 64 / 150e12,
               0.003);
@@ -152,6 +154,107 @@ TEST(Training, ExpertsExchangeTokensAndReduceApart) {
   EXPECT_EQ(experts.transfer->size.count, 3U * 2 * 8 * 100 * 100 * 2);
 }
 
+TEST(Pipeline, DualPipeHasItsPublishedBubble) {
+  // With a pair that takes F + B, and W = F = B / 2, the paper's (PP / 2 - 1)(F&B + B - 3W) is 2 (PP / 2 - 1)
+  // F.
+  for (int half = 1; half <= 4; ++half) {
+    const auto time = [&](const char* schedule, int stages) {
+      return uncontended(
+          fmt::format("parallel: {{pp: {}}}, batch: {{global: 20}}, compute: {{forward: 1s}}, activation: 0, "
+                      "schedule: {}",
+                      stages, schedule));
+    };
+    EXPECT_LE(time("dualpipe", 2 * half), 60 + 2 * (half - 1) + 1e-9);
+    EXPECT_LE(time("dualpipe-v", half), 60 + (half - 1) + 1e-9);
+    EXPECT_GE(time("dualpipe-v", half), 60 + (half - 1) / 2.0 - 1e-9);
+  }
+}
+
+TEST(Pipeline, TheEndStagesHoldTheEmbeddingsAndSumThemIfTied) {
+  const auto job = [](const char* tied) {
+    return described(
+        fmt::format("model: {{layers: 8, hidden: 100, seq: 10, vocab: 5000, tied: {}}}, parallel: {{pp: 3, "
+                    "dp: 2, split: [2, 4, 2]}}, batch: {{global: 2}}",
+                    tied));
+  };
+  const auto reduced = [&](int rank) {
+    return tasks_of(job("false"), TransferKind::allreduce, rank).at(0).transfer->size.count;
+  };
+  EXPECT_EQ(reduced(0), reduced(2) / 2 + 5000 * 100 * 2);
+  EXPECT_EQ(reduced(4), reduced(0));
+  EXPECT_EQ(tasks_of(job("false"), TransferKind::allreduce, 0).size(), 1U);
+  const Task sum = tasks_of(job("true"), TransferKind::allreduce, 0).at(1);
+  EXPECT_THAT(sum.ranks, ElementsAre(0, 4));
+  EXPECT_EQ(sum.transfer->size.count, 5000U * 100 * 2);
+}
+
+TEST(Pipeline, RanksTakeTheOrderThatIsGiven) {
+  const Scenario scenario = described(
+      "parallel: {tp: 2, cp: 2, pp: 3, dp: 2, order: tp-cp-pp-dp}, batch: {global: 2}, compute: {forward: "
+      "1s}, activation: 1, kv: 1, gradients: {size: 1}");
+  EXPECT_THAT(tasks_of(scenario, TransferKind::send, 0).at(0).ranks, ElementsAre(0, 4));
+  EXPECT_THAT(tasks_of(scenario, TransferKind::allgather, 0).at(0).ranks, ElementsAre(0, 2));
+  EXPECT_THAT(tasks_of(scenario, TransferKind::allreduce, 0).at(0).ranks, ElementsAre(0, 2, 12, 14));
+}
+
+TEST(Training, ContextShardsExchangeKeysAndValues) {
+  const Scenario scenario = described(
+      "model: {layers: 3, hidden: 512, heads: 4, kv_heads: 1, seq: 1000}, parallel: {cp: 4, pp: 1}, batch: "
+      "{global: 1}");
+  const std::vector<Task> gathers = tasks_of(scenario, TransferKind::allgather, 0);
+  ASSERT_EQ(gathers.size(), 2U * 3);
+  EXPECT_EQ(gathers[0].transfer->size.count, 2U * 1000 * 128 * 2);
+  EXPECT_EQ(tasks_of(scenario, TransferKind::reducescatter, 0).size(), 3U);
+  // Three exchanges of a second, beside computations of one and two.
+  const std::string job =
+      "parallel: {cp: 2}, batch: {global: 1}, compute: {forward: 10s}, kv: 25GB, gradients: {size: 0}, "
+      "overlap: ";
+  EXPECT_NEAR(uncontended(job + "{cp: false}"), 33, 1e-9);
+  EXPECT_NEAR(uncontended(job + "{cp: true}"), 30, 1e-9);
+}
+
+TEST(Training, HsdpShardsInAGroupAndReducesAcrossGroups) {
+  const Scenario scenario = described(
+      "parallel: {dp: 6, shard: 2}, batch: {global: 6}, compute: {forward: 1s}, gradients: {size: 8MB}, "
+      "gradient_precision: fp32");
+  const Task gather = tasks_of(scenario, TransferKind::allgather, 2).at(0);
+  EXPECT_THAT(gather.ranks, ElementsAre(2, 3));
+  EXPECT_EQ(gather.transfer->size.count, 4'000'000U);
+  const Task scatter = tasks_of(scenario, TransferKind::reducescatter, 2).at(0);
+  EXPECT_EQ(scatter.transfer->size.count, 8'000'000U);
+  EXPECT_EQ(scatter.transfer->communicator, gather.transfer->communicator);
+  const Task across = tasks_of(scenario, TransferKind::allreduce, 1).at(0);
+  EXPECT_THAT(across.ranks, ElementsAre(1, 3, 5));
+  EXPECT_EQ(across.transfer->size.count, 4'000'000U);
+}
+
+TEST(Training, EachOverlapHidesItsOwnTraffic) {
+  // Four buckets take a second each to reduce, and as long to gather.
+  const std::string job =
+      "parallel: {dp: 2, zero: 1}, batch: {global: 2}, compute: {forward: 8s}, gradients: {size: 100GB, "
+      "bucket: 25GB}, overlap: ";
+  EXPECT_NEAR(uncontended(job + "{gradients: false}"), 24 + 4 + 4, 1e-9);
+  EXPECT_NEAR(uncontended(job + "{}"), 24 + 1 + 4, 1e-9);
+  EXPECT_NEAR(uncontended(job + "{parameters: true}"), 1 + 24 + 1, 1e-9);
+  // A micro-batch has 6 s of computation, and eight exchanges of half a second.
+  const std::string experts =
+      "layers: 2, parallel: {dp: 2, ep: 2}, batch: {global: 80}, compute: {forward: 2s}, alltoall: 12.5GB, "
+      "gradients: {size: 0}, overlap: ";
+  EXPECT_NEAR(uncontended(experts + "{}"), 40 * (6 + 4), 1e-9);
+  EXPECT_THAT(uncontended(experts + "{ep: true}"),
+              ::testing::AllOf(::testing::Ge(40 * 6), ::testing::Le(40 * 7)));
+}
+
+TEST(Training, WholeExpertsSpreadOverTheTensorShardsToo) {
+  const Scenario scenario = described(
+      "model: {layers: 1, hidden: 256, seq: 10, experts: 8, top_k: 2}, parallel: {tp: 2, dp: 4, ep: 4, etp: "
+      "1, sequence_parallel: true}, batch: {global: 4}");
+  const Task exchange = tasks_of(scenario, TransferKind::alltoall, 4).at(0);
+  EXPECT_THAT(exchange.ranks, ElementsAre(4, 5, 6, 7));
+  EXPECT_EQ(exchange.transfer->size.count, 5U * 256 * 2 * 2);
+  EXPECT_THAT(tasks_of(scenario, TransferKind::allreduce, 1).at(1).ranks, ElementsAre(1, 5));
+}
+
 TEST(Training, ParameterServersEachTakeAShare) {
   const std::string job =
       "parallel: {dp: 3, servers: 2}, batch: {global: 3}, compute: {forward: 1s, optimizer: 4s}, gradients: "
@@ -180,11 +283,12 @@ TEST(Multigrid, TakesTheStepsOfItsSweeps) {
 }
 
 TEST(Training, EveryCombinationKeepsItsComputeAndItsTaskBound) {
-  for (unsigned seed = 0; seed < 300; ++seed) {
+  for (unsigned seed = 0; seed < 1000; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     std::mt19937 random(seed);
     const auto pick = [&](int count) { return static_cast<int>(random() % count); };
-    Training job{.pipeline = {static_cast<PipelineSchedule::Kind>(pick(4)), 1 + pick(4)},
+    Training job{.pipeline = {static_cast<PipelineSchedule::Kind>(pick(6)), 1 + pick(4)},
+                 .context_shards = 1 + pick(2),
                  .shards = 1 + pick(2),
                  .expert_shards = 1 + pick(2),
                  .zero = pick(4),
@@ -198,16 +302,41 @@ TEST(Training, EveryCombinationKeepsItsComputeAndItsTaskBound) {
                  .expert_exchange = {10},
                  .gradients = {6000},
                  .bucket = {700U * pick(3)}};
-    job.replicas = job.expert_shards * (1 + pick(3));
-    job.expert_gradients = {job.expert_shards > 1 ? 9000U : 0};
-    job.servers = job.zero == 0 && job.expert_shards == 1 ? pick(3) : 0;
-    job.pipeline.micro_batches = job.stages() * (1 + pick(2));
-    if (job.pipeline.kind == PipelineSchedule::Kind::interleaved) job.pipeline.chunks = 1 + pick(3);
-    if (job.shards == 1 && job.expert_shards == 1 && job.zero < 3 && job.pipeline.chunks == 1 && pick(2) == 0)
+    PipelineSchedule& pipeline = job.pipeline;
+    const int group = job.expert_shards * job.context_shards;
+    job.replicas = group * (1 + pick(3));
+    job.whole_experts = job.shards > 1 && pick(2) == 0;
+    job.expert_gradients = {job.expert_ranks() > 1 ? 9000U : 0};
+    job.servers = job.zero == 0 && job.expert_ranks() == 1 && !pipeline.is_dual() ? pick(3) : 0;
+    job.shard_group = job.zero > 0 ? group * pick(2) : 0;
+    job.fsdp_communicators = 1 + pick(2);
+    job.reshards = pick(2) == 0;
+    job.accumulates = pick(2) == 0;
+    job.recompute = static_cast<Recompute>(pick(3));
+    job.embedding = {900U * pick(2)};
+    job.ties_embeddings = pick(2) == 0;
+    job.overlap = {pick(2) == 0, pick(2) == 0, pick(2) == 0, job.zero % 3 != 0 && pick(2) == 0};
+    std::ranges::shuffle(job.order, random);
+    pipeline.stages *= pipeline.copies();
+    pipeline.micro_batches = job.stages() * (pipeline.is_dual() ? 2 + pick(2) : 1 + pick(4));
+    pipeline.chunks = pipeline.kind == Kind::interleaved ? 1 + pick(3) : pipeline.is_dual() ? 2 : 1;
+    pipeline.joins_passes =
+        pipeline.kind != Kind::gpipe && pipeline.kind != Kind::zero_bubble && pick(2) == 0;
+    job.layers = std::max(job.layers, pipeline.pieces());
+    if (job.shards * group == 1 && job.zero < 3 && pipeline.chunks == 1 && !job.overlap.parameters &&
+        pick(2) == 0)
       job.multigrid = {1 + pick(3), 2, pick(2) == 0, pick(2) == 0};
 
-    const JobGraph graph(training_tasks(job), job.rank_count(), "s.yaml", job.shards);
-    EXPECT_LE(graph.tasks().size(), job.task_bound());
+    const JobGraph graph = training_graph(job, "s.yaml");
+    EXPECT_LE(graph.tasks().size(), task_bound(job));
+    const Timeline timeline = testing::plain_timeline(graph);
+    std::map<int, Seconds> busy_until;
+    for (TaskIndex task = 0; task < graph.tasks().size(); ++task) {
+      if (graph[task].transfer) continue;
+      EXPECT_GE(timeline.start[task], busy_until[graph[task].ranks[0]])
+          << graph[task].id << " overlaps another";
+      busy_until[graph[task].ranks[0]] = timeline.finish(task);
+    }
     std::set<std::string> ids;
     Seconds compute{0};
     const JobGraph whole = unfolded(graph);

@@ -104,7 +104,7 @@ TEST(Collectives, HashedConnectionsCollideAndSteeredOnesDoNot) {
   };
   EXPECT_EQ(Simulated(on("destination")).end(), 1);
   const Simulated hashed(on("ecmp"));
-  EXPECT_GE(hashed.end(), 2);
+  EXPECT_GE(hashed.end(), 1.5);  // Three of the sixteen connections, on one uplink.
   const Model steered(hashed.scenario, {0});
   EXPECT_EQ(simulate(steered, {}, Trial::of(steered)).end.count(), 1);
 }

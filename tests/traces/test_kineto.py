@@ -46,6 +46,17 @@ def test_the_network_replaces_recorded_times_and_waits_for_peers(described, tmp_
     assert steps_of(trace, "--link-rate", "2GB/s") == pytest.approx([7.5e-3, 7.2e-3], abs=1e-6)
 
 
+def test_the_report_says_who_was_late_and_what_was_exposed(tmp_path):
+    trace = saved(tmp_path, training_step(0), training_step(1))
+    profile = replay(trace)["profile"]
+    # Rank 0's kernel runs for 6 ms, and rank 1's for 1 ms.
+    assert profile["recorded_exposed_s"] == pytest.approx(3.5e-3)
+    assert (profile["exposed_s"], profile["waiting_s"]) == pytest.approx((1e-3, 2.5e-3), abs=1e-4)
+    assert profile["host_s"] == pytest.approx(0.67e-3, abs=1e-4)
+    assert profile["late_ranks"] == [{"rank": 1, "collectives": 1, "waited_s": pytest.approx(5e-3, abs=1e-6)}]
+    assert "Rank 1 arrived last at 1 collective" in echelon("replay", trace).stdout
+
+
 def test_a_wrong_clock_is_corrected(tmp_path):
     trace = saved(tmp_path, training_step(0), training_step(1, clock_error=3_000_000))
     assert end_of(trace) == pytest.approx(8e-3, abs=1e-6)

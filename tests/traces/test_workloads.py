@@ -1,6 +1,7 @@
 """AICB's two formats and the coflow benchmark."""
 
 import csv
+import re
 
 import pytest
 
@@ -67,7 +68,7 @@ def test_the_example_gains():
     output = echelon(
         "replay", EXAMPLES / "traces/pipeline.txt", "--topology", "two-racks", "--effort", 0.1
     ).stdout
-    assert output.startswith("echelon is 1.0")
+    assert re.search(r"1\.0[1-9]\dx  give the plugin a plan", output)
 
 
 @pytest.mark.parametrize(

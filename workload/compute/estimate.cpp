@@ -37,11 +37,8 @@ double kept_by_a_layer(const Description& job, const Gpu& gpu) {
 
 /// In whole micro-batches through all of the stage's layers.
 double most_in_flight(const PipelineSchedule& pipeline, int stage) {
-  const double later = pipeline.stages - stage - 1;
-  if (pipeline.kind == PipelineSchedule::Kind::gpipe) return pipeline.micro_batches;
-  const double chunks =
-      pipeline.chunks == 1 ? later + 1 : 2 * later + (pipeline.chunks - 1.0) * pipeline.stages + 1;
-  return std::min<double>(pipeline.micro_batches, chunks / pipeline.chunks);
+  return std::min<double>(pipeline.micro_batches,
+                          1.0 * pipeline.most_in_flight(stage) * pipeline.stages / pipeline.pieces());
 }
 
 }  // namespace
@@ -69,8 +66,9 @@ void estimate_times(Description& job, const Gpu& gpu, const TimeConstants& const
   const double factor = family_factor(*job.model, constants) *
                         (1 + constants.spread * std::sqrt(2 * std::log(training.rank_count())));
   const double layers = 1.0 * training.layers / training.stages();
-  const double exchanges = 2 * exchange.count() * (training.shards_share_a_host ? constants.exposed : 1);
-  training.exposed_in_a_host = constants.exposed;
+  training.exposed_in_a_host = training.overlap.tensor ? 1 : constants.exposed;
+  const double exposed = training.shards_share_a_host ? training.exposed_in_a_host : 1;
+  const double exchanges = training.overlap.tensor.value_or(false) ? 0 : 2 * exchange.count() * exposed;
   training.forward = Seconds{factor * layers * with_launches(work.layer.forward, exchanges, constants)};
   training.head_forward = Seconds{factor * work.head.forward.seconds};
   if (!job.states_its_backward) {
@@ -110,7 +108,7 @@ Bytes memory_of(const Description& job, const Gpu& gpu, int stage) {
   const double state = value * (layout.zero == 3 ? updated : own) +
                        value * (layout.zero >= 2 ? updated : own) + adam * updated;
 
-  const double tokens = job.micro_batch * model.sequence;
+  const double tokens = job.tokens();
   const double layers =
       layout.weight_of(stage) * layout.layers / layout.stages() * most_in_flight(layout.pipeline, stage);
   const double input =

@@ -79,11 +79,11 @@ class Kernels {
 Passes launching(double kernels) { return {{.kernels = kernels}, {.kernels = 2 * kernels}}; }
 
 /// The tokens are spread evenly over `count` blocks.
-Passes blocks(const Description& job, const Kernels& kernels, double tokens, double whole_width,
-              double count) {
+Passes blocks(const Description& job, const Kernels& kernels, double tokens, double whole_width, double count,
+              bool is_split = true) {
   if (whole_width == 0) return {};
   const ModelShape& model = *job.model;
-  const double width = whole_width / job.training.shards;
+  const double width = whole_width / (is_split ? job.training.shards : 1);
   const double matrices_in = model.is_gated ? 2 : 1;
   return kernels.linear(tokens / count, model.hidden, matrices_in * width, count) +
          kernels.linear(tokens / count, width, model.hidden, count) +
@@ -93,11 +93,12 @@ Passes blocks(const Description& job, const Kernels& kernels, double tokens, dou
 /// A mean layer's.
 Passes feed_forward(const Description& job, const Kernels& kernels) {
   const ModelShape& model = *job.model;
-  const double tokens = job.micro_batch * model.sequence;
-  const double routed = tokens * model.experts_per_token;
-  Passes mixture =
-      blocks(job, kernels, routed, model.feed_forward, model.experts / job.training.expert_shards) +
-      blocks(job, kernels, tokens, model.shared_feed_forward, 1);
+  const double tokens = job.tokens();
+  const Training& layout = job.training;
+  const double routed = tokens * model.experts_per_token / (layout.whole_experts ? layout.shards : 1);
+  Passes mixture = blocks(job, kernels, routed, model.feed_forward, model.experts / layout.expert_ranks(),
+                          !layout.whole_experts) +
+                   blocks(job, kernels, tokens, model.shared_feed_forward, 1);
   if (model.experts > 1)
     mixture =
         mixture + kernels.elementwise(routed * model.hidden, 8, 8) + launching(8);  // Routing, and back.
@@ -111,8 +112,7 @@ Passes projections(const Description& job, const Kernels& kernels) {
     const auto shards = [&, split = split](Projection::Split side) {
       return split == side ? job.training.shards : 1;
     };
-    all = all + kernels.linear(job.micro_batch * job.model->sequence,
-                               inputs / shards(Projection::Split::inputs),
+    all = all + kernels.linear(job.tokens(), inputs / shards(Projection::Split::inputs),
                                outputs / shards(Projection::Split::outputs));
   }
   return all;
@@ -121,8 +121,9 @@ Passes projections(const Description& job, const Kernels& kernels) {
 ModelWork transformer_work(const Description& job, const Kernels& kernels, bool is_flash) {
   const ModelShape& model = *job.model;
   const Training& layout = job.training;
-  const double tokens = job.micro_batch * model.sequence;
-  const double heads = job.micro_batch * model.heads / layout.shards;
+  const double tokens = job.tokens();
+  // A context shard has as much to do as if it had that share of the heads.
+  const double heads = job.micro_batch * model.heads / layout.shards / layout.context_shards;
   const double scores = (model.family == ModelShape::Family::decoder ? 0.5 : 1) * model.attended_share();
   const Passes core = is_flash
                           ? kernels.flash_attention(heads, model.sequence, model.attention_width(), scores)
@@ -155,8 +156,8 @@ ModelWork cnn_work(const Description& job, const Kernels& kernels) {
 /// The dense ones, and those of the experts that are divided among replicas.
 std::pair<double, double> parameter_sets(const Description& job) {
   const Training& layout = job.training;
-  const double ranks = 1.0 * layout.stages() * layout.shards;
-  const double experts = layout.expert_shards > 1 ? job.model->expert_parameters() : 0;
+  const double ranks = 1.0 * layout.stages() * layout.shards / layout.pipeline.copies();
+  const double experts = layout.expert_ranks() > 1 ? job.model->expert_parameters() : 0;
   return {(job.model->parameters() - experts) / ranks, experts / ranks / layout.expert_shards};
 }
 
@@ -176,7 +177,8 @@ double parameters_of_a_rank(const Description& job) {
 double parameters_updated(const Description& job) {
   const auto [dense, experts] = parameter_sets(job);
   const Training& layout = job.training;
-  return layout.zero == 0 ? dense + experts : (dense + experts * layout.expert_shards) / layout.replicas;
+  return layout.zero == 0 ? dense + experts
+                          : (dense + experts * layout.expert_shards) / layout.replicas_in_a_shard_group();
 }
 
 ModelWork work_of(const Description& job, const Gpu& gpu, const TimeConstants& constants) {
@@ -189,8 +191,9 @@ ModelWork work_of(const Description& job, const Gpu& gpu, const TimeConstants& c
   ModelWork work =
       is_a_cnn ? cnn_work(job, kernels) : transformer_work(job, kernels, uses_flash_attention(job, gpu));
   Passes& layer = work.layer;
-  layer.backward = layer.backward + kernels.moving(kAccumulationBytes * parameters_of_a_rank(job) *
-                                                   job.training.stages() / model.layers);
+  layer.backward =
+      layer.backward + kernels.moving(kAccumulationBytes * parameters_of_a_rank(job) * job.training.stages() /
+                                      job.training.pipeline.copies() / model.layers);
   if (job.training.recompute == Recompute::full) layer.backward = layer.backward + layer.forward;
   work.optimizer = kernels.moving(kOptimizerBytes * parameters_updated(job)) + Work{kOptimizerStart};
   return work;

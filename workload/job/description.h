@@ -26,9 +26,14 @@ struct Description {
   bool wants_an_estimate = false;  ///< Its passes' times are so far only FLOPs at a flat rate.
   bool states_its_backward = false;
   bool states_its_optimizer = false;
-  std::optional<Seconds> measured;  ///< An iteration, on real GPUs.
+  std::optional<int> kept_micro_batches;  ///< If its graph is of a shortened iteration.
+  std::optional<Seconds> measured;        ///< An iteration, on real GPUs.
 
-  double samples() const { return 1.0 * micro_batch * training.pipeline.micro_batches * training.replicas; }
+  double samples() const {
+    return 1.0 * micro_batch * training.pipeline.micro_batches * training.replicas / training.context_shards;
+  }
+  /// Those that a rank takes in a pass. The job must have a model.
+  double tokens() const { return micro_batch * model->sequence / training.context_shards; }
 };
 
 }  // namespace echelon

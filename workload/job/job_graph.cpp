@@ -83,6 +83,7 @@ struct JobGraph::Data {
   std::string file;
   int rank_count = 0;
   int lanes = 1;
+  RepeatedStretch left_out;
   Graph waits_for;
   Graph releases;
   std::vector<TaskIndex> order;
@@ -110,8 +111,9 @@ struct JobGraph::Data {
   }
 };
 
-JobGraph::JobGraph(std::vector<Task> tasks, int rank_count, const std::string& file, int lanes) {
-  auto data = std::make_shared<Data>(Data{std::move(tasks), file, rank_count, lanes});
+JobGraph::JobGraph(std::vector<Task> tasks, int rank_count, const std::string& file, int lanes,
+                   RepeatedStretch left_out) {
+  auto data = std::make_shared<Data>(Data{std::move(tasks), file, rank_count, lanes, std::move(left_out)});
   const auto count = static_cast<TaskIndex>(data->tasks.size());
   Edges edges;
   for (TaskIndex index = 0; index < count; ++index) {
@@ -129,6 +131,7 @@ JobGraph::JobGraph(std::vector<Task> tasks, int rank_count, const std::string& f
 
 const std::string& JobGraph::file() const { return data_->file; }
 int JobGraph::rank_count() const { return data_->rank_count; }
+const RepeatedStretch& JobGraph::left_out() const { return data_->left_out; }
 int JobGraph::lanes() const { return data_->lanes; }
 const std::vector<Task>& JobGraph::tasks() const { return data_->tasks; }
 const std::vector<TaskIndex>& JobGraph::order() const { return data_->order; }

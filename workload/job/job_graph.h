@@ -25,11 +25,14 @@ class JobGraph {
   static constexpr std::size_t kMostTasks = 4'000'000;
 
   /// Throws InputError, citing `file`, for a cycle or for ranks that disagree about a communicator.
-  JobGraph(std::vector<Task> tasks, int rank_count, const std::string& file, int lanes = 1);
+  JobGraph(std::vector<Task> tasks, int rank_count, const std::string& file, int lanes = 1,
+           RepeatedStretch left_out = {});
 
   const std::string& file() const;
   int rank_count() const;
   int lanes() const;
+  /// Of a shortened iteration. Otherwise it is there no times.
+  const RepeatedStretch& left_out() const;
   const std::vector<Task>& tasks() const;
   const Task& operator[](TaskIndex task) const { return tasks()[task]; }
   /// Every task after its dependencies, and otherwise in the order given.

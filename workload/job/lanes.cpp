@@ -1,7 +1,5 @@
 #include "workload/job/lanes.h"
 
-#include <numeric>
-
 namespace echelon {
 namespace {
 
@@ -13,8 +11,10 @@ int copies_of(const JobGraph& graph, const Task& task) { return among_lanes(task
 
 std::vector<int> ranks_in_lane(const JobGraph& graph, const Task& task, std::vector<int> ranks, int lane) {
   if (among_lanes(task)) {
-    ranks.resize(graph.lanes());
-    std::iota(ranks.begin(), ranks.end(), task.ranks[0]);
+    std::vector<int> all(ranks.size() * graph.lanes());
+    for (int member = 0; member < std::ssize(all); ++member)
+      all[member] = ranks[member / graph.lanes()] + member % graph.lanes();
+    return all;
   }
   for (int& rank : ranks) rank += lane;
   return ranks;

@@ -34,8 +34,9 @@ class MultigridBuilder {
     backward_ = true;
     solve(grid_.backward_iterations, job_.backward / 2, job_.backward);
     for (DataParallel& replicas : replicas_) {
-      replicas.reduce("gradients", 0, 1);
-      replicas.finish();
+      replicas.reduce("gradients", {});
+      replicas.finish_reductions();
+      replicas.update();
     }
     return std::move(tasks_);
   }

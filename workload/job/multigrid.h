@@ -1,5 +1,6 @@
 #pragma once
 
+#include "workload/job/task.h"
 #include "workload/job/training.h"
 
 namespace echelon {

@@ -1,15 +1,21 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "workload/job/task.h"
 #include "workload/job/training.h"
 
 namespace echelon {
 
 /// One task for each of a stage's replicas, which may share it; or none at all.
 using Row = std::vector<TaskIndex>;
+
+inline Bytes scaled(Bytes size, double factor) {
+  return {static_cast<std::uint64_t>(std::llround(static_cast<double>(size.count) * factor))};
+}
 
 /// Adds tasks for all of one stage's replicas at once, and remembers what their next step waits for.
 class StageWriter {
@@ -19,6 +25,13 @@ class StageWriter {
     std::string name;
     int size;
     int stride = 1;
+  };
+
+  /// A collective that goes with a computation. By default it is among the tensor shards.
+  struct Exchange {
+    std::string name;
+    std::optional<Transfer> transfer;
+    Groups groups{"tp", 1};
   };
 
   StageWriter(const Training& job, int stage, std::vector<Task>& tasks);
@@ -32,9 +45,19 @@ class StageWriter {
   using Frontier = std::vector<std::vector<TaskIndex>>;
   const Frontier& frontier() const { return frontier_; }
 
+  void wait_for(const Frontier& tasks);
+  /// Swaps the frontier with that of another pass. The GPU still runs one computation at a time.
+  void switch_to(Frontier& other);
+  const Row& last_computation() const { return last_computation_; }
+  void mark_as_repeating(bool repeats) { repeats_ = repeats; }
+
   /// Steps: each waits for the one before.
   void compute(const std::string& name, Seconds time);
-  void among_shards(const std::string& name, TransferKind kind, Bytes size, int merged = 0);
+  /// With `overlaps`, both exchanges start with the computation, and the next step waits for all three.
+  void compute_between(const std::string& name, Seconds time, const Exchange& before, const Exchange& after,
+                       bool overlaps);
+  /// A step of both stages, between each replica's two ranks.
+  void allreduce_with(StageWriter& other, const std::string& name, Bytes size);
 
   /// These start after the last step, and nothing waits for them unless it is told to.
   Row send(const std::string& name, int to_stage, Bytes size, const std::string& channel,
@@ -44,12 +67,13 @@ class StageWriter {
   TaskIndex add(Task task);
 
  private:
-  void step(const std::string& name, Seconds time, const std::optional<Transfer>& transfer);
-
   const Training& job_;
   int stage_;
   std::vector<Task>& tasks_;
   Frontier frontier_;
+  Row last_computation_;
+  bool has_switched_ = false;  // Since then.
+  bool repeats_ = false;
 };
 
 }  // namespace echelon

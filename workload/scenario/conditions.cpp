@@ -6,10 +6,19 @@
 
 namespace echelon {
 
+Seconds read_start(const YamlField& job) {
+  const auto start = job.find("start");
+  return start ? start->time() : Seconds{0};
+}
+
+std::optional<int> read_iterations(const YamlField& job) {
+  const auto iterations = job.find("iterations");
+  return iterations ? std::optional(iterations->integer(1, std::numeric_limits<int>::max())) : std::nullopt;
+}
+
 void read_running(const YamlField& field, Job& job) {
-  if (const auto start = field.find("start")) job.start = start->time();
-  if (const auto iterations = field.find("iterations"))
-    job.iterations = iterations->integer(1, std::numeric_limits<int>::max());
+  job.start = read_start(field);
+  job.iterations = read_iterations(field);
   if (const auto deadline = field.find("deadline")) {
     job.deadline = deadline->time();
     if (!job.iterations) deadline->fail("a 'deadline' needs 'iterations'");

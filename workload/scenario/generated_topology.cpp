@@ -10,6 +10,7 @@ namespace {
 
 enum class Generator { leaf_spine, fat_tree, rail_optimised, rail_only, torus };
 
+constexpr int kMostSites = 256;
 constexpr int kMostPorts = 1 << 16;
 
 Generator read_generator(const YamlField& field) {
@@ -57,6 +58,7 @@ Topology read_generated_topology(const YamlField& field, const ClusterDemand& de
   std::vector<std::string> keys = {"hosts", "hosts_per_leaf", "spines", "oversubscription", "switch_latency"};
   if (generator != Generator::leaf_spine)
     keys.insert(keys.end(), {"leaves_per_pod", "core_oversubscription"});
+  if (generator != Generator::rail_only) keys.emplace_back("sites");
   allow_keys(field, keys);
 
   Clos clos{.host = read_host(field), .nic = read_wire(field["nic"])};
@@ -75,6 +77,12 @@ Topology read_generated_topology(const YamlField& field, const ClusterDemand& de
   if (const auto ratio = field.find("core_oversubscription")) clos.core_oversubscription = ratio->ratio();
   const auto latency = field.find("switch_latency");
   clos.switch_latency = latency ? latency->time() : clos.nic.latency;
+  if (const auto sites = field.find("sites")) {
+    clos.site_link = read_wire(*sites, {"count"});
+    clos.sites = (*sites)["count"].integer(1, kMostSites);
+    if (clos.grows) clos.hosts = (clos.hosts + clos.sites - 1) / clos.sites * clos.sites;
+    if (clos.hosts < clos.sites) sites->fail("there are more sites than hosts");
+  }
   check_size(field, 1.0 * clos.hosts * clos.host.gpus, clos.link_bound());
   return clos.build();
 }

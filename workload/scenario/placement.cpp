@@ -21,7 +21,8 @@ int ClusterDemand::hosts_needed(int gpus_per_host) const {
     const std::int64_t begin = next / gpus_per_host * gpus_per_host;
     next = first_gpu_for(ranks, next, begin, begin + gpus_per_host) + ranks;
   }
-  return std::max(hosts, static_cast<int>((next + gpus_per_host - 1) / gpus_per_host));
+  return static_cast<int>(
+      std::clamp<std::int64_t>((next + gpus_per_host - 1) / gpus_per_host, hosts, INT32_MAX / 2));
 }
 
 Placer::Placer(const Topology& topology)
@@ -37,6 +38,20 @@ void Placer::add_demand(const YamlField& job, int ranks, ClusterDemand& demand) 
     if (number && *number >= 0 && *number < kMostRanks)
       demand.hosts = std::max(demand.hosts, static_cast<int>(*number) + 1);
   }
+}
+
+GpuIndex Placer::first_gpu_after(GpuIndex next, int ranks) const {
+  if (next >= topology_.gpu_count()) return next;
+  const Host& host = topology_.host_of(next);
+  return first_gpu_for(ranks, next, host.first_gpu, host.first_gpu + host.shape.gpus);
+}
+
+bool Placer::has_room_for(const ClusterDemand& demand) const {
+  GpuIndex next = 0;
+  return std::ranges::all_of(demand.jobs, [&](int ranks) {
+    next = first_gpu_after(next, ranks) + ranks;
+    return next <= topology_.gpu_count();
+  });
 }
 
 GpuIndex Placer::read_gpu(const YamlField& entry) {
@@ -63,10 +78,7 @@ std::vector<GpuIndex> Placer::place(const YamlField& job, int ranks) {
     if (std::ssize(gpus) != ranks)
       placement->fail(fmt::format("the job has {} ranks but 'placement' lists {}", ranks, gpus.size()));
   } else {
-    if (next_gpu_ < topology_.gpu_count()) {
-      const Host& host = topology_.host_of(next_gpu_);
-      next_gpu_ = first_gpu_for(ranks, next_gpu_, host.first_gpu, host.first_gpu + host.shape.gpus);
-    }
+    next_gpu_ = first_gpu_after(next_gpu_, ranks);
     const auto left = static_cast<std::int64_t>(topology_.gpu_count() - next_gpu_);
     if (left < ranks) {
       job.fail(fmt::format("the job has {} ranks but the topology has {} {} left; add hosts or a 'placement'",

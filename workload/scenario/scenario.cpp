@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "workload/compute/estimate.h"
+#include "workload/job/training_graph.h"
 #include "workload/scenario/readers.h"
 #include "workload/trace/trace.h"
 
@@ -80,12 +81,13 @@ struct Site {
   bool is_assumed;
   const Hardware& hardware;
   const std::vector<GpuIndex>& placement;
+  std::optional<double> tasks_wanted;  // If the iteration may be shortened.
 };
 
 JobGraph graph_of(Workload& workload, const YamlField& field, const Site& site, GpuCatalogue* gpus) {
   auto* described = std::get_if<Description>(&workload);
   if (described == nullptr) return std::get<JobGraph>(workload);
-  const auto& [topology, is_assumed, hardware, placement] = site;
+  const auto& [topology, is_assumed, hardware, placement, tasks_wanted] = site;
   Training& job = described->training;
   // Nobody spreads shards over the network on purpose, so an assumed one does not carry their traffic.
   if (is_assumed) job.tensor_exchange = {};
@@ -96,15 +98,48 @@ JobGraph graph_of(Workload& workload, const YamlField& field, const Site& site, 
     job.shards_share_a_host &= topology.host_index_of(placement[rank]) ==
                                topology.host_index_of(placement[rank - rank % job.shards]);
   }
-  if (job.task_bound() > JobGraph::kMostTasks) {
+  Training kept = job;
+  if (tasks_wanted) kept.pipeline.micro_batches = micro_batches_within(job, *tasks_wanted);
+  if (kept.pipeline.micro_batches < job.pipeline.micro_batches)
+    described->kept_micro_batches = kept.pipeline.micro_batches;
+  if (task_bound(kept) > JobGraph::kMostTasks) {
     field.fail(
         fmt::format("the job would have about {:.3g} tasks, above the limit of {}; use larger buckets, or "
                     "fewer micro-batches or ranks",
-                    job.task_bound(), JobGraph::kMostTasks));
+                    task_bound(kept), JobGraph::kMostTasks));
   }
   if (described->wants_an_estimate && gpus != nullptr)
     estimate_times(*described, *gpus, topology, hardware, placement);
-  return {training_tasks(job), job.rank_count(), field.where().file, job.shards};
+  return training_graph(job, field.where().file, described->kept_micro_batches);
+}
+
+Job job_of(Workload workload, const YamlField& field, const Scenario& scenario,
+           std::vector<GpuIndex> placement, GpuCatalogue* gpus, std::optional<double> tasks_wanted) {
+  JobGraph graph = graph_of(
+      workload, field,
+      {scenario.topology, scenario.topology_assumed, scenario.hardware, placement, tasks_wanted}, gpus);
+  Job job{field["name"].text(), std::move(graph), std::move(placement)};
+  read_running(field, job);
+  if (auto* described = std::get_if<Description>(&workload)) job.description = std::move(*described);
+  return job;
+}
+
+QueuedJob queued(Workload workload, const YamlField& field, const Scenario& scenario, Placer& placer,
+                 const ScenarioOptions& options) {
+  // Each change in a stream is simulated anew, so its iterations are kept far shorter.
+  static constexpr double kTasksWanted = 2000;
+  QueuedJob job{field["name"].text(), field.where(),         ranks_of(workload), {},
+                read_start(field),    read_iterations(field)};
+  if (field.find("placement")) job.placement = placer.place(field, job.ranks);
+  if (!job.iterations && !scenario.horizon)
+    field.fail(
+        "the jobs take turns on the topology's GPUs, so each needs 'iterations', or the scenario a "
+        "'horizon'");
+  job.on_gpus = [workload = std::move(workload), field, gpus = options.gpus](
+                    const Scenario& site, std::vector<GpuIndex> placement) {
+    return job_of(workload, field, site, std::move(placement), gpus.get(), kTasksWanted);
+  };
+  return job;
 }
 
 Topology assumed_topology(int ranks, BitRate rate, const char* reason) {
@@ -117,7 +152,7 @@ Topology assumed_topology(int ranks, BitRate rate, const char* reason) {
 
 std::vector<YamlField> jobs_in(const YamlField& root) {
   check_format_version(root);
-  root.allow_keys({"version", "topology", "horizon", "hardware", "jobs"});
+  root.allow_keys(kScenarioKeys);
   std::vector<YamlField> jobs = root["jobs"].items();
   if (jobs.empty()) root.fail("'jobs' needs at least one job");
   return jobs;
@@ -138,35 +173,52 @@ Scenario read_scenario(const YamlField& root, const std::vector<YamlField>& jobs
   std::set<std::string> names;
   ClusterDemand demand;
   Diagnostics of_traces;
-  int ranks = 0;
+  const auto topology = root.find("topology");
+  scenario.topology_assumed = !topology && !options.topology;
+  std::int64_t ranks = 0;
   for (const YamlField& field : jobs) {
     const int own = ranks_of(workloads.emplace_back(read_workload(root, field, options, of_traces)));
     if (!names.insert(field["name"].text()).second)
       field.fail("two jobs are named " + quote(field["name"].text()));
-    if ((ranks += own) > kMostRanks) field.fail(too_large);
+    if ((ranks += own) > kMostRanks && (scenario.topology_assumed || !options.may_queue))
+      field.fail(too_large);
     Placer::add_demand(field, own, demand);
   }
 
-  const auto topology = root.find("topology");
-  scenario.topology_assumed = !topology && !options.topology;
-  scenario.topology =
-      options.topology ? load_topology(*options.topology, options, demand)
-      : topology       ? read_topology(*topology, options, demand)
-                       : assumed_topology(ranks, options.assumed_link_rate, "The scenario has no topology");
+  if (scenario.topology_assumed && sets_the_topology(options.settings))
+    root.fail("the scenario has no 'topology' whose keys could be changed");
+  scenario.topology = options.topology ? load_topology(*options.topology, options, demand)
+                      : topology       ? read_topology(*topology, options, demand)
+                                       : assumed_topology(static_cast<int>(ranks), options.assumed_link_rate,
+                                                          "The scenario has no topology");
   scenario.diagnostics = scenario.topology.diagnostics;
   scenario.diagnostics.add(of_traces);
   Placer placer(scenario.topology);
+  const auto queue = root.find("queue");
+  if (queue) scenario.backfills = queue->choice({"fifo", "backfill"}) == 1;
+  if (queue && !options.may_queue)
+    queue->fail("a stream of jobs can be simulated with `echelon sim`, but not planned or played");
+  if (options.may_queue && (queue || (jobs.size() > 1 && !placer.has_room_for(demand)))) {
+    for (std::size_t i = 0; i < jobs.size(); ++i)
+      scenario.stream.push_back(queued(std::move(workloads[i]), jobs[i], scenario, placer, options));
+    return scenario;
+  }
+  // What is left out takes no time on the clock, which other jobs and a horizon would notice.
+  constexpr double kTasksOfALoneJob = 200'000;
+  const bool may_shorten = options.may_shorten && jobs.size() == 1 && !scenario.horizon;
   std::size_t tasks = 0;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     std::vector<GpuIndex> placement = placer.place(jobs[i], ranks_of(workloads[i]));
-    JobGraph graph = graph_of(workloads[i], jobs[i],
-                              {scenario.topology, scenario.topology_assumed, scenario.hardware, placement},
-                              options.gpus.get());
-    if ((tasks += graph.tasks().size()) > JobGraph::kMostTasks) jobs[i].fail(too_large);
-    read_running(jobs[i], scenario.jobs.emplace_back(
-                              Job{jobs[i]["name"].text(), std::move(graph), std::move(placement)}));
-    if (auto* described = std::get_if<Description>(&workloads[i]))
-      scenario.jobs.back().description = std::move(*described);
+    const Job& job = scenario.jobs.emplace_back(
+        job_of(std::move(workloads[i]), jobs[i], scenario, std::move(placement), options.gpus.get(),
+               may_shorten ? std::optional(kTasksOfALoneJob) : std::nullopt));
+    if ((tasks += job.graph.tasks().size()) > JobGraph::kMostTasks) jobs[i].fail(too_large);
+    if (job.graph.left_out().times == 0) continue;
+    scenario.diagnostics.add(
+        Diagnostic::Kind::interpretation,
+        fmt::format("{} of a replica's {} micro-batches are simulated, and the rest go at their pace; "
+                    "--exact simulates all.",
+                    *job.description->kept_micro_batches, job.description->training.pipeline.micro_batches));
   }
   return scenario;
 }
@@ -174,7 +226,7 @@ Scenario read_scenario(const YamlField& root, const std::vector<YamlField>& jobs
 }  // namespace
 
 Scenario load_scenario(const std::filesystem::path& file, const ScenarioOptions& options) {
-  const YamlField root = YamlField::load(file);
+  const YamlField root = with_settings(YamlField::load(file), options.settings);
   return read_scenario(root, jobs_in(root), options);
 }
 

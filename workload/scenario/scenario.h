@@ -44,13 +44,28 @@ struct Job {
   }
 };
 
+struct Scenario;
+
+/// A job of a stream. Its graph is made only when it gets its GPUs.
+struct QueuedJob {
+  std::string name;
+  SourceLine where;
+  int ranks = 0;
+  std::vector<GpuIndex> placement;  ///< Empty if it waits for free GPUs.
+  Seconds arrival{0};
+  std::optional<int> iterations;
+  std::function<Job(const Scenario&, std::vector<GpuIndex>)> on_gpus;  ///< Throws InputError.
+};
+
 struct Scenario {
   Topology topology;
   bool topology_assumed = false;  ///< The file named none, so each rank was given a link to one switch.
   std::optional<Seconds> horizon;
   std::vector<Job> jobs;
   Hardware hardware;
-  Diagnostics diagnostics;  ///< The topology's among them.
+  Diagnostics diagnostics;        ///< The topology's among them.
+  std::vector<QueuedJob> stream;  ///< In place of `jobs`, if they take turns on the GPUs.
+  bool backfills = false;         ///< A waiting job that fits may pass earlier ones that do not.
 };
 
 /// Another way to lay a described job out on as many GPUs.
@@ -60,6 +75,13 @@ struct Layout {
   std::optional<int> expert_shards;
   std::optional<bool> fully_sharded;
   std::optional<int> micro_batch;
+};
+
+/// A value for a key such as `topology.nic.rate`, in place of the file's. A job's key stands for that of
+/// every job.
+struct Setting {
+  std::string key;
+  std::string value;
 };
 
 struct ScenarioOptions {
@@ -74,6 +96,10 @@ struct ScenarioOptions {
   bool opens_paths = true;             ///< Otherwise a model can only be named.
   std::shared_ptr<GpuCatalogue> gpus;  ///< Without it, no job's times are estimated.
   Layout layout;
+  std::vector<Setting> settings;
+  /// For a caller that only simulates: jobs may form a stream, and a long iteration may be shortened.
+  bool may_queue = false;
+  bool may_shorten = false;
 };
 
 /// Both throw InputError. Paths in the text are relative to `file`.

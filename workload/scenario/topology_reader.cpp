@@ -57,16 +57,30 @@ Topology read_graph(const YamlField& field) {
 
 void read_rules(const YamlField& field, TrafficRules& rules) {
   if (const auto routing = field.find("routing"))
-    rules.routing = static_cast<Routing>(routing->choice({"ecmp", "destination"}));
+    rules.routing = static_cast<Routing>(routing->choice(kRoutingNames));
   const auto nccl = field.find("nccl");
   if (!nccl) return;
-  nccl->allow_keys({"allreduce", "pxn", "launch", "ramp", "copy"});
+  nccl->allow_keys({"allreduce", "pxn", "launch", "ramp", "copy", "nvls", "channels", "queue_pairs", "buffer",
+                    "ring_step", "tree_step", "ring_rate", "send_rate", "relay_rate"});
   if (const auto algorithm = nccl->find("allreduce"))
     rules.allreduce = static_cast<AllReduceAlgorithm>(algorithm->choice({"ring", "tree", "fastest"}));
   if (const auto pxn = nccl->find("pxn")) rules.pxn = pxn->boolean();
   if (const auto launch = nccl->find("launch")) rules.launch = launch->time();
   if (const auto ramp = nccl->find("ramp")) rules.ramp = ramp->time();
   if (const auto copy = nccl->find("copy")) rules.copy = copy->rate();
+  constexpr int kMostConnections = 32;
+  if (const auto nvls = nccl->find("nvls")) rules.nvls = nvls->boolean();
+  if (const auto count = nccl->find("channels")) rules.channels = count->integer(1, kMostConnections);
+  if (const auto count = nccl->find("queue_pairs")) rules.queue_pairs = count->integer(1, kMostConnections);
+  if (const auto buffer = nccl->find("buffer")) {
+    rules.buffer = buffer->bytes();
+    if (rules.buffer->count == 0) buffer->fail("'buffer' must be above zero");
+  }
+  if (const auto step = nccl->find("ring_step")) rules.ring_step = step->time();
+  if (const auto step = nccl->find("tree_step")) rules.tree_step = step->time();
+  if (const auto rate = nccl->find("ring_rate")) rules.ring_rate = rate->rate();
+  if (const auto rate = nccl->find("send_rate")) rules.send_rate = rate->rate();
+  if (const auto rate = nccl->find("relay_rate")) rules.relay_rate = rate->rate();
 }
 
 Topology read_map(const YamlField& field, const ClusterDemand& demand, bool grows) {
@@ -85,12 +99,17 @@ Topology read_file(const fs::path& file, const ScenarioOptions& options, YamlRea
   const std::string plain = plain_text(text);
   const FabricAssumptions assumed{options.assumed_link_rate, options.assumed_gpus_per_node,
                                   options.assumed_oversubscription};
-  if (is_simai_topology(plain)) return read_simai_topology(plain, file);
-  if (is_ibnetdiscover(plain)) return read_ibnetdiscover(plain, file, assumed);
+  const auto as_it_is = [&](Topology topology) {
+    if (sets_the_topology(options.settings))
+      throw InputError({file}, "is another program's file, so --sweep cannot change its keys");
+    return topology;
+  };
+  if (is_simai_topology(plain)) return as_it_is(read_simai_topology(plain, file));
+  if (is_ibnetdiscover(plain)) return as_it_is(read_ibnetdiscover(plain, file, assumed));
   try {
-    if (is_slurm_conf(plain)) return read_slurm_conf(plain, file, assumed);
+    if (is_slurm_conf(plain)) return as_it_is(read_slurm_conf(plain, file, assumed));
     const YamlField root = YamlField::parse(std::move(text), file);
-    return is_slurm_yaml(root) ? read_slurm_yaml(root, assumed) : read_yaml(root);
+    return is_slurm_yaml(root) ? as_it_is(read_slurm_yaml(root, assumed)) : read_yaml(root);
   } catch (const InputError&) {
     const std::optional<KnownFormat> known = known_format_of(plain);
     if (!known) throw;
@@ -134,17 +153,18 @@ HostShape read_host_shape(const YamlField& field, HostShape shape, std::vector<s
 }
 
 Topology read_topology(const YamlField& field, const ScenarioOptions& options, const ClusterDemand& demand) {
-  if (field.is_map()) return read_map(field, demand, false);
+  if (field.is_map()) return read_map(with_topology_settings(field, options.settings), demand, false);
   const NamedFile found = locate_file(field, options.topology_folders, "topology");
-  return read_file(found.file, options,
-                   [&](const YamlField& root) { return read_map(root, demand, found.by_name); });
+  return read_file(found.file, options, [&](const YamlField& root) {
+    return read_map(with_topology_settings(root, options.settings), demand, found.by_name);
+  });
 }
 
 Topology load_topology(const std::string& name, const ScenarioOptions& options, const ClusterDemand& demand) {
   const NamedFile found = locate_file(name, fs::path(), options.topology_folders, "topology");
   return read_file(found.file, options, [&](const YamlField& root) {
     if (!root.find("jobs") && !(root.find("topology") && root["topology"].is_map()))
-      return read_map(root, demand, found.by_name);
+      return read_map(with_topology_settings(root, options.settings), demand, found.by_name);
     // A scenario's cluster has the size of its own jobs, unless the caller has others for it.
     if (!root.find("jobs") || demand.hosts_needed(1) > 0)
       return read_topology(root["topology"], options, demand);

@@ -47,6 +47,8 @@ std::string generator_text(const Clos& clos) {
   if (clos.leaves_per_pod) text += fmt::format("leaves_per_pod: {}\n", *clos.leaves_per_pod);
   if (clos.core_oversubscription != 1)
     text += fmt::format("core_oversubscription: {}\n", clos.core_oversubscription);
+  if (clos.sites > 1)
+    text += fmt::format("sites: {{count: {}, {}}}\n", clos.sites, wire_keys(clos.site_link, false));
   return text;
 }
 
@@ -61,6 +63,27 @@ HostShape shape_of(const Host& host, const Topology& topology) {
       shape.nvlink = {link.rate, link.latency};
   }
   return shape;
+}
+
+std::string nccl_text(const TrafficRules& rules) {
+  constexpr std::array kAlgorithms{"ring", "tree", "fastest"};
+  std::string text =
+      fmt::format("  allreduce: {}\n  pxn: {}\n  nvls: {}\n  channels: {}\n  queue_pairs: {}\n",
+                  kAlgorithms.at(static_cast<std::size_t>(rules.allreduce)), rules.pxn, rules.nvls,
+                  rules.channels, rules.queue_pairs);
+  if (rules.buffer) text += fmt::format("  buffer: {}\n", rules.buffer->count);
+  for (const auto& [key, time] : {std::pair{"launch", rules.launch},
+                                  {"ramp", rules.ramp},
+                                  {"ring_step", rules.ring_step},
+                                  {"tree_step", rules.tree_step}})
+    text += fmt::format("  {}: {}\n", key, time_text(time));
+  for (const auto& [key, rate] : {std::pair{"copy", rules.copy},
+                                  {"ring_rate", rules.ring_rate},
+                                  {"send_rate", rules.send_rate},
+                                  {"relay_rate", rules.relay_rate}}) {
+    if (rate) text += fmt::format("  {}: {}\n", key, rate_text(*rate, true));
+  }
+  return text;
 }
 
 std::string graph_text(const Topology& topology) {
@@ -93,14 +116,10 @@ std::string graph_text(const Topology& topology) {
 }  // namespace
 
 std::string topology_as_yaml(const Topology& topology) {
-  constexpr std::array kAlgorithms{"ring", "tree", "fastest"};
-  const TrafficRules& rules = topology.rules;
-  return fmt::format("version: 1\n{}routing: {}\nnccl: {{allreduce: {}, pxn: {}, launch: {}, ramp: {}{}}}\n",
+  return fmt::format("version: 1\n{}routing: {}\nnccl:\n{}",
                      topology.recipe ? generator_text(*topology.recipe) : graph_text(topology),
-                     rules.routing == Routing::ecmp ? "ecmp" : "destination",
-                     kAlgorithms.at(static_cast<std::size_t>(rules.allreduce)), rules.pxn,
-                     time_text(rules.launch), time_text(rules.ramp),
-                     rules.copy ? ", copy: " + rate_text(*rules.copy, true) : "");
+                     kRoutingNames.at(static_cast<std::size_t>(topology.rules.routing)),
+                     nccl_text(topology.rules));
 }
 
 }  // namespace echelon

@@ -48,7 +48,7 @@ class Arranger {
         replayed_(graph.tasks().size()) {
     for (std::size_t step = 0; step < graph.order().size(); ++step) {
       const Task& task = graph[graph.order()[step]];
-      if (!task.transfer || task.transfer->among_lanes) steps_of_rank_[task.ranks[0]].push_back(step);
+      if (task.is_one_ranks_step()) steps_of_rank_[task.ranks[0]].push_back(step);
     }
   }
 

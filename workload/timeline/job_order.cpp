@@ -5,6 +5,10 @@
 
 namespace echelon {
 
+bool JobOrder::orders_anything() const {
+  return std::ranges::adjacent_find(services, std::not_equal_to(), &Service::deadline) != services.end();
+}
+
 JobOrder JobOrder::fair(const Timeline& timeline, int traffic_class) {
   return {std::vector<Service>(timeline.duration.size(),
                                {timeline.end, 1, static_cast<std::uint16_t>(traffic_class)})};

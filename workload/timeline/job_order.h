@@ -25,6 +25,9 @@ struct JobOrder {
   bool by_deadline =
       false;  ///< In the fluid model: every link goes by deadline, on one clock, instead of by class.
 
+  /// Whether a gate would tell any two of its tasks apart.
+  bool orders_anything() const;
+
   /// All transfers alike, so that nothing is ordered.
   static JobOrder fair(const Timeline& timeline, int traffic_class = 0);
   /// As the plugin would serve them. Tasks with no decision are not ordered.

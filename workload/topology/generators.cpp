@@ -9,6 +9,8 @@
 namespace echelon {
 namespace {
 
+constexpr Bytes kNcclsBuffer{4 << 20};
+
 int at_least_one(double count) { return static_cast<int>(std::clamp(std::round(count), 1.0, 1e9)); }
 
 int ports_per_leaf(const Clos& clos) {
@@ -25,23 +27,41 @@ class ClosBuilder {
       : clos_(clos), topology_(Topology::of_hosts(clos.hosts, clos.host)) {}
 
   Topology build() && {
-    const int rails = clos_.rails == Clos::Rails::none ? 1 : clos_.host.nics;
-    std::vector<std::vector<NodeIndex>> fabrics(clos_.rails == Clos::Rails::only ? rails : 1);
-    for (int first = 0; first < clos_.hosts; first += clos_.hosts_per_leaf) {
-      const std::vector<NodeIndex> leaves = add_switches("leaf", rails, leaves_);
-      for (int rail = 0; rail < rails; ++rail) fabrics[rail % fabrics.size()].push_back(leaves[rail]);
-      for (int host = first; host < std::min(first + clos_.hosts_per_leaf, clos_.hosts); ++host) {
-        for (int nic = 0; nic < clos_.host.nics; ++nic)
-          topology_.connect(topology_.hosts()[host].first_nic + nic, leaves[nic % rails], clos_.nic);
-      }
+    std::vector<NodeIndex> borders;
+    for (int site = 0; site < clos_.sites; ++site) {
+      const auto first_host = [&](std::int64_t number) {
+        return static_cast<int>(number * clos_.hosts / clos_.sites);
+      };
+      const std::vector<NodeIndex> top = add_site(first_host(site), first_host(site + 1));
+      if (clos_.sites == 1) break;
+      const NodeIndex border = topology_.add_switch("site" + std::to_string(site));
+      // Only the links between the sites are to be thin.
+      connect_all(top, {&border, 1}, clos_.site_link.rate.bits_per_second * clos_.sites);
+      for (const NodeIndex other : borders) topology_.connect(other, border, clos_.site_link);
+      borders.push_back(border);
     }
-    for (const std::vector<NodeIndex>& leaves : fabrics) {
-      if (leaves.size() > 1) join(leaves);
-    }
+    if (clos_.sites > 1) topology_.rules.buffer = kNcclsBuffer;
     return std::move(topology_);
   }
 
  private:
+  /// Returns the switches of its highest tier.
+  std::vector<NodeIndex> add_site(int first_host, int last_host) {
+    const int rails = clos_.rails == Clos::Rails::none ? 1 : clos_.host.nics;
+    std::vector<std::vector<NodeIndex>> fabrics(clos_.rails == Clos::Rails::only ? rails : 1);
+    for (int first = first_host; first < last_host; first += clos_.hosts_per_leaf) {
+      const std::vector<NodeIndex> leaves = add_switches("leaf", rails, leaves_);
+      for (int rail = 0; rail < rails; ++rail) fabrics[rail % fabrics.size()].push_back(leaves[rail]);
+      for (int host = first; host < std::min(first + clos_.hosts_per_leaf, last_host); ++host) {
+        for (int nic = 0; nic < clos_.host.nics; ++nic)
+          topology_.connect(topology_.hosts()[host].first_nic + nic, leaves[nic % rails], clos_.nic);
+      }
+    }
+    std::vector<NodeIndex> top;
+    for (const std::vector<NodeIndex>& leaves : fabrics) top = leaves.size() > 1 ? join(leaves) : leaves;
+    return top;
+  }
+
   std::vector<NodeIndex> add_switches(const std::string& tier, int count, int& numbered) {
     std::vector<NodeIndex> added(count);
     for (NodeIndex& node : added) node = topology_.add_switch(tier + std::to_string(numbered++));
@@ -54,7 +74,7 @@ class ClosBuilder {
     }
   }
 
-  void join(std::span<const NodeIndex> leaves) {
+  std::vector<NodeIndex> join(std::span<const NodeIndex> leaves) {
     const int spines = spines_per_pod(clos_);
     const double uplink =
         clos_.nic.rate.bits_per_second * ports_per_leaf(clos_) / clos_.oversubscription / spines;
@@ -65,11 +85,19 @@ class ClosBuilder {
       connect_all(leaves.subspan(first, std::min(pod_size, leaves.size() - first)), pod, uplink);
       for (int spine = 0; spine < spines; ++spine) planes[spine].push_back(pod[spine]);
     }
-    if (leaves.size() <= pod_size) return;
+    std::vector<NodeIndex> top;
+    if (leaves.size() <= pod_size) {
+      for (const std::vector<NodeIndex>& plane : planes) top.push_back(plane[0]);
+      return top;
+    }
     const double uplinks_worth = static_cast<double>(pod_size) / clos_.core_oversubscription;
     const int cores = at_least_one(uplinks_worth);
-    for (const std::vector<NodeIndex>& plane : planes)
-      connect_all(plane, add_switches("core", cores, cores_), uplink * uplinks_worth / cores);
+    for (const std::vector<NodeIndex>& plane : planes) {
+      const std::vector<NodeIndex> above = add_switches("core", cores, cores_);
+      connect_all(plane, above, uplink * uplinks_worth / cores);
+      top.insert(top.end(), above.begin(), above.end());
+    }
+    return top;
   }
 
   const Clos& clos_;
@@ -82,11 +110,13 @@ class ClosBuilder {
 }  // namespace
 
 double Clos::link_bound() const {
-  const double leaves = std::ceil(1.0 * hosts / hosts_per_leaf) * (rails == Rails::none ? 1 : host.nics);
+  const double leaves =
+      (std::ceil(1.0 * hosts / hosts_per_leaf) + sites - 1) * (rails == Rails::none ? 1 : host.nics);
   const bool pods = leaves_per_pod && leaves > *leaves_per_pod;
   const double above_a_spine =
       pods ? std::ceil(leaves / *leaves_per_pod) * at_least_one(*leaves_per_pod / core_oversubscription) : 0;
-  return 1.0 * hosts * (host.nics + host.gpus) + (leaves + above_a_spine) * spines_per_pod(*this);
+  return 1.0 * hosts * (host.nics + host.gpus) +
+         (leaves + above_a_spine) * spines_per_pod(*this) * std::min(sites, 2) + sites * (sites - 1.0);
 }
 
 Topology Clos::build() const {

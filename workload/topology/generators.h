@@ -27,6 +27,11 @@ struct Clos {
   double core_oversubscription = 1;
   Seconds switch_latency{0};  ///< Of each link between switches.
 
+  /// The hosts are dealt into so many such networks. Each has a border switch, with one link to every
+  /// other's.
+  int sites = 1;
+  Wire site_link;
+
   /// At least as many as build() makes; a double, so that absurd sizes cannot overflow it.
   double link_bound() const;
   Topology build() const;

@@ -9,6 +9,7 @@
 #include <limits>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "base/hash.h"
 
@@ -39,6 +40,9 @@ struct Router::Data {
   std::size_t cached = 0;
   std::vector<Graph::edge_descriptor> choices;
   std::vector<std::pair<LinkIndex, LinkIndex>> passages;
+  bool has_chosen = false;
+  std::map<std::pair<Vertex, Vertex>, std::vector<Share>> sprays;
+  std::vector<Share> sprayed;
 
   /// Where a way out of a node leads into the core.
   NodeIndex door(NodeIndex node, LinkIndex way) const {
@@ -146,14 +150,48 @@ struct Router::Data {
     return from == twin[to] ? 2 : search_from(twin[to])[from];
   }
 
-  void walk(Vertex from, Vertex to, std::uint64_t digits, std::vector<LinkIndex>& path) {
+  Vertex vertex_at(NodeIndex node, LinkIndex way) const { return vertex_of[door(node, way)]; }
+
+  void find_shortest_passages(NodeIndex from, NodeIndex to) {
+    std::uint32_t fewest = kNone;
+    passages.clear();
+    for_each_passage(from, to, [&](LinkIndex first, LinkIndex last) {
+      const std::uint32_t count = hops(vertex_at(from, first), vertex_at(to, last));
+      if (count < fewest) passages.clear();
+      fewest = std::min(fewest, count);
+      if (count == fewest) passages.emplace_back(first, last);
+    });
+  }
+
+  /// The edges that lead nearer, from a vertex that is `left` hops away.
+  void find_choices(Vertex from, Vertex to, std::uint32_t left) {
     const std::vector<std::uint32_t>& distances = search_from(twin[to]);
-    for (std::uint32_t left = hops(from, to); left > 0; --left) {
-      choices.clear();
-      for (const auto edge : boost::make_iterator_range(boost::out_edges(from, core))) {
-        const Vertex next = boost::target(edge, core);
-        if (left == 1 ? next == to : distances[next] == left - 1) choices.push_back(edge);
+    choices.clear();
+    for (const auto edge : boost::make_iterator_range(boost::out_edges(from, core))) {
+      const Vertex next = boost::target(edge, core);
+      if (left == 1 ? next == to : distances[next] == left - 1) choices.push_back(edge);
+    }
+  }
+
+  const std::vector<Share>& spray(Vertex from, Vertex to) {
+    const auto [entry, is_new] = sprays.try_emplace({from, to});
+    std::map<Vertex, float> reached{{from, 1}};
+    for (std::uint32_t left = is_new ? hops(from, to) : 0; left > 0; --left) {
+      for (const auto& [vertex, share] : std::exchange(reached, {})) {
+        find_choices(vertex, to, left);
+        for (const auto edge : choices) {
+          entry->second.push_back({core[edge].link, share / static_cast<float>(choices.size())});
+          reached[boost::target(edge, core)] += entry->second.back().share;
+        }
       }
+    }
+    return entry->second;
+  }
+
+  void walk(Vertex from, Vertex to, std::uint64_t digits, std::vector<LinkIndex>& path) {
+    for (std::uint32_t left = hops(from, to); left > 0; --left) {
+      find_choices(from, to, left);
+      has_chosen = has_chosen || choices.size() > 1;
       if (topology.rules.routing == Routing::ecmp) digits = mix(digits, from);
       const auto chosen = choices[digits % choices.size()];
       digits /= choices.size();
@@ -200,21 +238,30 @@ std::optional<Router::Crossing> Router::crossing(GpuIndex from, GpuIndex to) con
 
 void Router::route(NodeIndex from, NodeIndex to, std::uint64_t connection, std::vector<LinkIndex>& path) {
   Data& data = *data_;
-  const auto vertex = [&](NodeIndex node, LinkIndex way) { return data.vertex_of[data.door(node, way)]; };
-  std::uint32_t fewest = kNone;
-  data.passages.clear();
-  data.for_each_passage(from, to, [&](LinkIndex first, LinkIndex last) {
-    const std::uint32_t hops = data.hops(vertex(from, first), vertex(to, last));
-    if (hops < fewest) data.passages.clear();
-    fewest = std::min(fewest, hops);
-    if (hops == fewest) data.passages.emplace_back(first, last);
-  });
+  data.find_shortest_passages(from, to);
+  data.has_chosen = data.has_chosen || data.passages.size() > 1;
   const bool hashed = data.topology.rules.routing == Routing::ecmp;
   const std::uint64_t digits = hashed ? mix(mix(connection, from), to) : data.ordinal[to];
   const auto [first, last] = data.passages.at(digits % data.passages.size());
   if (first != kNone) path.push_back(first);
-  data.walk(vertex(from, first), vertex(to, last), digits / data.passages.size(), path);
+  data.walk(data.vertex_at(from, first), data.vertex_at(to, last), digits / data.passages.size(), path);
   if (last != kNone) path.push_back(last ^ 1);
+}
+
+bool Router::has_chosen() const { return data_->has_chosen; }
+
+const std::vector<Router::Share>& Router::spray(NodeIndex from, NodeIndex to) {
+  Data& data = *data_;
+  data.find_shortest_passages(from, to);
+  data.sprayed.clear();
+  const float each = 1 / static_cast<float>(data.passages.size());
+  for (const auto& [first, last] : data.passages) {
+    if (first != kNone) data.sprayed.push_back({first, each});
+    for (const auto [link, share] : data.spray(data.vertex_at(from, first), data.vertex_at(to, last)))
+      data.sprayed.push_back({link, each * share});
+    if (last != kNone) data.sprayed.push_back({last ^ 1, each});
+  }
+  return data.sprayed;
 }
 
 }  // namespace echelon

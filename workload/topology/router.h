@@ -28,6 +28,17 @@ class Router {
   /// Appends the links between two connected NICs. Under ECMP, equal `connection`s take equal paths.
   void route(NodeIndex from, NodeIndex to, std::uint64_t connection, std::vector<LinkIndex>& path);
 
+  /// Whether any route so far had more than one way to go.
+  bool has_chosen() const;
+
+  struct Share {
+    LinkIndex link;
+    float share;
+  };
+  /// What each link carries when every node on the way divides its traffic evenly among the shortest paths.
+  /// A link may appear more than once. The result is valid until the next call.
+  const std::vector<Share>& spray(NodeIndex from, NodeIndex to);
+
  private:
   struct Data;
   std::unique_ptr<Data> data_;

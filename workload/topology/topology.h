@@ -57,9 +57,13 @@ struct Host {
 };
 
 enum class Routing {
-  ecmp,        ///< A hash of the connection picks among the shortest paths, so connections can collide.
-  destination  ///< Destinations take the shortest paths in turn, as in InfiniBand's fat-tree routing.
+  ecmp,         ///< A hash of the connection picks among the shortest paths, so connections can collide.
+  destination,  ///< Destinations take the shortest paths in turn, as in InfiniBand's fat-tree routing.
+  spraying      ///< Each switch spreads packets evenly over the shortest paths, so nothing collides.
 };
+
+/// As files spell them, in the order of the enumeration.
+inline const std::vector<std::string> kRoutingNames = {"ecmp", "destination", "spraying"};
 
 enum class AllReduceAlgorithm { ring, tree, fastest };
 
@@ -68,11 +72,26 @@ struct TrafficRules {
   Routing routing = Routing::ecmp;
   bool pxn = false;  ///< A send crosses NVLink to leave on its destination's rail.
   AllReduceAlgorithm allreduce = AllReduceAlgorithm::ring;
-  Seconds launch{0};  ///< Added to every operation.
+  bool nvls = false;            ///< A host's NVSwitch does the reducing inside it.
+  int channels = 2;             ///< For each NIC of a ring or tree, and for each peer of a send.
+  int queue_pairs = 1;          ///< For each channel. Each is hashed on its own.
+  std::optional<Bytes> buffer;  ///< What a collective's channel moves in a round trip, at most.
+  Seconds launch{0};            ///< Added to every operation.
   /// Added to a collective while its pipeline fills, and in proportion to one below `kRampBytes`.
   Seconds ramp{0};
   std::optional<BitRate> copy;  ///< At which a GPU handles its own share of a collective, on top of the rest.
 
+  /// Added between hosts for each step of a ring and each level of a tree, and in proportion below
+  /// `kFillBytes`.
+  Seconds ring_step{0};
+  Seconds tree_step{0};
+  /// The most that NCCL's own work allows between hosts: of a ring's bus bandwidth, to one peer, and to a
+  /// peer that is reached through another GPU's NIC.
+  std::optional<BitRate> ring_rate;
+  std::optional<BitRate> send_rate;
+  std::optional<BitRate> relay_rate;
+
+  static constexpr double kFillBytes = 32 << 20;
   static constexpr double kRampBytes = 512 << 10;  ///< NCCL's chunk.
 };
 

@@ -47,8 +47,9 @@ class JobWriter {
       waits_.assign(replicas_, {});
       aside_.assign(replicas_, {});
       add_pass(passes.before, "");
-      for (const auto& [work, batch, chunk] : schedule.passes_of(stage_)) {
-        const bool forward = work == Work::forward;
+      for (const PipelineSchedule::Pass& pass : schedule.passes_of(stage_)) {
+        const int batch = pass.micro_batch;
+        const bool forward = pass.work == Work::forward;
         const int towards = forward ? 1 : -1;
         for (int replica = 0; replica < replicas_; ++replica) {
           if (const TaskIndex input = send_of(stage_ - towards, towards, batch, replica); input != kNoTask)

@@ -35,6 +35,22 @@ std::vector<double> overlaps_of(const std::vector<DeviceWork>& work) {
   return overlaps;
 }
 
+/// The time in which any of the work ran that passes `counts`.
+double time_covered(const std::vector<DeviceWork>& work, bool (*counts)(const DeviceWork&)) {
+  std::vector<std::pair<double, double>> spans;
+  for (const DeviceWork& one : work) {
+    if (counts(one)) spans.emplace_back(one.event->start, one.event->end);
+  }
+  std::ranges::sort(spans);
+  double covered = 0;
+  double until = std::numeric_limits<double>::lowest();
+  for (const auto& [start, end] : spans) {
+    covered += std::max(end - std::max(start, until), 0.0);
+    until = std::max(until, end);
+  }
+  return covered;
+}
+
 class Writer {
  public:
   Writer(const KinetoFile& trace, RankProgram& program, Notes& notes)
@@ -52,6 +68,9 @@ class Writer {
     infer_stream_waits(trace_, calls, work_, notes_);
     host_waits_ = infer_host_waits(trace_, work_);
     overlaps_ = overlaps_of(work_);
+    program_.exposed =
+        kMicrosecond * (time_covered(work_, [](const DeviceWork&) { return true; }) -
+                        time_covered(work_, [](const DeviceWork& one) { return !one.is_comm; }));
     find_bounds();
 
     for (const DeviceWork& work : work_) {

@@ -102,6 +102,7 @@ struct RankProgram {
   /// It comes from a real run, so its streams order its work and its calls have times to fall back on.
   bool recorded = false;
   std::optional<double> origin;      ///< Its start on its host's clock.
+  std::optional<double> exposed;     ///< In a profile: how long its GPU communicated and did nothing else.
   int bytes_per_unit = 1;            ///< Of the calls' sizes.
   bool gives_whole_buffers = false;  ///< Even for an all-gather, whose input is one share.
   std::vector<Node> nodes;

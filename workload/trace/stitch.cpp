@@ -50,6 +50,8 @@ std::size_t unawaited_calls(const RankProgram& program) {
 void summarise(std::span<const RankProgram> programs, int ranks, TraceSummary& summary, Notes& notes) {
   summary.recorded_ranks = static_cast<int>(programs.size());
   for (const RankProgram& program : programs) {
+    if (program.exposed)
+      summary.exposed = summary.exposed.value_or(Seconds{0}) + Seconds{*program.exposed} / programs.size();
     for (const Call& call : program.calls) summary.operations[name_of(call.kind)].add(call.size.value_or(0));
     for (const Group& group : program.groups) {
       if (!group.unlisted) continue;

@@ -47,11 +47,12 @@ struct Interval {
 /// What a trace holds, and what had to be inferred or repaired to replay it.
 struct TraceSummary {
   TraceFormat format = TraceFormat::chakra;
-  int recorded_ranks = 0;            ///< The others repeat these.
-  std::uint64_t records = 0;         ///< Nodes, events, rows or coflows.
-  std::uint64_t bytes = 0;           ///< Once unpacked.
-  std::string gpu;                   ///< Its model, where the trace names it.
-  std::string job;                   ///< Its name, likewise.
+  int recorded_ranks = 0;          ///< The others repeat these.
+  std::uint64_t records = 0;       ///< Nodes, events, rows or coflows.
+  std::uint64_t bytes = 0;         ///< Once unpacked.
+  std::string gpu;                 ///< Its model, where the trace names it.
+  std::string job;                 ///< Its name, likewise.
+  std::optional<Seconds> exposed;  ///< In a profile: how long the mean GPU communicated and did nothing else.
   std::optional<BitRate> link_rate;  ///< What a rank was seen to send at.
   /// By kind, summed over the recorded ranks, with sizes as the trace gives them.
   std::map<std::string, OperationCount> operations;

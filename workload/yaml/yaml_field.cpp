@@ -125,6 +125,29 @@ std::vector<YamlField> YamlField::items() const {
   return entries;
 }
 
+YamlField YamlField::with(const std::string& key, const YamlField& value) const {
+  // Nodes are shared, also between an alias and its anchor, so none is changed in place.
+  YAML::Node copy(YAML::NodeType::Map);
+  for (const auto& entry : *node_) {
+    if (!entry.first.IsScalar() || lowercase(entry.first.Scalar()) != key)
+      copy.force_insert(entry.first, entry.second);
+  }
+  copy.force_insert(key, *value.node_);
+  return {document_, copy, name_};
+}
+
+YamlField YamlField::list_of(const std::vector<YamlField>& entries) const {
+  YAML::Node list(YAML::NodeType::Sequence);
+  for (const YamlField& entry : entries) list.push_back(*entry.node_);
+  return {document_, list, name_};
+}
+
+YamlField YamlField::single_value(const std::string& text) const {
+  return {document_, YAML::Node(text), name_};
+}
+
+YamlField YamlField::empty_map() const { return {document_, YAML::Node(YAML::NodeType::Map), name_}; }
+
 std::string YamlField::text(std::size_t longest) const {
   if (!node_->IsScalar()) fail(name_ + " must be a single value");
   if (node_->Scalar().size() > longest) fail(fmt::format("{} is longer than {} characters", name_, longest));

@@ -38,6 +38,13 @@ class YamlField {
   /// A list's entries; a single value counts as a list of one.
   std::vector<YamlField> items() const;
 
+  /// A copy of this map, in which a key has another value or is new.
+  YamlField with(const std::string& key, const YamlField& value) const;
+  /// New fields in the same file.
+  YamlField list_of(const std::vector<YamlField>& entries) const;
+  YamlField single_value(const std::string& text) const;
+  YamlField empty_map() const;
+
   std::string text(std::size_t longest = 4096) const;
   bool boolean() const;
   int integer(int least, int most) const;

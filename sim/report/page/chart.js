@@ -39,17 +39,14 @@ function zoomTime(factor, at = 0.5) {
 }
 const zoomRows = (factor, at = 0) => showRows(view.firstRow + at * view.rows * (1 - factor), view.rows * factor);
 
-function roundStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find((multiple) => multiple * power >= least);
-}
-
-// A subclass has draw(), and describe(x, y) for the text under the pointer.
+// A subclass has a `measure` that says what its height shows, draw(), and describe(x, y) for the text under the pointer.
 class Chart {
-  constructor(parent, panel, height, hasRows) {
+  constructor(parent, panel, height, hasRows, measure) {
     const box = add(parent, "div");
     add(box, "h3", panel.policy);
+    add(box, "p", measure ?? this.constructor.measure, "axis");
     this.canvas = add(box, "canvas");
+    add(box, "p", "time since the run began", "axis across");
     this.canvas.style.height = `${height + axisHeight}px`;
     this.canvas.setAttribute("role", "img");
     this.canvas.setAttribute("aria-label", `${parent.parentNode.firstElementChild.textContent}, under ${panel.policy}`);

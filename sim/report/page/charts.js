@@ -33,6 +33,8 @@ function spanText({ task, start, end, late }) {
 }
 
 class Timeline extends Chart {
+  static measure = "a row for each rank: its computation, then its sends, then its collectives";
+
   constructor(panel) {
     super(byId("timelines"), panel, clamp(34 * data.rows.length, 70, 440), true);
     this.rows = data.rows.map(() => []);
@@ -90,6 +92,7 @@ class Timeline extends Chart {
 }
 
 class Finishes extends Chart {
+  static measure = "how late each transfer ends";
   static shown = () => true;
   static range = [0, 1];
 
@@ -142,6 +145,7 @@ class Finishes extends Chart {
 }
 
 class LinkLoads extends Chart {
+  static measure = "the share of each link's rate that is in use";
   static rowHeight = 38;
 
   constructor(panel) { super(byId("links"), panel, Math.max(panel.links.length, 1) * LinkLoads.rowHeight); }

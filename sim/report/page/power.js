@@ -7,7 +7,7 @@ class Lines extends Chart {
 
   // All panels have one scale. Power's starts at zero.
   constructor(panel, key, unit) {
-    super(byId(key), panel, 150);
+    super(byId(key), panel, 150, false, key === "power" ? "power drawn" : "temperature");
     this.lines = panel.lines[key];
     this.unit = unit;
     const values = data.panels.flatMap((one) => one.lines[key].flatMap((line) => line.values)).filter((value) => value !== null);

@@ -16,12 +16,45 @@ function scaled(value, units, digits) {
   const [size, unit] = units.find(([least]) => Math.abs(value) >= least) ?? units.at(-1);
   return value === 0 ? "0" : `${+(value / size).toPrecision(digits)} ${unit}`;
 }
-const timeText = (seconds, digits = 4) => scaled(seconds, [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]], digits);
+const timeText = (seconds, digits = 4) => scaled(seconds, [[86400, "d"], [3600, "h"], [1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]], digits);
 const sizeText = (bytes) => scaled(bytes, [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]], 3);
+
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 5, 10].find((multiple) => multiple * power >= least);
+}
 
 function addRow(table, tag, cells, textColumns) {
   const row = add(table, "tr");
   return cells.map((cell, column) => add(row, tag, cell, column < textColumns ? "text" : ""));
+}
+
+function showAdvice() {
+  const longestBar = 160;
+  const { advice } = data.summary;
+  byId("help").hidden = advice.length === 0;
+  addRow(byId("advice"), "th", ["change", "gain"], 2);
+  for (const { change, gain } of advice) {
+    const [, cell] = addRow(byId("advice"), "td", [change, ""], 2);
+    cell.className = "text whole";
+    add(cell, "span", "", "bar").style.width = `${(longestBar * (gain - 1)) / (advice[0].gain - 1)}px`;
+    add(cell, "span", `${gain.toFixed(3)}x`);
+  }
+}
+
+function showProfile({ recorded_exposed_s: recorded, exposed_s: exposed, waiting_s: waiting, host_s: host, late_ranks: late }) {
+  const list = byId("profile");
+  add(list, "li", `The mean GPU was recorded only communicating or waiting for peers for ${timeText(recorded)}. ` +
+    `The model has ${timeText(exposed + waiting)}, of which ${timeText(exposed)} is transferring.`);
+  add(list, "li", `It waits for its own host for ${timeText(host)}.`);
+  for (const { rank, collectives, waited_s: waited } of late)
+    add(list, "li", `Rank ${rank} arrived last at ${collectives} of its collectives, and kept the others waiting for ${timeText(waited)} in all.`);
+}
+
+function showStream() {
+  addRow(byId("policies"), "th", ["policy", "GPU busy", "gain", "end"], 1);
+  for (const run of data.summary.runs)
+    addRow(byId("policies"), "td", [run.policy, `${(100 * run.gpu_busy).toFixed(1)}%`, `${run.gain.toFixed(3)}x`, timeText(run.end_s)], 1);
 }
 
 function showPolicies() {
@@ -72,5 +105,12 @@ byId("verdict").textContent = data.verdict;
 byId("setting").textContent = `${data.title}: ${data.setting}`;
 for (const note of data.notes) add(byId("notes"), "li", note);
 byId("about").hidden = data.notes.length === 0;
-showPolicies();
-showExposures();
+byId("details").hidden = data.panels.length === 0;
+showAdvice();
+if (data.summary.profile) showProfile(data.summary.profile);
+if (data.panels.length === 0) {
+  showStream();
+} else {
+  showPolicies();
+  showExposures();
+}

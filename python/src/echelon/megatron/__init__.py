@@ -1,6 +1,6 @@
 """Describes a Megatron-LM job for `echelon sim` and `echelon plan`. Needs neither Megatron-LM nor PyTorch."""
 
-from echelon.megatron._arguments import DescriptionError
+from echelon._describing import DescriptionError
 from echelon.megatron._description import describe, write_description
 
 __all__ = ["DescriptionError", "describe", "write_description"]

@@ -22,7 +22,7 @@ def main() -> None:
         action="append",
         default=[],
         metavar="NAMES",
-        help="describe the job as if these arguments were absent, like overlap-param-gather,tp-comm-overlap",
+        help="describe the job as if these arguments were absent, like optimizer,moe-enable-deepep",
     )
     own, megatron = parser.parse_known_args()
     ignore = ",".join(own.ignore).split(",")

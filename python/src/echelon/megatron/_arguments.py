@@ -7,13 +7,9 @@ import enum
 from collections.abc import Sequence
 from typing import NoReturn
 
+from echelon._describing import DescriptionError
 from echelon.megatron._passed_over import is_passed_over
 from echelon.megatron._refused import REFUSED
-
-
-class DescriptionError(ValueError):
-    """The arguments are incomplete or inconsistent, or ask for something that Echelon cannot describe."""
-
 
 # With Megatron-LM's defaults.
 _COUNTS = {
@@ -38,6 +34,10 @@ _COUNTS = {
     "tensor_model_parallel_size": 1,
     "pipeline_model_parallel_size": 1,
     "expert_model_parallel_size": 1,
+    "context_parallel_size": 1,
+    "num_distributed_optimizer_instances": 1,
+    "decoder_first_pipeline_num_layers": None,
+    "decoder_last_pipeline_num_layers": None,
     "expert_tensor_parallel_size": None,
     "num_layers_per_virtual_pipeline_stage": None,
     "num_virtual_stages_per_pipeline_rank": None,
@@ -62,6 +62,7 @@ _WORDS = {
     "window_size": None,
     "window_attn_skip_freq": None,
     "recompute_method": None,
+    "pipeline_model_parallel_layout": None,
     "position_embedding_type": "learned_absolute",
     "attention_backend": "auto",
     "fp8_format": None,
@@ -90,6 +91,16 @@ _SWITCHES = (
     "use_rotary_position_embeddings",
     "use_flash_attn",
     "overlap_param_gather",
+    "overlap_param_gather_with_optimizer_step",
+    "tp_comm_overlap",
+    "overlap_moe_expert_parallel_comm",
+    "delay_wgrad_compute",
+    "use_tp_pp_dp_mapping",
+    "account_for_embedding_in_pipeline_split",
+    "account_for_loss_in_pipeline_split",
+    "fp8_param_gather",
+    "create_all_gather_group",
+    "torch_fsdp2_no_reshard_after_forward",
     "no_overlap_p2p_communication",
 )
 
@@ -124,12 +135,6 @@ def refusal(name: str, reason: str) -> DescriptionError:
         f"cannot describe {flag(name)}: in a description, {reason}. "
         f"To describe the job without it, add --ignore {flag(name)[2:]}"
     )
-
-
-def divide(whole: int, whole_name: str, part: int, part_name: str) -> int:
-    if whole % part:
-        raise DescriptionError(f"{whole_name} ({whole}) must be a multiple of {part_name} ({part})")
-    return whole // part
 
 
 def read(given: argparse.Namespace | Sequence[str], ignore: Sequence[str]) -> argparse.Namespace:
@@ -194,6 +199,6 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(flag(name), default=word)
     for name in _SWITCHES:
         parser.add_argument(flag(name), action="store_true")
-    for name in ("recompute_modules", *REFUSED):
+    for name in ("recompute_modules", "cp_comm_type", *REFUSED):
         parser.add_argument(flag(name), nargs="*")
     return parser

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from echelon.megatron._arguments import DescriptionError, divide, flag, read, refusal
+from echelon._describing import DescriptionError, divide, world_size_of
+from echelon.megatron._arguments import flag, read, refusal
 from echelon.megatron._model import model_of, weights_of
+from echelon.megatron._stages import stages_of
 
 _ZERO_STAGES = {"no_shard": 0, "optim": 1, "optim_grads": 2, "optim_grads_params": 3}
 _ATTENTION = {"auto": None, "flash": "flash", "fused": "flash", "unfused": "standard", "local": "standard"}
@@ -31,24 +33,33 @@ def describe(
     The job is described as if the arguments named in `ignore` were absent.
     """
     args = read(arguments, ignore)
-    parallel = _parallel(args, _world_size(args, world_size))
+    parallel = _parallel(
+        args, world_size_of(getattr(args, "world_size", None) if world_size is None else world_size)
+    )
     batch = _batch(args, parallel["dp"])
     model = model_of(args)
-    schedule = _schedule(args, batch["global"] // batch["micro"] // parallel["dp"])
+    split, chunks = stages_of(args)
+    if len(set(split)) > 1:
+        parallel["split"] = split
+    schedule = _schedule(args, chunks, batch["global"] // batch["micro"] // parallel["dp"])
     job = {
         "name": name,
         "model": model,
         "parallel": parallel,
         "batch": batch,
         "schedule": schedule,
-        "recompute": _recompute(args, args.num_layers // parallel["pp"] // schedule.get("chunks", 1)),
+        "recompute": _recompute(args, math.ceil(max(split) / chunks)),
         "precision": _precision(args),
+        "gradient_precision": "fp32" if _gradient_bytes(args) == 4 else "bf16",
+        "overlap": _overlap(args),
         "gradients": _gradients(args, model, parallel["dp"]),
     }
+    if args.fp8_param_gather:
+        job["parameter_precision"] = "fp8"
     attention = _ATTENTION[_choice(args, "attention_backend", list(_ATTENTION))]
     if attention or args.use_flash_attn:
         job["attention"] = attention or "flash"
-    values = args.micro_batch_size * args.seq_length * args.hidden_size
+    values = args.micro_batch_size * args.seq_length * args.hidden_size // args.context_parallel_size
     if parallel["sequence_parallel"]:
         values //= parallel["tp"]
     job["activation"] = values * (4 if args.fp32_residual_connection else _value_bytes(args))
@@ -75,37 +86,72 @@ def write_description(
     Path(path).write_text(json.dumps(scenario, indent=2) + "\n")
 
 
-def _world_size(args: Namespace, given: int | None) -> int:
-    size = str(getattr(args, "world_size", os.environ.get("WORLD_SIZE")) if given is None else given)
-    if not size.isdecimal() or int(size) < 1:
-        raise DescriptionError("give the number of ranks, 1 or more, as --world-size or WORLD_SIZE")
-    return int(size)
-
-
 def _parallel(args: Namespace, world_size: int) -> dict[str, Any]:
-    pp, tp = args.pipeline_model_parallel_size, args.tensor_model_parallel_size
-    ep = args.expert_model_parallel_size
-    dp = divide(world_size, "the world size", pp * tp, "pipeline x tensor parallel size")
-    if args.num_experts and args.expert_tensor_parallel_size not in (None, tp):
-        raise refusal(
-            "expert_tensor_parallel_size", "experts have the same tensor shards as the other layers"
-        )
+    pp, tp, cp = (
+        args.pipeline_model_parallel_size,
+        args.tensor_model_parallel_size,
+        args.context_parallel_size,
+    )
+    dp = divide(world_size, "the world size", pp * tp * cp, "pipeline x tensor x context parallel size")
     for name in ("tensor_parallel_num_weight_shards", "expert_tensor_parallel_num_weight_shards"):
         if getattr(args, name) not in (None, tp) and (args.num_experts or not name.startswith("expert")):
             raise refusal(name, "weights have as many shards as --tensor-model-parallel-size")
-    if args.overlap_param_gather and _zero(args) < 3:
-        raise refusal("overlap_param_gather", "the parameters are gathered before the next iteration starts")
     if args.fp32_residual_connection and tp > 1 and _value_bytes(args) == 2:
         raise refusal("fp32_residual_connection", "shards exchange values as wide as those between stages")
+    parallel = {"pp": pp, "dp": dp, "tp": tp, **_experts(args, dp * cp), "zero": _zero(args)}
+    parallel["sequence_parallel"] = args.sequence_parallel and tp > 1
+    if cp > 1:
+        parallel["cp"] = cp
+    if args.use_tp_pp_dp_mapping:
+        if parallel["ep"] > 1:
+            raise refusal("use_tp_pp_dp_mapping", "experts are divided among neighbouring replicas")
+        parallel["order"] = "tp-cp-pp-dp"
+    if (groups := args.num_distributed_optimizer_instances) > 1 and parallel["zero"] > 0:
+        parallel["shard"] = divide(dp * cp, "the replicas", groups, "--num-distributed-optimizer-instances")
+    if args.create_all_gather_group:
+        parallel["fsdp_communicators"] = 2
+    if args.use_torch_fsdp2 and args.torch_fsdp2_no_reshard_after_forward:
+        parallel["reshard"] = False
+    return parallel
+
+
+def _experts(args: Namespace, replicas: int) -> dict[str, int]:
+    ep, tp = args.expert_model_parallel_size, args.tensor_model_parallel_size
+    are_whole = bool(args.num_experts) and args.expert_tensor_parallel_size not in (None, tp)
+    if are_whole and (args.expert_tensor_parallel_size != 1 or ep % tp or not args.sequence_parallel):
+        raise refusal(
+            "expert_tensor_parallel_size",
+            "experts have the other layers' tensor shards, or else are whole and spread over all of those, "
+            "with --sequence-parallel",
+        )
     if ep > 1:
         divide(args.num_experts or 1, "--num-experts", ep, "--expert-model-parallel-size")
-        divide(dp, "the data-parallel size", ep, "--expert-model-parallel-size")
+        divide(
+            replicas * (tp if are_whole else 1), "the data-parallel size", ep, "--expert-model-parallel-size"
+        )
         if args.moe_token_dispatcher_type != "alltoall":
             raise DescriptionError(
                 f"cannot describe --moe-token-dispatcher-type {args.moe_token_dispatcher_type}, only alltoall"
             )
-    split = args.sequence_parallel and tp > 1
-    return {"pp": pp, "dp": dp, "tp": tp, "ep": ep, "zero": _zero(args), "sequence_parallel": split}
+    return {"ep": ep, "etp": 1} if are_whole else {"ep": ep}
+
+
+def _overlap(args: Namespace) -> dict[str, bool]:
+    if args.delay_wgrad_compute and not args.overlap_moe_expert_parallel_comm:
+        raise refusal("delay_wgrad_compute", "a pass forms its weights' gradients at once")
+    is_fsdp = _zero(args) == 3
+    overlap = {"tp": args.tp_comm_overlap, "ep": args.overlap_moe_expert_parallel_comm}
+    overlap |= {
+        "gradients": args.overlap_grad_reduce or is_fsdp,
+        "parameters": args.overlap_param_gather or is_fsdp,
+    }
+    if args.context_parallel_size > 1:
+        given = args.cp_comm_type or ["p2p"]
+        kinds = {kind.replace("_", "") for kind in ([given] if isinstance(given, str) else given)}
+        if kinds not in ({"p2p"}, {"allgather"}):
+            raise refusal("cp_comm_type", "every layer passes keys and values round a ring, or gathers them")
+        overlap["cp"] = kinds == {"p2p"}
+    return overlap
 
 
 def _zero(args: Namespace) -> int:
@@ -151,16 +197,9 @@ def _batch(args: Namespace, replicas: int) -> dict[str, int]:
     return {"global": size, "micro": args.micro_batch_size}
 
 
-def _schedule(args: Namespace, micro_batches: int) -> dict[str, Any]:
+def _schedule(args: Namespace, chunks: int, micro_batches: int) -> dict[str, Any]:
     stages = args.pipeline_model_parallel_size
-    layers = divide(args.num_layers, "--num-layers", stages, "--pipeline-model-parallel-size")
-    if chunk := args.num_layers_per_virtual_pipeline_stage:
-        chunks = divide(layers, "a stage's layers", chunk, "--num-layers-per-virtual-pipeline-stage")
-    else:
-        parsed = getattr(args, "virtual_pipeline_model_parallel_size", 1)
-        chunks = args.num_virtual_stages_per_pipeline_rank or parsed
-        divide(layers, "a stage's layers", chunks, "--num-virtual-stages-per-pipeline-rank")
-    if chunks == 1 or stages == 1:
+    if chunks == 1:
         return {"kind": "1f1b"}
     if args.no_overlap_p2p_communication:
         raise refusal("no_overlap_p2p_communication", "an interleaved stage computes while it sends")
@@ -188,18 +227,17 @@ def _gradient_bytes(args: Namespace) -> int:
     return 4 if widened and not (args.use_megatron_fsdp or args.use_torch_fsdp2) else _value_bytes(args)
 
 
-def _gradients(args: Namespace, model: dict[str, Any], replicas: int) -> dict[str, int]:
+def _gradients(args: Namespace, model: dict[str, Any], replicas: int) -> dict[str, Any]:
     width = _gradient_bytes(args)
     common, experts = weights_of(args, model)
-    ranks, ep = (
-        args.pipeline_model_parallel_size * args.tensor_model_parallel_size,
-        args.expert_model_parallel_size,
-    )
+    stages, tp = args.pipeline_model_parallel_size, args.tensor_model_parallel_size
+    ranks, ep = stages * tp, args.expert_model_parallel_size
     # One rank's mean share. The experts' are reduced apart only under expert parallelism.
-    common, experts = (
-        (common // ranks, experts // ranks // ep) if ep > 1 else ((common + experts) // ranks, 0)
-    )
-    gradients = {"size": common * width}
+    holders = stages * (args.expert_tensor_parallel_size or tp) * ep
+    common, experts = (common // ranks, experts // holders) if ep > 1 else ((common + experts) // ranks, 0)
+    gradients: dict[str, Any] = {"size": common * width}
+    if stages > 1:
+        gradients["embedding"] = model["vocab"] * model["hidden"] // tp * width
     if experts:
         gradients["experts"] = experts * width
     if args.overlap_grad_reduce and _zero(args) < 3:
@@ -208,4 +246,6 @@ def _gradients(args: Namespace, model: dict[str, Any], replicas: int) -> dict[st
         else:
             values = args.ddp_bucket_size or 1_000_000 * max(40, replicas)
         gradients["bucket"] = values * width
+        if stages > 1:
+            gradients["bucketed"] = "first"
     return gradients

@@ -8,7 +8,8 @@ import re
 from argparse import Namespace
 from typing import Any
 
-from echelon.megatron._arguments import DescriptionError, divide, flag, refusal
+from echelon._describing import DescriptionError, divide
+from echelon.megatron._arguments import flag, refusal
 
 _MOST_LAYERS = 10_000
 _LONGEST_PATTERN = 4 * _MOST_LAYERS
@@ -43,15 +44,19 @@ def model_of(args: Namespace) -> dict[str, Any]:
 
 
 def weights_of(args: Namespace, model: dict[str, Any]) -> tuple[int, int]:
-    """The whole model's weights outside its routed experts, and inside them.
+    """The model's weights outside its routed experts, and inside them, without a pipeline's embeddings.
+
 
     Biases and norms are left out: they are far below the 1/16 to which the plugin matches sizes.
     """
     hidden, layers, experts = model["hidden"], model["layers"], model.get("experts", 0)
     block = (3 if model.get("gated") else 2) * hidden
     dense = len(model.get("dense_layers", ())) if experts else layers
-    # A pipeline's last stage has its own copy of a tied embedding.
-    rows = model["vocab"] * (1 if model.get("tied", True) and args.pipeline_model_parallel_size == 1 else 2)
+    rows = (
+        model["vocab"] * (1 if model.get("tied", True) else 2)
+        if args.pipeline_model_parallel_size == 1
+        else 0
+    )
     rows += model.get("positions", 0)
     common = layers * _attention_weights(model) + rows * hidden
     common += dense * block * model.get("dense_ffn", model["ffn"])

@@ -53,9 +53,9 @@ _RUNNING = """
     verify-integrity start-eval-at-iter validation-set-names use-legacy-static-engine num-speculative-tokens
     use-same-sampling-seed-* cache-mla-latents inference-* max-tokens-to-oom flash-decode *prefill
 """
-# These matter only beside an argument that is refused.
+# These matter only beside an argument that is refused, or tune how an overlap is done.
 _DEPENDENT = """
-    cp-comm-type hierarchical-context-parallel-sizes tp-comm-* *-tp-comm-* muon-* mtp-* *mamba-* linear-*
+    hierarchical-context-parallel-sizes tp-comm-* *-tp-comm-* muon-* mtp-* *mamba-* linear-*
     *dsa-* mhc-* rl-* grpo-* retro-* fp4-* wgrad-deferral-limit *offload* lion-* gdp-*
     gtp-* langrl-* refit-method logits-* *kitchen* batch-invariant-backend moe-ncclep-* ep-overlap-*
     high-priority-a2a-comm-stream max-seqlen-per-dp-cp-rank overlap-cpu-optimizer-d2h-h2d decoder-seq-length

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 # By what holds in every description. "name=a|b" gives the values at which an argument changes nothing.
 _BY_REASON = {
-    "there is no context parallelism": """
-        context-parallel-size=1 hybrid-context-parallel dynamic-context-parallel
-    """,
-    "the optimizer and the weights are sharded over all replicas or none": """
-        num-distributed-optimizer-instances=1 outer-dp-sharding-strategy=no_shard
-        enable-full-sharding-in-hsdp
+    "every sequence is divided alike": "hybrid-context-parallel dynamic-context-parallel",
+    "the optimizer and the weights are sharded within one group of replicas": """
+        outer-dp-sharding-strategy=no_shard enable-full-sharding-in-hsdp
         use-layer-wise-distributed-optimizer gtp-weight-remat-size=1 expert-gtp-weight-remat-size=1
     """,
     "the optimizer works on each parameter alone, as Adam does": "optimizer=adam|sgd",
-    "ranks are numbered by shard, then replica, then stage": "use-tp-pp-dp-mapping moe-extended-tp",
+    "experts have the tensor shards of the other layers, or none": "moe-extended-tp",
     "there is one batch size; give it as --global-batch-size": "step-batch-size-schedule rampup-batch-size",
     "every sequence has --seq-length tokens": "sft sequence-packing-scheduler",
     "no other file is read; pass Megatron-LM's parsed arguments to describe()": """
         yaml-cfg use-checkpoint-args use-mp-args-from-checkpoint-args
     """,
-    "layers are spread evenly over the stages": """
-        pipeline-model-parallel-layout decoder-first-pipeline-num-layers decoder-last-pipeline-num-layers
-        account-for-embedding-in-pipeline-split account-for-loss-in-pipeline-split standalone-embedding-stage
-    """,
+    "every stage has a layer": "standalone-embedding-stage",
     "the model is one stack of GPT layers": """
         decoder-num-layers moe-latent-size mtp-num-layers=0 experimental-attention-variant
         linear-attention-type heterogeneous-layers-config-path heterogeneous-layers-config-encoded-json
@@ -35,11 +29,10 @@ _BY_REASON = {
         skip-train perform-rl-step freeze-all-layers logits-save-dir logits-load-dir
     """,
     "this communication does not overlap computation": """
-        overlap-param-gather-with-optimizer-step tp-comm-overlap overlap-moe-expert-parallel-comm
         moe-shared-expert-overlap overlap-p2p-communication-warmup-flush
     """,
     "a pass forms its weights' gradients at once": """
-        delay-wgrad-compute defer-embedding-wgrad-compute overlap-dispatch-backward-with-experts-wgrad
+        defer-embedding-wgrad-compute overlap-dispatch-backward-with-experts-wgrad
     """,
     "recomputation is of attention or of whole layers, with no traffic of its own": """
         moe-layer-recompute distribute-saved-activations checkpoint-activations
@@ -50,16 +43,15 @@ _BY_REASON = {
     "every token goes to its top-k experts, and they are evenly loaded": """
         moe-expert-capacity-factor moe-expert-rank-capacity-factor moe-router-force-biased
     """,
-    "values have 16 or 32 bits on the network, and at least 8 in arithmetic": """
-        fp8-param-gather fp4-format fp4-param-gather moe-dispatch-fwd-dtype=bf16 moe-combine-bwd-dtype=bf16
+    "activations have 16 or 32 bits on the network, and other values at least 8": """
+        fp4-format fp4-param-gather moe-dispatch-fwd-dtype=bf16 moe-combine-bwd-dtype=bf16
     """,
     "all matrix products have one precision, and the usual kernels": """
         no-fp8-wgrad disable-fp8-wgrad te-precision-config-file kitchen-config-file kitchen-recipe-number
         batch-invariant-mode
     """,
-    "FSDP gathers one whole layer at a time, in both passes and on one communicator": """
-        torch-fsdp2-no-reshard-after-forward suggested-communication-unit-size create-all-gather-group
-        megatron-fsdp-enable-fine-grained-param-gather
+    "FSDP gathers one whole layer at a time": """
+        suggested-communication-unit-size megatron-fsdp-enable-fine-grained-param-gather
     """,
     "NCCL's usual rings and trees carry all traffic": """
         distributed-backend=nccl pipeline-model-parallel-comm-backend=nccl use-sharp symmetric-ar-type

@@ -1,0 +1,19 @@
+# DeepSeek-V2-Lite, with 16 billion parameters. torchtitan calls it DeepSeek-V3 16B.
+version: 1
+layers: 27
+hidden: 2048
+heads: 16
+head_dim: 192
+rope_dim: 64
+v_head_dim: 128
+kv_rank: 512
+ffn: 1408
+gated: true
+experts: 64
+top_k: 6
+shared_ffn: 2816
+dense_layers: 1
+dense_ffn: 10944
+seq: 4096
+vocab: 102400
+tied: false
