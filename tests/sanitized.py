@@ -27,7 +27,10 @@ def test_the_plugin(sanitizer):
     one_thread = ":Packets.*:Faults.*" if sanitizer == "thread" else ""
     # TSan refuses a fork once earlier tests have left the plugin's threads running.
     assert passes(sanitized(sanitizer, "*Pxn.*"))
-    assert passes(sanitized(sanitizer, f"-*Pxn.*:{NEEDS_A_TESTBED}{one_thread}"))
+    # The minimal vendor lists its devices once in a process, and this test needs two.
+    two_devices = "Vendor.OneOfSeveralDevices*"
+    assert passes(sanitized(sanitizer, two_devices))
+    assert passes(sanitized(sanitizer, f"-*Pxn.*:{two_devices}:{NEEDS_A_TESTBED}{one_thread}"))
 
 
 @pytest.mark.parametrize("transport", ["tcp", "verbs", "dpdk", "plugin:minimal11"])
