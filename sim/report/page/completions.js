@@ -23,7 +23,7 @@ function drawDistribution() {
     pen.fillRect(...box);
   };
 
-  const unit = [86400, 3600, 1].find((size) => longest >= 6 * size) ?? 1;
+  const unit = [86400, 3600, 1].find((size) => longest >= 2 * size) ?? 1;
   const step = unit * roundStep(longest / unit / 6);
   for (let time = 0; time <= longest; time += step) {
     rule(xOf(time), top, 1, bottom - top);

@@ -54,11 +54,8 @@ def _pairs_in(words: Sequence[str]) -> list[tuple[str, object]]:
         if word.startswith("--") and "." in word:
             pairs.append((word[2:], True))
         elif pairs and pairs[-1][1] is True and not word.startswith("--"):
-            value = (
-                int(word)
-                if word.lstrip("-").isdecimal()
-                else {"true": True, "false": False}.get(word.lower(), word)
-            )
+            switches: dict[str, object] = {"true": True, "false": False}
+            value = int(word) if word.removeprefix("-").isdecimal() else switches.get(word.lower(), word)
             pairs[-1] = (pairs[-1][0], value)
         else:
             raise DescriptionError(f"{word} is not like --training.seq_len 4096")
