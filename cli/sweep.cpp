@@ -22,7 +22,8 @@ struct Point {
 
   std::string text() const {
     std::vector<std::string> parts;
-    for (const auto& [key, value] : asked) parts.push_back(key + "=" + value);
+    parts.reserve(asked.size());
+    for (const auto& [key, value] : asked) parts.push_back(fmt::format("{}={}", key, value));
     return join(parts, " ");
   }
 };

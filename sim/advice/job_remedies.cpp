@@ -33,6 +33,7 @@ std::vector<double> slowness_of(const Job& job) {
   for (const auto& [name, ranks, tasks] : job.graph.communicators()) {
     if (job.graph[tasks[0]].is_send() || ranks.size() < 2) continue;
     std::vector<double> members;
+    members.reserve(ranks.size());
     for (const int rank : ranks) members.push_back(compute[rank]);
     const double median = lower_median(members);
     for (const int rank : ranks)
