@@ -71,9 +71,9 @@ std::string verdict_on(const Json& run, const Json& fair) {
                   counted(run["jobs"].size(), "job"));
   if (!run["completion"].is_null()) text += ", in " + mean_of(run) + " on average";
   if (is_fair) return text + ".";
-  return text + fmt::format(". While they run they are {:.3f}x as fast as under fair sharing{}.",
-                            run["gain"].get<double>(),
-                            fair["completion"].is_null() ? "" : ", where they take " + mean_of(fair));
+  if (!fair["completion"].is_null()) text += ". Under fair sharing they take " + mean_of(fair);
+  return text +
+         fmt::format(". Without the wait for GPUs, they run {:.3f}x as fast.", run["gain"].get<double>());
 }
 
 std::string time_or_dash(const Json& seconds) {
