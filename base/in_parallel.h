@@ -24,4 +24,11 @@ void in_parallel(std::size_t count, std::size_t most_threads, const Work& work) 
   for (std::future<void>& helper : helpers) helper.get();
 }
 
+/// Starts `work` beside the caller if there may be several threads, and otherwise when its result is asked
+/// for.
+template <typename Work>
+auto beside(std::size_t most_threads, Work work) {
+  return std::async(most_threads > 1 ? std::launch::async : std::launch::deferred, std::move(work));
+}
+
 }  // namespace echelon

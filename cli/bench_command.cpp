@@ -12,6 +12,7 @@
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/locations.h"
+#include "cli/progress_bar.h"
 #include "cli/scenario_input.h"
 #include "nccl-plugin/base/settings.h"
 #include "sim/compare/lone_operation.h"
@@ -92,9 +93,13 @@ int run_sweep(BenchReport report, const driver::Sweep& sweep, const BenchOptions
 int run_simulated(const driver::Sweep& sweep, const BenchOptions& options) {
   Topology topology = read_topology(*options.simulated_topology, options.assumed, options.ranks.value_or(0));
   const int ranks = options.ranks.value_or(static_cast<int>(topology.gpu_count()));
+  if (options.network != "packet") note_unused_faults(topology);
   sim::LoneOperation operation(std::move(topology), sweep.kind, ranks);
   const BenchReport report(options.collective, sweep, ranks, *options.simulated_topology, true);
   return run_sweep(report, sweep, options, false, [&](Bytes size) {
+    ProgressBar bar;
+    if (options.network == "packet")
+      operation.use_packets([&](double share) { bar.show(to_string(size), share); });
     driver::SweepRow row = sweep.row_for(size, ranks);
     row.in_place = sweep.measurement_of(row.size, ranks, operation.time_of(row.size));
     row.in_place.wrong = 0;

@@ -57,6 +57,8 @@ struct SimOptions {
   int trials = 0;
   bool steer = false;
   std::string paths = "auto";
+  std::string network = "flow";
+  std::optional<int> warm_up;
   std::vector<std::string> sweeps;
   std::string html;
   std::string perfetto;
@@ -112,6 +114,7 @@ struct BenchOptions {
   std::string master;
   std::optional<int> device;
   std::optional<std::string> simulated_topology;
+  std::string network = "flow";
   AssumedFlags assumed;
   bool json = false;
   std::string json_file;

@@ -19,6 +19,11 @@ sim::ComparisonOptions comparison_options(const SimOptions& options, bool is_a_s
                                 options.steer};
   if (!options.policies.empty()) wanted.policies = policies_in(options.policies);
   if (options.paths != "auto") wanted.paths = std::stoul(options.paths);
+  wanted.in_packets = options.network == "packet";
+  wanted.warm_up = options.warm_up;
+  if (wanted.in_packets && options.enforce == "ideal")
+    throw InputError("--enforce ideal is for --network flow");
+  if (!wanted.in_packets && options.warm_up) throw InputError("--warm-up is for --network packet");
   if (options.enforce == "ideal") wanted.search.classes.reset();
   wanted.predicts_the_default =
       !options.no_advice && wanted.search.classes && std::ranges::count(wanted.policies, Policy::echelon) > 0;
@@ -53,15 +58,17 @@ Prediction::Prediction(Workload workload, const SimOptions& options)
     : workload_(std::move(workload)),
       view_{options.all_rows, options.timing, workload_.trace ? &*workload_.trace : nullptr, &energy_} {
   Scenario& scenario = workload_.scenario;
+  if (options.network != "packet") note_unused_faults(scenario.topology);
   if (scenario.stream.empty() && is_too_long_to_simulate_in_whole(scenario)) sim::make_a_stream(scenario);
   sim::ComparisonOptions wanted = comparison_options(options, !scenario.stream.empty());
   ProgressBar bar;
   wanted.on_progress = [&](const std::string& stage, double share) { bar.show(stage, share); };
   if (!scenario.stream.empty()) {
-    if (!options.csv.empty() || !options.perfetto.empty() || options.trials > 0 || options.steer)
-      throw InputError(
-          {options.scenario.file},
-          "is a stream of jobs, which goes with none of --csv, --perfetto, --trials and --steer");
+    if (!options.csv.empty() || !options.perfetto.empty() || options.trials > 0 || options.steer ||
+        wanted.in_packets)
+      throw InputError({options.scenario.file},
+                       "is a stream of jobs, which goes with none of --csv, --perfetto, --trials, --steer "
+                       "and --network packet");
     result_ = sim::json_of(scenario, sim::run_stream(scenario, wanted), wanted);
     return;
   }
@@ -69,7 +76,7 @@ Prediction::Prediction(Workload workload, const SimOptions& options)
   wanted.draws = &draws;
   if (workload_.trace && workload_.trace->format == TraceFormat::coflow) wanted.predicts_the_default = false;
   auto& comparison = result_.emplace<sim::Comparison>(sim::compare_policies(scenario, wanted));
-  if (comparison.deployment) comparison.advice = sim::advise(comparison, wanted);
+  if (comparison.deployment && !wanted.in_packets) comparison.advice = sim::advise(comparison, wanted);
 }
 
 sim::Json Prediction::json() const {

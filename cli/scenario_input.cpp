@@ -60,4 +60,9 @@ sim::SearchOptions search_options(const ScenarioFlags& flags) {
           !flags.no_phases};
 }
 
+void note_unused_faults(const Topology& topology) {
+  if (!topology.fabric.faults.empty())
+    fmt::print(stderr, "The topology's faults are left out, as only --network packet has them.\n");
+}
+
 }  // namespace echelon::cli

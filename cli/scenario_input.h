@@ -20,4 +20,7 @@ void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware);
 void refuse_to_overwrite(const FilesRead& inputs, const std::string& output);
 sim::SearchOptions search_options(const ScenarioFlags& flags);
 
+/// Says on standard error that the flow model leaves them out, if there are any.
+void note_unused_faults(const Topology& topology);
+
 }  // namespace echelon::cli

@@ -57,8 +57,9 @@ int run_comparison(const SimOptions& options, const std::function<Workload()>& r
 
 int run_sim(const SimOptions& options) {
   // An export has a row for each task.
-  const ScenarioOptions allowed{
-      .may_queue = true, .may_shorten = !options.exact && options.csv.empty() && options.perfetto.empty()};
+  const ScenarioOptions allowed{.may_queue = true,
+                                .may_shorten = !options.exact && options.network != "packet" &&
+                                               options.csv.empty() && options.perfetto.empty()};
   if (options.sweeps.empty())
     return run_comparison(options, [&] { return read_workload(options.scenario, allowed); });
   fmt::print("{}", sweep(options, allowed));

@@ -2,10 +2,12 @@ pkg_check_modules(CMINPACK REQUIRED IMPORTED_TARGET GLOBAL cminpack)
 
 add_library(echelon_sim STATIC
   policy/coflow_order.cpp policy/crux.cpp policy/policy.cpp
-  network/flow_solver.cpp network/fluid_gates.cpp network/network.cpp network/water_filling.cpp
+  network/flow_solver.cpp network/fluid_gates.cpp network/fluid_network.cpp network/water_filling.cpp
   collectives/collectives.cpp collectives/spread_routes.cpp collectives/traffic_builder.cpp
+  packet/channel.cpp packet/hosts.cpp packet/lane.cpp packet/nics.cpp packet/packet_network.cpp packet/queue_pair.cpp
+  packet/routes.cpp packet/switches.cpp
   engine/coflow_ranker.cpp engine/engine.cpp engine/gain.cpp engine/job_run.cpp engine/late_receives.cpp
-  engine/model.cpp engine/shared_gpus.cpp engine/transfers.cpp engine/trial.cpp
+  engine/job_learners.cpp engine/model.cpp engine/shared_gpus.cpp engine/transfers.cpp engine/trial.cpp
   search/ceiling.cpp search/evaluator.cpp search/evolution.cpp search/fixed_rules.cpp search/group_search.cpp
   search/linear_program.cpp search/parameters.cpp search/plan_search.cpp search/shortlist.cpp
   compare/comparison.cpp compare/findings.cpp compare/history.cpp compare/learned_order.cpp compare/lone_operation.cpp
@@ -16,7 +18,7 @@ add_library(echelon_sim STATIC
   calibrate/log_placement.cpp calibrate/nccl_json.cpp calibrate/nccl_log.cpp calibrate/nccl_rows.cpp
   calibrate/nccl_text.cpp calibrate/tuning.cpp
   report/calibration_report.cpp report/comparison_json.cpp report/comparison_text.cpp report/completion_times.cpp
-  report/exports.cpp report/gpu_fit_report.cpp report/html_page.cpp report/page.cpp report/plan_report.cpp
+  report/congestion.cpp report/exports.cpp report/gpu_fit_report.cpp report/html_page.cpp report/page.cpp report/plan_report.cpp
   report/stream_report.cpp report/sweep_report.cpp report/table.cpp report/topology_report.cpp report/trace_report.cpp)
 target_link_libraries(echelon_sim PUBLIC echelon_workload nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE PkgConfig::CMINPACK)
@@ -34,6 +36,6 @@ endfunction()
 read_page_part(page_html page.html)
 read_page_part(page_css page.css)
 read_page_part(page_js text.js completions.js)
-read_page_part(timelines_js chart.js charts.js power.js)
+read_page_part(timelines_js chart.js charts.js congestion.js power.js)
 configure_file(report/page/page_parts.h.in ${PROJECT_BINARY_DIR}/generated/sim/report/page_parts.h @ONLY)
 target_include_directories(echelon_sim PRIVATE ${PROJECT_BINARY_DIR}/generated)

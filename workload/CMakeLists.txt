@@ -31,6 +31,7 @@ add_library(echelon_workload STATIC
   trace/recording_marks.cpp trace/recording_program.cpp trace/recordings.cpp trace/running_order.cpp trace/stitch.cpp
   trace/trace.cpp trace/trace_files.cpp
   scenario/conditions.cpp scenario/described_job.cpp scenario/described_layout.cpp scenario/explicit_job.cpp
+  scenario/fabric_reader.cpp
   scenario/generated_topology.cpp scenario/model_reader.cpp scenario/placement.cpp scenario/scenario.cpp
   scenario/settings.cpp scenario/topology_reader.cpp scenario/topology_writer.cpp)
 target_link_libraries(echelon_workload PUBLIC echelon_scheduler $<BUILD_INTERFACE:Boost::headers>

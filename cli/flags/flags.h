@@ -18,6 +18,7 @@ void add_cluster_commands(CLI::App& app, Status& status);
 void add_completion(CLI::App& app, Status& status);
 
 void add_assumed_flags(CLI::App& command, AssumedFlags& flags);
+CLI::Option* add_network_flag(CLI::App& command, std::string& network);
 void add_gpu_flags(CLI::App& command, GpuFlags& flags);
 void add_search_flags(CLI::App& command, ScenarioFlags& flags);
 /// How a scenario or a trace is read.

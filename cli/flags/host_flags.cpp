@@ -16,6 +16,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->check(CLI::Range(1, kMostRanks));
   bench->add_option("--simulate", options.simulated_topology,
                     "Predict the sweep on this topology, by default on all its GPUs");
+  add_network_flag(*bench, options.network)->needs("--simulate");
   add_assumed_flags(*bench, options.assumed);
   bench->add_option("-b,--minbytes", options.least, "First size; K, M and G are binary, as in nccl-tests");
   bench->add_option("-e,--maxbytes", options.most, "Last size");

@@ -5,6 +5,11 @@
 
 namespace echelon::cli {
 
+CLI::Option* add_network_flag(CLI::App& command, std::string& network) {
+  return command.add_option("--network", network, "Simulate flows, or packets through the plugin's own code")
+      ->transform(CLI::IsMember({"flow", "packet"}, CLI::ignore_case));
+}
+
 void add_assumed_flags(CLI::App& command, AssumedFlags& flags) {
   command.add_option("--link-rate", flags.link_rate,
                      "Each host's link, with no topology or with Slurm's (200Gbps)");

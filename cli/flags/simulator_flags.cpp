@@ -16,6 +16,11 @@ void add_comparison_flags(CLI::App& command, SimOptions& options) {
       ->allow_extra_args(false);
   command.add_option("--enforce", options.enforce, "What the plugin can do, or the fluid model")
       ->transform(CLI::IsMember({"plugin", "ideal"}, CLI::ignore_case));
+  add_network_flag(command, options.network);
+  command
+      .add_option("--warm-up", options.warm_up,
+                  "For packets: iterations to run first, in which the plugin learns (20)")
+      ->check(CLI::Range(0, 100'000));
   command.add_option("--jitter", options.scenario.jitter,
                      "The standard deviation of compute times, such as 5%");
   command.add_option("--seed", options.scenario.seed, "For the jitter and the ECMP hash")

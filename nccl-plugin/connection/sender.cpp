@@ -99,14 +99,7 @@ void Sender::check_the_credit(const Eager& sent, const Credit& credit) const {
 Gate::Demand Sender::demand(std::uint32_t largest_chunk) const {
   const Send& head = *queue_.front();
   Gate::Demand demand{head.tag.communicator, head.tag.priority(), 0, largest_chunk};
-  Priority& priority = demand.priority;
-  for (const Send* send : queue_) {
-    demand.ready_bytes += send->next.length;
-    // Nothing overtakes within a connection, so the head is as urgent as anything behind it.
-    priority.level = std::min(priority.level, send->tag.level);
-    if (send->tag.scope == priority.scope)
-      priority.deadline = std::min(priority.deadline, send->tag.deadline);
-  }
+  for (const Send* send : queue_) demand.add(send->next.length, send->tag.priority());
   return demand;
 }
 

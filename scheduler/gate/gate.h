@@ -24,6 +24,13 @@ class Gate {
     std::uint64_t ready_bytes = 0;    ///< All that the connection could post now.
     std::uint64_t message_bytes = 0;  ///< What is left of its first message; above zero.
     bool is_indivisible = false;
+
+    /// For each queued message. Nothing overtakes within a connection, so its head is as urgent as any.
+    void add(std::uint64_t bytes, const Priority& own) {
+      ready_bytes += bytes;
+      priority.level = std::min(priority.level, own.level);
+      if (own.scope == priority.scope) priority.deadline = std::min(priority.deadline, own.deadline);
+    }
   };
 
   struct Grant {

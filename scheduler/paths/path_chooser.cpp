@@ -90,7 +90,7 @@ std::size_t PathChooser::post(std::uint32_t bytes, std::uint64_t behind, Nanosec
   path.last_turn = ++turns_;
   // A small chunk's time is all round trip, and would make its path look slow.
   path.chunks.push_back({now, bytes, std::max(path.in_flight, 1.0), delivered_, in_flight_ >= limit,
-                         chunks_ == 1, bytes >= kSmallestChunk / 2});
+                         chunks_ == 1 && busy_ == 1, bytes >= kSmallestChunk / 2});
   return chosen.value_or(0);
 }
 

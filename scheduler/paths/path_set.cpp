@@ -19,11 +19,15 @@ PathSet::~PathSet() {
 void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const std::uint64_t delivered = nic_.delivered.fetch_add(bytes, std::memory_order_relaxed) + bytes;
   // What was posted before it spread says nothing of spreading.
-  if (!nic_.wanted) trial_.observe(delivered, was_busy && !(spreads() && chooser_.is_idle()), fabric_, now);
+  if (!nic_.wanted) trial_.observe(bytes, delivered, was_busy && !(spreads() && chooser_.is_idle()), fabric_, now);
   const bool should_spread =
       nic_.wanted ? spreads() || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !spreads()) {
     further_ = nic_.borrow(peer_, lasting_);
+    if (!nic_.wanted) {
+      const std::size_t most = std::clamp<std::size_t>(32 * trial_.share(), 1, further_ + 1);
+      if (most < further_) nic_.give_back(std::exchange(further_, most) - most);
+    }
     if (!spreads()) return trial_.give_up();
     for (std::size_t path = 0; path < lasting_ + further_; ++path) {
       if (path < lasting_) chooser_.enable(path);
@@ -35,6 +39,13 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   } else if (trial_.take_a_wish_for_another_path()) {
     if (const std::optional<std::size_t> path = chooser_.take_the_least_used(lasting_)) replace(*path);
   }
+}
+
+void PathSet::on_chunk_done(std::uint64_t bytes, bool has_more_in_flight, Nanoseconds now) {
+  // The time of a lone chunk says nothing of the rate, unless it is far longer than a round trip.
+  constexpr Nanoseconds kLong = std::chrono::milliseconds(5);
+  const bool took_long = now - std::exchange(chunk_done_at_, now) > kLong;
+  on_progress(bytes, std::exchange(has_stayed_busy_, has_more_in_flight) || took_long, now);
 }
 
 void PathSet::replace(std::size_t path) {

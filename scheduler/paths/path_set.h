@@ -27,6 +27,10 @@ class PathSet {
   /// `bytes` have arrived since the last call. `was_busy` is as for SpreadTrial.
   void on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now);
 
+  /// In place of that, for a transport that hears of each chunk. The first is one that meets none in flight.
+  void on_first_chunk(Nanoseconds now) { on_progress(0, false, chunk_done_at_ = now); }
+  void on_chunk_done(std::uint64_t bytes, bool has_more_in_flight, Nanoseconds now);
+
   /// Whether chunks should go through the chooser.
   bool spreads() const { return further_ > 0; }
   PathChooser& chooser() { return chooser_; }
@@ -50,6 +54,8 @@ class PathSet {
   SpreadTrial trial_;
   PathChooser chooser_{nic_.busy_choosers};
   std::size_t further_ = 0;
+  Nanoseconds chunk_done_at_{0};
+  bool has_stayed_busy_ = false;
   std::array<State, kMostPaths> states_{};
 };
 

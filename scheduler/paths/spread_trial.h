@@ -26,9 +26,11 @@ class SpreadTrial {
   SpreadTrial(BitRate nominal, bool is_true)
       : nominal_(nominal.bytes_per_second() / 1e9), is_nominal_true_(is_true) {}
 
-  /// `delivered` is the NIC's count so far. `was_busy` says that the connection has had bytes in flight ever
-  /// since the last call.
-  void observe(std::uint64_t delivered, bool was_busy, Fabric fabric, Nanoseconds now);
+  /// `own` bytes have arrived since the last call, and `delivered` is the NIC's count so far. `was_busy` says
+  /// that the connection has had bytes in flight ever since that call.
+  void observe(std::uint64_t own, std::uint64_t delivered, bool was_busy, Fabric fabric, Nanoseconds now);
+  /// The connection's part of what the NIC delivered in the latest sample.
+  double share() const { return share_; }
   bool spreads() const { return spreads_; }
   /// For a connection that could get no further path.
   void give_up();
@@ -36,7 +38,8 @@ class SpreadTrial {
   bool take_a_wish_for_another_path();
 
  private:
-  void take(double rate, Fabric fabric);
+  void take(double rate, Fabric fabric, Nanoseconds now);
+ void set_spreading(bool spreads);
   bool falls_short() const;
 
   const double nominal_;  // Rates are in bytes a nanosecond.
@@ -44,14 +47,18 @@ class SpreadTrial {
   bool spreads_ = false;
   double rate_ = 0;  // Smoothed.
   double on_one_path_ = 0;
-  int samples_ = 0;  // Since it last began or ceased to spread.
-  int samples_before_a_trial_ = 2;
+  double share_ = 1;
+  int samples_ = 0;  // These two count from when it last began or ceased to spread.
+  Nanoseconds busy_for_{0};
+  Nanoseconds began_at_{0};
+  Nanoseconds wait_{0};  // Before a trial, in busy time.
   int next_replacement_ = 0;
 
   std::uint64_t delivered_ = 0;
   Nanoseconds observed_at_{0};
   Nanoseconds busy_at_{0};
   double sample_bytes_ = 0;
+ double sample_own_ = 0;
   Nanoseconds sample_time_{0};
 };
 

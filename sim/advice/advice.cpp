@@ -26,8 +26,7 @@ class Adviser {
   std::vector<Advice> advise() && {
     add_paths();
     std::future<std::vector<Advice>> remedies =
-        std::async(deployment_.model->threads_that_fit() > 1 ? std::launch::async : std::launch::deferred,
-                   [this] { return try_remedies(); });
+        beside(deployment_.model->threads_that_fit(), [this] { return try_remedies(); });
     if (options_.on_progress) options_.on_progress("trying what else would help", 0);
     add_plans();
     std::ranges::move(remedies.get(), std::back_inserter(advice_));
@@ -53,15 +52,18 @@ class Adviser {
   }
 
   /// A mended rank computes for less time, so work counts as the jobs' iterations took it before.
-  double gain_over_the_default(Outcome outcome) const {
-    Outcome before = deployment_.outcome;
-    for (Outcome* one : {&outcome, &before}) {
-      one->compute_load = 0;
-      for (std::size_t job = 0; job < one->jobs.size(); ++job)
-        one->compute_load +=
-            one->jobs[job].progress * deployment_.model->jobs()[job].compute / one->end.count();
+  Outcome by_the_work_before(const Outcome& whole) const {
+    Outcome outcome{whole.end};
+    for (std::size_t job = 0; job < whole.jobs.size(); ++job) {
+      outcome.jobs.push_back({.progress = whole.jobs[job].progress});
+      outcome.compute_load +=
+          whole.jobs[job].progress * deployment_.model->jobs()[job].compute / whole.end.count();
     }
-    return before.end > Seconds{0} ? gain_of(outcome, before) : 1;
+    return outcome;
+  }
+
+  double gain_over_the_default(const Outcome& outcome) const {
+    return before_.end > Seconds{0} ? gain_of(by_the_work_before(outcome), before_) : 1;
   }
 
   void add_paths() {
@@ -141,6 +143,7 @@ class Adviser {
   const Comparison& comparison_;
   const ComparisonOptions& options_;
   const PolicyRun& deployment_;
+  const Outcome before_ = by_the_work_before(deployment_.outcome);
   std::vector<Advice> advice_;
 };
 

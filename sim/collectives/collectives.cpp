@@ -51,14 +51,17 @@ void add_ring(TrafficBuilder& builder, std::span<const GpuIndex> gpus, int itera
       iterations * (1 - 1.0 / static_cast<double>(gpus.size()));  // Of each, by every byte.
   for (int rail = 0; rail < rails; ++rail) {
     double iteration = 0;
-    for (std::size_t i = 0; i < stops.size(); ++i) {
+    for (std::uint32_t i = 0; i < stops.size(); ++i) {
       const Stop& stop = stops[i];
       for (std::size_t step = 0; step < stop.gpus.size(); ++step) {
         const double latency = builder.hop(stop.gpu(rail, step), stop.gpu(rail, step + 1));
         // The last GPU writes towards the rail's NIC as a part of the hop to the next host.
         if (step + 1 < stop.gpus.size() || stops.size() == 1) iteration += latency;
       }
-      iteration += builder.hop(stop.gpu(rail), stops[(i + 1) % stops.size()].gpu(rail), 1, rail);
+      const std::uint32_t next = (i + 1) % stops.size();
+      iteration += builder.hop(stop.gpu(rail), stops[next].gpu(rail), 1, rail,
+                               {i, next, static_cast<std::uint32_t>(iterations * (gpus.size() - 1)),
+                                static_cast<std::uint32_t>(stop.gpus.size())});
     }
     builder.end_flow(hops_crossed / rails, hops_crossed * iteration);
   }
@@ -72,14 +75,15 @@ void add_ring(TrafficBuilder& builder, std::span<const GpuIndex> gpus, int itera
 void add_chain(TrafficBuilder& builder, std::span<const GpuIndex> gpus, bool towards_first) {
   const auto [stops, rails] = tour_of(builder.topology(), gpus);
   for (int rail = 0; rail < rails; ++rail) {
-    const auto hop = [&](GpuIndex from, GpuIndex to) {
-      return towards_first ? builder.hop(to, from, 1, rail) : builder.hop(from, to, 1, rail);
+    const auto hop = [&](GpuIndex from, GpuIndex to, std::uint32_t stop) {
+      return towards_first ? builder.hop(to, from, 1, rail, {stop + 1, stop})
+                           : builder.hop(from, to, 1, rail, {stop, stop + 1});
     };
     double latency = 0;
-    for (std::size_t i = 0; i < stops.size(); ++i) {
+    for (std::uint32_t i = 0; i < stops.size(); ++i) {
       for (std::size_t step = 1; step < stops[i].gpus.size(); ++step)
-        latency += hop(stops[i].gpu(rail, step - 1), stops[i].gpu(rail, step));
-      if (i + 1 < stops.size()) latency += hop(stops[i].gpu(rail), stops[i + 1].gpu(rail));
+        latency += hop(stops[i].gpu(rail, step - 1), stops[i].gpu(rail, step), i);
+      if (i + 1 < stops.size()) latency += hop(stops[i].gpu(rail), stops[i + 1].gpu(rail), i);
     }
     builder.end_flow(1.0 / rails, latency);
   }
@@ -129,8 +133,9 @@ void add_tree_allreduce(TrafficBuilder& builder, std::span<const GpuIndex> gpus,
   const auto [stops, rails] = tour_of(builder.topology(), gpus);
   const std::size_t count = stops.size();
   for (int rail = 0; rail < rails; ++rail) {
-    const auto both_ways = [&](GpuIndex one, GpuIndex other, float load) {
-      return builder.hop(one, other, load, rail) + builder.hop(other, one, load, rail);
+    const auto both_ways = [&](GpuIndex one, GpuIndex other, float load, Relay there = {}, Relay back = {}) {
+      const double latency = builder.hop(one, other, load, rail, there);
+      return latency + builder.hop(other, one, load, rail, back);
     };
     double chain = 0;
     for (const Stop& stop : stops) {
@@ -150,8 +155,16 @@ void add_tree_allreduce(TrafficBuilder& builder, std::span<const GpuIndex> gpus,
         return stops[!second ? node : count % 2 == 0 ? count - 1 - node : (node + 1) % count].gpu(rail);
       };
       std::vector<double> to_parent(count);
-      for (std::size_t node = 1; node < count; ++node)
-        to_parent[node] = both_ways(gpu_at(node), gpu_at(parent_of(node, count)), 0.5F);
+      // Sums go up the tree, and the root sends the result down.
+      const auto sum_at = [&](std::size_t node) {
+        return static_cast<std::uint32_t>(4 * node + (second ? 2 : 0));
+      };
+      const auto result_at = [&](std::size_t node) { return sum_at(node) + (node > 0 ? 1 : 0); };
+      for (std::size_t node = 1; node < count; ++node) {
+        const std::size_t parent = parent_of(node, count);
+        to_parent[node] = both_ways(gpu_at(node), gpu_at(parent), 0.5F, {sum_at(node), sum_at(parent)},
+                                    {result_at(parent), result_at(node)});
+      }
       for (std::size_t leaf = 1; leaf < count; ++leaf) {
         double depth = 0;
         for (std::size_t node = leaf; node != 0; node = parent_of(node, count)) depth += to_parent[node];

@@ -17,11 +17,12 @@ TrafficBuilder::TrafficBuilder(const Topology& topology, bool steer, PathOptions
       router_(topology),
       steer_(steer),
       draw_(options.draw),
+      in_packets_(options.in_packets),
       link_position_(topology.links().size(), kNone),
       pattern_load_(topology.links().size()),
       steered_load_(steer ? topology.links().size() : 0),
       latest_gate_(topology.names().size(), kNone) {
-  if (!steer && options.paths != 1 && topology.rules.routing == Routing::ecmp)
+  if (!steer && !in_packets_ && options.paths != 1 && topology.rules.routing == Routing::ecmp)
     spread_.emplace(topology, router_, options.paths);
 }
 
@@ -45,12 +46,15 @@ double TrafficBuilder::add_nvlink(GpuIndex from, GpuIndex to, float load) {
   const LinkIndex entering = *topology_.nvlink_of(to) ^ 1;
   add_link(*leaving, load);
   add_link(entering, load);
-  return (topology_.links()[*leaving].latency + topology_.links()[entering].latency).count();
+  const double latency = (topology_.links()[*leaving].latency + topology_.links()[entering].latency).count();
+  flows_latencies_ += latency;
+  return latency;
 }
 
 double TrafficBuilder::hop_to_the_switch(GpuIndex gpu, float load) { return add_nvlink(gpu, gpu, load); }
 
-void TrafficBuilder::route(NodeIndex from, NodeIndex to, std::uint64_t connection) {
+/// Returns the hash that it took.
+std::uint64_t TrafficBuilder::route(NodeIndex from, NodeIndex to, std::uint64_t connection) {
   constexpr int kSourcePorts = 16;
   std::uint64_t best = connection;
   std::pair least{kInfinity, kInfinity};  // The worst link's time, and then the sum over the links.
@@ -65,10 +69,12 @@ void TrafficBuilder::route(NodeIndex from, NodeIndex to, std::uint64_t connectio
   }
   path_.clear();
   router_.route(from, to, best, path_);
+  return best;
 }
 
 double TrafficBuilder::add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load) {
-  route(from, to, connection);
+  const std::uint64_t hash = route(from, to, connection);
+  if (in_packets_) traffic_.hashes.push_back(hash);
   if (topology_.rules.routing == Routing::spraying) {
     for (const auto [link, share] : router_.spray(from, to)) add_link(link, share * load);
   } else if (const std::size_t paths =
@@ -113,7 +119,7 @@ std::uint32_t TrafficBuilder::gate_of(NodeIndex nic, LinkIndex uplink) {
   return latest_gate_[nic];
 }
 
-double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int rail) {
+double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int rail, Relay relay) {
   constexpr std::size_t kMostPeersWithSeveralChannels = 64;
   constexpr double kSendsShareOfABuffer = 0.25;
   const auto inside = [&](GpuIndex one, GpuIndex other) {
@@ -129,7 +135,11 @@ double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int rail) {
   const TrafficRules& rules = topology_.rules;
   const bool is_pairwise = kind_ == TransferKind::send || kind_ == TransferKind::alltoall;
   const int channels = is_pairwise && gpus_ > kMostPeersWithSeveralChannels ? 1 : rules.channels;
-  const int connections = rules.routing == Routing::ecmp ? channels * rules.queue_pairs : 1;
+  const int connections = rules.routing == Routing::ecmp || in_packets_ ? channels * rules.queue_pairs : 1;
+  if (in_packets_)
+    traffic_.hops.push_back({from, crossing->exit, crossing->entry, to, load,
+                             is_pairwise ? Hop::Carries::sends : Hop::Carries::collectives, relay, channels,
+                             rules.queue_pairs, traffic_.hashes.size()});
   const double leaving = inside(from, crossing->exit);
   double latency = 0;
   for (int number = 0; number < connections; ++number) {
@@ -139,6 +149,9 @@ double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int rail) {
         std::max(latency, add_network(topology_.nic_of(crossing->exit), topology_.nic_of(crossing->entry),
                                       connection, load / static_cast<float>(connections)));
   }
+
+  flows_latencies_ += latency;
+  flows_network_latencies_ += latency;
 
   double per_byte = 0;
   if (rules.buffer)
@@ -160,6 +173,13 @@ void TrafficBuilder::end_flow(double share, double latency) {
   const auto uses = static_cast<std::uint32_t>(traffic_.link_uses.size());
   const auto gates = static_cast<std::uint32_t>(traffic_.gate_uses.size());
   if (uses == flow_.first_use) return;
+  if (in_packets_) {
+    traffic_.crossings.push_back(
+        {flows_first_hop_, traffic_.hops.size() - flows_first_hop_,
+         flows_latencies_ > 0 ? latency * flows_network_latencies_ / flows_latencies_ : 0});
+    flows_first_hop_ = traffic_.hops.size();
+  }
+  flows_latencies_ = flows_network_latencies_ = 0;
   latency += topology_.rules.launch.count();
   traffic_.flows.push_back(
       {flow_.first_use, uses - flow_.first_use, flow_.first_gate, gates - flow_.first_gate, share, latency});
@@ -202,8 +222,20 @@ std::uint32_t TrafficBuilder::end_pattern() {
   return static_cast<std::uint32_t>(traffic_.patterns.size() - 1);
 }
 
+void TrafficBuilder::keep_every_link() {
+  const std::vector<Link>& links = topology_.links();
+  for (LinkIndex link = 0; link < links.size(); ++link) {
+    traffic_.capacities.push_back(links[link].rate.bytes_per_second());
+    traffic_.origins.push_back({link, 1});
+  }
+  for (const FlowShape& flow : traffic_.flows) {
+    std::ranges::stable_partition(std::span(traffic_.link_uses).subspan(flow.first_use, flow.use_count),
+                                  [&](const LinkUse& use) { return links[use.link].inside_host; });
+  }
+}
+
 /// A hash of each link's flows shows which carry the same.
-Traffic TrafficBuilder::finish(bool merge) && {
+void TrafficBuilder::merge_links(bool merge) {
   std::vector<std::uint64_t> signatures(topology_.links().size());
   for (std::size_t flow = 0; flow < traffic_.flows.size(); ++flow) {
     const bool merges = merge && !std::ranges::binary_search(flows_kept_apart_, flow);
@@ -245,6 +277,10 @@ Traffic TrafficBuilder::finish(bool merge) && {
   }
   traffic_.link_uses.resize(kept);
   for (GateSite& gate : traffic_.gates) gate.link = merged[gate.link];
+}
+
+Traffic TrafficBuilder::finish(bool merge) && {
+  in_packets_ ? keep_every_link() : merge_links(merge);
   traffic_.is_hashed = topology_.rules.routing == Routing::ecmp && router_.has_chosen();
   return std::move(traffic_);
 }

@@ -11,6 +11,7 @@ namespace echelon::sim {
 struct PathOptions {
   std::optional<std::size_t> paths = 1;  ///< As ECHELON_PATHS, and empty for auto.
   std::uint64_t draw = 0;                ///< Of the switches' hash.
+  bool in_packets = false;  ///< For the packet model, which chooses the further paths as it runs.
 };
 
 /// The plugin's default.
@@ -32,7 +33,7 @@ class TrafficBuilder {
   void begin_pattern(TransferKind kind, std::size_t gpus, double bytes);
   /// Adds a hop to the flow being made, and returns its latency. Between hosts it is several connections, and
   /// each `rail` of a ring has its own.
-  double hop(GpuIndex from, GpuIndex to, float load = 1, int rail = 0);
+  double hop(GpuIndex from, GpuIndex to, float load = 1, int rail = 0, Relay relay = {});
   /// Likewise, from a GPU to its host's switch and back.
   double hop_to_the_switch(GpuIndex gpu, float load);
   /// A flow that crosses no link is dropped.
@@ -51,7 +52,9 @@ class TrafficBuilder {
  private:
   double add_nvlink(GpuIndex from, GpuIndex to, float load);
   double add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load);
-  void route(NodeIndex from, NodeIndex to, std::uint64_t connection);
+  std::uint64_t route(NodeIndex from, NodeIndex to, std::uint64_t connection);
+  void keep_every_link();
+  void merge_links(bool merge);
   void add_link(LinkIndex link, float load);
   void add_gpu_work();
   std::uint32_t gate_of(NodeIndex nic, LinkIndex uplink);
@@ -70,6 +73,7 @@ class TrafficBuilder {
   Router router_;
   bool steer_;
   std::uint64_t draw_;
+  bool in_packets_;
   std::optional<SpreadRoutes> spread_;
   std::vector<Spreading> spreading_;
   std::vector<std::size_t> flows_kept_apart_;
@@ -81,6 +85,9 @@ class TrafficBuilder {
   double pattern_bytes_ = 0;
   double flows_least_per_byte_ = 0;
   FlowShape flow_;
+  double flows_latencies_ = 0;  // Summed over its hops, and over those between hosts.
+  double flows_network_latencies_ = 0;
+  std::size_t flows_first_hop_ = 0;
   std::vector<LinkIndex> path_;
   std::vector<std::uint32_t> link_position_;  // Of each link's latest use.
   std::vector<std::uint32_t> gate_position_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/in_parallel.h"
+#include "scheduler/learn/schedule.h"
 #include "sim/compare/learned_order.h"
 #include "sim/search/ceiling.h"
 #include "sim/search/fixed_rules.h"
@@ -30,6 +31,9 @@ class Comparer {
       : options_(options), model_(std::make_shared<Model>(scenario)), trial_(Trial::of(*model_)) {
     if (model_->traffic().is_hashed && options.search.classes && options.paths != 1)
       spread_ = route(false, {options.paths});
+    const bool has_the_plugin =
+        std::ranges::any_of(options.policies, [](Policy policy) { return policy != Policy::fair; });
+    if (options.in_packets) trial_.warm_up = options.warm_up.value_or(has_the_plugin ? kFirstOutcome + 1 : 0);
   }
 
   Comparison compare() const {
@@ -37,15 +41,14 @@ class Comparer {
     const bool asks_for_the_default = std::ranges::count(options_.policies, Policy::learned) > 0;
     std::future<PolicyRun> deployment;
     if (options_.predicts_the_default && !asks_for_the_default)
-      deployment = std::async(model_->threads_that_fit() > 1 ? std::launch::async : std::launch::deferred,
-                              [this] { return run(Policy::learned); });
+      deployment = beside(model_->threads_that_fit(), [this] { return run(Policy::learned); });
     Comparison comparison{options_.search.classes, options_.search.floor, trial_, run(Policy::fair)};
     comparison.ceiling = ceiling_of(*model_, trial_, comparison.fair.outcome, options_.search.floor);
     if (spread_) {
-      comparison.paths_alone = {.model = spread_, .outcome = simulate(*spread_, {}, trial_)};
+      const Outcome outcome = simulate(*spread_, {}, trial_);
+      if (!options_.in_packets) comparison.paths_alone = {.model = spread_, .outcome = outcome};
       comparison.ceiling =
-          std::max(comparison.ceiling,
-                   ceiling_of(*spread_, trial_, comparison.paths_alone->outcome, options_.search.floor));
+          std::max(comparison.ceiling, ceiling_of(*spread_, trial_, outcome, options_.search.floor));
     }
     for (const Policy policy : options_.policies)
       comparison.runs.push_back(policy == Policy::fair ? comparison.fair : run(policy));
@@ -53,7 +56,7 @@ class Comparer {
       comparison.deployment = asks_for_the_default
                                   ? *std::ranges::find(comparison.runs, Policy::learned, &PolicyRun::policy)
                                   : deployment.get();
-    if (is_hashed()) redraw(comparison);
+    if (is_hashed() && !options_.in_packets) redraw(comparison);
     return comparison;
   }
 
@@ -118,14 +121,18 @@ class Comparer {
     if (spreads) run.model = spread_;
     run.scheduling = timed(run.planning, [&] {
       if (steers) run.model = route(true, {});
+      if (policy == Policy::learned && options_.in_packets)
+        return Scheduling{.classes = classes, .learns = true};
       return schedule(policy, *run.model, classes);
     });
+    if (options_.in_packets)
+      run.model = route(steers, {policy == Policy::fair || steers ? 1 : options_.paths, 0, true});
     Trial shown = trial_;
     shown.on_progress = progress_of("simulating " + name_of(policy));
     shown.detailed = true;
     shown.draws = options_.draws;
     run.outcome = timed(run.simulating, [&] { return simulate(*run.model, run.scheduling, shown); });
-    if (policy == Policy::echelon && classes) {
+    if (policy == Policy::echelon && classes && !options_.in_packets) {
       shown.detailed = false;
       shown.measures_overlap = true;
       const Scheduling ideal = schedule(policy, *run.model, std::nullopt);

@@ -16,6 +16,10 @@ struct ComparisonOptions {
   bool steers = false;  ///< `echelon` pins each connection to a path of its choice, which the plugin cannot.
   std::optional<std::size_t> paths;  ///< As ECHELON_PATHS, for the policies that the plugin enforces.
   bool predicts_the_default = false;
+  /// Plans are then still searched for in the flow model. There is one draw of the hash, and no ideal run.
+  bool in_packets = false;
+  std::optional<int>
+      warm_up;  ///< As in Trial. Absent: what the plugin needs, if any policy learns or spreads.
   const Draws* draws = nullptr;
   std::function<void(const std::string& stage, double share)> on_progress;
 };

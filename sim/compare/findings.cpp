@@ -28,16 +28,39 @@ std::vector<std::size_t> highest(const std::vector<double>& scores, std::size_t 
 
 std::vector<BusyLink> busiest_links(const PolicyRun& run, std::size_t most) {
   const Traffic& traffic = run.model->traffic();
-  std::vector<double> seconds = run.outcome.link_bytes;
-  for (std::size_t link = 0; link < seconds.size(); ++link) seconds[link] /= traffic.capacities[link];
+  const std::vector<LinkCounters>& counters = run.outcome.links;
+  std::vector<double> seconds(counters.size());
+  for (std::size_t link = 0; link < seconds.size(); ++link)
+    seconds[link] = counters[link].bytes / traffic.capacities[link];
   std::vector<BusyLink> links;
   for (const std::size_t link : highest(seconds, most)) {
-    if (run.outcome.link_bytes[link] < 1) break;
+    if (counters[link].bytes < 1) break;
     links.push_back({run.model->scenario().topology.name_of(traffic.origins[link].slowest),
                      traffic.origins[link].count - 1,
                      {8 * traffic.capacities[link]},
-                     {static_cast<std::uint64_t>(std::min(std::round(run.outcome.link_bytes[link]), 1e19))},
+                     {static_cast<std::uint64_t>(std::min(std::round(counters[link].bytes), 1e19))},
                      seconds[link] / run.outcome.end.count(),
+                     static_cast<std::uint32_t>(link)});
+  }
+  return links;
+}
+
+std::vector<CongestedLink> congested_links(const PolicyRun& run, std::size_t most, const PolicyRun* also) {
+  if (!run.model->is_in_packets()) return {};
+  // Each as the time that it costs the link.
+  const auto trouble = [&](const PolicyRun& one, std::size_t link) {
+    const LinkCounters& counters = one.outcome.links[link];
+    const auto mtu = static_cast<double>(one.model->scenario().topology.fabric.mtu.count);
+    const double wasted = mtu * static_cast<double>(counters.drops + counters.retransmissions);
+    return counters.paused + (counters.longest_queue + wasted) / one.model->traffic().capacities[link];
+  };
+  std::vector<double> scores(run.outcome.links.size());
+  for (std::size_t link = 0; link < scores.size(); ++link)
+    scores[link] = std::max(trouble(run, link), also != nullptr ? trouble(*also, link) : 0);
+  std::vector<CongestedLink> links;
+  for (const std::size_t link : highest(scores, most)) {
+    if (scores[link] == 0) break;
+    links.push_back({run.model->scenario().topology.name_of(link), run.outcome.links[link],
                      static_cast<std::uint32_t>(link)});
   }
   return links;

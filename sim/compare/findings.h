@@ -18,6 +18,17 @@ struct BusyLink {
 /// Busiest first.
 std::vector<BusyLink> busiest_links(const PolicyRun& run, std::size_t most);
 
+struct CongestedLink {
+  std::string name;
+  LinkCounters counters;
+  std::uint32_t index;
+};
+
+/// For packets: the links whose queues, pauses and repeats cost them the most time, worst first. With `also`,
+/// a link ranks by the worse of the two runs.
+std::vector<CongestedLink> congested_links(const PolicyRun& run, std::size_t most,
+                                           const PolicyRun* also = nullptr);
+
 struct LateFlow {
   const EchelonFlow* flow;
   Seconds mean;

@@ -92,9 +92,15 @@ History history_of(const Comparison& comparison, const PolicyRun& run, Seconds u
       {.until = until.count(), .most_spans = kMostSpans, .interval = until.count() / samples_for(traffic)}};
   // A policy that chooses paths has its own links.
   for (const BusyLink& link :
-       busiest_links(run.model == comparison.fair.model ? comparison.fair : run, kLinksShown)) {
+       busiest_links(run.model == comparison.fair.model || run.model->is_in_packets() ? comparison.fair : run,
+                     kLinksShown)) {
     history.recorded.links.push_back(link.index);
     history.link_names.push_back(link.name);
+  }
+  // Each panel has the same, so that they can be compared.
+  for (const CongestedLink& link : congested_links(comparison.fair, kLinksShown, &run)) {
+    history.recorded.links.push_back(link.index);
+    history.congested_names.push_back(link.name);
   }
   if (history.link_names.empty()) history.recorded.interval = kInfinity;
   Trial trial = comparison.trial;
@@ -103,13 +109,14 @@ History history_of(const Comparison& comparison, const PolicyRun& run, Seconds u
   simulate(*run.model, run.scheduling, trial);
 
   const Recorder& recorded = history.recorded;
-  for (std::size_t link = 0; link < recorded.links.size(); ++link) {
+  for (std::size_t link = 0; link < history.link_names.size(); ++link) {
     std::vector<double>& loads = history.link_loads.emplace_back();
     double before = 0;
-    for (const std::vector<double>& sent : recorded.sent) {
+    for (const std::vector<LinkCounters>& sample : recorded.samples) {
       loads.push_back(std::clamp(
-          (sent[link] - before) / recorded.interval / traffic.capacities[recorded.links[link]], 0.0, 1.0));
-      before = sent[link];
+          (sample[link].bytes - before) / recorded.interval / traffic.capacities[recorded.links[link]], 0.0,
+          1.0));
+      before = sample[link].bytes;
     }
   }
   return history;
@@ -120,12 +127,6 @@ std::vector<Exposure> exposures_in(const History& history) {
   for (std::size_t job = 0; job < history.run->model->jobs().size(); ++job)
     add_exposures(history, job, exposures);
   return exposures;
-}
-
-std::vector<int> workers_of(const JobGraph& graph, TaskIndex task) {
-  std::vector<int> workers = graph[task].ranks;
-  for (int& worker : workers) worker /= graph.lanes();
-  return workers;
 }
 
 }  // namespace echelon::sim

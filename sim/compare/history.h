@@ -12,6 +12,9 @@ struct History {
   std::vector<std::string> link_names;
   std::vector<std::vector<double>> link_loads;  ///< By link and interval, as a share of its rate.
 
+  /// For packets: the links with the longest queues, pauses or losses. Their samples follow the others'.
+  std::vector<std::string> congested_names;
+
   /// Whether the run went on after the recording stopped.
   bool is_partial() const { return recorded.until < run->outcome.end.count(); }
 };
@@ -28,8 +31,5 @@ struct Exposure {
 
 /// When a rank has nothing to compute, the transfers that it has under way share that time equally.
 std::vector<Exposure> exposures_in(const History& history);
-
-/// The ranks that take part in a task, counting a rank's lanes as one.
-std::vector<int> workers_of(const JobGraph& graph, TaskIndex task);
 
 }  // namespace echelon::sim

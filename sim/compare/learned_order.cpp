@@ -4,8 +4,7 @@
 #include <list>
 #include <utility>
 
-#include "scheduler/learn/learner.h"
-#include "sim/compare/history.h"
+#include "sim/engine/job_learners.h"
 #include "sim/engine/recorder.h"
 #include "sim/search/ceiling.h"
 #include "sim/search/fixed_rules.h"
@@ -16,99 +15,39 @@ namespace {
 /// Iterations in which an outcome is in force: the first trial's or its repeat's, and the second trial's.
 constexpr int kShortLearning = 2 * kFirstOutcome;
 constexpr int kLongLearning = kSecondOutcome;
-/// In iterations with no contention. It keeps deadlines above zero, as the cursor's offset does in the
-/// plugin.
-constexpr double kRoomForDeadlines = 1000;
 constexpr std::size_t kMostTasksForTheLong = 20'000;
 constexpr std::size_t kMostTasksForARepeat = 100'000;
-
-/// A transfer as one of its ranks' learners sees it. Only a send has a rank that `receives`.
-OperationSignature signature_of(const JobGraph& graph, TaskIndex index, bool receives) {
-  const Task& task = graph[index];
-  const int peer = task.is_send() ? task.ranks[receives ? 0 : 1] : -1;
-  const Operation operation = receives ? Operation::receive : operation_of(task.transfer->kind);
-  return OperationSignature::of(graph.communicator_of(index), operation, peer, task.transfer->size);
-}
-
-struct Rank {
-  struct Call {
-    TaskIndex task;
-    bool receives;
-    Learner::Observation seen;
-  };
-
-  Votes votes;
-  Learner learner{votes};
-  Cursor cursor{votes};
-  std::vector<Call> calls;
-  Seconds offset{0};  // From the job's iteration's start to its own.
-};
 
 class LearnerSimulation {
  public:
   LearnerSimulation(const Model& model, int job)
-      : model_(model),
-        index_(job),
-        job_(model.jobs()[job]),
-
-        ranks_(job_.graph().rank_count() / job_.graph().lanes()) {
-    const JobGraph& graph = job_.graph();
-    for (const TaskIndex index : graph.order()) {
-      const Step& step = job_.steps[index];
-      if (!step.is_transfer() || !model.traffic().patterns[step.pattern].leaves_hosts) continue;
-      for (const int worker : workers_of(graph, index)) {
-        const bool receives = step.receiver == static_cast<std::uint32_t>(worker);
-        ranks_[worker].calls.push_back({index, receives, {signature_of(graph, index, receives)}});
-      }
-    }
-  }
+      : model_(model), index_(job), job_(model.jobs()[job]), learners_(model, job) {}
 
   JobOrder run() {
     if (!can_learn()) return JobOrder::fair(job_.timeline);
     const int iterations = job_.steps.size() <= kMostTasksForTheLong   ? kLongLearning
                            : job_.steps.size() <= kMostTasksForARepeat ? kShortLearning
                                                                        : kFirstOutcome + 1;
-    for (int iteration = 0; iteration < iterations; ++iteration) play(advised(), iteration);
+    for (int iteration = 0; iteration < iterations; ++iteration) {
+      const Played& played = simulated(advised(), iteration);
+      learners_.observe(played.timings, played.length);
+    }
     return advised();
   }
 
  private:
   /// False if the iteration is too long for a learner to recognise, or if no order could shorten it.
   bool can_learn() const {
-    const double times = job_.graph().left_out().times;
-    for (const Rank& rank : ranks_) {
-      const auto repeating = std::ranges::count_if(
-          rank.calls, [&](const Rank::Call& call) { return job_.graph()[call.task].repeats; });
-      if (static_cast<double>(rank.calls.size()) + times * static_cast<double>(repeating) >
-          Learner::kLongestPeriod)
-        return false;
-    }
+    if (!learners_.can_recognise_an_iteration()) return false;
     const Hardware& hardware = model_.scenario().hardware;
     const Outcome alone = simulate(model_, {}, {{{index_, {}, 1}}, std::nullopt, hardware});
     return alone.transfers_met &&
            (hardware.jitter > 0 || alone.end > (1 + Evidence::kLeastGain) * shortest_iteration(model_, job_));
   }
 
-  /// Ranks enqueue a whole iteration ahead. A collective moves at the pace of the rank that ranks it lowest.
   JobOrder advised() {
-    std::vector<std::optional<Decision>> decisions(job_.steps.size());
-    for (Rank& rank : ranks_) {
-      for (auto& [task, receives, seen] : rank.calls) {
-        OperationFacts facts = facts_of(job_.graph()[task]);
-        const Cursor::Advice advice = rank.cursor.advise(seen.signature, facts.role);
-        facts.allowed = seen.mode = advice.mode;
-        if (receives || !job_.graph()[task].is_send()) receivers_iterations_[task] = advice.iteration;
-        if (receives) continue;
-        // The ranks' iterations begin at different times, and here their deadlines are on one clock.
-        facts.learned_deadline = kRoomForDeadlines * job_.timeline.end + rank.offset + advice.due;
-        const Decision own = decide({}, facts);
-        const auto lowness = [](const Decision& one) {
-          return std::pair(one.source == Source::off, one.priority.deadline);
-        };
-        if (!decisions[task] || lowness(own) > lowness(*decisions[task])) decisions[task] = own;
-      }
-    }
-    return JobOrder::of(decisions);
+    learners_.advise();
+    return learners_.order();
   }
 
   /// Times count from the iteration's start.
@@ -141,43 +80,12 @@ class LearnerSimulation {
     return played_.emplace_front(std::move(played));
   }
 
-  void play(JobOrder order, int iteration) {
-    const auto& [deadlines, timings, length] = simulated(std::move(order), iteration);
-    for (Rank& rank : ranks_) {
-      rank.offset = Seconds{length};
-      for (auto& [task, receives, seen] : rank.calls) {
-        seen.timing = {receives ? Timing::kNever : now_ + timings[task].ready, now_ + timings[task].end};
-        seen.peers_iteration = receives ? 0 : receivers_iterations_[task];
-        rank.offset = std::min(rank.offset, Seconds{seen.timing.first() - now_});
-        if (auto learned = rank.learner.observe(seen)) rank.cursor.adopt(std::move(*learned));
-      }
-    }
-    now_ += length;
-    spread_votes();
-  }
-
-  /// As credits would carry them, in one iteration.
-  void spread_votes() {
-    std::vector<std::uint32_t> words(job_.steps.size());
-    for (const Rank& rank : ranks_) {
-      for (const Rank::Call& call : rank.calls)
-        words[call.task] = std::max(words[call.task], rank.votes.word());
-    }
-    for (Rank& rank : ranks_) {
-      for (const Rank::Call& call : rank.calls) {
-        if (!call.receives) rank.votes.hear(words[call.task]);
-      }
-    }
-  }
-
   const Model& model_;
   int index_;
   const JobModel& job_;
 
-  std::vector<Rank> ranks_;
-  std::vector<std::uint8_t> receivers_iterations_ = std::vector<std::uint8_t>(job_.steps.size());
+  JobLearners learners_;
   std::list<Played> played_;  // The latest first.
-  double now_ = 0;
 };
 
 /// The plugin's trials run beside the other jobs and on whole iterations, where an order that helped may not.

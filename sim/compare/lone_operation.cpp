@@ -41,9 +41,10 @@ std::vector<Seconds> LoneOperation::times_of(const std::vector<Bytes>& sizes) {
     tasks.push_back(std::move(end));
   }
   scenario_.jobs = {{"bench", {std::move(tasks), count, "--ranks"}, gpus_}};
-  const Model model(scenario_);
+  const Model model(scenario_, {}, true, {.in_packets = in_packets_});
   Trial trial = Trial::of(model);
   trial.detailed = true;
+  trial.on_progress = on_progress_;
   const Outcome outcome = simulate(model, {}, trial);
   std::vector<Seconds> times;
   times.reserve(ends.size());

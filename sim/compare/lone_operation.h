@@ -14,6 +14,11 @@ class LoneOperation {
   /// each have an operation of their own at the same time, and the time is the slowest's.
   LoneOperation(Topology topology, TransferKind kind, std::vector<GpuIndex> gpus, int groups = 1);
 
+  void use_packets(std::function<void(double)> on_progress) {
+    in_packets_ = true;
+    on_progress_ = std::move(on_progress);
+  }
+
   Seconds time_of(Bytes size) { return times_of({size})[0]; }
   std::vector<Seconds> times_of(const std::vector<Bytes>& sizes);
 
@@ -22,6 +27,8 @@ class LoneOperation {
   TransferKind kind_;
   std::vector<GpuIndex> gpus_;
   int groups_ = 1;
+  bool in_packets_ = false;
+  std::function<void(double)> on_progress_;
 };
 
 }  // namespace echelon::sim

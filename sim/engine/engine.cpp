@@ -1,9 +1,15 @@
 #include "sim/engine/engine.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
+#include <set>
 
+#include "base/input_error.h"
 #include "sim/engine/job_run.h"
+#include "sim/network/fluid_network.h"
+#include "sim/packet/packet_network.h"
 
 namespace echelon::sim {
 namespace {
@@ -17,23 +23,30 @@ double simultaneous_with(double time) { return time * (1 + 1e-13) + 1e-13; }
 
 class Engine {
  public:
-  Engine(const Model& model, const Scheduling& scheduling, const Trial& trial)
-      : world_{model, scheduling, trial, {model.traffic(), scheduling, trial.detailed}},
+  /// `learners` are by job of the trial, or none.
+  Engine(const Model& model, const Scheduling& scheduling, const Trial& trial, Network& network,
+         std::span<JobLearners> learners = {})
+      : network_(network),
+        world_{model, scheduling, trial, {model.traffic(), scheduling, network, trial.detailed}},
         horizon_(trial.horizon ? trial.horizon->count() : kInfinity) {
     if (trial.detailed || trial.measures_overlap) world_.shared_gpus.resize(model.shared_gpu_count());
     std::uint32_t timers = 0;
     jobs_.reserve(trial.jobs.size());  // The ranker points into them.
     for (std::uint32_t index = 0; index < trial.jobs.size(); ++index) {
       first_timers_.push_back(timers);
-      timers += jobs_.emplace_back(world_, index, timers).timer_count();
+      timers += jobs_.emplace_back(world_, index, timers, learners.empty() ? nullptr : &learners[index])
+                    .timer_count();
     }
   }
 
   Outcome run() {
     constexpr std::uint64_t kEventsPerReport = 1 << 10;
     for (std::uint64_t events = 1;; ++events) {
-      const double next = std::min(world_.timers.earliest(), world_.transfers.next_event());
-      if (world_.trial.recorder != nullptr) sample_links(std::min(next, horizon_));
+      const Recorder* recorder = world_.trial.recorder;
+      const double limit = std::min({world_.timers.earliest(), simultaneous_with(horizon_),
+                                     recorder != nullptr ? recorder->next_sample() : kInfinity});
+      const double next = std::min(world_.timers.earliest(), network_.next_event(limit));
+      if (recorder != nullptr) sample_links(std::min(next, horizon_));
       if (next > world_.now) peak_draw_ = std::max(peak_draw_, world_.draw);
       if (next == kInfinity || next > simultaneous_with(horizon_)) break;
       world_.now = std::max(world_.now, next);
@@ -51,9 +64,11 @@ class Engine {
   void sample_links(double until) {
     Recorder& recorder = *world_.trial.recorder;
     while (recorder.next_sample() < kInfinity && recorder.next_sample() <= simultaneous_with(until)) {
-      const std::vector<double> bytes = world_.transfers.link_bytes(recorder.next_sample());
-      std::vector<double>& sent = recorder.sent.emplace_back();
-      for (const std::uint32_t link : recorder.links) sent.push_back(bytes[link]);
+      std::vector<LinkCounters> all = world_.transfers.counters(recorder.next_sample());
+      for (const std::uint32_t link : std::set(recorder.links.begin(), recorder.links.end()))
+        all[link].longest_queue = network_.take_recent_peak(link);
+      std::vector<LinkCounters>& sample = recorder.samples.emplace_back();
+      for (const std::uint32_t link : recorder.links) sample.push_back(all[link]);
     }
   }
 
@@ -115,6 +130,7 @@ class Engine {
     return outcome;
   }
 
+  Network& network_;
   World world_;
   double horizon_;
   double peak_draw_ = 0;
@@ -123,10 +139,55 @@ class Engine {
   std::vector<std::uint32_t> due_;
 };
 
+void check_the_packets(const Model& model, const Trial& trial) {
+  constexpr double kMostTrains = 5e9;
+  const double train = Switches::train_bytes(model.scenario().topology);
+  if (trial.network_bytes(model) <= kMostTrains * train) return;
+  const auto text = [](double bytes) {
+    return to_string(Bytes{static_cast<std::uint64_t>(std::min(bytes, 1e19))});
+  };
+  throw InputError(
+      {model.jobs()[0].graph().file()},
+      fmt::format(
+          "the run sends {} between hosts, which is above the packet model's limit of {} on this network. "
+          "Use a smaller job, fewer 'iterations', a shorter --warm-up, or --network flow",
+          text(trial.network_bytes(model)), text(kMostTrains * train)));
+}
+
+/// The warm-up and the run share one network and one set of learners.
+Outcome simulate_packets(const Model& model, const Scheduling& scheduling, Trial trial) {
+  check_the_packets(model, trial);
+  PacketNetwork::Options options{
+      scheduling.classes.value_or(1), {}, mix(trial.hardware.seed, model.paths().draw)};
+  std::vector<JobLearners> learners;
+  for (const Trial::Entry& entry : trial.jobs) {
+    const bool orders =
+        scheduling.learns || scheduling.priority != Scheduling::Order::planned ||
+        (entry.job < std::ssize(scheduling.orders) && scheduling.orders[entry.job].orders_anything());
+    options.plugins.push_back({orders, model.paths().paths});
+    if (scheduling.learns) learners.emplace_back(model, entry.job);
+  }
+  if (trial.on_progress)
+    options.on_progress = [show = std::exchange(trial.on_progress, {}),
+                           all = trial.network_bytes(model)](double bytes) { show(bytes / all); };
+  PacketNetwork network(model.scenario().topology, model.traffic(), std::move(options));
+
+  Trial warm_up{trial.jobs, std::nullopt, trial.hardware};
+  warm_up.hardware.seed = ~trial.hardware.seed;
+  for (Trial::Entry& entry : warm_up.jobs) entry = {entry.job, {}, trial.warm_up};
+  const Outcome before =
+      trial.warm_up > 0 ? Engine(model, scheduling, warm_up, network, learners).run() : Outcome();
+  network.begin_the_run();
+  Outcome outcome = Engine(model, scheduling, trial, network, learners).run();
+  for (std::size_t job = 0; job < before.jobs.size(); ++job)
+    outcome.jobs[job].warm_up_iteration = before.jobs[job].in_iterations / trial.warm_up;
+  return outcome;
+}
+
 }  // namespace
 
 bool Scheduling::orders_nothing() const {
-  if (priority != Order::planned || has_slots()) return false;
+  if (learns || priority != Order::planned || has_slots()) return false;
   return std::ranges::all_of(orders, [](const JobOrder& order) {
     return !order.by_deadline && !order.orders_anything() &&
            std::ranges::all_of(order.services, [](const Service& service) {
@@ -136,7 +197,9 @@ bool Scheduling::orders_nothing() const {
 }
 
 Outcome simulate(const Model& model, const Scheduling& scheduling, const Trial& trial) {
-  return Engine(model, scheduling, trial).run();
+  if (model.is_in_packets()) return simulate_packets(model, scheduling, trial);
+  FluidNetwork network(model.traffic(), scheduling.classes && !scheduling.orders_nothing());
+  return Engine(model, scheduling, trial, network).run();
 }
 
 }  // namespace echelon::sim

@@ -27,6 +27,8 @@ struct Scheduling {
   std::optional<int> classes;
   std::vector<JobOrder> orders;  ///< By job. Empty for one that does not run, or for fair sharing.
 
+  bool learns = false;  ///< For packets, in place of `orders`: each rank learns its own as the job runs.
+
   /// Whether it comes to fair sharing.
   bool orders_nothing() const;
   bool has_slots() const {
@@ -57,11 +59,17 @@ struct Trial {
   bool whole_iterations = false;
   bool measures_overlap = false;  ///< For an exact `gpu_busy`. A detailed trial does anyway.
 
+  /// For packets: iterations that each job runs first, in which the plugin learns and congestion control
+  /// settles.
+  int warm_up = 0;
+
   /// As the scenario has it. Without a horizon, a lone job runs once and several run for a few of the
   /// slowest one's iterations. Throws InputError for a run that would not end in any useful time.
   static Trial of(const Model& model);
   /// Whether of() would throw.
   static bool is_too_long(const Model& model);
+  /// What its jobs would send between hosts with the network to themselves, warm-up included.
+  double network_bytes(const Model& model) const;
   /// With this jitter and seed and, if there are several jobs, each one up to an iteration later.
   Trial jittered(const Model& model, double jitter, std::uint64_t seed) const;
 };
@@ -81,6 +89,7 @@ struct JobOutcome {
   Seconds running{0};
   Seconds left_out{0};  ///< The part of those that a shortened iteration did not simulate.
   bool finished = false;
+  Seconds warm_up_iteration{0};  ///< The mean, if there was a warm-up.
 
   // For a rank in the mean, over the whole iterations; only in a detailed trial.
   Seconds computing{0};                  ///< With no transfer of its own under way.
@@ -101,14 +110,14 @@ struct JobOutcome {
 
 struct Outcome {
   Seconds end{0};
-  std::vector<JobOutcome> jobs;    ///< In the trial's order.
-  double compute_load = 0;         ///< Compute time done, over ranks x the end. Gains are ratios of it.
-  double gpu_busy = 0;             ///< The same over GPUs, with what ran at once on one GPU counted once.
-  std::vector<double> link_bytes;  ///< Only in a detailed trial.
-  double peak_draw = 0;            ///< Only in a detailed trial with draws.
-  bool transfers_met = false;      ///< Whether two ever ran at once.
-  bool ranked_less_often = false;  ///< Too many coflows were running to order them at every event.
-  std::uint64_t work = 0;          ///< The effort it took, in units that do not depend on the machine.
+  std::vector<JobOutcome> jobs;     ///< In the trial's order.
+  double compute_load = 0;          ///< Compute time done, over ranks x the end. Gains are ratios of it.
+  double gpu_busy = 0;              ///< The same over GPUs, with what ran at once on one GPU counted once.
+  std::vector<LinkCounters> links;  ///< Only in a detailed trial.
+  double peak_draw = 0;             ///< Only in a detailed trial with draws.
+  bool transfers_met = false;       ///< Whether two ever ran at once.
+  bool ranked_less_often = false;   ///< Too many coflows were running to order them at every event.
+  std::uint64_t work = 0;           ///< The effort it took, in units that do not depend on the machine.
 };
 
 /// `compute_load` over that of fair sharing; where nothing computes, the geometric mean of that for each

@@ -6,10 +6,11 @@
 
 namespace echelon::sim {
 
-JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer)
+JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer, JobLearners* learners)
     : world_(world),
       entry_(world.trial.jobs[index]),
       job_(world.model.jobs()[entry_.job]),
+      learners_(learners),
       index_(index),
       first_timer_(first_timer),
       waits_(job_.steps.size()),
@@ -21,6 +22,7 @@ JobRun::JobRun(World& world, std::uint32_t index, std::uint32_t first_timer)
   if (!world.shared_gpus.empty()) outcome_.ceded.resize(job_.shared_gpus.size());
   if (trial.detailed || world.scheduling.priority == Scheduling::Order::backlog) tracker_.emplace(job_);
   if (trial.detailed) outcome_.first_ends.resize(job_.steps.size());
+  if (learners != nullptr) timings_.resize(job_.steps.size());
   if (trial.recorder != nullptr) spans_.resize(job_.steps.size());
   if (trial.hardware.window) receives_.emplace(job_, *trial.hardware.window);
   if (job_.graph().left_out().times > 0) left_out_.emplace(job_);
@@ -49,6 +51,7 @@ void JobRun::begin_iteration() {
   iteration_start_ = world_.now;
   tasks_left_ = job_.steps.size();
   opening_.reset();
+  if (learners_ != nullptr) learners_->advise();
   iteration_seed_ = mix(mix(world_.trial.hardware.seed, entry_.job), outcome_.iterations);
   for (TaskIndex task = 0; task < job_.steps.size(); ++task) {
     waits_[task] = job_.steps[task].dependencies;
@@ -60,6 +63,7 @@ void JobRun::begin_iteration() {
 void JobRun::end_iteration() {
   outcome_.compute += std::exchange(compute_, 0) * job_.graph().lanes();
   outcome_.in_iterations = Seconds{world_.now} - entry_.start;
+  if (learners_ != nullptr) learners_->observe(timings_, world_.now - iteration_start_);
   if (workers_) workers_->report(outcome_);
   if (receives_) receives_->on_iteration_end();
   if (left_out_) left_out_->on_iteration_end();
@@ -101,6 +105,8 @@ void JobRun::report_busy(JobOutcome& outcome) const {
 }
 
 void JobRun::note_transfer(TaskIndex task, bool starts) {
+  if (learners_ != nullptr)
+    (starts ? timings_[task].ready : timings_[task].end) = world_.now - iteration_start_;
   if (tracker_) starts ? tracker_->on_start(task, world_.now) : tracker_->on_finish(task, world_.now);
   if (!workers_) return;
   const double stretch = 1 + world_.trial.hardware.overlap_slowdown;
@@ -143,7 +149,7 @@ void JobRun::send(TaskIndex task, double bytes) {
     return on_sent(task, world_.now + pattern.time_alone(bytes, step.merged));
   world_.transfers.start(
       {index_, task, step, bytes, service_of(task), order_ != nullptr && order_->by_deadline,
-       iteration_start_, tracker_ ? &*tracker_ : nullptr},
+       iteration_start_, tracker_ ? &*tracker_ : nullptr, job_.graph().communicator_of(task), learners_},
       world_.now);
 }
 

@@ -5,6 +5,7 @@
 #include "sim/engine/shared_gpus.h"
 #include "sim/engine/transfers.h"
 #include "sim/engine/workers.h"
+#include "sim/network/time_queue.h"
 
 namespace echelon::sim {
 
@@ -24,7 +25,8 @@ struct World {
 /// more.
 class JobRun {
  public:
-  JobRun(World& world, std::uint32_t index, std::uint32_t first_timer);
+  /// `learners` may be null.
+  JobRun(World& world, std::uint32_t index, std::uint32_t first_timer, JobLearners* learners);
 
   std::uint32_t timer_count() const { return static_cast<std::uint32_t>(job_.steps.size()) + 1; }
   void on_timer(std::uint32_t timer);
@@ -58,6 +60,7 @@ class JobRun {
   const Trial::Entry& entry_;
   const JobModel& job_;
   const JobOrder* order_ = nullptr;
+  JobLearners* learners_;
   std::uint32_t index_;
   std::uint32_t first_timer_;
   std::optional<Workers> workers_;
@@ -69,6 +72,7 @@ class JobRun {
   std::vector<std::uint32_t> waits_;
   std::vector<State> states_;
   std::vector<std::uint32_t> spans_;  // In the recorder.
+  std::vector<Timing> timings_;       // For the learners.
   std::size_t tasks_left_ = 0;
   double iteration_start_ = 0;
   std::optional<double> opening_;  // When this iteration's cycle opens.

@@ -201,9 +201,22 @@ std::vector<double> stretches_of(const Job& job) {
   return stretches;
 }
 
+std::vector<int> workers_of(const JobGraph& graph, TaskIndex task) {
+  std::vector<int> workers = graph[task].ranks;
+  for (int& worker : workers) worker /= graph.lanes();
+  return workers;
+}
+
+OperationFacts facts_of(const Task& task) {
+  const Operation operation = operation_of(task.transfer->kind);
+  const Bytes size{task.transfer->size.count /
+                   (task.transfer->kind == TransferKind::alltoall ? task.ranks.size() : 1)};
+  return {operation, size, infer_role(operation, size)};
+}
+
 Model::Model(const Scenario& scenario, const std::vector<int>& steering_order, bool merges_links,
              PathOptions paths)
-    : scenario_(scenario), jobs_(scenario.jobs.size()) {
+    : scenario_(scenario), paths_(paths), jobs_(scenario.jobs.size()) {
   paths.draw += scenario.hardware.seed - Hardware().seed;
   TrafficBuilder builder(scenario.topology, !steering_order.empty(), paths);
   for (std::size_t turn = 0; turn < jobs_.size(); ++turn) {

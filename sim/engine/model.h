@@ -2,13 +2,14 @@
 
 #include <mutex>
 
+#include "scheduler/policy/decision.h"
 #include "sim/collectives/traffic_builder.h"
 #include "workload/scenario/scenario.h"
 #include "workload/timeline/echelon_flow.h"
 
 namespace echelon::sim {
 
-/// A coflow with more flows than this lets them linger; see Network.
+/// A coflow with more flows than this lets them linger; see FluidNetwork.
 constexpr std::uint32_t kMostExactFlows = 256;
 
 /// What the engine needs of a task, packed close.
@@ -70,6 +71,11 @@ struct JobModel {
 /// By rank: how many times as long it computes, for its clock and as a straggler.
 std::vector<double> stretches_of(const Job& job);
 
+/// The ranks that take part in a task, counting a rank's lanes as one.
+std::vector<int> workers_of(const JobGraph& graph, TaskIndex task);
+/// What the plugin knows of a transfer when it has no plan or hint.
+OperationFacts facts_of(const Task& task);
+
 /// A scenario with its operations routed. Immutable, so runs on several threads may share it.
 class Model {
  public:
@@ -80,6 +86,8 @@ class Model {
 
   const Scenario& scenario() const { return scenario_; }
   const Traffic& traffic() const { return traffic_; }
+  const PathOptions& paths() const { return paths_; }
+  bool is_in_packets() const { return paths_.in_packets; }
   const std::vector<JobModel>& jobs() const { return jobs_; }
   int rank_count() const { return rank_count_; }
   /// Those that have a rank, and those that have several.
@@ -97,6 +105,7 @@ class Model {
   void count_gpus();
 
   const Scenario& scenario_;
+  PathOptions paths_;
   Traffic traffic_;
   std::vector<JobModel> jobs_;
   int rank_count_ = 0;

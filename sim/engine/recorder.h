@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "sim/network/flow_solver.h"
+#include "sim/network/network.h"
 #include "workload/job/task.h"
 
 namespace echelon::sim {
@@ -28,8 +28,8 @@ struct Recorder {
   double interval = kInfinity;       ///< and how often.
 
   std::vector<TaskSpan> spans;  ///< In the order of their starts.
-  std::vector<std::vector<double>>
-      sent;  ///< After each interval, the bytes that each of `links` has carried.
+  /// After each interval, the counters of each of `links`. A longest queue is the interval's own.
+  std::vector<std::vector<LinkCounters>> samples;
 
   /// The span's index, or kNone if it is not kept.
   std::uint32_t begin(const TaskSpan& span) {
@@ -40,7 +40,7 @@ struct Recorder {
   }
 
   double next_sample() const {
-    const double time = static_cast<double>(sent.size() + 1) * interval;
+    const double time = static_cast<double>(samples.size() + 1) * interval;
     return time < until + interval ? time : kInfinity;
   }
 };

@@ -2,10 +2,10 @@
 
 namespace echelon::sim {
 
-Transfers::Transfers(const Traffic& traffic, const Scheduling& scheduling, bool count_bytes)
+Transfers::Transfers(const Traffic& traffic, const Scheduling& scheduling, Network& network, bool count_bytes)
     : traffic_(traffic),
       scheduling_(scheduling),
-      network_(traffic, scheduling.classes && !scheduling.orders_nothing()),
+      network_(network),
       started_bytes_(count_bytes ? traffic.patterns.size() : 0) {
   if (scheduling.priority == Scheduling::Order::backlog) ranker_.emplace(traffic, scheduling, network_);
 }
@@ -38,20 +38,23 @@ void Transfers::start(const Request& request, double now) {
 
   const Treatment treatment = treatment_of(request, now);
   if (ranker_) ranker_->add(owner, request.job, request.task, pattern, *request.tracker);
+  Network::Origin origin{owner, request.step.in_a_crowd, request.job,
+                         static_cast<CommunicatorId>(request.communicator)};
+  if (request.learners != nullptr)
+    origin.priority_at = [&](GpuIndex gpu) { return request.learners->priority_of(request.task, gpu); };
   for (const FlowShape& shape : traffic_.flows_of(pattern)) {
-    const FlowId flow =
-        network_.start(shape, request.bytes * shape.share, treatment, owner, request.step.in_a_crowd, now);
+    const FlowId flow = network_.start(shape, request.bytes * shape.share, treatment, origin, now);
     if (ranker_) ranker_->add_flow(owner, flow);
   }
 }
 
 std::span<const Transfers::Sent> Transfers::take_sent(double now, double due) {
   sent_.clear();
-  for (const auto [owner, latency] : network_.finish_due(due)) {
+  for (const auto [owner, latency, passed] : network_.finish_due(due)) {
     Running& running = running_[owner];
     running.sent.arrival =
         std::max(running.sent.arrival,
-                 std::max(now, running.soonest) + latency * running.merged + running.time_on_gpus);
+                 std::max(now - passed, running.soonest) + latency * running.merged + running.time_on_gpus);
     if (--running.flows_left > 0) continue;
     if (ranker_) ranker_->remove(owner);
     free_.push_back(owner);
@@ -70,20 +73,7 @@ void Transfers::report(double now, Outcome& outcome) const {
   outcome.work += network_.work();
   outcome.transfers_met = have_met_;
   outcome.ranked_less_often = ranker_ && ranker_->skipped();
-  if (!started_bytes_.empty()) outcome.link_bytes = link_bytes(now);
-}
-
-std::vector<double> Transfers::link_bytes(double time) const {
-  std::vector<double> carried(traffic_.capacities.size());
-  const auto add = [&](const FlowShape& shape, double bytes) {
-    for (const auto [link, load] : traffic_.links_of(shape)) carried[link] += bytes * load;
-  };
-  for (std::size_t pattern = 0; pattern < started_bytes_.size(); ++pattern) {
-    for (const FlowShape& shape : traffic_.flows_of(traffic_.patterns[pattern]))
-      add(shape, started_bytes_[pattern] * shape.share);
-  }
-  network_.for_each_running(time, [&](const FlowShape& shape, double remaining) { add(shape, -remaining); });
-  return carried;
+  if (!started_bytes_.empty()) outcome.links = counters(now);
 }
 
 }  // namespace echelon::sim

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/engine/coflow_ranker.h"
+#include "sim/engine/job_learners.h"
 
 namespace echelon::sim {
 
@@ -16,6 +17,8 @@ class Transfers {
     bool by_deadline;
     double iteration_start;
     const FlowTracker* tracker;  ///< Needed under Priority::backlog.
+    std::size_t communicator;
+    const JobLearners* learners;  ///< If they give the order.
   };
 
   struct Sent {
@@ -24,11 +27,11 @@ class Transfers {
     double arrival;  ///< When the last of its data is there.
   };
 
-  Transfers(const Traffic& traffic, const Scheduling& scheduling, bool count_bytes);
+  Transfers(const Traffic& traffic, const Scheduling& scheduling, Network& network, bool count_bytes);
 
   /// The step's pattern must have flows, and `bytes` be above zero.
   void start(const Request& request, double now);
-  double next_event() const { return network_.next_event(); }
+
   /// The transfers whose last bytes have left by `due`. The result is valid until the next call.
   std::span<const Sent> take_sent(double now, double due);
   void settle(double now);
@@ -40,7 +43,7 @@ class Transfers {
   /// Adds the work done and, if they were counted, the bytes that each link has carried.
   void report(double now, Outcome& outcome) const;
   /// By a time up to the next event. They must be counted.
-  std::vector<double> link_bytes(double time) const;
+  std::vector<LinkCounters> counters(double time) const { return network_.counters(started_bytes_, time); }
 
  private:
   struct Running {
@@ -55,7 +58,7 @@ class Transfers {
 
   const Traffic& traffic_;
   const Scheduling& scheduling_;
-  Network network_;
+  Network& network_;
   std::optional<CoflowRanker> ranker_;
   std::vector<Running> running_;
   std::vector<std::uint32_t> free_;

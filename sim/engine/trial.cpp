@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/hash.h"
 #include "base/input_error.h"
@@ -85,6 +86,26 @@ Trial Trial::of(const Model& model) {
                                                     : "'iterations'"));
   }
   return trial;
+}
+
+double Trial::network_bytes(const Model& model) const {
+  const Traffic& traffic = model.traffic();
+  double bytes = 0;
+  for (const Entry& entry : jobs) {
+    const JobModel& job = model.jobs()[entry.job];
+    std::map<std::uint32_t, double> by_pattern;
+    for (const Step& step : job.steps) {
+      if (step.is_transfer()) by_pattern[step.pattern] += step.amount;
+    }
+    const double iterations =
+        task_runs(job, entry, horizon) / static_cast<double>(job.steps.size()) + warm_up;
+    for (const auto& [pattern, amount] : by_pattern) {
+      for (const FlowShape& flow : traffic.flows_of(traffic.patterns[pattern])) {
+        for (const Hop& hop : traffic.hops_of(flow)) bytes += iterations * amount * flow.share * hop.load;
+      }
+    }
+  }
+  return bytes;
 }
 
 Trial Trial::jittered(const Model& model, double jitter, std::uint64_t seed) const {

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
-#include "sim/network/fluid_gates.h"
-#include "sim/network/time_queue.h"
+#include "scheduler/operation/priority.h"
+#include "sim/network/traffic.h"
 
 namespace echelon::sim {
 
@@ -13,68 +14,59 @@ struct Treatment {
   double deadline = 0;  ///< Lower goes first.
 };
 
+/// What a link has done so far. The flow model knows only the bytes.
+struct LinkCounters {
+  double bytes = 0;
+  double longest_queue = 0;  ///< In bytes, at the switch that sends on it.
+  double paused = 0;         ///< In seconds.
+  std::uint64_t pauses = 0;
+  std::uint64_t marks = 0;  ///< These three count packets.
+  std::uint64_t drops = 0;
+  std::uint64_t retransmissions = 0;
+};
+
 /// Moves flows' bytes through time, in seconds. Changes take effect at the next settle().
 class Network {
  public:
-  /// A flow of a large coflow keeps its share after it ends, for up to this part of its time.
-  /// Their ends then share a few solves, where each would otherwise rework all of the others.
-  static constexpr double kLinger = 0.005;
+  /// Whose a flow is.
+  struct Origin {
+    std::uint32_t owner = 0;
+    bool may_linger = false;  ///< See FluidNetwork.
+    std::uint32_t job = 0;
+    CommunicatorId communicator = 0;
+    /// If it is set, each GPU orders the flow for itself, or gives no priority and leaves it unordered.
+    std::function<std::optional<Priority>(GpuIndex)> priority_at;
+  };
 
   struct Finished {
     std::uint32_t owner;
     double latency;
+    double latency_passed = 0;  ///< The part of that which was simulated.
   };
 
-  Network(const Traffic& traffic, bool gated);
+  virtual ~Network() = default;
 
-  FlowId start(const FlowShape& shape, double bytes, const Treatment& treatment, std::uint32_t owner,
-               bool may_linger, double now);
-  void treat(FlowId flow, const Treatment& treatment);
+  /// `shape` is one of the traffic's.
+  virtual FlowId start(const FlowShape& shape, double bytes, const Treatment& treatment, const Origin& origin,
+                       double now) = 0;
+  virtual void treat(FlowId flow, const Treatment& treatment) = 0;
   /// Zero once a flow has ended, until its id is given out again.
-  double remaining(FlowId flow, double now) const;
+  virtual double remaining(FlowId flow, double now) const = 0;
   /// Null unless the flow is running for that owner.
-  const FlowShape* shape_of(FlowId flow, std::uint32_t owner) const;
+  virtual const FlowShape* shape_of(FlowId flow, std::uint32_t owner) const = 0;
 
-  /// Calls `visit(shape, remaining)`.
-  template <typename Visitor>
-  void for_each_running(double now, Visitor visit) const {
-    for (FlowId flow = 0; flow < flows_.size(); ++flow) {
-      if (flows_[flow].shape != nullptr) visit(*flows_[flow].shape, remaining(flow, now));
-    }
-  }
-
-  double next_event() const { return std::min(ends_.earliest(), linger_until_); }
+  /// No flow ends before the time that it returns. The caller changes nothing before that time or `limit`.
+  virtual double next_event(double limit) = 0;
   /// Ends the flows that are due by `time`. The result is valid until the next call.
-  std::span<const Finished> finish_due(double time);
-  void stop_lingering() { linger_until_ = lingering_.empty() ? kInfinity : 0; }
-  void settle(double now);
+  virtual std::span<const Finished> finish_due(double time) = 0;
+  virtual void stop_lingering() {}
+  virtual void settle(double now) = 0;
 
-  std::uint64_t work() const { return solver_.work() + (gates_ ? gates_->work() : 0); }
-
- private:
-  struct Flow {
-    const FlowShape* shape;  // Null once it has ended.
-    double remaining;        // At `updated`.
-    double rate;
-    double updated;
-    double began;
-    std::uint32_t owner;
-    bool may_linger;
-  };
-
-  void remove(FlowId flow);
-  void apply_rates(double now);
-
-  const Traffic& traffic_;
-  FlowSolver solver_;
-  std::optional<FluidGates> gates_;
-  std::vector<Flow> flows_;
-  TimeQueue ends_;
-  std::vector<FlowId> due_;
-  std::vector<Finished> finished_;
-  std::vector<FlowId> lingering_;
-  double linger_until_ = kInfinity;
-  bool changed_ = false;
+  virtual std::uint64_t work() const = 0;
+  /// By link, at a time up to the next event. `started` has the bytes that each pattern has been given.
+  virtual std::vector<LinkCounters> counters(std::span<const double> started, double time) const = 0;
+  /// The link's longest queue since the last call.
+  virtual double take_recent_peak(std::uint32_t /*link*/) { return 0; }
 };
 
 }  // namespace echelon::sim

@@ -26,6 +26,31 @@ struct FlowShape {
   double latency = 0;  ///< Seconds from its last byte leaving to the data being there.
 };
 
+/// How a hop's bytes depend on other hops'. It passes on what those of its flow bring to `from`. The numbers
+/// are the flow's own.
+struct Relay {
+  std::uint32_t from = kNone - 1;
+  std::uint32_t to = kNone;
+  std::uint32_t ring_steps = 0;  ///< These two are for a ring, in which each GPU starts with data of its own.
+  std::uint32_t gpus = 0;        ///< On the sending host.
+};
+
+/// What a flow sends from one host to another.
+struct Hop {
+  enum class Carries : std::uint8_t { sends, collectives };
+
+  GpuIndex from;
+  GpuIndex exit;  ///< The GPUs whose NICs it uses.
+  GpuIndex entry;
+  GpuIndex to;
+  float load;
+  Carries carries;
+  Relay relay;
+  int channels;
+  int queue_pairs;
+  std::size_t first_hash;
+};
+
 /// The flows of one kind of operation among one set of GPUs, whatever its size.
 struct Pattern {
   std::uint32_t first_flow = 0;
@@ -64,6 +89,26 @@ struct Traffic {
   std::vector<FlowShape> flows;
   std::vector<LinkUse> link_uses;
   std::vector<LinkUse> gate_uses;  ///< Here `link` indexes `gates`.
+
+  /// These three are only for the packet model. Its links are all the topology's, as they are numbered there,
+  /// and each flow's uses inside hosts come first.
+  struct Crossings {
+    std::size_t first_hop;
+    std::size_t hop_count;
+    double latency;  ///< Their part of the flow's.
+  };
+  std::vector<Crossings> crossings;  ///< By flow.
+  std::vector<Hop> hops;
+  std::vector<std::uint64_t> hashes;
+
+  const Crossings& crossings_of(const FlowShape& flow) const { return crossings[&flow - flows.data()]; }
+  std::span<const Hop> hops_of(const FlowShape& flow) const {
+    return std::span(hops).subspan(crossings_of(flow).first_hop, crossings_of(flow).hop_count);
+  }
+  /// What ECMP hashes each of a channel's queue pairs by.
+  std::span<const std::uint64_t> hashes_of(const Hop& hop, std::size_t channel) const {
+    return std::span(hashes).subspan(hop.first_hash + channel * hop.queue_pairs, hop.queue_pairs);
+  }
 
   std::span<const FlowShape> flows_of(const Pattern& pattern) const {
     return {flows.data() + pattern.first_flow, pattern.flow_count};

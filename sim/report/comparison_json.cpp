@@ -4,6 +4,7 @@
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
 #include "sim/report/completion_times.h"
+#include "sim/report/congestion.h"
 #include "sim/report/trace_report.h"
 
 namespace echelon::sim {
@@ -41,20 +42,23 @@ Json json_of_job(const PolicyRun& run, std::size_t index, const Outcome& fair, s
                      {"worst_tardiness_s", worst.count()},
                      {"slack_s", slack.count()}});
   }
-  return {{"name", model.job->name},
-          {"ranks", model.graph().rank_count()},
-          {"parameters", parameters ? Json(std::llround(std::min(*parameters, 9e18))) : Json()},
-          {"gpu_busy", outcome.gpu_busy},
-          {"gain", gain_of(outcome, fair.jobs[index])},
-          {"iterations", outcome.iterations},
-          {"iteration_s", part(&IterationSplit::whole)},
-          {"compute_s", part(&IterationSplit::compute)},
-          {"overlapped_s", part(&IterationSplit::overlapped)},
-          {"exposed_s", part(&IterationSplit::exposed)},
-          {"idle_s", part(&IterationSplit::idle)},
-          {"host_s", part(&IterationSplit::host)},
-          {"uncontended_iteration_s", model.uncontended().count()},
-          {"flows", std::move(flows)}};
+  Json object = {{"name", model.job->name},
+                 {"ranks", model.graph().rank_count()},
+                 {"parameters", parameters ? Json(std::llround(std::min(*parameters, 9e18))) : Json()},
+                 {"gpu_busy", outcome.gpu_busy},
+                 {"gain", gain_of(outcome, fair.jobs[index])},
+                 {"iterations", outcome.iterations},
+                 {"iteration_s", part(&IterationSplit::whole)},
+                 {"compute_s", part(&IterationSplit::compute)},
+                 {"overlapped_s", part(&IterationSplit::overlapped)},
+                 {"exposed_s", part(&IterationSplit::exposed)},
+                 {"idle_s", part(&IterationSplit::idle)},
+                 {"host_s", part(&IterationSplit::host)},
+                 {"uncontended_iteration_s", model.uncontended().count()},
+                 {"flows", std::move(flows)}};
+  if (outcome.warm_up_iteration > Seconds{0})
+    object["warm_up_iteration_s"] = outcome.warm_up_iteration.count();
+  return object;
 }
 
 Json totals_of(const Outcome& outcome, const Outcome& fair) {
@@ -98,6 +102,7 @@ Json json_of_run(const PolicyRun& run, const PolicyRun& fair, const ComparisonVi
     object["jobs"].emplace_back(json_of_job(run, job, fair.outcome, rows)).update(times_of_job(run, job));
   if (view.energy != nullptr) view.energy->add_to(run, object);
   if (view.trace != nullptr) object["intervals"] = json_of_intervals(*view.trace, run);
+  if (run.model->is_in_packets()) object["congestion"] = json_of_congestion(run, rows);
   object["links"] = Json::array();
   for (const BusyLink& link : busiest_links(run, rows)) {
     object["links"].push_back({{"name", link.name},
@@ -118,7 +123,10 @@ Json json_of_the_default(const Comparison& comparison) {
           {"draws", draws.count},
           {"gpu_busy", run.outcome.gpu_busy},
           {"slowest_job", slowest_job(run.outcome, comparison.fair.outcome)},
-          {"order_gain", gain_of(run.outcome, comparison.paths_alone.value_or(comparison.fair).outcome)}};
+          {"order_gain",
+           run.model->is_in_packets()
+               ? Json()
+               : Json(gain_of(run.outcome, comparison.paths_alone.value_or(comparison.fair).outcome))}};
 }
 
 }  // namespace
@@ -133,6 +141,7 @@ Json completions_in(const Comparison& comparison) {
 Json json_of(const Comparison& comparison, const ComparisonView& view) {
   Json object = {{"verdict", headline_of(comparison, view)},
                  {"enforce", comparison.classes ? "plugin" : "ideal"},
+                 {"network", comparison.fair.model->is_in_packets() ? "packet" : "flow"},
                  {"classes", comparison.classes ? Json(*comparison.classes) : Json()},
                  {"ceiling", comparison.busy_ceiling()}};
   if (comparison.deployment) object["deployment"] = json_of_the_default(comparison);

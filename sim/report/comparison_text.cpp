@@ -6,6 +6,7 @@
 #include "sim/compare/findings.h"
 #include "sim/report/comparison_report.h"
 #include "sim/report/completion_times.h"
+#include "sim/report/congestion.h"
 #include "sim/report/table.h"
 #include "sim/report/trace_report.h"
 
@@ -140,6 +141,8 @@ std::string setting_of(const Comparison& comparison) {
       counted(model.jobs().size(), "job") + " on " + counted(model.gpu_count(), "GPU"),
       comparison.classes ? "enforced by the plugin with " + counted(*comparison.classes, "traffic class")
                          : "ideal enforcement"};
+  if (model.is_in_packets())
+    parts.push_back("in packets, after a warm-up of " + counted(comparison.trial.warm_up, "iteration"));
   if (hardware.jitter > 0)
     parts.push_back(fmt::format("{} jitter (seed {})", percent(hardware.jitter), hardware.seed));
   if (hardware.window) parts.push_back("late receives with a window of " + to_string(*hardware.window));
@@ -161,6 +164,7 @@ std::string describe_comparison(const Comparison& comparison, const ComparisonVi
          (trace != nullptr ? describe_intervals(*trace, comparison, view.all_rows) : "") +
          (view.energy != nullptr ? view.energy->describe(comparison) : "") +
          link_table(last, view.all_rows ? SIZE_MAX : 5) +
+         describe_congestion(comparison, view.all_rows ? SIZE_MAX : 3) +
          flow_table(last, view.all_rows ? SIZE_MAX : flows_a_job);
 }
 

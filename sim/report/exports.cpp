@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "sim/compare/history.h"
-#include "sim/report/json.h"
+#include "sim/report/congestion.h"
 
 namespace echelon::sim {
 namespace {
@@ -132,14 +132,26 @@ Export comparison_as_perfetto(const Comparison& comparison) {
     add_process(name_of(history.run->policy) + ": link load, %");
     for (const JobModel& job : history.run->model->jobs())
       add_process(name_of(history.run->policy) + ": " + job.job->name);
-    for (std::size_t link = 0; link < history.link_names.size(); ++link) {
+    const auto add_counter = [&](int process, const std::string& name, const std::string& unit,
+                                 const Json& values) {
       double sample = 0;
-      for (const double load : history.link_loads[link]) {
+      for (const Json& value : values) {
         output += "," + to_line({{"ph", "C"},
-                                 {"name", history.link_names[link]},
-                                 {"pid", first_process},
+                                 {"name", name},
+                                 {"pid", process},
                                  {"ts", microseconds(sample++ * history.recorded.interval)},
-                                 {"args", {{"load", std::round(100 * load)}}}});
+                                 {"args", {{unit, value}}}});
+      }
+    };
+    for (std::size_t link = 0; link < history.link_names.size(); ++link) {
+      std::vector<double> loads = history.link_loads[link];
+      for (double& load : loads) load = std::round(100 * load);
+      add_counter(first_process, history.link_names[link], "load", loads);
+    }
+    if (!history.congested_names.empty()) add_process(name_of(history.run->policy) + ": congestion");
+    for (const Json& link : congestion_over_time(history)) {
+      for (const auto& [measure, values] : link.items()) {
+        if (values.is_array()) add_counter(processes - 1, link["name"], measure, values);
       }
     }
   };

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "sim/compare/findings.h"
 #include "sim/compare/history.h"
+#include "sim/report/congestion.h"
 #include "sim/report/exports.h"
 #include "sim/report/json.h"
 #include "sim/report/page.h"
@@ -158,6 +159,7 @@ Json panel_of(const History& history, Seconds until, Catalogue& catalogue) {
           {"end", end},
           {"spans", std::move(spans)},
           {"links", std::move(links)},
+          {"congestion", {{"interval", history.recorded.interval}, {"links", congestion_over_time(history)}}},
           {"exposures", std::move(exposures)}};
 }
 

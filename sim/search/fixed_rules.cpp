@@ -76,13 +76,6 @@ std::vector<JobOrder> by_crux(const Model& model, std::optional<int> classes) {
 
 }  // namespace
 
-OperationFacts facts_of(const Task& task) {
-  const Operation operation = operation_of(task.transfer->kind);
-  const Bytes size{task.transfer->size.count /
-                   (task.transfer->kind == TransferKind::alltoall ? task.ranks.size() : 1)};
-  return {operation, size, infer_role(operation, size)};
-}
-
 Scheduling fixed_rule(Policy policy, const Model& model, std::optional<int> classes) {
   constexpr int kFluidLevels = 256;
   using Order = Scheduling::Order;

@@ -5,9 +5,6 @@
 
 namespace echelon::sim {
 
-/// What the plugin would know of a transfer with no hints, plan or trials.
-OperationFacts facts_of(const Task& task);
-
 /// Any policy but `echelon`, which needs a search. `classes` is as in Scheduling.
 Scheduling fixed_rule(Policy policy, const Model& model, std::optional<int> classes);
 

@@ -95,7 +95,7 @@ jobs:
   EXPECT_EQ(outcome.end.count(), 10.5);
   EXPECT_EQ(outcome.jobs[0].iterations, 4);
   EXPECT_NEAR(outcome.jobs[0].gpu_busy, 5 / 2.0 / 10.5, 1e-12);
-  EXPECT_NEAR(outcome.link_bytes.at(0), 4.5e9, 1);
+  EXPECT_NEAR(outcome.links.at(0).bytes, 4.5e9, 1);
   EXPECT_EQ(outcome.jobs[1].speed(), 1);
   EXPECT_EQ(split_of(outcome.jobs[2]), std::nullopt);
   EXPECT_NEAR(outcome.gpu_busy, (5 + 3 + 10.5) / 5 / 10.5, 1e-12);

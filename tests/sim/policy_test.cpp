@@ -97,13 +97,18 @@ TEST(Policies, EveryOneFinishesEveryGraph) {
     std::mt19937 random(seed);
     const Simulated graph(job_of(testing::random_tasks(random, 12),
                                  seed % 2 == 0 ? "" : "hardware: {window: 50MB, overlap_slowdown: 10%}"));
-    const std::vector<double> bytes = graph.run().link_bytes;
+    const auto bytes_of = [](const Outcome& outcome) {
+      std::vector<double> bytes(outcome.links.size());
+      std::ranges::transform(outcome.links, bytes.begin(), &LinkCounters::bytes);
+      return bytes;
+    };
+    const std::vector<double> bytes = bytes_of(graph.run());
     for (int policy = 0; policy < static_cast<int>(Policy::echelon); ++policy) {
       for (const std::optional<int> classes : {std::optional<int>(), {1}, {3}}) {
         const Outcome outcome = graph.run(static_cast<Policy>(policy), classes);
         EXPECT_EQ(outcome.jobs[0].iterations, 1);
         EXPECT_GE(outcome.end.count(), graph.model.jobs()[0].timeline.end.count() - 1e-9);
-        EXPECT_THAT(outcome.link_bytes, Pointwise(DoubleNear(1), bytes));
+        EXPECT_THAT(bytes_of(outcome), Pointwise(DoubleNear(1), bytes));
       }
     }
   }

@@ -21,7 +21,7 @@ Generator read_generator(const YamlField& field) {
 }
 
 void allow_keys(const YamlField& field, std::vector<std::string> keys) {
-  keys.insert(keys.end(), {"version", "generate", "host", "nic", "routing", "nccl"});
+  keys.insert(keys.end(), {"version", "generate", "host", "nic", "routing", "nccl", "fabric"});
   field.allow_keys(keys);
 }
 

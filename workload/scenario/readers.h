@@ -20,6 +20,10 @@ bool sets_the_topology(const std::vector<Setting>& settings);
 Topology read_topology(const YamlField& field, const ScenarioOptions& options, const ClusterDemand& demand);
 /// A map with `generate`. With `grows`, its `hosts` is only the least that it has.
 Topology read_generated_topology(const YamlField& field, const ClusterDemand& demand, bool grows);
+/// Once the topology has its links.
+void read_fabric(const YamlField& field, Topology& topology);
+/// A map's `between`.
+std::pair<NodeIndex, NodeIndex> read_ends(const YamlField& field, const Topology& topology);
 Reference read_reference(const YamlField& field);
 /// These allow `more_keys` beside their own.
 Wire read_wire(const YamlField& field, std::vector<std::string> more_keys = {});

@@ -29,7 +29,8 @@ NodeIndex read_node(const YamlField& field, const Topology& topology) {
 }
 
 Topology read_graph(const YamlField& field) {
-  field.allow_keys({"version", "host", "hosts", "switches", "links", "routing", "nccl", "generate"});
+  field.allow_keys(
+      {"version", "host", "hosts", "switches", "links", "routing", "nccl", "fabric", "generate"});
   const auto common = field.find("host");
   const HostShape shape = common ? read_host_shape(*common, {}) : HostShape{};
   Topology topology;
@@ -46,11 +47,8 @@ Topology read_graph(const YamlField& field) {
   if (topology.hosts().size() == 1 && !field.find("links")) return topology;
   for (const YamlField& link : field["links"].items()) {
     const Wire wire = read_wire(link, {"between"});
-    const std::vector<YamlField> ends = link["between"].items();
-    if (ends.size() != 2 || ends[0].text() == ends[1].text()) {
-      link.fail("'between' needs two different names, like [h0, leaf0]");
-    }
-    topology.connect(read_node(ends[0], topology), read_node(ends[1], topology), wire);
+    const auto [one, other] = read_ends(link, topology);
+    topology.connect(one, other, wire);
   }
   return topology;
 }
@@ -83,12 +81,20 @@ void read_rules(const YamlField& field, TrafficRules& rules) {
   if (const auto rate = nccl->find("relay_rate")) rules.relay_rate = rate->rate();
 }
 
+/// Routes by destination are InfiniBand's.
+Topology with_the_usual_fabric(Topology topology) {
+  if (topology.rules.routing == Routing::destination) topology.fabric = FabricRules::infiniband();
+  return topology;
+}
+
 Topology read_map(const YamlField& field, const ClusterDemand& demand, bool grows) {
-  if (is_astra_topology(field)) return read_astra_topology(field);
+  if (is_astra_topology(field)) return with_the_usual_fabric(read_astra_topology(field));
   check_format_version(field);
   Topology topology =
       field.find("generate") ? read_generated_topology(field, demand, grows) : read_graph(field);
   read_rules(field, topology.rules);
+  topology = with_the_usual_fabric(std::move(topology));
+  if (const auto fabric = field.find("fabric")) read_fabric(*fabric, topology);
   return topology;
 }
 
@@ -102,7 +108,7 @@ Topology read_file(const fs::path& file, const ScenarioOptions& options, YamlRea
   const auto as_it_is = [&](Topology topology) {
     if (sets_the_topology(options.settings))
       throw InputError({file}, "is another program's file, so --sweep cannot change its keys");
-    return topology;
+    return with_the_usual_fabric(std::move(topology));
   };
   if (is_simai_topology(plain)) return as_it_is(read_simai_topology(plain, file));
   if (is_ibnetdiscover(plain)) return as_it_is(read_ibnetdiscover(plain, file, assumed));
@@ -119,6 +125,13 @@ Topology read_file(const fs::path& file, const ScenarioOptions& options, YamlRea
 }
 
 }  // namespace
+
+std::pair<NodeIndex, NodeIndex> read_ends(const YamlField& field, const Topology& topology) {
+  const std::vector<YamlField> ends = field["between"].items();
+  if (ends.size() != 2 || ends[0].text() == ends[1].text())
+    field.fail("'between' needs two different names, like [h0, leaf0]");
+  return {read_node(ends[0], topology), read_node(ends[1], topology)};
+}
 
 Reference read_reference(const YamlField& field) {
   const fs::path file = fs::path(field.where().file).parent_path() / field.text();

@@ -86,6 +86,45 @@ std::string nccl_text(const TrafficRules& rules) {
   return text;
 }
 
+std::string fault_text(const LinkFault& fault, const Topology& topology) {
+  const Link& link = topology.links()[fault.link];
+  return fmt::format("    - {{between: [{}, {}], at: {}s, {}speed: {}, loss: {}, down: {}}}\n",
+                     yaml_string(topology.names()[link.from]), yaml_string(topology.names()[link.to]),
+                     fault.at.count(), fault.until ? fmt::format("until: {}s, ", fault.until->count()) : "",
+                     fault.speed, fault.loss, fault.is_down);
+}
+
+std::string fabric_text(const Topology& topology) {
+  const FabricRules& rules = topology.fabric;
+  const DcqcnRules& dcqcn = rules.dcqcn;
+  std::string text = fmt::format(
+      "fabric:\n  flow_control: {}\n  congestion_control: {}\n  mtu: {}\n  train: {}\n  buffer: {}\n  "
+      "timeout: {}s\n  reroute: {}s\n",
+      kFlowControlNames.at(static_cast<std::size_t>(rules.flow_control)), rules.has_dcqcn ? "dcqcn" : "none",
+      rules.mtu.count, rules.train, rules.buffer.count, rules.timeout.count(), rules.reroute.count());
+  std::vector<std::string> weights;
+  std::ranges::transform(rules.weights, std::back_inserter(weights),
+                         [](double one) { return fmt::format("{}", one); });
+  if (!weights.empty()) text += fmt::format("  weights: [{}]\n", join(weights));
+  text += fmt::format(
+      "  dcqcn: {{alpha_interval: {}, decrease_interval: {}, increase_interval: {}, gain: {}, fast_recovery: "
+      "{},\n"
+      "          additive: {}, hyper: {}, min_rate: {}}}\n",
+      time_text(dcqcn.alpha_interval), time_text(dcqcn.decrease_interval), time_text(dcqcn.increase_interval),
+      dcqcn.gain, dcqcn.fast_recovery, rate_text(dcqcn.additive, false), rate_text(dcqcn.hyper, false),
+      rate_text(dcqcn.least, false));
+  text += fmt::format(
+      "  ecn: {{{}probability: {}}}\n",
+      rules.ecn.least ? fmt::format("min: {}, max: {}, ", rules.ecn.least->count, rules.ecn.most->count) : "",
+      rules.ecn.probability);
+  text += fmt::format("  proxy: {{period: {}, jitter: {}, pause: {}s, pause_every: {}s}}\n",
+                      time_text(rules.proxy.period), rules.proxy.jitter, rules.proxy.pause.count(),
+                      rules.proxy.pause_every.count());
+  if (!rules.faults.empty()) text += "  faults:\n";
+  for (const LinkFault& fault : rules.faults) text += fault_text(fault, topology);
+  return text;
+}
+
 std::string graph_text(const Topology& topology) {
   const std::vector<std::string>& names = topology.names();
   std::vector<bool> in_a_host(names.size());
@@ -116,10 +155,10 @@ std::string graph_text(const Topology& topology) {
 }  // namespace
 
 std::string topology_as_yaml(const Topology& topology) {
-  return fmt::format("version: 1\n{}routing: {}\nnccl:\n{}",
+  return fmt::format("version: 1\n{}routing: {}\nnccl:\n{}{}",
                      topology.recipe ? generator_text(*topology.recipe) : graph_text(topology),
                      kRoutingNames.at(static_cast<std::size_t>(topology.rules.routing)),
-                     nccl_text(topology.rules));
+                     nccl_text(topology.rules), topology.has_its_own_fabric ? fabric_text(topology) : "");
 }
 
 }  // namespace echelon

@@ -9,8 +9,6 @@
 namespace echelon {
 namespace {
 
-constexpr Bytes kNcclsBuffer{4 << 20};
-
 int at_least_one(double count) { return static_cast<int>(std::clamp(std::round(count), 1.0, 1e9)); }
 
 int ports_per_leaf(const Clos& clos) {
@@ -40,7 +38,7 @@ class ClosBuilder {
       for (const NodeIndex other : borders) topology_.connect(other, border, clos_.site_link);
       borders.push_back(border);
     }
-    if (clos_.sites > 1) topology_.rules.buffer = kNcclsBuffer;
+    if (clos_.sites > 1) topology_.rules.buffer = TrafficRules::kNcclsBuffer;
     return std::move(topology_);
   }
 

@@ -10,6 +10,7 @@
 #include "base/diagnostic.h"
 #include "base/input_error.h"
 #include "base/units.h"
+#include "workload/topology/fabric_rules.h"
 
 namespace echelon {
 
@@ -91,6 +92,7 @@ struct TrafficRules {
   std::optional<BitRate> send_rate;
   std::optional<BitRate> relay_rate;
 
+  static constexpr Bytes kNcclsBuffer{4 << 20};
   static constexpr double kFillBytes = 32 << 20;
   static constexpr double kRampBytes = 512 << 10;  ///< NCCL's chunk.
 };
@@ -137,6 +139,8 @@ class Topology {
   std::optional<LinkIndex> nvlink_of(GpuIndex gpu) const;
 
   TrafficRules rules;
+  FabricRules fabric;
+  bool has_its_own_fabric = false;     ///< Its file has the key.
   std::shared_ptr<const Clos> recipe;  ///< If it was generated as one.
   std::vector<int> dimensions;  ///< Of an ASTRA-sim network, innermost first; traces may name groups by them.
   Diagnostics diagnostics;

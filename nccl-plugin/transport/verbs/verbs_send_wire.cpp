@@ -109,8 +109,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     std::uint32_t next_path = 0;
     bool is_spreading = false;  // It changes only between messages.
     bool is_in_a_message = false;
-    bool has_stayed_busy = false;
-    Nanoseconds measured_at{0};
+
     std::uint32_t parts = 0;  // Of the message that is being spread.
     std::unique_ptr<PathSet> paths;
     std::array<std::uint16_t, kChunksPerLane> unfinished{};  // For each chunk, a bit for each of its paths.
@@ -152,8 +151,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
 
   [[gnu::noinline]] void post_a_large_one(const Chunk& chunk, Lane& lane, Write& write) {
     write.is_measured = chunk.message.size >= least_measured_;
-    if (write.is_measured && lane.posted - lane.done == 1)
-      lane.paths->on_progress(0, false, lane.measured_at = now());
+    if (write.is_measured && lane.posted - lane.done == 1) lane.paths->on_first_chunk(now());
     std::uint16_t& unfinished = lane.unfinished[write.place];
     if (write.is_measured && lane.is_spreading) {
       write.kind = Write::Kind::spread;
@@ -210,12 +208,9 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     const Write& write = lane.writes[place];
     const Nanoseconds time = now();
     if (write.kind == Write::Kind::spread) lane.paths->chooser().on_done(path.index, time);
-    // The time of a lone chunk says nothing of the rate, unless it is far longer than a round trip.
-    constexpr Nanoseconds kLong = std::chrono::milliseconds(5);
-    const bool took_long = time - std::exchange(lane.measured_at, time) > kLong;
     const std::uint32_t last = (lane.posted - 1) % kChunksPerLane;
-    const bool is_busy = lane.unfinished[last] != 0 && lane.writes[last].is_measured;
-    lane.paths->on_progress(write.length, std::exchange(lane.has_stayed_busy, is_busy) || took_long, time);
+    lane.paths->on_chunk_done(write.length, lane.unfinished[last] != 0 && lane.writes[last].is_measured,
+                              time);
   }
 
   /// Reports what tend() has found done, and times the polls for the lanes that spread.

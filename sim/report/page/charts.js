@@ -144,36 +144,50 @@ class Finishes extends Chart {
   }
 }
 
-class LinkLoads extends Chart {
-  static measure = "the share of each link's rate that is in use";
+// A row of bars for each link. A subclass has `interval`, `most`, valuesOf(link) and text(value).
+class LinkRows extends Chart {
   static rowHeight = 38;
 
-  constructor(panel) { super(byId("links"), panel, Math.max(panel.links.length, 1) * LinkLoads.rowHeight); }
+  constructor(parent, panel, links, measure) {
+    super(parent, panel, Math.max(links.length, 1) * LinkRows.rowHeight, false, measure);
+    this.links = links;
+  }
 
   draw() {
-    const full = LinkLoads.rowHeight - 16;
-    this.panel.links.forEach(({ name, interval, loads }, row) => {
-      const bottom = (row + 1) * LinkLoads.rowHeight - 1;
+    const full = LinkRows.rowHeight - 16;
+    const { interval, most } = this;
+    this.links.forEach((link, row) => {
+      const bottom = (row + 1) * LinkRows.rowHeight - 1;
       this.fill("#f1f3f6", gutter, bottom - full, this.width, full);
       this.pen.beginPath();
-      loads.forEach((load, sample) => {
+      this.valuesOf(link).forEach((value, sample) => {
         const left = Math.max(this.xOf(sample * interval), gutter);
         const right = this.xOf((sample + 1) * interval);
-        if (right > left) this.pen.rect(left, bottom, right - left, (-full * load) / 100);
+        if (right > left) this.pen.rect(left, bottom, right - left, (-full * value) / most);
       });
       this.pen.fillStyle = "#44607f";
       this.pen.fill();
-      this.label("0 to 100%", bottom - full / 2);
+      this.label(`0 to ${this.text(most)}`, bottom - full / 2);
       this.pen.textAlign = "left";
-      this.pen.fillText(name, gutter + 2, bottom - full - 6);
+      this.pen.fillText(link.name, gutter + 2, bottom - full - 6);
     });
   }
 
   describe(x, y) {
-    const link = this.panel.links[Math.floor(y / LinkLoads.rowHeight)];
+    const link = this.links[Math.floor(y / LinkRows.rowHeight)];
     if (!link) return "";
-    return `${link.name}\n${link.loads[Math.floor(this.timeAt(x) / link.interval)] ?? 0}% at ${timeText(this.timeAt(x))}`;
+    return `${link.name}\n${this.text(this.valuesOf(link)[Math.floor(this.timeAt(x) / this.interval)] ?? 0)} at ${timeText(this.timeAt(x))}`;
   }
+}
+
+class LinkLoads extends LinkRows {
+  most = 100;
+
+  constructor(panel) { super(byId("links"), panel, panel.links, "the share of each link's rate that is in use"); }
+
+  get interval() { return this.links[0]?.interval; }
+  valuesOf(link) { return link.loads; }
+  text(value) { return `${value}%`; }
 }
 
 function showFlowChoices() {

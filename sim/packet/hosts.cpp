@@ -1,0 +1,48 @@
+#include "sim/packet/hosts.h"
+
+namespace echelon::sim {
+
+Hosts::Process& Hosts::process_on(std::uint32_t job, GpuIndex gpu) {
+  return processes_.try_emplace({job, gpu}, nics_).first->second;
+}
+
+void Hosts::load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic, LinkIndex link) {
+  // A topology's rates are for payload. The plugin knows only the port's, of which RoCE's headers take a
+  // part.
+  constexpr double kHeaderBytes = 82;
+  const Topology& topology = nics_.topology;
+  const BitRate nominal{topology.links()[link].rate.bits_per_second *
+                        (1 + kHeaderBytes / static_cast<double>(topology.fabric.mtu.count))};
+  const Plugin& plugin = plugins_[job];
+  if (plugin.paths != 1 && !process.paths) process.paths.emplace(nominal, plugin.paths);
+  if (!plugin.orders || process.gate) return;
+  SharedNic& shared = shared_nics_[{job, nic}];
+  if (shared.processes < GateTable::kProcesses) {
+    process.gate.emplace(GateConfig(), nominal, shared.table, shared.processes++);
+  } else {
+    process.gate.emplace(GateConfig(), nominal);
+  }
+}
+
+Channel& Hosts::channel_for(const Network::Origin& origin, const Hop& hop, int number) {
+  const std::span<const std::uint64_t> hashes = traffic_.hashes_of(hop, number);
+  const std::tuple key{origin.job, origin.communicator, hop.carries == Hop::Carries::sends, hop.from, hop.to,
+                       hashes[0]};
+  if (const auto known = channels_.find(key); known != channels_.end()) return known->second;
+  const NodeIndex from = nics_.topology.nic_of(hop.exit);
+  const NodeIndex to = nics_.topology.nic_of(hop.entry);
+  Process& sender = process_on(origin.job, hop.exit);
+  load_the_plugin(sender, origin.job, from, nics_.routes.find(from, to, hashes[0]).link);
+  const Channel::Place place{nics_,
+                             from,
+                             to,
+                             hashes,
+                             sender.proxy,
+                             process_on(origin.job, hop.entry).proxy,
+                             origin.communicator,
+                             sender.gate ? &*sender.gate : nullptr,
+                             sender.paths ? &*sender.paths : nullptr};
+  return channels_.try_emplace(key, place).first->second;
+}
+
+}  // namespace echelon::sim
