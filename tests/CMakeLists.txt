@@ -32,6 +32,8 @@ foreach(version 8 11)
   add_library(nccl-net-minimal${version} MODULE vendor/minimal_plugin.cpp)
   target_compile_definitions(nccl-net-minimal${version} PRIVATE MINIMAL_VERSION=${version})
 endforeach()
+add_library(stopped-gate-clock MODULE nccl/stopped_gate_clock.cpp)
+target_link_libraries(stopped-gate-clock PRIVATE ${CMAKE_DL_LIBS})
 add_library(corrupting-plugin MODULE cli/corrupting_plugin.cpp)
 target_compile_definitions(corrupting-plugin PRIVATE ECHELON_PLUGIN="$<TARGET_FILE:nccl-net-echelon>")
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.nccl.test_real_nccl import check_attributed, collectives
+from tests.nccl.test_real_nccl import GATED, check_attributed, collectives
 from tests.support import plugin_log
-from tests.testbed import launch
+from tests.testbed import launch, nccl
 
 SIZES = [4, 3000, 300_016]
 TWO_HOSTS = ["--gpus", "4", "--nics", "2"]
@@ -77,6 +77,33 @@ def test_on_a_vendor_broadcasts_and_pxn_leave_one_communicator_ungated(
     check_one_communicator_under_pxn(tmp_path)
 
 
+def test_gated_sends_complete_a_vendors_grouped_receives(release, tmp_path):
+    scenario = tmp_path / "experts.yaml"
+    scenario.write_text("""
+topology: {generate: leaf-spine, hosts: 2, nic: 10Gbps, host: {gpus: 2, nics: 2, nvlink: 100Gbps}}
+jobs:
+  - name: a
+    tasks:
+      - {id: gradients, allreduce: 2MB, ranks: [0, 1, 2, 3], comm: dp}
+      - {id: tokens, alltoall: 1MB, ranks: [0, 1, 2, 3], comm: ep}
+""")
+    variables = on_a_vendor(release) | SMALL | GATED | plugin_log.logging_to(tmp_path)
+    # One message fills the window, which time does not empty.
+    variables |= {"ECHELON_BUDGET_MAX": "16KiB"}
+    variables |= {"LD_PRELOAD": nccl.BUILD / "lib/libstopped-gate-clock.so"}
+    flags = ["--nics", 2, "--iterations", 1, "--check-all", "--timeout", 120]
+    launch.run(launch.rig(release, variables, "play", scenario, *flags))
+    grouping = [log for log in plugin_log.logs_in(tmp_path) if "groups receives" in log]
+    assert any(plugin_log.totals(log)["gated_chunks"] > 0 for log in grouping)
+    sends = plugin_log.SEND.findall("".join(grouping))
+    assert max(int(size) for size, _, kind, *_ in sends if kind == "send") >= 16 << 10
+
+
+def test_a_veto_passes_between_a_hosts_ranks_and_on_to_the_next_host(release, tmp_path):
+    variables = launch.through("tcp") | {"ECHELON_JOB": "a", "ECHELON_SHARED": tmp_path / "shared"}
+    launch.run(launch.rig(release, variables, "vetoed", "--ranks", 4, "--gpus", 2, "--sizes", 4000))
+
+
 @pytest.mark.parametrize("release", ["2.26.5"], indirect=True)
 def test_a_release_that_fuses_every_lone_device_starts(release):
     launch.run(
@@ -142,24 +169,41 @@ def test_fifty_aborts_and_new_starts_on_fused_devices_leave_nothing_behind(relea
     assert [cycle["threads"] for cycle in held] == [held[0]["threads"]] * 50
 
 
-@pytest.mark.parametrize("gpu_direct", ["on", "off"])
-def test_nccls_own_gin_devices_do_not_change_gpudirect(release, gpu_direct, guest, tmp_path):
-    variables = DIRECT | plugin_log.logging_to(tmp_path) | {"ECHELON_GPUDIRECT": gpu_direct}
+def run_beside_gin(command, folder):
+    """Runs two ranks in the guest, and returns their logs."""
     # NCCL lists its GIN devices once it sees the module that lets a NIC reach GPU memory.
     module = (
         "(mount -t tmpfs none /sys/module; cd /sys/module; mkdir nvidia_peermem; : >nvidia_peermem/version)"
     )
-    command = [
-        "bash",
-        "-ec",
-        f'{module}; exec "$@"',
-        "-",
-        *collectives(release, variables, 2, SIZES),
-        "--nics",
-        "1",
-    ]
-    launch.run(launch.in_guest(command, writable=tmp_path))
-    first, second = plugin_log.logs_in(tmp_path)
-    for log in first, second:
-        assert re.search("Assigned plugin (GIN|RMA)_IB", log)
-        assert ("/GDRDMA" in log) == (gpu_direct == "on")
+    command = ["bash", "-ec", f'{module}; exec "$@"', "-", *command, "--nics", "1"]
+    launch.run(launch.in_guest(command, writable=folder))
+    logs = plugin_log.logs_in(folder)
+    assert len(logs) == 2 and all(re.search("Assigned plugin (GIN|RMA)_IB", log) for log in logs)
+    return logs
+
+
+# Left to itself, 2.30.7 turns GPUDirect on for a device that has the name of one of its own. 2.32.3 does not.
+@pytest.mark.parametrize("release", ["2.30.7"], indirect=True)
+def test_nccls_own_gin_devices_do_not_turn_gpudirect_on(release, guest, tmp_path):
+    variables = DIRECT | plugin_log.logging_to(tmp_path) | {"ECHELON_GPUDIRECT": "off"}
+    for log in run_beside_gin(collectives(release, variables, 2, SIZES), tmp_path):
+        assert "/GDRDMA" not in log
+
+
+def test_a_job_outlives_a_flap_of_an_idle_port_and_restarts_on_a_moved_gid(release, guest, tmp_path):
+    # An RDMA operation that goes unanswered fails in half a second.
+    variables = DIRECT | plugin_log.logging_to(tmp_path) | {"NCCL_IB_TIMEOUT": 14, "NCCL_IB_RETRY_CNT": 6}
+    variables |= {"NCCL_MAX_NCHANNELS": 1}
+    neighbour = "ip neigh replace 10.77.0.1 lladdr 02:00:00:00:00:01 dev e1"
+    # Longer than the 7.5 s between a connection's signs of life.
+    flap = f"set -e; ip link set p1 down; sleep 9; ip link set p1 up; sleep 1; {neighbour}"
+    move = f"""
+        set -e
+        ip addr del 10.77.0.2/24 dev e1; sleep 0.3
+        ip addr add 10.78.0.9/32 dev e1; ip addr add 10.77.0.2/24 dev e1; sleep 0.3
+        {neighbour}
+    """
+    flags = ["--sizes", 4000, "--while-idle", flap, "--before-restart", move]
+    logs = run_beside_gin(launch.rig(release, variables, "disturbed", *flags), tmp_path)
+    assert all("/GDRDMA" in log for log in logs)
+    assert any("rxe1 reports the event 'port error'" in log for log in logs)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "nccl-plugin/host/shared_votes.h"
 #include "tests/rig/programs.h"
 
 namespace echelon::rig {
@@ -59,6 +60,32 @@ int run_collectives(const Options& options) {
 int run_announced_behind(const Options& options) { return run_contending(options, false); }
 
 int run_started_behind(const Options& options) { return run_contending(options, true); }
+
+int run_vetoed(const Options& options) {
+  // Too few for a pattern, so the ranks stay in the iteration that the veto is for.
+  constexpr std::uint32_t kAllReduces = 10;
+  const auto meetings = shared_array<Meeting>(1);
+  Counter& looked = shared_array<Counter>(1)[0];
+  Counter& heard = shared_array<Counter>(1)[0];
+  return run_ranks(options, [&](int rank, const Nccl& nccl) {
+    Comm comm(nccl, meetings[0], rank, options.ranks, {options.sizes.at(0)});
+    const plugin::Settings settings = plugin::Settings::from_environment();
+    const bool is_last = rank + 1 == options.ranks;
+    plugin::SharedVotes shared;
+    Votes votes;
+    if (rank == 0) votes.veto(Votes::kNoRoles);
+    if (rank == 0 || is_last) shared.join(settings, settings.cluster_job);
+    for (std::uint32_t turn = 0; heard.value() == 0; ++turn) {
+      if (turn == kAllReduces) throw std::runtime_error("the veto did not reach the last host");
+      comm.run_checked(allreduce_of(options.sizes[0]), turn);
+      std::this_thread::sleep_for(std::chrono::milliseconds(20 << turn));
+      shared.exchange(votes);
+      if (is_last && votes.is_vetoed(0, Votes::kNoRoles)) heard.raise();
+      looked.raise();
+      looked.await((turn + 1) * options.ranks);
+    }
+  });
+}
 
 int run_dead_peer(const Options& options) {
   const auto meetings = shared_array<Meeting>(1);

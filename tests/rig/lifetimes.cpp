@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "nccl-plugin/hints/include/echelon/hints.h"
 #include "tests/rig/programs.h"
 #include "tests/rig/resources.h"
@@ -39,6 +41,32 @@ int run_restart(const Options& options) {
       held.push_back(Resources::of_this_process());
     }
     if (rank == 0) fmt::print("{}\n", nlohmann::json{{"after_each_cycle", held}}.dump());
+  });
+}
+
+int run_disturbed(const Options& options) {
+  const auto meetings = shared_array<Meeting>(2);
+  const auto counters = shared_array<Counter>(2);
+  return run_ranks(options, [&](int rank, const Nccl& nccl) {
+    const auto disturb = [&](const std::string& command, Counter& counter) {
+      counter.raise();
+      counter.await(options.ranks);
+      if (rank == 0) {
+        if (std::system(command.c_str()) != 0) throw std::runtime_error("failed: " + command);
+        counter.raise();
+      }
+      counter.await(options.ranks + 1);
+    };
+    const Bytes size{options.sizes.at(0)};
+    const Call call = allreduce_of(size.count);
+    {
+      Comm first(nccl, meetings[0], rank, options.ranks, size);
+      first.run_checked(call, 0);
+      disturb(options.while_idle, counters[0]);
+      first.run_checked(call, 1);
+    }
+    disturb(options.before_restart, counters[1]);
+    Comm(nccl, meetings[1], rank, options.ranks, size).run_checked(call, 2);
   });
 }
 

@@ -9,6 +9,8 @@ int main(int count, char** arguments) {
   const std::map<std::string, int (*)(const Options&)> programs{{"collectives", run_collectives},
                                                                 {"recreate", run_recreate},
                                                                 {"restart", run_restart},
+                                                                {"disturbed", run_disturbed},
+                                                                {"vetoed", run_vetoed},
                                                                 {"split", run_split},
                                                                 {"hinted", run_hinted},
                                                                 {"footprint", run_footprint},
@@ -34,6 +36,8 @@ int main(int count, char** arguments) {
   app.add_option("--sizes", options.sizes, "In bytes")->delimiter(',');
   app.add_option("--iterations", options.iterations);
   app.add_option("--until", options.stop_file, "Stop playing soon after this file appears");
+  app.add_option("--while-idle", options.while_idle, "A shell command for `disturbed`");
+  app.add_option("--before-restart", options.before_restart, "Another");
   app.add_flag("--check-all", options.check_all, "Check the data of every iteration played");
   app.add_option("--scale", options.scale, "Multiplies a scenario's sizes and times");
   app.add_flag("--vary-sizes", options.varies_sizes,

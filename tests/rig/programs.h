@@ -12,6 +12,12 @@ int run_collectives(const Options& options);
 int run_recreate(const Options& options);
 /// The same, but each is aborted in the middle of a second all-reduce. Prints what rank 0 holds after each.
 int run_restart(const Options& options);
+/// Runs the command `while_idle` between a communicator's two all-reduces, and `before_restart` between its
+/// end and a second communicator.
+int run_disturbed(const Options& options);
+/// A veto is left on the first host, as if by a rank that uses only NVLink. All-reduces must take it to the
+/// last.
+int run_vetoed(const Options& options);
 /// Splits a communicator both ways, and runs an all-reduce on each part and on the whole.
 int run_split(const Options& options);
 /// Two all-reduces that are hinted to be gathers, due at 0.25 s and 0.5 s.

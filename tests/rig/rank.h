@@ -26,6 +26,8 @@ struct Options {
   std::vector<std::size_t> sizes;
   int iterations = 0;
   std::string stop_file;  ///< Once it exists, each job plays at most two more iterations.
+  std::string while_idle;
+  std::string before_restart;
   bool check_all = false;
   bool varies_sizes = false;  ///< Each transfer of each iteration has from half of its size to all.
   double skipped_share = 0;   ///< Of the transfers, at random, so that the job has no period.
