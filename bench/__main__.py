@@ -8,6 +8,7 @@ from bench import (
     allreduce,
     coordinator,
     engine,
+    fabric,
     field,
     gate,
     harm,
@@ -16,6 +17,7 @@ from bench import (
     learned,
     learner,
     overtake,
+    packets,
     paths,
     pipeline,
     policies,
@@ -41,10 +43,13 @@ UNDER_NCCL = {
     "pipeline": pipeline.run,
     "learned": learned.run,
     "jobs": jobs.run,
+    "packets-on-beds": packets.run_on_beds,
 }
 BENCHMARKS = {
     **UNDER_NCCL,
     "field": field.run,
+    "fabric": fabric.run,
+    "packets": packets.run,
     "verdicts": verdicts.run,
     "policies": policies.run,
     "engine": engine.run,
@@ -79,10 +84,10 @@ def main() -> int:
         "--only",
         default="",
         metavar="PATTERN",
-        help="field, harm, hosts, paths, pipeline: the cases whose names match",
+        help="fabric, field, harm, hosts, paths, pipeline: the cases whose names match",
     )
     parser.add_argument(
-        "--seed", type=int, default=1000, help="harm, paths, coordinator: the first seed (1000)"
+        "--seed", type=int, default=1000, help="fabric, harm, paths, coordinator: the first seed (1000)"
     )
     arguments = parser.parse_args()
 

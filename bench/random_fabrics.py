@@ -6,7 +6,16 @@ from typing import Any
 
 GIGABITS = [100, 400, 800]
 JOBS = ["rings", "all-to-all", "experts", "pipeline", "incast", "two jobs", "pairs"]
-TROUBLES = ["none", "none", "none", "a slow proxy", "a pausing proxy", "a slow uplink", "two sites", "one leaf"]
+TROUBLES = [
+    "none",
+    "none",
+    "none",
+    "a slow proxy",
+    "a pausing proxy",
+    "a slow uplink",
+    "two sites",
+    "one leaf",
+]
 
 Task = dict[str, Any]
 
@@ -117,7 +126,7 @@ def fabric_case(seed: int) -> FabricCase:
         {
             "name": f"j{number}",
             "placement": placement,
-            "iterations": 6,
+            "iterations": 12,
             "tasks": _iteration(kind, chance, len(placement), gigabits),
         }
         for number, placement in enumerate(placements)

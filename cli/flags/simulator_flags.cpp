@@ -19,7 +19,7 @@ void add_comparison_flags(CLI::App& command, SimOptions& options) {
   add_network_flag(command, options.network);
   command
       .add_option("--warm-up", options.warm_up,
-                  "For packets: iterations to run first, in which the plugin learns (20)")
+                  "For packets: iterations to run first, in which the plugin learns (40)")
       ->check(CLI::Range(0, 100'000));
   command.add_option("--jitter", options.scenario.jitter,
                      "The standard deviation of compute times, such as 5%");

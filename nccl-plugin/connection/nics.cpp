@@ -32,7 +32,10 @@ Nics::Nics(const Settings& settings) : settings_(settings), summary_("a gate for
 }
 
 std::unique_ptr<Gate> Nics::make_gate(const Device& device, const std::string& job) const {
-  const std::optional<BitRate> rate = device.has_a_true_rate ? std::optional(device.rate) : std::nullopt;
+  // A gate that starts above its link's rate lets a queue form, and keeps no order until it has measured
+  // that.
+  const BitRate payload{device.payload_share * device.rate.bits_per_second};
+  const std::optional<BitRate> rate = device.has_a_true_rate ? std::optional(payload) : std::nullopt;
   try {
     if (folder_ && !job.empty()) {
       const SharedTable shared = SharedTable::join(*folder_, job, settings_.host + "/" + device.identity);

@@ -23,6 +23,7 @@ struct Device {
   int port = 0;
   BitRate rate;
   bool has_a_true_rate = false;  ///< A virtual or shaped interface may claim any.
+  double payload_share = 1;      ///< The most of that rate that headers can leave.
   Address listen_address;
   int transport_index = 0;   ///< The transport's own number for it.
   std::vector<int> members;  ///< The physical devices in a fused one; otherwise empty.

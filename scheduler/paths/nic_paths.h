@@ -15,7 +15,7 @@ namespace echelon {
 /// they deliver. A connection's first path is its own, and is not counted. Thread-safe.
 class NicPaths {
  public:
-  static constexpr std::size_t kMostForANic = 64;
+  static constexpr std::size_t kMostForANic = 128;
   static constexpr std::size_t kUsualForAPair = 16;
   static constexpr std::size_t kUsualForAConnection = 8;
 
@@ -26,8 +26,8 @@ class NicPaths {
   void join(const std::string& peer);
   void leave(const std::string& peer);
   /// A connection's share of the further paths to its peer's NIC, as far as any are left. It has `own`
-  /// already.
-  std::size_t borrow(const std::string& peer, std::size_t own);
+  /// already, and carries `part` of what the NIC does while it is busy.
+  std::size_t borrow(const std::string& peer, std::size_t own, double part = 1);
   void give_back(std::size_t paths);
   bool has_lent() const { return lent_.load(std::memory_order_relaxed) > 0; }
 

@@ -32,20 +32,24 @@ void PathChooser::disable(std::size_t path) {
   if (path < paths_.size()) paths_[path].is_enabled = false;
 }
 
-/// Twice what the round trip holds, and a fixed part. Hosts that meet at a link each keep that part queued
-/// there, so they share the link evenly. A NIC's connections divide it between them.
+/// A little more than the round trip holds, and a fixed part. Hosts that meet at a link each keep that part
+/// queued there, so they share the link evenly. A NIC's connections divide it between them. Much more would
+/// reach a switch's ECN threshold, and DCQCN then nearly stops a queue pair that has just started.
 double PathChooser::window() const {
-  constexpr double kQueued = 18 * kSmallestChunk;
-  const double round_trip = turns_ > kTurnsToLearn ? 2 * shortest_latency_ + poll_interval_ : 0;
-  return kQueued / std::max(busy_.load(std::memory_order_relaxed), 1) + rate_ * round_trip;
+  constexpr double kQueued = 8 * kSmallestChunk;
+  constexpr double kEnoughToChoose = 18 * kSmallestChunk;
+  const double round_trip = turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + poll_interval_ / 2 : 0;
+  return std::max(kQueued / choosers() + rate_ * round_trip, kEnoughToChoose / choosers());
 }
 
 std::uint32_t PathChooser::room() const {
   constexpr double kChunksInAWindow = 16;
+  constexpr double kTimeForAChunk = 700;  // In nanoseconds. The proxy thread has to keep up with the NIC.
   const double limit = window();
   if (in_flight_ >= limit || (chunks_ > 0 && turns_ % kTurnsBetweenPauses == kTurnsToLearn)) return 0;
   // LL128's flags rely on cuts at multiples of 128 bytes.
-  const double wanted = std::clamp<double>(limit / kChunksInAWindow, kSmallestChunk, kLargestChunk);
+  const double wanted = std::clamp<double>(
+      std::max(limit / kChunksInAWindow, kTimeForAChunk * rate_ * choosers()), kSmallestChunk, kLargestChunk);
   return static_cast<std::uint32_t>(wanted) / kSmallestChunk * kSmallestChunk;
 }
 

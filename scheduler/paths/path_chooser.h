@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <deque>
@@ -55,7 +56,7 @@ class PathChooser {
     double load;              // Its path's bytes in flight, itself included.
     double delivered_before;  // By all paths.
     bool filled_the_window;
-    bool was_first;  // So it met no queue of ours.
+    bool was_first;  // On its NIC, so it met no queue of ours.
     bool is_timed;
   };
 
@@ -71,6 +72,7 @@ class PathChooser {
     double time_to_arrive(double bytes, Nanoseconds now) const;
   };
 
+  double choosers() const { return std::max(busy_.load(std::memory_order_relaxed), 1); }
   double window() const;
   std::optional<std::size_t> path_to_probe(bool has_time) const;
 

@@ -19,15 +19,12 @@ PathSet::~PathSet() {
 void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const std::uint64_t delivered = nic_.delivered.fetch_add(bytes, std::memory_order_relaxed) + bytes;
   // What was posted before it spread says nothing of spreading.
-  if (!nic_.wanted) trial_.observe(bytes, delivered, was_busy && !(spreads() && chooser_.is_idle()), fabric_, now);
+  if (!nic_.wanted)
+    trial_.observe(bytes, delivered, was_busy && !(spreads() && chooser_.is_idle()), fabric_, now);
   const bool should_spread =
       nic_.wanted ? spreads() || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !spreads()) {
-    further_ = nic_.borrow(peer_, lasting_);
-    if (!nic_.wanted) {
-      const std::size_t most = std::clamp<std::size_t>(32 * trial_.share(), 1, further_ + 1);
-      if (most < further_) nic_.give_back(std::exchange(further_, most) - most);
-    }
+    further_ = nic_.borrow(peer_, lasting_, trial_.share());
     if (!spreads()) return trial_.give_up();
     for (std::size_t path = 0; path < lasting_ + further_; ++path) {
       if (path < lasting_) chooser_.enable(path);

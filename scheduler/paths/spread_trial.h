@@ -10,8 +10,8 @@ namespace echelon {
 /// What is known of the network between two NICs.
 enum class Fabric : std::uint8_t {
   one_path,  ///< One switch, or switches that choose the path themselves.
-  unknown,
-  hashed  ///< Routers lie between them.
+  unknown,   ///< As on RoCE, whose congestion control also slows each queue pair on its own.
+  hashed     ///< Routers lie between them.
 };
 
 /// A leaf is one router, and a second leaf may be reached in several ways.
@@ -29,7 +29,7 @@ class SpreadTrial {
   /// `own` bytes have arrived since the last call, and `delivered` is the NIC's count so far. `was_busy` says
   /// that the connection has had bytes in flight ever since that call.
   void observe(std::uint64_t own, std::uint64_t delivered, bool was_busy, Fabric fabric, Nanoseconds now);
-  /// The connection's part of what the NIC delivered in the latest sample.
+  /// The connection's part of what the NIC delivered lately.
   double share() const { return share_; }
   bool spreads() const { return spreads_; }
   /// For a connection that could get no further path.
@@ -37,9 +37,14 @@ class SpreadTrial {
   /// True now and then, ever more seldom, while spreading still falls short.
   bool take_a_wish_for_another_path();
 
+  /// Whether a connection with that `share` is one of so many that on RoCE it spreads only if its NIC falls
+  /// far short.
+  static constexpr bool is_one_of_many(double share) { return share < 0.2; }
+
  private:
-  void take(double rate, Fabric fabric, Nanoseconds now);
- void set_spreading(bool spreads);
+  void take(double rate, double share, Fabric fabric, Nanoseconds now);
+  bool wants_a_trial(Fabric fabric) const;
+  void set_spreading(bool spreads);
   bool falls_short() const;
 
   const double nominal_;  // Rates are in bytes a nanosecond.
@@ -47,6 +52,7 @@ class SpreadTrial {
   bool spreads_ = false;
   double rate_ = 0;  // Smoothed.
   double on_one_path_ = 0;
+  double on_many_ = 0;  // When it last ceased to spread.
   double share_ = 1;
   int samples_ = 0;  // These two count from when it last began or ceased to spread.
   Nanoseconds busy_for_{0};
@@ -58,7 +64,7 @@ class SpreadTrial {
   Nanoseconds observed_at_{0};
   Nanoseconds busy_at_{0};
   double sample_bytes_ = 0;
- double sample_own_ = 0;
+  double sample_own_ = 0;
   Nanoseconds sample_time_{0};
 };
 

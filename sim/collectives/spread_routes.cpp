@@ -19,14 +19,15 @@ void SpreadRoutes::begin_pattern(TransferKind kind) {
 }
 
 std::size_t SpreadRoutes::paths_of(NodeIndex from, NodeIndex to, std::uint64_t connection,
-                                   std::span<const LinkIndex> first, double bytes) {
+                                   std::span<const LinkIndex> first, double bytes, double part) {
   if (bytes <= PathSet::kSustainedBytes || fabric_with(static_cast<int>(first.size()) - 1) != Fabric::hashed)
     return 1;
+  if (!wanted_ && SpreadTrial::is_one_of_many(part)) return 1;
   if (const auto known = paths_.find({connection, to}); known != paths_.end()) return known->second;
   NicPaths& nic = nics_.try_emplace(from, BitRate{}, wanted_).first->second;
   const std::string peer = std::to_string(to);
   nic.join(peer);
-  if (const std::size_t further = nic.borrow(peer, 1); further > 0)
+  if (const std::size_t further = nic.borrow(peer, 1, part); further > 0)
     return paths_[{connection, to}] = 1 + further;
   nic.leave(peer);
   return 1;

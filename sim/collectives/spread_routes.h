@@ -23,9 +23,10 @@ class SpreadRoutes {
   /// Each job has its own allowance of paths.
   void begin_job();
   void begin_pattern(TransferKind kind);
-  /// How many paths a connection has. `first` is the route that it has on its own.
+  /// How many paths a connection has. `first` is the route that it has on its own, and `part` is as for
+  /// NicPaths.
   std::size_t paths_of(NodeIndex from, NodeIndex to, std::uint64_t connection,
-                       std::span<const LinkIndex> first, double bytes);
+                       std::span<const LinkIndex> first, double bytes, double part);
   /// The bytes of a connection with one path.
   void add(std::span<const LinkIndex> route, double bytes);
   /// The share of a connection's bytes on each link. A link may appear more than once.

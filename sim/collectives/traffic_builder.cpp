@@ -72,13 +72,14 @@ std::uint64_t TrafficBuilder::route(NodeIndex from, NodeIndex to, std::uint64_t 
   return best;
 }
 
-double TrafficBuilder::add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load) {
+double TrafficBuilder::add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load,
+                                   double part) {
   const std::uint64_t hash = route(from, to, connection);
   if (in_packets_) traffic_.hashes.push_back(hash);
   if (topology_.rules.routing == Routing::spraying) {
     for (const auto [link, share] : router_.spray(from, to)) add_link(link, share * load);
   } else if (const std::size_t paths =
-                 spread_ ? spread_->paths_of(from, to, connection, path_, pattern_bytes_ * load) : 1;
+                 spread_ ? spread_->paths_of(from, to, connection, path_, pattern_bytes_ * load, part) : 1;
              paths > 1) {
     spreading_.push_back({from, to, connection, paths, load});
   } else {
@@ -140,21 +141,24 @@ double TrafficBuilder::hop(GpuIndex from, GpuIndex to, float load, int rail, Rel
     traffic_.hops.push_back({from, crossing->exit, crossing->entry, to, load,
                              is_pairwise ? Hop::Carries::sends : Hop::Carries::collectives, relay, channels,
                              rules.queue_pairs, traffic_.hashes.size()});
+  const double peers = kind_ == TransferKind::alltoall
+                           ? std::max(static_cast<double>(gpus_) - topology_.host_of(from).shape.gpus, 1.0)
+                           : 1;
   const double leaving = inside(from, crossing->exit);
   double latency = 0;
   for (int number = 0; number < connections; ++number) {
     const std::uint64_t connection =
         mix(mix(job_, from), rail + number * HostShape::kMostGpus) + (draw_ << 32);
-    latency =
-        std::max(latency, add_network(topology_.nic_of(crossing->exit), topology_.nic_of(crossing->entry),
-                                      connection, load / static_cast<float>(connections)));
+    latency = std::max(
+        latency, add_network(topology_.nic_of(crossing->exit), topology_.nic_of(crossing->entry), connection,
+                             load / static_cast<float>(connections), 1 / (connections * peers)));
   }
 
   flows_latencies_ += latency;
   flows_network_latencies_ += latency;
 
   double per_byte = 0;
-  if (rules.buffer)
+  if (rules.buffer && !in_packets_)
     per_byte = 2 * latency / channels / static_cast<double>(rules.buffer->count) /
                (is_pairwise ? kSendsShareOfABuffer : 1);
   const std::optional<BitRate> rate =

@@ -51,7 +51,7 @@ class TrafficBuilder {
 
  private:
   double add_nvlink(GpuIndex from, GpuIndex to, float load);
-  double add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load);
+  double add_network(NodeIndex from, NodeIndex to, std::uint64_t connection, float load, double part);
   std::uint64_t route(NodeIndex from, NodeIndex to, std::uint64_t connection);
   void keep_every_link();
   void merge_links(bool merge);

@@ -13,6 +13,8 @@
 namespace echelon::sim {
 namespace {
 
+/// The learner's first trial and its repeat are over by then.
+constexpr int kUsualWarmUp = 2 * kFirstOutcome + 2;
 constexpr std::size_t kFurtherDraws = 4;
 constexpr std::size_t kLargeModel = 400'000;
 constexpr double kEffortOfTheAside = 0.4;  // The ideal figure that stands beside the plugin's.
@@ -33,7 +35,7 @@ class Comparer {
       spread_ = route(false, {options.paths});
     const bool has_the_plugin =
         std::ranges::any_of(options.policies, [](Policy policy) { return policy != Policy::fair; });
-    if (options.in_packets) trial_.warm_up = options.warm_up.value_or(has_the_plugin ? kFirstOutcome + 1 : 0);
+    if (options.in_packets) trial_.warm_up = options.warm_up.value_or(has_the_plugin ? kUsualWarmUp : 0);
   }
 
   Comparison compare() const {

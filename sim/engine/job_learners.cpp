@@ -77,7 +77,7 @@ JobOrder JobLearners::order() const {
   return JobOrder::of(decisions);
 }
 
-std::optional<Priority> JobLearners::priority_of(TaskIndex task, GpuIndex gpu) const {
+Decision JobLearners::decision_at(TaskIndex task, GpuIndex gpu) const {
   const int lanes = job_.graph().lanes();
   for (const int rank : job_.graph()[task].ranks) {
     const int worker = rank / lanes;
@@ -85,10 +85,9 @@ std::optional<Priority> JobLearners::priority_of(TaskIndex task, GpuIndex gpu) c
                            gpu) == 0)
       continue;
     const Call& call = *std::ranges::find(ranks_[worker].calls, task, &Call::task);
-    const Decision decision = decision_on(call, call.advice.offset, gpu);
-    if (decision.source != Source::off) return decision.priority;
+    return decision_on(call, call.advice.offset, gpu);
   }
-  return std::nullopt;
+  return {};
 }
 
 void JobLearners::observe(const std::vector<Timing>& timings, double length) {

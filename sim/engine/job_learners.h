@@ -19,8 +19,8 @@ class JobLearners {
   /// Of the advised iteration, for the flow model: a collective moves at the pace of the rank that ranks it
   /// lowest.
   JobOrder order() const;
-  /// Of the advised iteration, at one GPU's gate. Absent if it is not ordered there.
-  std::optional<Priority> priority_of(TaskIndex task, GpuIndex gpu) const;
+  /// Of the advised iteration, at the gate of one of the task's senders.
+  Decision decision_at(TaskIndex task, GpuIndex gpu) const;
 
   /// By task, in seconds from the iteration's start.
   void observe(const std::vector<Timing>& timings, double length);

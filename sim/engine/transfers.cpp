@@ -41,7 +41,7 @@ void Transfers::start(const Request& request, double now) {
   Network::Origin origin{owner, request.step.in_a_crowd, request.job,
                          static_cast<CommunicatorId>(request.communicator)};
   if (request.learners != nullptr)
-    origin.priority_at = [&](GpuIndex gpu) { return request.learners->priority_of(request.task, gpu); };
+    origin.decision_at = [&](GpuIndex gpu) { return request.learners->decision_at(request.task, gpu); };
   for (const FlowShape& shape : traffic_.flows_of(pattern)) {
     const FlowId flow = network_.start(shape, request.bytes * shape.share, treatment, origin, now);
     if (ranker_) ranker_->add_flow(owner, flow);

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
-#include "scheduler/operation/priority.h"
+#include "scheduler/policy/decision.h"
 #include "sim/network/traffic.h"
 
 namespace echelon::sim {
@@ -34,8 +33,7 @@ class Network {
     bool may_linger = false;  ///< See FluidNetwork.
     std::uint32_t job = 0;
     CommunicatorId communicator = 0;
-    /// If it is set, each GPU orders the flow for itself, or gives no priority and leaves it unordered.
-    std::function<std::optional<Priority>(GpuIndex)> priority_at;
+    std::function<Decision(GpuIndex)> decision_at;  ///< If it is set, each GPU orders the flow for itself.
   };
 
   struct Finished {

@@ -2,6 +2,17 @@
 
 namespace echelon::sim {
 
+/// A ring cannot run ahead of itself, so only chains and trees can fill the next host's buffer.
+bool MessageStream::is_ready() const {
+  const auto has_brought_it = [&](const MessageStream* source) {
+    return source->received + lead > sent || source->received == source->messages();
+  };
+  const auto has_room = [&](const MessageStream* next) {
+    return lead > 0 || sent < next->sent + Channel::kSteps;
+  };
+  return std::ranges::all_of(sources, has_brought_it) && std::ranges::all_of(dependents, has_room);
+}
+
 Channel::Channel(const Place& place) : place_(place), events_(place.nics.events) {
   if (place.gate != nullptr) at_gate_.emplace(*place.gate);
 }
@@ -37,28 +48,28 @@ void Channel::take_completions() {
 void Channel::accept_messages() {
   while (!streams_.empty()) {
     MessageStream& stream = *streams_.front();
-    const auto has_brought_enough = [&](const MessageStream* source) {
-      return source->received + stream.lead > stream.sent || source->received == source->messages();
-    };
-    if (std::min(free_steps_, credits_) < stream.steps ||
-        !std::ranges::all_of(stream.sources, has_brought_enough))
-      return;
+    if (std::min(free_steps_, credits_) < stream.steps || !stream.is_ready()) return;
     free_steps_ -= stream.steps;
     credits_ -= stream.steps;
     const auto bytes = static_cast<std::uint32_t>(
         std::min<std::uint64_t>(stream.message_bytes, stream.bytes - stream.sent * stream.message_bytes));
-    message_at(accepted_++) = {&stream,        bytes, bytes, bytes, stream.steps, stream.traffic_class,
-                               stream.priority};
-    if (stream.priority) at_gate_->introduce(place_.communicator, *stream.priority);
+    message_at(accepted_++) = {&stream,         bytes,
+                               bytes,           bytes,
+                               stream.steps,    stream.traffic_class,
+                               stream.priority, stream.is_ordered && at_gate_};
+    if (at_gate_) at_gate_->introduce(place_.communicator, stream.priority);
+    for (const MessageStream* source : stream.sources) {
+      if (stream.lead == 0) source->channel->wake();
+    }
     if (++stream.sent == stream.messages()) streams_.pop_front();
   }
 }
 
 Gate::Demand Channel::demand(std::uint32_t largest_chunk) {
-  Gate::Demand demand{place_.communicator, *message_at(posted_).priority, 0, largest_chunk};
+  Gate::Demand demand{place_.communicator, message_at(posted_).priority, 0, largest_chunk};
   for (std::uint64_t number = posted_; number < accepted_; ++number) {
     const Message& message = message_at(number);
-    demand.add(message.to_post, message.priority.value_or(demand.priority));
+    demand.add(message.to_post, message.priority);
   }
   return demand;
 }
@@ -74,7 +85,7 @@ bool Channel::post_chunks() {
     std::uint32_t bytes = std::min(sending->lane.room(), message.to_post);
     if (bytes == 0) break;
     Gate::Grant grant;
-    if (message.priority && place_.gate->contested()) {
+    if (message.is_ordered && place_.gate->contested()) {
       grant = at_gate_->request(demand(bytes), events_.clock());
       if (!grant) return true;
       bytes = grant.bytes;
@@ -83,6 +94,7 @@ bool Channel::post_chunks() {
     sending->posted.push_back({is_last ? &message : nullptr, grant});
     sending->lane.post(posted_, message.bytes, bytes, is_last,
                        message.to_post + (accepted_ - posted_ - 1) * message.bytes);
+    place_.sender.on_posted();
     posted_ += is_last ? 1 : 0;
   }
   if (at_gate_) at_gate_->withdraw();
@@ -107,7 +119,7 @@ void Channel::on_event(int kind, std::uint64_t value) {
     events_.add(events_.now() + lanes_[message.traffic_class]->lane.delay_back(), *this, kCredit,
                 message.steps);
     ++message.stream->received;
-    for (Channel* dependent : message.stream->dependents) dependent->wake();
+    for (const MessageStream* dependent : message.stream->dependents) dependent->channel->wake();
     message.stream->owner->on_received(message.bytes);
   }
 }

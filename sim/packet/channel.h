@@ -26,17 +26,20 @@ struct MessageStream {
   std::uint32_t message_bytes = 0;
   int steps = 1;  ///< Of NCCL's eight, for each message.
   int traffic_class = 0;
-  std::optional<Priority> priority;  ///< Absent if it passes the gate unordered.
+  Priority priority;
+  bool is_ordered = false;  ///< Otherwise it passes the gate.
 
   /// It passes on what these bring, and may be `lead` messages ahead of them.
   boost::container::small_vector<const MessageStream*, 1> sources;
-  boost::container::small_vector<Channel*, 1> dependents;
+  boost::container::small_vector<const MessageStream*, 1> dependents;
   std::uint64_t lead = 0;
 
   std::uint64_t sent = 0;  ///< In messages.
   std::uint64_t received = 0;
 
   std::uint64_t messages() const { return (bytes + message_bytes - 1) / message_bytes; }
+  /// Whether its next message has come from its sources, and its dependents have left room for it.
+  bool is_ready() const;
 };
 
 /// One of NCCL's connections, at both ends. A message takes steps of the sender's buffer until it is
@@ -74,7 +77,8 @@ class Channel final : public Proxy::Polled, private EventHandler, private Lane::
     std::uint32_t to_arrive;
     int steps;
     int traffic_class;
-    std::optional<Priority> priority;
+    Priority priority;
+    bool is_ordered;
     bool is_done = false;
   };
 

@@ -25,7 +25,7 @@ class EventHandler {
 };
 
 /// The packet model's clock, and its one source of chance. Events cannot be withdrawn, so their handlers last
-/// as long as the queue runs. Those of one instant come in any order, but in the same one in every run.
+/// as long as the queue runs. Those of one instant come as they were added, so an idle one changes nothing.
 class EventQueue {
  public:
   explicit EventQueue(std::uint64_t seed) : seed_(seed) {}
@@ -37,7 +37,7 @@ class EventQueue {
 
   /// `kind` is below 16.
   void add(Picoseconds time, EventHandler& handler, int kind = 0, std::uint64_t value = 0) {
-    heap_.push({time, &handler, value << kKindBits | kind});
+    heap_.push({time, added_++, &handler, value << kKindBits | kind});
   }
   void run_next() {
     const Event event = heap_.top();
@@ -56,16 +56,20 @@ class EventQueue {
 
   struct Event {
     Picoseconds time;
+    std::uint64_t number;
     EventHandler* handler;
     std::uint64_t word;
 
-    bool operator<(const Event& other) const { return time > other.time; }
+    bool operator<(const Event& other) const {
+      return time != other.time ? time > other.time : number > other.number;
+    }
   };
 
   boost::heap::d_ary_heap<Event, boost::heap::arity<4>> heap_;
   Picoseconds now_ = 0;
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
+  std::uint64_t added_ = 0;
 };
 
 }  // namespace echelon::sim

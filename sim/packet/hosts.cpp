@@ -7,14 +7,15 @@ Hosts::Process& Hosts::process_on(std::uint32_t job, GpuIndex gpu) {
 }
 
 void Hosts::load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic, LinkIndex link) {
-  // A topology's rates are for payload. The plugin knows only the port's, of which RoCE's headers take a
-  // part.
+  // A topology's rates are for payload. The paths go by the port's, of which RoCE's headers take a part. The
+  // gate allows for those, though not for acknowledgements and VLAN tags.
   constexpr double kHeaderBytes = 82;
-  const Topology& topology = nics_.topology;
-  const BitRate nominal{topology.links()[link].rate.bits_per_second *
-                        (1 + kHeaderBytes / static_cast<double>(topology.fabric.mtu.count))};
+  constexpr double kUnforeseen = 1.005;
+  const double payload = nics_.topology.links()[link].rate.bits_per_second;
+  const BitRate port{payload * (1 + kHeaderBytes / static_cast<double>(nics_.topology.fabric.mtu.count))};
+  const BitRate nominal{kUnforeseen * payload};
   const Plugin& plugin = plugins_[job];
-  if (plugin.paths != 1 && !process.paths) process.paths.emplace(nominal, plugin.paths);
+  if (plugin.paths != 1 && !process.paths) process.paths.emplace(port, plugin.paths);
   if (!plugin.orders || process.gate) return;
   SharedNic& shared = shared_nics_[{job, nic}];
   if (shared.processes < GateTable::kProcesses) {
@@ -26,8 +27,9 @@ void Hosts::load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic, 
 
 Channel& Hosts::channel_for(const Network::Origin& origin, const Hop& hop, int number) {
   const std::span<const std::uint64_t> hashes = traffic_.hashes_of(hop, number);
-  const std::tuple key{origin.job, origin.communicator, hop.carries == Hop::Carries::sends, hop.from, hop.to,
-                       hashes[0]};
+  // Sends, rings and each tree have their own, also between the same GPUs.
+  const std::uint32_t use = hop.relay.ring_steps > 0 ? kNone : hop.relay.from;
+  const std::tuple key{origin.job, origin.communicator, use, hop.from, hop.to, hashes[0]};
   if (const auto known = channels_.find(key); known != channels_.end()) return known->second;
   const NodeIndex from = nics_.topology.nic_of(hop.exit);
   const NodeIndex to = nics_.topology.nic_of(hop.entry);

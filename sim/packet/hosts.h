@@ -47,8 +47,9 @@ class Hosts {
   const std::span<const Plugin> plugins_;
   std::map<Key, SharedNic> shared_nics_;
   std::map<Key, Process> processes_;
-  // By job, communicator, whether it is for sends, both GPUs, and the first queue pair's hash.
-  std::map<std::tuple<std::uint32_t, std::uint32_t, bool, GpuIndex, GpuIndex, std::uint64_t>, Channel>
+  // By job, communicator, use, both GPUs, and the first queue pair's hash.
+  std::map<std::tuple<std::uint32_t, std::uint32_t, std::uint32_t, GpuIndex, GpuIndex, std::uint64_t>,
+           Channel>
       channels_;
 };
 

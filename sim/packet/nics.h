@@ -63,7 +63,7 @@ class QueuePair final : private EventHandler, private TrainSink {
   void on_timer();
   void go_back();
   void join_the_port();
- bool wants_a_turn();
+  bool wants_a_turn();
 
   Nics& nics_;
   const Ends ends_;
@@ -85,7 +85,7 @@ class QueuePair final : private EventHandler, private TrainSink {
   Picoseconds may_send_at_ = 0;
   Picoseconds times_out_at_ = 0;
   bool has_a_timer_ = false;
- bool is_resting_ = false;  // Until `may_send_at_`.
+  bool is_resting_ = false;  // Until `may_send_at_`.
   int retries_ = 0;
 
   std::size_t arriving_ = 0;  // The write that holds `received_`.
@@ -108,7 +108,6 @@ class NicPort final : private TrainSource {
   Nics& nics_;
   LinkIndex link_;
   std::array<boost::container::deque<QueuePair*>, FabricRules::kMostClasses> turns_;
-  
 };
 
 /// The cluster's NICs, and the network between them with its faults.

@@ -76,7 +76,7 @@ FlowId PacketNetwork::start(const FlowShape& shape, double bytes, const Treatmen
     flow.inside = inside_.start(inside, bytes, {}, {flow.id}, now);
   add_streams(flow, origin);
   link_streams(flow);
-  if (!origin.priority_at) treat(flow.id, treatment);
+  if (!origin.decision_at) treat(flow.id, treatment);
   for (MessageStream& stream : flow.streams) stream.channel->add(stream);
   return flow.id;
 }
@@ -87,15 +87,15 @@ void PacketNetwork::add_streams(Flow& flow, const Origin& origin) {
   for (const Hop& hop : traffic_.hops_of(*flow.shape)) {
     const auto bytes =
         static_cast<std::uint64_t>(std::max(std::ceil(flow.bytes * hop.load / hop.channels), 1.0));
-    std::optional<Priority> priority;
-    if (options_.plugins[origin.job].orders)
-      priority = origin.priority_at ? origin.priority_at(hop.from) : Priority();
+    const Decision decision =
+        origin.decision_at ? origin.decision_at(hop.from) : Decision{.source = Source::plan};
     for (int number = 0; number < hop.channels; ++number) {
       MessageStream& stream =
           flow.streams.emplace_back(MessageStream{.owner = &flow,
                                                   .channel = &hosts_.channel_for(origin, hop, number),
                                                   .bytes = bytes,
-                                                  .priority = priority});
+                                                  .priority = decision.priority,
+                                                  .is_ordered = decision.source != Source::off});
       cut_into_messages(hop, topology_.rules.buffer.value_or(TrafficRules::kNcclsBuffer), stream);
       flow.to_send += bytes;
     }
@@ -117,7 +117,7 @@ void PacketNetwork::link_streams(Flow& flow) {
         MessageStream& earlier = flow.streams[source->second * channels + number];
         MessageStream& later = flow.streams[index * channels + number];
         later.sources.push_back(&earlier);
-        earlier.dependents.push_back(later.channel);
+        earlier.dependents.push_back(&later);
       }
     }
   }
@@ -126,7 +126,7 @@ void PacketNetwork::link_streams(Flow& flow) {
 void PacketNetwork::treat(FlowId flow, const Treatment& treatment) {
   for (MessageStream& stream : flows_[flow].streams) {
     stream.traffic_class = std::clamp(static_cast<int>(treatment.share.priority), 0, options_.classes - 1);
-    if (stream.priority) stream.priority->deadline = in_the_same_order(treatment.deadline);
+    stream.priority.deadline = in_the_same_order(treatment.deadline);
   }
 }
 

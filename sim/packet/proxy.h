@@ -28,20 +28,22 @@ class Proxy final : private EventHandler {
 
   /// When it will see what happens now.
   Picoseconds next_pass() {
-    if (passes_at_ <= events_.now()) pass_after(uniform_from(events_.draw()));
+    if (passes_at_ <= events_.now()) pass_after(uniform_from(events_.draw()) * rules_.period);
     return passes_at_;
   }
+
+  void on_posted() { ++posted_; }
 
   void wake(Polled& polled) {
     if (std::exchange(polled.is_listed_, true)) return;
     listed_.push_back(&polled);
-    if (listed_.size() == 1) events_.add(next_pass(), *this);
+    if (!std::exchange(will_pass_, true)) events_.add(next_pass(), *this);
   }
 
  private:
   /// It pauses once in each `pause_every`, at a random time.
-  void pass_after(double periods) {
-    passes_at_ = events_.now() + picoseconds_of(periods * rules_.period) + 1;
+  void pass_after(Seconds time) {
+    passes_at_ = events_.now() + picoseconds_of(time) + 1;
     if (rules_.pause == Seconds{0}) return;
     const Picoseconds every = picoseconds_of(rules_.pause_every);
     const Picoseconds pause = picoseconds_of(rules_.pause);
@@ -51,16 +53,26 @@ class Proxy final : private EventHandler {
   }
 
   void on_event(int /*kind*/, std::uint64_t /*value*/) override {
-    std::erase_if(listed_, [](Polled* polled) { return !(polled->is_listed_ = polled->poll()); });
-    pass_after(1 + rules_.jitter * bell_from(events_.draw()));
-    if (!listed_.empty()) events_.add(passes_at_, *this);
+    polling_.swap(listed_);
+    listed_.clear();
+    for (Polled* polled : polling_) {
+      polled->is_listed_ = false;
+      if (polled->poll()) wake(*polled);
+    }
+    pass_after((1 + rules_.jitter * bell_from(events_.draw())) * rules_.period +
+               std::exchange(posted_, 0) * rules_.post);
+    will_pass_ = !listed_.empty();
+    if (will_pass_) events_.add(passes_at_, *this);
   }
 
   const ProxyRules& rules_;
   EventQueue& events_;
   std::uint64_t seed_;
-  std::vector<Polled*> listed_;
+  std::vector<Polled*> listed_;  // For the next pass.
+  std::vector<Polled*> polling_;
+  bool will_pass_ = false;
   Picoseconds passes_at_ = 0;
+  int posted_ = 0;  // In this pass.
 };
 
 }  // namespace echelon::sim

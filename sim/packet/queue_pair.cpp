@@ -60,13 +60,13 @@ bool QueuePair::is_cut_off() const {
 void QueuePair::take(Train& train) {
   // A slowed queue pair spaces its packets, so its trains are shorter.
   constexpr double kSlowestForAWholeTrain = 0.25;
- constexpr std::uint64_t kMostShortening = 4;
+  constexpr std::uint64_t kMostShortening = 4;
   const Picoseconds now = nics_.events.now();
   const std::uint64_t mtu = nics_.topology.fabric.mtu.count;
   const double share = dcqcn_ ? dcqcn_->share(now) : 1;
   std::uint64_t bytes = nics_.switches.train_bytes();
   if (share < kSlowestForAWholeTrain) bytes = std::max<std::uint64_t>(bytes / kMostShortening / mtu, 1) * mtu;
-bytes = std::min(bytes, writes_[sending_].end - sent_);
+  bytes = std::min(bytes, writes_[sending_].end - sent_);
   train = {this,
            route_,
            sent_,
@@ -162,10 +162,10 @@ void QueuePair::on_timer() {
 void QueuePair::on_event(int kind, std::uint64_t value) {
   if (is_closed_) return;
   if (kind == kDue) {
- is_resting_ = false;
- return join_the_port();
-}
- if (kind == kTimer) return on_timer();
+    is_resting_ = false;
+    return join_the_port();
+  }
+  if (kind == kTimer) return on_timer();
   if (kind == kNotified) return dcqcn_->on_notification(nics_.events.now());
   on_acknowledged(value);
   if (kind == kRefused && value == acknowledged_) go_back();

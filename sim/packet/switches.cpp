@@ -103,7 +103,7 @@ bool Switches::send_by_weight(LinkIndex link) {
 bool Switches::send_from(LinkIndex link, int traffic_class) {
   Port& port = ports_[link];
   Queue& queue = queue_of(link, traffic_class);
-  if (queue.pauses > 0 || queue.credit <= 0) return false;
+  if (queue.is_paused || queue.credit <= 0) return false;
   std::uint32_t id = queue.first;
   if (id != kNone) {
     Travelling& train = trains_[id];
@@ -209,13 +209,14 @@ void Switches::release(const Travelling& train) {
   }
 }
 
-void Switches::on_pause(std::uint32_t queue, int change) {
+void Switches::on_pause(std::uint32_t queue, bool is_paused) {
   Port& port = ports_[queue / classes_];
   if (port.paused_classes > 0) port.counters.paused += seconds_of(events_.now() - port.paused_since);
   port.paused_since = events_.now();
-  port.paused_classes += change;
-  port.counters.pauses += change > 0 ? 1 : 0;
-  if ((queues_[queue].pauses += change) <= 0) serve(queue / classes_);
+  port.paused_classes += is_paused ? 1 : -1;
+  port.counters.pauses += is_paused ? 1 : 0;
+  queues_[queue].is_paused = is_paused;
+  if (!is_paused) serve(queue / classes_);
 }
 
 void Switches::on_event(int kind, std::uint64_t value) {
@@ -233,7 +234,7 @@ void Switches::on_event(int kind, std::uint64_t value) {
     }
     case kPause:
     case kResume:
-      return on_pause(index, kind == kPause ? 1 : -1);
+      return on_pause(index, kind == kPause);
     case kCredit: {
       const bool had_none = queues_[index].credit <= 0;
       queues_[index].credit += static_cast<std::int64_t>(value >> 32);

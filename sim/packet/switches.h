@@ -78,8 +78,8 @@ class Switches final : private EventHandler {
     std::uint32_t last = kNone;
     std::int64_t bytes = 0;
     std::int64_t credit = 0;  // It may send while this is above zero.
-    int pauses = 0;           // A count, as a pause and its end may come at one instant.
-    double served = 0;        // Bytes over its weight.
+    bool is_paused = false;
+    double served = 0;  // Bytes over its weight.
     IngressBuffer beyond;
   };
 
@@ -117,7 +117,7 @@ class Switches final : private EventHandler {
   void enter(std::uint32_t id);
   bool admit(const Travelling& train, const Queue& queue);
   void release(const Travelling& train);
-  void on_pause(std::uint32_t queue, int change);
+  void on_pause(std::uint32_t queue, bool is_paused);
   std::uint32_t packets_in(const Train& train) const { return (train.bytes + mtu_ - 1) / mtu_; }
 
   const Topology& topology_;

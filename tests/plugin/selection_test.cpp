@@ -152,6 +152,15 @@ TEST(Ports, OneThatNcclNumbersOtherwiseGetsAnotherName) {
   EXPECT_EQ(names_under(10), "a c ");
 }
 
+TEST(Ports, HeadersLeaveMoreOfTheRateAtALargerMtuAndOnInfiniBand) {
+  const auto share = [](ibv_mtu mtu, std::uint8_t layer) {
+    return plugin::payload_share_of({.active_mtu = mtu, .link_layer = layer});
+  };
+  EXPECT_NEAR(share(IBV_MTU_1024, IBV_LINK_LAYER_ETHERNET), 0.926, 0.001);
+  EXPECT_NEAR(share(IBV_MTU_4096, IBV_LINK_LAYER_ETHERNET), 0.980, 0.001);
+  EXPECT_NEAR(share(IBV_MTU_4096, IBV_LINK_LAYER_INFINIBAND), 0.994, 0.001);
+}
+
 TEST(InfiniBand, APathIsLocalWithinASubnetAndRoutedByTheFloatingLidBeyond) {
   const auto gid_of = [](std::uint8_t floating_lid, std::uint8_t subnet) {
     return std::array<std::uint8_t, 16>{0xfe, 0xc0, 0, 0, 0, floating_lid, 0, subnet, 1};

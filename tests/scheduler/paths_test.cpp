@@ -176,11 +176,55 @@ TEST(Paths, AVirtualNicThatMayBeLimitedByItsHostKeepsNoneThatSlowIt) {
   std::uint64_t delivered = 0;
   int spreading = 0;
   for (int sample = 1; sample <= 600; ++sample) {
-    trial.observe(delivered += trial.spreads() ? 90'000'000 : 100'000'000, true, Fabric::hashed,
-                  sample * 100ms);
+    const std::uint64_t bytes = trial.spreads() ? 90'000'000 : 100'000'000;
+    trial.observe(bytes, delivered += bytes, true, Fabric::hashed, sample * 100ms);
     spreading += trial.spreads() ? 1 : 0;
   }
   EXPECT_THAT(spreading, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(60)));
+}
+
+/// One connection's trial on RoCE, in steps of a millisecond.
+struct TrialAt400Gbit {
+  /// Rates are shares of the NIC's. Returns whether it ever spread.
+  bool run(Nanoseconds span, double on_one_path, double on_many, double own_part = 1) {
+    bool has_spread = false;
+    for (const Nanoseconds end = now + span; now < end; now += 1ms) {
+      const auto bytes = static_cast<std::uint64_t>(50e6 * (trial.spreads() ? on_many : on_one_path));
+      trial.observe(static_cast<std::uint64_t>(own_part * bytes), delivered += bytes, now > 1s,
+                    Fabric::unknown, now);
+      has_spread = has_spread || trial.spreads();
+    }
+    return has_spread;
+  }
+
+  SpreadTrial trial{{400e9}, true};
+  std::uint64_t delivered = 0;
+  Nanoseconds now = 1s;
+};
+
+TEST(Paths, AFastNicSeesACollisionWithinMilliseconds) { EXPECT_TRUE(TrialAt400Gbit().run(12ms, 0.5, 0.95)); }
+
+TEST(Paths, OneOfManyConnectionsSpreadsOnRoceOnlyIfItsNicFallsFarShort) {
+  EXPECT_FALSE(TrialAt400Gbit().run(5s, 0.6, 0.95, 0.05));
+  EXPECT_TRUE(TrialAt400Gbit().run(50ms, 0.3, 0.95, 0.05));
+}
+
+TEST(Paths, AConnectionThatFallsBackOnASlowedQueuePairSpreadsAgainAtOnce) {
+  TrialAt400Gbit connection;
+  ASSERT_TRUE(connection.run(250ms, 0.8, 0.8));
+  ASSERT_FALSE(connection.trial.spreads());
+  EXPECT_TRUE(connection.run(20ms, 0.2, 0.8));
+  connection.run(5s, 0.2, 0.8);
+  EXPECT_TRUE(connection.trial.spreads());
+}
+
+TEST(Paths, ConnectionsThatSendAtOnceAllGetEquallyMany) {
+  constexpr int kPeers = 30;
+  NicPaths nic({400e9}, {});
+  for (int peer = 0; peer < kPeers; ++peer) {
+    nic.join(std::to_string(peer));
+    EXPECT_EQ(nic.borrow(std::to_string(peer), 1, 1.0 / kPeers), 1U);
+  }
 }
 
 TEST(Paths, UnusedOnesAreClosed) {

@@ -48,9 +48,10 @@ void read_ecn(const YamlField& field, EcnRules& rules) {
 }
 
 void read_proxy(const YamlField& field, ProxyRules& rules) {
-  field.allow_keys({"period", "jitter", "pause", "pause_every"});
+  field.allow_keys({"period", "jitter", "post", "pause", "pause_every"});
   if (const auto time = field.find("period")) rules.period = read_interval(*time);
   if (const auto share = field.find("jitter")) rules.jitter = share->share(Hardware::kMostJitter);
+  if (const auto time = field.find("post")) rules.post = time_within(*time, {});
   if (const auto time = field.find("pause")) rules.pause = time_within(*time, {});
   if (const auto time = field.find("pause_every")) rules.pause_every = read_interval(*time);
   if (rules.pause >= rules.pause_every)

@@ -117,9 +117,9 @@ std::string fabric_text(const Topology& topology) {
       "  ecn: {{{}probability: {}}}\n",
       rules.ecn.least ? fmt::format("min: {}, max: {}, ", rules.ecn.least->count, rules.ecn.most->count) : "",
       rules.ecn.probability);
-  text += fmt::format("  proxy: {{period: {}, jitter: {}, pause: {}s, pause_every: {}s}}\n",
-                      time_text(rules.proxy.period), rules.proxy.jitter, rules.proxy.pause.count(),
-                      rules.proxy.pause_every.count());
+  text += fmt::format("  proxy: {{period: {}, jitter: {}, post: {}, pause: {}s, pause_every: {}s}}\n",
+                      time_text(rules.proxy.period), rules.proxy.jitter, time_text(rules.proxy.post),
+                      rules.proxy.pause.count(), rules.proxy.pause_every.count());
   if (!rules.faults.empty()) text += "  faults:\n";
   for (const LinkFault& fault : rules.faults) text += fault_text(fault, topology);
   return text;

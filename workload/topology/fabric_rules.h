@@ -41,6 +41,7 @@ struct EcnRules {
 struct ProxyRules {
   Seconds period{4e-6};
   double jitter = 0.25;  ///< The standard deviation of a pass, as a share of it.
+  Seconds post{200e-9};  ///< What each chunk that it posts adds to a pass.
   Seconds pause{0};
   Seconds pause_every{0.1};
 };
@@ -61,7 +62,7 @@ struct FabricRules {
   FlowControl flow_control = FlowControl::pfc;
   bool has_dcqcn = true;
   Bytes mtu{4096};
-  int train = 16;               ///< The most packets that are simulated as one.
+  int train = 32;               ///< The most packets that are simulated as one.
   Bytes buffer{32 << 20};       ///< A switch's, which its ports share.
   std::vector<double> weights;  ///< By traffic class. Empty for strict priority.
   Seconds timeout{4.295};       ///< After which a NIC sends again what was not acknowledged.

@@ -106,12 +106,20 @@ Port describe(ibv_context* context, const ibv_device_attr& limits, int number,
                  .port = number,
                  .rate = {(gigabits > 0 ? gigabits : kAssumedGigabits) * 1e9},
                  .has_a_true_rate = gigabits > 0,
+                 .payload_share = payload_share_of(attributes),
                  .registration_is_global = true,
                  .most_connections = limits.max_qp};
   return port;
 }
 
 }  // namespace
+
+double payload_share_of(const ibv_port_attr& attributes) {
+  // Preamble, gap, Ethernet, IPv4, UDP, transport header and checksums; or InfiniBand's own.
+  const double headers = attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? 82 : 26;
+  const double mtu = 128 << std::clamp(attributes.active_mtu, IBV_MTU_256, IBV_MTU_4096);
+  return mtu / (mtu + headers);
+}
 
 std::vector<Port> find_ports(const VerbsSettings& settings, GpuDirect gpu_direct) {
   if (settings.disabled) throw NoRdmaDevice("NCCL_IB_DISABLE is set");

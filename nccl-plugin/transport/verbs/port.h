@@ -23,6 +23,9 @@ struct Port {
   bool is_roce() const { return attributes.link_layer == IBV_LINK_LAYER_ETHERNET; }
 };
 
+/// Of its rate, with the smallest headers that it can have.
+double payload_share_of(const ibv_port_attr& attributes);
+
 /// A link that flaps loses its addresses, and may get them back at other indexes.
 std::optional<GidEntry> find_again(ibv_context* context, const Port& port, const GidEntry& gid);
 /// The first one if the port still has it, and otherwise the best that it has.
