@@ -18,11 +18,13 @@ JOBS = {
 }
 POLICIES = {"fair": "pinned paths", "qosv1": "a reserved spine", "ecmp-fair": "ECMP"}
 DRAWS = 40
+# The packet model runs this part of each job.
+SHARE_IN_PACKETS = 1 / 25
 
 
-def scenario(policy: str) -> dict[str, Any]:
+def scenario(policy: str, share: float) -> dict[str, Any]:
     def link(one: str, other: str, gbps: int) -> dict[str, Any]:
-        return {"between": [one, other], "rate": f"{gbps}Gbps", "efficiency": "95%"}
+        return {"between": [one, other], "rate": f"{gbps}Gbps", "efficiency": "95%", "latency": "1us"}
 
     links, switches = [], ["spine0", "spine1"]
     for rack in (0, 1):
@@ -46,7 +48,9 @@ def scenario(policy: str) -> dict[str, Any]:
         tasks.append(
             {"id": "reduce", "allreduce": size, "ranks": ranks, "after": [task["id"] for task in tasks]}
         )
-        jobs.append({"name": name, "iterations": iterations, "placement": gpus, "tasks": tasks})
+        jobs.append(
+            {"name": name, "iterations": round(share * iterations), "placement": gpus, "tasks": tasks}
+        )
     # Two channels that are pinned to a spine each load the spines as spraying does.
     routing = "ecmp" if policy == "ecmp-fair" else "spraying"
     return {
@@ -55,18 +59,16 @@ def scenario(policy: str) -> dict[str, Any]:
     }
 
 
-def predicted(policy: str, folder: Path) -> dict[str, float]:
+def predicted(policy: str, network: str, folder: Path) -> dict[str, float]:
     """Each job's seconds, in the mean over draws of the hash."""
+    share = SHARE_IN_PACKETS if network == "packet" else 1
     file = folder / f"{policy}.yaml"
-    file.write_text(json.dumps(scenario(policy)))
-    runs = [
-        launch.result_of([launch.ECHELON, "sim", file, "--policy", "fair", "--json", "--seed", seed])["runs"][
-            0
-        ]
-        for seed in range(DRAWS if policy == "ecmp-fair" else 1)
-    ]
+    file.write_text(json.dumps(scenario(policy, share)))
+    command = [launch.ECHELON, "sim", file, "--policy", "fair", "--network", network, "--json"]
+    seeds = range(DRAWS if policy == "ecmp-fair" else 1)
+    runs = [launch.result_of([*command, "--seed", seed])["runs"][0] for seed in seeds]
     return {
-        name: statistics.mean(run["jobs"][index]["finish_s"] for run in runs)
+        name: statistics.mean(run["jobs"][index]["finish_s"] for run in runs) / share
         for index, name in enumerate(JOBS)
     }
 
@@ -79,16 +81,16 @@ def measured() -> dict[tuple[str, str], float]:
     return {key: statistics.mean(values) for key, values in times.items()}
 
 
-def measure(folder: Path) -> list[Result]:
-    ours, theirs = {policy: predicted(policy, folder) for policy in POLICIES}, measured()
+def _beside_the_measured(network: str, folder: Path) -> list[Result]:
+    ours, theirs = {policy: predicted(policy, network, folder) for policy in POLICIES}, measured()
     pairs = [
-        (f"mCCS, {words}: {job}", ours[policy][job], theirs[policy, job], "s")
+        (f"mCCS in {network}s, {words}: {job}", ours[policy][job], theirs[policy, job], "s")
         for policy, words in POLICIES.items()
         for job in JOBS
     ]
     pairs += [
         (
-            f"mCCS, no collisions: {job}",
+            f"mCCS in {network}s, no collisions: {job}",
             ours["ecmp-fair"][job] / ours["fair"][job],
             theirs["ecmp-fair", job] / theirs["fair", job],
             "x ECMP",
@@ -96,3 +98,7 @@ def measure(folder: Path) -> list[Result]:
         for job in JOBS
     ]
     return [Result(case, a, b, "measured", unit, min(a / b, b / a), 0, 0) for case, a, b, unit in pairs]
+
+
+def measure(folder: Path) -> list[Result]:
+    return _beside_the_measured("flow", folder) + _beside_the_measured("packet", folder)

@@ -97,7 +97,7 @@ History history_of(const Comparison& comparison, const PolicyRun& run, Seconds u
     history.recorded.links.push_back(link.index);
     history.link_names.push_back(link.name);
   }
-  // Each panel has the same, so that they can be compared.
+
   for (const CongestedLink& link : congested_links(comparison.fair, kLinksShown, &run)) {
     history.recorded.links.push_back(link.index);
     history.congested_names.push_back(link.name);

@@ -81,6 +81,19 @@ def hostile_scenario(folder):
     )
 
 
+def test_a_page_of_packets_shows_each_measure_of_congestion(browser, tmp_path):
+    flags = ["--network", "packet", "--policy", "fair"]
+    page = Page(browser, tmp_path, EXAMPLES / "packets.yaml", *flags)
+    assert str(page.report["runs"][0]["congestion"]["marks"]) in page.text("#counters")
+    drawn = []
+    for option in page.all("#measure option"):
+        option.click()
+        drawn.append(browser.execute_script("return arguments[0].toDataURL()", page.all("#queues canvas")[0]))
+    queue, _, marks, drops, sent_again = drawn
+    assert len({queue, marks, drops}) == 3 and drops == sent_again
+    assert not Page(browser, tmp_path, *FIGURE).all("#congestion")[0].is_displayed()
+
+
 def test_the_page_shows_the_verdict_and_both_policies(browser, tmp_path):
     page = Page(browser, tmp_path, *FIGURE)
     assert page.text("body").startswith(page.report["verdict"])

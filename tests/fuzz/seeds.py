@@ -122,6 +122,10 @@ def seeds() -> dict[str, list[bytes]]:
         "nccl-conf": ["# a\nNCCL_SOCKET_IFNAME==lo\nexport A='b' # c\r\n\nD"],
         "plan": [(ROOT / "tests/formats/plan-v1.jsonl").read_text()],
         "scenario": [
+            "topology: {generate: leaf-spine, hosts: 2, nic: 1Gbps, fabric: {weights: [2, 1],\n"
+            "  ecn: {min: 1, max: 2},\n"
+            "  proxy: {pause: 1us}, dcqcn: {gain: 1%}, faults: [{between: [h0, leaf0], at: 1s, loss: 1%}]}}\n"
+            "jobs: [{name: j, tasks: [{id: s, send: 1, ranks: [0, 1]}]}]\n",
             "topology: {generate: fat-tree, nic: 1Gbps, hosts_per_leaf: 2}\njobs:\n- name: j\n"
             "  model: {layers: 2, hidden: 64, heads: 2, seq: 8, vocab: 8}\n"
             "  parallel: {pp: 2, dp: 2}\n  batch: {global: 4, micro: 1}\n",

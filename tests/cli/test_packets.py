@@ -1,0 +1,102 @@
+"""The packet model through the commands, and as the guard of the plugin's data path at 100 to 800 Gbit/s."""
+
+import json
+
+import pytest
+
+from bench import fabric
+from bench.random_fabrics import fabric_case
+from tests.cli.test_commands import EXAMPLES, echelon
+from tests.traces.replaying import written
+
+IN_PACKETS = ["--network", "packet"]
+PAIR = """topology:
+  generate: leaf-spine
+  hosts: 2
+  nic: 100Gbps
+  fabric:
+    {}
+jobs: [{{name: j, tasks: [{{id: s, send: 10MB, ranks: [0, 1]}}]}}]
+"""
+
+
+def report_of(*arguments):
+    return json.loads(echelon(*arguments, "--json").stdout)
+
+
+@pytest.mark.parametrize("seed", [3, 4, 7, 10, 17, 19])
+def test_default_settings_keep_nccls_speed_and_nearly_reach_spraying(seed):
+    """These are simulated times, which are the same on every machine."""
+    gains = fabric.gains_in(fabric_case(seed), {fabric.SPRAYING: fabric.PEERS[fabric.SPRAYING]})
+    assert all(gains.over[peer] >= aim for peer, aim in fabric.AIMS.items()), gains.over
+
+
+def test_the_plugin_opens_paths_during_the_warm_up_and_ends_the_marks():
+    report = report_of("sim", EXAMPLES / "packets.yaml", *IN_PACKETS, "--policy", "fair,learned")
+    fair, learned = report["runs"]
+    assert report["network"] == "packet"
+    assert learned["gain"] > 1.1
+    assert learned["jobs"][0]["iteration_s"] < learned["jobs"][0]["warm_up_iteration_s"]
+    assert fair["congestion"]["drops"] == learned["congestion"]["drops"] == 0
+
+
+def test_every_policy_runs_and_the_output_repeats(tmp_path):
+    tasks = [{"id": f"s{to}", "send": f"{to}0MB", "ranks": [0, to], "comm": f"c{to}"} for to in (1, 2)]
+    file = written(tmp_path / "s.yaml", json.dumps({"jobs": [{"name": "j", "tasks": tasks}]}))
+    command = ["sim", file, *IN_PACKETS, "--policy", "all,learned", "--classes", 2, "--warm-up", 2]
+    report = report_of(*command)
+    assert report == report_of(*command)
+    assert all(run["end_s"] == pytest.approx(30e6 / 25e9, rel=0.03) for run in report["runs"])
+
+
+def test_a_trace_and_a_sweep_of_sizes_take_about_what_flows_take():
+    replay = ["replay", EXAMPLES / "traces/pipeline.txt", "--topology", "two-racks", "--policy", "fair"]
+    flows, packets = (report_of(*replay, *flags)["runs"][0]["end_s"] for flags in ([], IN_PACKETS))
+    assert packets != flows and packets == pytest.approx(flows, rel=0.05)
+    bench = ["bench", "allgather", "--simulate", "leaf-spine", "--ranks", 8, "-b", "256M", "-e", "256M"]
+    flows, packets = (
+        report_of(*bench, *flags)["results"][0]["in_place"]["time"] for flags in ([], IN_PACKETS)
+    )
+    assert packets != flows and packets == pytest.approx(flows, rel=0.01)
+
+
+def test_perfetto_has_counters_that_add_up_to_the_reports(tmp_path):
+    file = written(
+        tmp_path / "s.yaml", PAIR.format("faults: [{between: [h1, leaf0], loss: 0.5%}]\n    timeout: 100us")
+    )
+    report = report_of("sim", file, *IN_PACKETS, "--policy", "fair", "--perfetto", tmp_path / "t.json")
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    drops = sum(event["args"].get("drops", 0) for event in events if event["ph"] == "C")
+    assert drops == report["runs"][0]["congestion"]["drops"] > 0
+
+
+def test_the_flow_model_says_that_it_leaves_faults_out(tmp_path):
+    file = written(tmp_path / "s.yaml", PAIR.format("faults: [{between: [h1, leaf0], speed: 50%}]"))
+    assert "faults are left out" in echelon("sim", file).stderr
+    assert echelon("sim", file, *IN_PACKETS).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("congestion_contrl: none", "did you mean 'congestion_control'"),
+        ("mtu: 1", "from 256 to 16384 bytes"),
+        ("ecn: {min: 1MB, max: 1kB}", "'max' is below 'min'"),
+        ("proxy: {pause: 1s}", "shorter than 'pause_every'"),
+        ("proxy: {period: 0}", "must be from"),
+        ("faults: [{between: [h0, h1], down: true}]", "no link joins 'h0' and 'h1'"),
+        ("faults: [{between: [h0, leaf0], at: 1ms}]", "needs 'speed', 'loss' or 'down'"),
+        ("faults: [{between: [h0, leaf0], at: 2ms, until: 1ms, down: true}]", "later than 'at'"),
+    ],
+)
+def test_a_mistake_in_the_fabric_is_named_with_its_line(tmp_path, keys, cause):
+    file = written(tmp_path / "s.yaml", PAIR.format(keys))
+    message = echelon("sim", file, *IN_PACKETS, status=2).stderr
+    assert f"{file}:6:" in message and cause in message
+
+
+def test_what_packets_cannot_do_is_refused_at_once(tmp_path):
+    file = written(tmp_path / "s.yaml", PAIR.format("mtu: 4096").replace("10MB", "900TB"))
+    assert "above the packet model's limit" in echelon("sim", file, *IN_PACKETS, status=2).stderr
+    assert "--network flow" in echelon("sim", file, *IN_PACKETS, "--enforce", "ideal", status=2).stderr
+    assert "--network packet" in echelon("sim", file, "--warm-up", 1, status=2).stderr
