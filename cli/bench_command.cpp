@@ -93,7 +93,7 @@ int run_sweep(BenchReport report, const driver::Sweep& sweep, const BenchOptions
 int run_simulated(const driver::Sweep& sweep, const BenchOptions& options) {
   Topology topology = read_topology(*options.simulated_topology, options.assumed, options.ranks.value_or(0));
   const int ranks = options.ranks.value_or(static_cast<int>(topology.gpu_count()));
-  if (options.network != "packet") note_unused_faults(topology);
+  if (options.network != "packet") apply_lasting_faults(topology);
   sim::LoneOperation operation(std::move(topology), sweep.kind, ranks);
   const BenchReport report(options.collective, sweep, ranks, *options.simulated_topology, true);
   return run_sweep(report, sweep, options, false, [&](Bytes size) {

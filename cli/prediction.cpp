@@ -58,7 +58,7 @@ Prediction::Prediction(Workload workload, const SimOptions& options)
     : workload_(std::move(workload)),
       view_{options.all_rows, options.timing, workload_.trace ? &*workload_.trace : nullptr, &energy_} {
   Scenario& scenario = workload_.scenario;
-  if (options.network != "packet") note_unused_faults(scenario.topology);
+  if (options.network != "packet") apply_lasting_faults(scenario.topology);
   if (scenario.stream.empty() && is_too_long_to_simulate_in_whole(scenario)) sim::make_a_stream(scenario);
   sim::ComparisonOptions wanted = comparison_options(options, !scenario.stream.empty());
   ProgressBar bar;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <map>
+#include <utility>
 
 #include "base/power_units.h"
 #include "cli/locations.h"
@@ -60,9 +62,22 @@ sim::SearchOptions search_options(const ScenarioFlags& flags) {
           !flags.no_phases};
 }
 
-void note_unused_faults(const Topology& topology) {
-  if (!topology.fabric.faults.empty())
-    fmt::print(stderr, "The topology's faults are left out, as only --network packet has them.\n");
+void apply_lasting_faults(Topology& topology) {
+  std::map<LinkIndex, double> speeds;
+  bool leaves_any_out = false;
+  for (const LinkFault& fault : std::exchange(topology.fabric.faults, {})) {
+    const bool lasts = fault.at == Seconds{0} && !fault.until;
+    leaves_any_out = leaves_any_out || !lasts || fault.loss > 0 || fault.is_down;
+    double& speed = speeds.try_emplace(fault.link & ~1U, 1).first->second;
+    if (lasts) speed = std::min(speed, fault.speed);
+  }
+  for (const auto& [index, speed] : speeds) {
+    const Link& link = topology.links()[index];
+    topology.set_wire(index, {{speed * link.rate.bits_per_second}, link.latency});
+  }
+  if (leaves_any_out)
+    fmt::print(stderr,
+               "Faults that drop packets or have times are left out, as only --network packet has them.\n");
 }
 
 }  // namespace echelon::cli

@@ -20,7 +20,8 @@ void apply_hardware_flags(const ScenarioFlags& flags, Hardware& hardware);
 void refuse_to_overwrite(const FilesRead& inputs, const std::string& output);
 sim::SearchOptions search_options(const ScenarioFlags& flags);
 
-/// Says on standard error that the flow model leaves them out, if there are any.
-void note_unused_faults(const Topology& topology);
+/// For the flow model: slows the links that are slow throughout, and says on standard error if that leaves
+/// other faults out.
+void apply_lasting_faults(Topology& topology);
 
 }  // namespace echelon::cli

@@ -38,7 +38,9 @@ void PathChooser::disable(std::size_t path) {
 double PathChooser::window() const {
   constexpr double kQueued = 8 * kSmallestChunk;
   constexpr double kEnoughToChoose = 18 * kSmallestChunk;
-  const double round_trip = turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + poll_interval_ / 2 : 0;
+  // The interval is never below 10 us, which overstates a quick thread's.
+  const double until_a_poll = std::max(poll_interval_ - 5e3, 0.0);
+  const double round_trip = turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + until_a_poll : 0;
   return std::max(kQueued / choosers() + rate_ * round_trip, kEnoughToChoose / choosers());
 }
 
@@ -94,7 +96,8 @@ std::size_t PathChooser::post(std::uint32_t bytes, std::uint64_t behind, Nanosec
   path.last_turn = ++turns_;
   // A small chunk's time is all round trip, and would make its path look slow.
   path.chunks.push_back({now, bytes, std::max(path.in_flight, 1.0), delivered_, in_flight_ >= limit,
-                         chunks_ == 1 && busy_ == 1, bytes >= kSmallestChunk / 2});
+                         chunks_ == 1 && (busy_ == 1 || turns_ % kTurnsBetweenPauses == kTurnsToLearn + 1),
+                         bytes >= kSmallestChunk / 2});
   return chosen.value_or(0);
 }
 

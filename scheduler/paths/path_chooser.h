@@ -56,7 +56,7 @@ class PathChooser {
     double load;              // Its path's bytes in flight, itself included.
     double delivered_before;  // By all paths.
     bool filled_the_window;
-    bool was_first;  // On its NIC, so it met no queue of ours.
+    bool was_first;  // On its NIC or after a pause, so it met little or no queue of ours.
     bool is_timed;
   };
 

@@ -70,6 +70,7 @@ void PathSet::on_opened(std::size_t path) {
   if (states_[path] != State::to_open) return;
   states_[path] = State::open;
   chooser_.enable(path);
+  if (!has_changes()) trial_.on_all_opened();
 }
 
 void PathSet::on_closed(std::size_t path) {

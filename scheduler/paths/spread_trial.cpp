@@ -16,6 +16,7 @@ constexpr double kFewestBytes = 64 << 20;
 constexpr Nanoseconds kLongestUnused = std::chrono::seconds(30);
 /// A trial starts with the opening of the paths, and other hosts' doing the same.
 constexpr Nanoseconds kTimeToOpen = milliseconds(150);
+constexpr Nanoseconds kLongestOpening = std::chrono::seconds(1);
 constexpr int kSamplesToSettle = 3;
 constexpr int kSamplesToJudge = 10;
 constexpr int kMemory = 8;  // In samples.
@@ -55,7 +56,7 @@ bool SpreadTrial::wants_a_trial(Fabric fabric) const {
   constexpr double kClearlyLess = 0.9;
   if (fabric == Fabric::one_path || samples_ < 2) return false;
   // DCQCN may have slowed the first path while the others carried the load, and takes seconds to undo that.
-  if (rate_ < kClearlyLess * on_many_) return true;
+  if (samples_ <= kMemory && rate_ < kClearlyLess * on_many_) return true;
   // Many connections at once are hashed fairly evenly. Under DCQCN, new queue pairs start at the link's rate
   // and set the settled ones back, which costs more than is left to gain.
   const bool has_enough_paths =
@@ -72,7 +73,8 @@ void SpreadTrial::take(double rate, double share, Fabric fabric, Nanoseconds now
   const bool may_yield = fabric == Fabric::hashed && !is_nominal_true_ && on_one_path_ < kRateOfAnyHost;
   const double least_gain = may_yield ? 0.7 : 1.05;
 
-  if (spreads_ && now - began_at_ < kTimeToOpen) samples_ = std::min(samples_, kSamplesToSettle - 1);
+  if (spreads_ && now - began_at_ < (is_opening_ ? kLongestOpening : kTimeToOpen))
+    samples_ = std::min(samples_, kSamplesToSettle - 1);
   samples_ += samples_ < INT_MAX ? 1 : 0;
   share_ += (share - share_) / std::min(samples_, kMemory);
   // Paths are judged at every sample, so short samples need a longer memory, or chance would end them.
@@ -88,7 +90,8 @@ void SpreadTrial::take(double rate, double share, Fabric fabric, Nanoseconds now
     set_spreading(true);
     on_one_path_ = rate_;
     began_at_ = now;
-    next_replacement_ = 2 * kSamplesToSettle;
+    is_opening_ = true;
+    next_replacement_ = 2 * kSamplesToSettle * kLongestSample;
   }
 }
 
@@ -101,8 +104,8 @@ void SpreadTrial::give_up() {
 }
 
 bool SpreadTrial::take_a_wish_for_another_path() {
-  if (!spreads_ || samples_ < next_replacement_ || !falls_short()) return false;
-  next_replacement_ = samples_ + kSamplesToSettle + samples_ / 4;
+  if (!spreads_ || busy_for_ < next_replacement_ || !falls_short()) return false;
+  next_replacement_ = busy_for_ + kSamplesToSettle * kLongestSample + busy_for_ / 4;
   return true;
 }
 

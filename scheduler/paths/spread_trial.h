@@ -32,6 +32,8 @@ class SpreadTrial {
   /// The connection's part of what the NIC delivered lately.
   double share() const { return share_; }
   bool spreads() const { return spreads_; }
+  /// A trial is not judged before this, unless it takes very long.
+  void on_all_opened() { is_opening_ = false; }
   /// For a connection that could get no further path.
   void give_up();
   /// True now and then, ever more seldom, while spreading still falls short.
@@ -58,7 +60,8 @@ class SpreadTrial {
   Nanoseconds busy_for_{0};
   Nanoseconds began_at_{0};
   Nanoseconds wait_{0};  // Before a trial, in busy time.
-  int next_replacement_ = 0;
+  Nanoseconds next_replacement_{0};
+  bool is_opening_ = false;
 
   std::uint64_t delivered_ = 0;
   Nanoseconds observed_at_{0};

@@ -6,17 +6,19 @@ Hosts::Process& Hosts::process_on(std::uint32_t job, GpuIndex gpu) {
   return processes_.try_emplace({job, gpu}, nics_).first->second;
 }
 
-void Hosts::load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic, LinkIndex link) {
+void Hosts::load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic) {
   // A topology's rates are for payload. The paths go by the port's, of which RoCE's headers take a part. The
   // gate allows for those, though not for acknowledgements and VLAN tags.
   constexpr double kHeaderBytes = 82;
   constexpr double kUnforeseen = 1.005;
-  const double payload = nics_.topology.links()[link].rate.bits_per_second;
+  double payload = 0;
+  for (const Link& link : nics_.topology.links())
+    payload += link.from == nic && !link.inside_host ? link.rate.bits_per_second : 0;
   const BitRate port{payload * (1 + kHeaderBytes / static_cast<double>(nics_.topology.fabric.mtu.count))};
   const BitRate nominal{kUnforeseen * payload};
   const Plugin& plugin = plugins_[job];
-  if (plugin.paths != 1 && !process.paths) process.paths.emplace(port, plugin.paths);
-  if (!plugin.orders || process.gate) return;
+  if (plugin.paths != 1) process.paths.emplace(port, plugin.paths);
+  if (!plugin.orders) return;
   SharedNic& shared = shared_nics_[{job, nic}];
   if (shared.processes < GateTable::kProcesses) {
     process.gate.emplace(GateConfig(), nominal, shared.table, shared.processes++);
@@ -34,7 +36,8 @@ Channel& Hosts::channel_for(const Network::Origin& origin, const Hop& hop, int n
   const NodeIndex from = nics_.topology.nic_of(hop.exit);
   const NodeIndex to = nics_.topology.nic_of(hop.entry);
   Process& sender = process_on(origin.job, hop.exit);
-  load_the_plugin(sender, origin.job, from, nics_.routes.find(from, to, hashes[0]).link);
+  if (!sender.gate && !sender.paths && (plugins_[origin.job].orders || plugins_[origin.job].paths != 1))
+    load_the_plugin(sender, origin.job, from);
   const Channel::Place place{nics_,
                              from,
                              to,

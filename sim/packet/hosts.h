@@ -40,7 +40,7 @@ class Hosts {
   };
 
   Process& process_on(std::uint32_t job, GpuIndex gpu);
-  void load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic, LinkIndex link);
+  void load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic);
 
   Nics& nics_;
   const Traffic& traffic_;

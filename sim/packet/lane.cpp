@@ -9,6 +9,7 @@ constexpr Picoseconds kMillisecond = 1'000'000'000;
 constexpr Picoseconds kTendingPeriod = 125 * kMillisecond;
 constexpr Picoseconds kTimeToOpen = 12 * kMillisecond;
 constexpr Picoseconds kLongestSilence = 240 * kMillisecond;
+constexpr int kMostDoublings = 10;
 
 }  // namespace
 
@@ -60,6 +61,7 @@ void Lane::on_acknowledged(std::uint64_t write) {
   chunk.is_acknowledged = true;
   --paths_[chunk.path].in_flight;
   paths_[chunk.path].heard_at = nics_.events.now();
+  paths_[chunk.path].fruitless_replacements = 0;
   completions_.push_back(write);
   owner_.on_completion();
 }
@@ -104,7 +106,8 @@ void Lane::tend() {
       set_->on_closed(index);
     }
     const bool is_new = set_->state(index) == PathSet::State::to_open;
-    path.is_changing = is_new || (path.in_flight > 0 && now - path.heard_at >= kLongestSilence);
+    const Picoseconds patience = kLongestSilence << std::min(path.fruitless_replacements / 2, kMostDoublings);
+    path.is_changing = is_new || (path.in_flight > 0 && now - path.heard_at >= patience);
     if (path.is_changing) nics_.events.add(now + kTimeToOpen, *this, is_new ? kOpened : kReplaced, index);
   }
   if (!chunks_.empty() || set_->has_changes()) tend_later();
@@ -125,6 +128,7 @@ bool Lane::open(std::size_t path) {
 }
 
 void Lane::send_again(std::size_t path) {
+  ++paths_[path].fruitless_replacements;
   paths_[path].heard_at = nics_.events.now();
   for (std::uint64_t write = first_chunk_; write < first_chunk_ + chunks_.size(); ++write) {
     const Chunk& chunk = chunk_at(write);

@@ -51,6 +51,7 @@ class Lane final : private EventHandler, private QueuePair::Owner {
     QueuePair* pair = nullptr;
     int in_flight = 0;
     Picoseconds heard_at = 0;
+    int fruitless_replacements = 0;
     bool is_changing = false;
   };
 

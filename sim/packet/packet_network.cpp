@@ -60,7 +60,10 @@ void PacketNetwork::begin_the_run() {
 
 FlowId PacketNetwork::start(const FlowShape& shape, double bytes, const Treatment& treatment,
                             const Origin& origin, double now) {
-  events_.move_to(std::min(began_ + picoseconds_of(Seconds{now}), events_.next()));
+  // An idle network's own timers are not worth stopping for, so some may still be due.
+  const Picoseconds time = began_ + picoseconds_of(Seconds{now});
+  while (events_.next() < time) events_.run_next();
+  events_.move_to(time);
   if (unused_.empty()) {
     unused_.push_back(flows_.size());
     flows_.emplace_back();

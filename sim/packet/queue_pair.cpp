@@ -54,7 +54,8 @@ Picoseconds QueuePair::delay_back() const {
 }
 
 bool QueuePair::is_cut_off() const {
-  return nics_.switches.loss_on(*route_) == 1 || nics_.switches.loss_on(*route_back_) == 1;
+  constexpr double kAll = 0.999;
+  return std::max(nics_.switches.loss_on(*route_), nics_.switches.loss_on(*route_back_)) > kAll;
 }
 
 void QueuePair::take(Train& train) {
@@ -148,9 +149,13 @@ void QueuePair::go_back() {
 }
 
 void QueuePair::on_timer() {
-  has_a_timer_ = acknowledged_ < sent_ && times_out_at_ > nics_.events.now();
-  if (has_a_timer_) return nics_.events.add(times_out_at_, *this, kTimer);
-  if (acknowledged_ == sent_) return;
+  const Picoseconds now = nics_.events.now();
+  has_a_timer_ = acknowledged_ < ever_sent_;
+  if (!has_a_timer_) return;
+  const bool has_run_out = times_out_at_ <= now;
+  if (has_run_out) times_out_at_ = now + picoseconds_of(nics_.topology.fabric.timeout);
+  nics_.events.add(times_out_at_, *this, kTimer);
+  if (!has_run_out) return;
   if (++retries_ <= kMostRetries) return go_back();
   const std::vector<std::string>& names = nics_.topology.names();
   throw InputError(fmt::format(

@@ -258,7 +258,9 @@ Picoseconds Switches::latency_of(const RouteStep& route) const {
 }
 
 double Switches::loss_on(const RouteStep& route) const {
-  return 1 - (1 - ports_[route.link].loss) * (route.next.empty() ? 1 : 1 - loss_on(route.next[0]));
+  double beyond = 0;
+  for (const RouteStep& step : route.next) beyond += loss_on(step) / static_cast<double>(route.next.size());
+  return 1 - (1 - ports_[route.link].loss) * (1 - beyond);
 }
 
 double Switches::take_recent_peak(LinkIndex link) {

@@ -1,5 +1,6 @@
 """The packet model through the commands, and as the guard of the plugin's data path at 100 to 800 Gbit/s."""
 
+import csv
 import json
 
 import pytest
@@ -49,8 +50,14 @@ def test_every_policy_runs_and_the_output_repeats(tmp_path):
     assert all(run["end_s"] == pytest.approx(30e6 / 25e9, rel=0.03) for run in report["runs"])
 
 
-def test_a_trace_and_a_sweep_of_sizes_take_about_what_flows_take():
-    replay = ["replay", EXAMPLES / "traces/pipeline.txt", "--topology", "two-racks", "--policy", "fair"]
+def test_a_trace_and_a_sweep_of_sizes_take_about_what_flows_take(tmp_path):
+    replay = ["replay", EXAMPLES / "traces/pipeline.txt", "--policy", "fair"]
+    replay += [
+        "--topology",
+        written(
+            tmp_path / "t.yaml", "{generate: leaf-spine, nic: 100Gbps, fabric: {congestion_control: none}}"
+        ),
+    ]
     flows, packets = (report_of(*replay, *flags)["runs"][0]["end_s"] for flags in ([], IN_PACKETS))
     assert packets != flows and packets == pytest.approx(flows, rel=0.05)
     bench = ["bench", "allgather", "--simulate", "leaf-spine", "--ranks", 8, "-b", "256M", "-e", "256M"]
@@ -70,10 +77,31 @@ def test_perfetto_has_counters_that_add_up_to_the_reports(tmp_path):
     assert drops == report["runs"][0]["congestion"]["drops"] > 0
 
 
-def test_the_flow_model_says_that_it_leaves_faults_out(tmp_path):
-    file = written(tmp_path / "s.yaml", PAIR.format("faults: [{between: [h1, leaf0], speed: 50%}]"))
-    assert "faults are left out" in echelon("sim", file).stderr
-    assert echelon("sim", file, *IN_PACKETS).stderr == ""
+def test_the_flow_model_has_a_link_that_stays_slow_and_names_what_it_leaves_out(tmp_path):
+    slow = written(tmp_path / "slow.yaml", PAIR.format("faults: [{between: [h0, leaf0], speed: 50%}]"))
+    assert report_of("sim", slow)["runs"][0]["end_s"] == pytest.approx(10e6 / 6.25e9)
+    assert echelon("sim", slow).stderr == ""
+    late = written(
+        tmp_path / "late.yaml", PAIR.format("faults: [{between: [h0, leaf0], at: 1ms, speed: 50%}]")
+    )
+    assert "are left out" in echelon("sim", late).stderr
+    assert echelon("sim", late, *IN_PACKETS).stderr == ""
+
+
+def test_an_export_has_the_reports_times_though_the_network_rests_between_transfers(tmp_path):
+    tasks = [
+        {"id": "c", "compute": "60ms", "rank": 0},
+        {"id": "s", "send": "25MB", "ranks": [0, 1], "after": "c"},
+    ]
+    file = written(
+        tmp_path / "s.yaml", json.dumps({"jobs": [{"name": "j", "iterations": 6, "tasks": tasks}]})
+    )
+    flags = ["--policy", "learned", "--topology", "leaf-spine", "--csv", tmp_path / "t.csv"]
+    report = report_of("sim", file, *IN_PACKETS, *flags)
+    with (tmp_path / "t.csv").open() as rows:
+        assert max(float(row["end_s"]) for row in csv.DictReader(rows)) == pytest.approx(
+            report["runs"][0]["end_s"]
+        )
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,7 @@ TEST(Paths, AVirtualNicThatMayBeLimitedByItsHostKeepsNoneThatSlowIt) {
   for (int sample = 1; sample <= 600; ++sample) {
     const std::uint64_t bytes = trial.spreads() ? 90'000'000 : 100'000'000;
     trial.observe(bytes, delivered += bytes, true, Fabric::hashed, sample * 100ms);
+    trial.on_all_opened();
     spreading += trial.spreads() ? 1 : 0;
   }
   EXPECT_THAT(spreading, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(60)));
@@ -192,11 +193,13 @@ struct TrialAt400Gbit {
       const auto bytes = static_cast<std::uint64_t>(50e6 * (trial.spreads() ? on_many : on_one_path));
       trial.observe(static_cast<std::uint64_t>(own_part * bytes), delivered += bytes, now > 1s,
                     Fabric::unknown, now);
+      if (opens) trial.on_all_opened();
       has_spread = has_spread || trial.spreads();
     }
     return has_spread;
   }
 
+  bool opens = true;
   SpreadTrial trial{{400e9}, true};
   std::uint64_t delivered = 0;
   Nanoseconds now = 1s;
@@ -211,11 +214,28 @@ TEST(Paths, OneOfManyConnectionsSpreadsOnRoceOnlyIfItsNicFallsFarShort) {
 
 TEST(Paths, AConnectionThatFallsBackOnASlowedQueuePairSpreadsAgainAtOnce) {
   TrialAt400Gbit connection;
-  ASSERT_TRUE(connection.run(250ms, 0.8, 0.8));
+  ASSERT_TRUE(connection.run(20ms, 0.8, 0.8));
+  while (connection.trial.spreads() && connection.now < 2s) connection.run(1ms, 0.8, 0.8);
   ASSERT_FALSE(connection.trial.spreads());
   EXPECT_TRUE(connection.run(20ms, 0.2, 0.8));
   connection.run(5s, 0.2, 0.8);
   EXPECT_TRUE(connection.trial.spreads());
+}
+
+TEST(Paths, ALaterDipDoesNotCutShortTheWaitAfterAFailedTrial) {
+  TrialAt400Gbit connection;
+  ASSERT_TRUE(connection.run(300ms, 0.8, 0.8));
+  EXPECT_FALSE(connection.run(300ms, 0.6, 0.8));
+}
+
+TEST(Paths, ATrialWaitsForItsPathsAndReplacesNoneEarly) {
+  TrialAt400Gbit connection;
+  connection.opens = false;
+  connection.run(500ms, 0.5, 0.5);
+  EXPECT_TRUE(connection.trial.spreads());
+  EXPECT_FALSE(connection.trial.take_a_wish_for_another_path());
+  connection.run(700ms, 0.5, 0.5);
+  EXPECT_FALSE(connection.trial.spreads());
 }
 
 TEST(Paths, ConnectionsThatSendAtOnceAllGetEquallyMany) {

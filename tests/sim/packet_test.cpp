@@ -272,6 +272,44 @@ TEST(Packets, AfterALinkFailsNcclWaitsForItsTimeoutAndThePluginDoesNot) {
               ::testing::ThrowsMessage<InputError>(HasSubstr("the job would fail")));
 }
 
+TEST(Packets, TheWindowOfSeveralPathsLastsUntilASlowProxysNextPass) {
+  for (const std::string period : {"4us", "20us", "50us"}) {
+    const auto end_with = [&](std::size_t paths) {
+      return InPackets("hosts: 2, fabric: {proxy: {period: " + period + "}}",
+                       "{id: x, allreduce: 2GB, ranks: [0, 1]}", paths)
+          .run({}, 4)
+          .end;
+    };
+    EXPECT_GT(end_with(1) / end_with(8), 0.9) << period;
+  }
+}
+
+TEST(Packets, SprayedPacketsGetThroughALossyLinkInTheEnd) {
+  const InPackets job(
+      "hosts: 2, hosts_per_leaf: 1, spines: 2, routing: spraying, fabric: {faults: [{between: [leaf0, "
+      "spine1], loss: 5%}]}",
+      send(0, 1, "2MB"), std::nullopt);
+  EXPECT_TRUE(job.run().jobs[0].finished);
+}
+
+TEST(Packets, ADeadlockOfFlowControlIsNamed) {
+  std::string links, tasks;
+  for (int host = 0; host < 5; ++host) {
+    links += fmt::format("{{between: [h{0}, s{0}], rate: 100G}}, {{between: [s{0}, s{1}], rate: 100G}}, ",
+                         host, (host + 1) % 5);
+    tasks += send(host, (host + 2) % 5, "50MB");
+  }
+  const Scenario scenario =
+      parse_scenario(testing::job_of(tasks,
+                                     "topology: {hosts: [h0, h1, h2, h3, h4], switches: [s0, s1, s2, s3, "
+                                     "s4], fabric: {preset: infiniband}, links: [" +
+                                         links + "]}"),
+                     "s.yaml");
+  const Model model(scenario, {}, true, {1, 0, true});
+  EXPECT_THAT([&] { simulate(model, {}, Trial::of(model)); },
+              ::testing::ThrowsMessage<InputError>(HasSubstr("deadlocked")));
+}
+
 /// Two jobs send across two spines without end. Returns what the second has sent from 0.2 s to 0.3 s.
 double bytes_of_a_neighbour(std::uint64_t draw, const std::string& control,
                             std::optional<std::size_t> paths_of_the_first) {
