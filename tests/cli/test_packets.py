@@ -61,9 +61,7 @@ def test_a_trace_and_a_sweep_of_sizes_take_about_what_flows_take(tmp_path):
     flows, packets = (report_of(*replay, *flags)["runs"][0]["end_s"] for flags in ([], IN_PACKETS))
     assert packets != flows and packets == pytest.approx(flows, rel=0.05)
     bench = ["bench", "allgather", "--simulate", "leaf-spine", "--ranks", 8, "-b", "256M", "-e", "256M"]
-    flows, packets = (
-        report_of(*bench, *flags)["results"][0]["in_place"]["time"] for flags in ([], IN_PACKETS)
-    )
+    flows, packets = (report_of(*bench, *flags)["rows"][0]["time_us"] for flags in ([], IN_PACKETS))
     assert packets != flows and packets == pytest.approx(flows, rel=0.01)
 
 

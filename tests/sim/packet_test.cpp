@@ -2,9 +2,12 @@
 
 #include <gmock/gmock.h>
 
+#include <regex>
+
 #include "base/input_error.h"
 #include "sim/packet/packet_network.h"
 #include "tests/sim/simulated.h"
+#include "workload/scenario/topology_writer.h"
 
 namespace echelon::sim {
 namespace {
@@ -308,6 +311,22 @@ TEST(Packets, ADeadlockOfFlowControlIsNamed) {
   const Model model(scenario, {}, true, {1, 0, true});
   EXPECT_THAT([&] { simulate(model, {}, Trial::of(model)); },
               ::testing::ThrowsMessage<InputError>(HasSubstr("deadlocked")));
+}
+
+TEST(Packets, AWrittenTopologyKeepsItsFabric) {
+  const std::string tasks = incast(3, "8MB");
+  const InPackets job(
+      "hosts: 4, fabric: {mtu: 2048, train: 4, buffer: 2MB, weights: [2, 1], timeout: 1ms, reroute: 1ms, "
+      "ecn: {min: 20kB, max: 80kB, probability: 5%}, dcqcn: {increase_interval: 55us, gain: 1%, additive: "
+      "1G}, "
+      "proxy: {period: 9us, pause: 50us, pause_every: 200us}, faults: [{between: [h0, leaf0], at: 20us, "
+      "until: 90us, speed: 50%}]}",
+      tasks);
+  std::string written = "topology:\n  " + topology_as_yaml(job.scenario.topology);
+  written = std::regex_replace(written, std::regex("\n(?!  version)"), "\n  ");
+  const Scenario again = parse_scenario(testing::job_of(tasks, written), "s.yaml");
+  const Model model(again, {}, true, {1, 0, true});
+  EXPECT_EQ(simulate(model, {}, Trial::of(model)).end.count(), job.end());
 }
 
 /// Two jobs send across two spines without end. Returns what the second has sent from 0.2 s to 0.3 s.
