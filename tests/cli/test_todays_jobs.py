@@ -88,8 +88,10 @@ def test_the_h100_logs_are_fitted_and_the_fit_is_saved(data, tmp_path):
     ] == pytest.approx(fit["error"], abs=1e-3)
 
 
-@pytest.mark.parametrize("policy", ["qosv1", "ecmp-fair"])
-def test_jobs_that_share_a_fabric_take_their_measured_times(policy, data, tmp_path):
+@pytest.mark.parametrize(
+    ("policy", "network"), [("qosv1", "flow"), ("ecmp-fair", "flow"), ("qosv1", "packet"), ("fair", "packet")]
+)
+def test_jobs_that_share_a_fabric_take_their_measured_times(policy, network, data, tmp_path):
     measured = shared_fabric.measured()
-    for job, time in shared_fabric.predicted(policy, tmp_path).items():
+    for job, time in shared_fabric.predicted(policy, network, tmp_path).items():
         assert time == pytest.approx(measured[policy, job], rel=0.1)
