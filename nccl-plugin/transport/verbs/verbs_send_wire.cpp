@@ -109,7 +109,6 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
     std::uint32_t next_path = 0;
     bool is_spreading = false;  // It changes only between messages.
     bool is_in_a_message = false;
-
     std::uint32_t parts = 0;  // Of the message that is being spread.
     std::unique_ptr<PathSet> paths;
     std::array<std::uint16_t, kChunksPerLane> unfinished{};  // For each chunk, a bit for each of its paths.
