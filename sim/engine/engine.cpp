@@ -139,10 +139,10 @@ class Engine {
   std::vector<std::uint32_t> due_;
 };
 
-void check_the_packets(const Model& model, const Trial& trial) {
+void check_the_size(const Model& model, double network_bytes) {
   constexpr double kMostTrains = 5e9;
   const double train = Switches::train_bytes(model.scenario().topology);
-  if (trial.network_bytes(model) <= kMostTrains * train) return;
+  if (network_bytes <= kMostTrains * train) return;
   const auto text = [](double bytes) {
     return to_string(Bytes{static_cast<std::uint64_t>(std::min(bytes, 1e19))});
   };
@@ -151,12 +151,13 @@ void check_the_packets(const Model& model, const Trial& trial) {
       fmt::format(
           "the run sends {} between hosts, which is above the packet model's limit of {} on this network. "
           "Use a smaller job, fewer 'iterations', a shorter --warm-up, or --network flow",
-          text(trial.network_bytes(model)), text(kMostTrains * train)));
+          text(network_bytes), text(kMostTrains * train)));
 }
 
 /// The warm-up and the run share one network and one set of learners.
 Outcome simulate_packets(const Model& model, const Scheduling& scheduling, Trial trial) {
-  check_the_packets(model, trial);
+  const double all = trial.network_bytes(model);
+  check_the_size(model, all);
   PacketNetwork::Options options{
       scheduling.classes.value_or(1), {}, mix(trial.hardware.seed, model.paths().draw)};
   std::vector<JobLearners> learners;
@@ -168,8 +169,9 @@ Outcome simulate_packets(const Model& model, const Scheduling& scheduling, Trial
     if (scheduling.learns) learners.emplace_back(model, entry.job);
   }
   if (trial.on_progress)
-    options.on_progress = [show = std::exchange(trial.on_progress, {}),
-                           all = trial.network_bytes(model)](double bytes) { show(bytes / all); };
+    options.on_progress = [show = std::exchange(trial.on_progress, {}), all](double bytes) {
+      show(bytes / all);
+    };
   PacketNetwork network(model.scenario().topology, model.traffic(), std::move(options));
 
   Trial warm_up{trial.jobs, std::nullopt, trial.hardware};

@@ -7,6 +7,9 @@ Hosts::Process& Hosts::process_on(std::uint32_t job, GpuIndex gpu) {
 }
 
 void Hosts::load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic) {
+  const Plugin& plugin = plugins_[job];
+  if (process.gate || process.paths || (!plugin.orders && plugin.paths == 1)) return;
+
   // A topology's rates are for payload. The paths go by the port's, of which RoCE's headers take a part. The
   // gate allows for those, though not for acknowledgements and VLAN tags.
   constexpr double kHeaderBytes = 82;
@@ -16,7 +19,7 @@ void Hosts::load_the_plugin(Process& process, std::uint32_t job, NodeIndex nic) 
     payload += link.from == nic && !link.inside_host ? link.rate.bits_per_second : 0;
   const BitRate port{payload * (1 + kHeaderBytes / static_cast<double>(nics_.topology.fabric.mtu.count))};
   const BitRate nominal{kUnforeseen * payload};
-  const Plugin& plugin = plugins_[job];
+
   if (plugin.paths != 1) process.paths.emplace(port, plugin.paths);
   if (!plugin.orders) return;
   SharedNic& shared = shared_nics_[{job, nic}];
@@ -36,8 +39,7 @@ Channel& Hosts::channel_for(const Network::Origin& origin, const Hop& hop, int n
   const NodeIndex from = nics_.topology.nic_of(hop.exit);
   const NodeIndex to = nics_.topology.nic_of(hop.entry);
   Process& sender = process_on(origin.job, hop.exit);
-  if (!sender.gate && !sender.paths && (plugins_[origin.job].orders || plugins_[origin.job].paths != 1))
-    load_the_plugin(sender, origin.job, from);
+  load_the_plugin(sender, origin.job, from);
   const Channel::Place place{nics_,
                              from,
                              to,
