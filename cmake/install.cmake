@@ -17,6 +17,7 @@ install(TARGETS echelon)
 install(DIRECTORY examples gpus models topologies DESTINATION ${data})
 install(FILES scheduler/learn/recording.proto scheduler/messages/report.proto DESTINATION ${data})
 install(DIRECTORY python DESTINATION ${data} REGEX "__pycache__|egg-info|/build$" EXCLUDE)
+install(DIRECTORY packaging/deploy DESTINATION ${data} USE_SOURCE_PERMISSIONS)
 install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system)
 install(FILES packaging/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME echelon)
 

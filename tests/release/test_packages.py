@@ -55,6 +55,17 @@ def test_it_simulates_and_carries_an_all_reduce(prefixes, kind, release, namespa
     assert launch.result_of(without_the_checkout("sh", "-c", script, "-", *job))["checked"] == 7 * 2
 
 
+@pytest.mark.parametrize("kind", ["deb", "tarball"])
+def test_the_deployment_files_come_along_and_find_the_plugin(prefixes, kind):
+    deploy = prefixes[kind] / "share/echelon/deploy"
+    assert {file.name for file in deploy.iterdir()} == {
+        file.name for file in (nccl.ROOT / "packaging/deploy").iterdir()
+    }
+    assert f"{prefixes[kind]}/lib\n" in launch.run([deploy / "slurm-task-prolog"]).stdout
+    copied = re.search(r"install -m 755 /usr/(\S+)", (deploy / "daemonset.yaml").read_text())[1]
+    assert (prefixes[kind] / copied).is_file()
+
+
 def test_the_plugin_needs_only_an_old_glibc_and_shows_only_its_tables(prefixes):
     plugin = prefixes["tarball"] / "lib/libnccl-net-echelon.so"
     headers = launch.run(["objdump", "-p", plugin]).stdout
