@@ -22,6 +22,9 @@ target_link_libraries(tagging-cost PRIVATE echelon_plugin_parts)
 add_executable(arriving-jobs EXCLUDE_FROM_ALL arriving_jobs.cpp)
 target_link_libraries(arriving-jobs PRIVATE echelon_cluster)
 
+add_executable(simulated-recordings EXCLUDE_FROM_ALL simulated_recordings.cpp)
+target_link_libraries(simulated-recordings PRIVATE echelon_sim)
+
 add_executable(gate-load EXCLUDE_FROM_ALL gate_load.cpp)
 target_link_libraries(gate-load PRIVATE echelon_plugin_parts virtual_nic nlohmann_json::nlohmann_json)
 

@@ -6,7 +6,9 @@ import sys
 from bench import (
     accuracy,
     allreduce,
+    compare,
     coordinator,
+    diagnose,
     engine,
     fabric,
     field,
@@ -34,6 +36,8 @@ from tests.testbed import nccl
 TRANSPORTS = ["tcp", "verbs", "dpdk", "plugin"]
 UNDER_NCCL = {
     "allreduce": allreduce.run,
+    "compare": compare.run,
+    "diagnose": diagnose.run,
     "gate": gate.run,
     "footprint": hosts.run_footprint,
     "harm": harm.run,
@@ -84,10 +88,13 @@ def main() -> int:
         "--only",
         default="",
         metavar="PATTERN",
-        help="fabric, field, harm, hosts, paths, pipeline: the cases whose names match",
+        help="compare, diagnose, fabric, field, harm, hosts, paths, pipeline: the cases whose names match",
     )
     parser.add_argument(
-        "--seed", type=int, default=1000, help="fabric, harm, paths, coordinator: the first seed (1000)"
+        "--seed",
+        type=int,
+        default=1000,
+        help="coordinator, diagnose, fabric, harm, paths: the first seed (1000)",
     )
     arguments = parser.parse_args()
 

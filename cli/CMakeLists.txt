@@ -1,9 +1,10 @@
 find_package(CLI11 REQUIRED GLOBAL)
 
 add_executable(echelon
-  bench_command.cpp bench_report.cpp calibrate_command.cpp coordinator_command.cpp demo_command.cpp
-  large_allocations.cpp locations.cpp plan_command.cpp power_command.cpp prediction.cpp progress_bar.cpp
-  scenario_input.cpp sim_command.cpp sweep.cpp telemetry_command.cpp top_command.cpp workload_input.cpp
+  bench_command.cpp bench_comparison.cpp bench_page.cpp bench_report.cpp calibrate_command.cpp
+  coordinator_command.cpp demo_command.cpp diagnose_command.cpp large_allocations.cpp locations.cpp plan_command.cpp
+  power_command.cpp prediction.cpp progress_bar.cpp scenario_input.cpp sim_command.cpp sweep.cpp telemetry_command.cpp
+  top_command.cpp workload_input.cpp
   doctor/conf_checks.cpp doctor/doctor_command.cpp doctor/host_checks.cpp doctor/nccl_checks.cpp
   doctor/plugin_checks.cpp
   flags/cluster_flags.cpp flags/completion.cpp flags/host_flags.cpp flags/main.cpp flags/shared_flags.cpp

@@ -1,14 +1,19 @@
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
+#include <fstream>
 
+#include "base/descriptor.h"
 #include "base/input_error.h"
 #include "base/output_file.h"
 #include "base/text.h"
 #include "bench/driver/launcher.h"
 #include "bench/driver/nccl_conf.h"
+#include "cli/bench_comparison.h"
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/locations.h"
@@ -47,13 +52,43 @@ std::vector<Bytes> sizes_of(const BenchOptions& options) {
   return sizes;
 }
 
-TransferKind kind_of(const std::string& collective) {
+driver::Call collective_named(const std::string& collective, int root) {
+  using Variant = driver::Call::Variant;
   std::string name = lowercase(collective);
   std::erase_if(name, [](char letter) { return letter == '_' || letter == '-'; });
-  const auto kind = transfer_kind_named(name == "sendrecv" ? "send" : name);
-  if (kind && !is_rooted(*kind)) return *kind;
+  if (name == "hypercube") return {.kind = TransferKind::allgather, .variant = Variant::hypercube};
+  if (name == "gather" || name == "scatter")
+    return {.kind = TransferKind::alltoall,
+            .root = root,
+            .variant = name == "gather" ? Variant::gather : Variant::scatter};
+  if (const auto kind = transfer_kind_named(name == "sendrecv" ? "send" : name))
+    return {.kind = *kind, .root = root};
   throw InputError("unknown collective " + quote(collective) + "; " +
-                   suggest(collective, {"allreduce", "allgather", "reducescatter", "alltoall", "sendrecv"}));
+                   suggest(collective, {"allreduce", "allgather", "reducescatter", "alltoall", "sendrecv",
+                                        "broadcast", "reduce", "gather", "scatter", "hypercube"}));
+}
+
+void check_the_ranks(const driver::Call& call, int ranks) {
+  if (call.root >= ranks)
+    throw InputError(fmt::format("--root is {}, and the ranks are from 0 to {}", call.root, ranks - 1));
+  if (call.variant == driver::Call::Variant::hypercube && !std::has_single_bit(static_cast<unsigned>(ranks)))
+    throw InputError(fmt::format("a hypercube needs a power of two of ranks, and not {}", ranks));
+}
+
+driver::Sweep sweep_of(const BenchOptions& options) {
+  driver::Sweep sweep{.collective = collective_named(options.collective, options.root),
+                      .elements = driver::Elements::named(options.type, options.reduction),
+                      .sizes = sizes_of(options),
+                      .warm_ups = options.warm_ups,
+                      .iterations = options.iterations,
+                      .operations_per_iteration = options.operations_per_iteration,
+                      .checks = options.checks,
+                      .average = static_cast<driver::Sweep::Average>(options.average)};
+  // Its test data has no zeros, so it shows every byte that is not copied.
+  if (!sweep.collective.reduces()) sweep.elements = driver::Elements::named(options.type, "max");
+  if (!options.background.empty())
+    sweep.background = {collective_named(options.background, options.root), size_of(options.background_size)};
+  return sweep;
 }
 
 void check_memory(Bytes largest, int local_ranks) {
@@ -72,31 +107,47 @@ int local_rank(const driver::Bootstrap& bootstrap) {
   return bootstrap.rank();
 }
 
-/// Prints the rows as they come, unless this rank is silent. Returns the exit status.
-int run_sweep(BenchReport report, const driver::Sweep& sweep, const BenchOptions& options, bool silent,
-              const std::function<driver::SweepRow(Bytes)>& measure) {
-  const auto show = [&](const std::string& text, bool wanted) {
-    if (silent || !wanted) return;
+/// Prints the rows as they come, unless it is silent.
+sim::Json run_sweep(BenchReport report, const driver::Sweep& sweep, const BenchOptions& options, bool silent,
+                    const std::function<driver::SweepRow(Bytes)>& measure) {
+  const auto show = [&](const std::string& text) {
+    if (silent || options.json) return;
     fmt::print("{}", text);
     std::fflush(stdout);
   };
-  show(report.header(), !options.json);
+  show(report.header());
   for (int cycle = 0; cycle < options.cycles; ++cycle) {
-    for (const Bytes size : sweep.sizes) show(report.add(measure(size)), !options.json);
+    for (const Bytes size : sweep.sizes) show(report.add(measure(size)));
   }
-  show(options.json ? report.json() : report.footer(), true);
-  if (silent) return 0;
-  if (!options.json_file.empty()) write_output_file(options.json_file, report.json());
-  return report.wrong() == 0 ? 0 : kWrongDataStatus;
+  show(report.footer());
+  return report.json();
+}
+
+bool has_wrong_data(const sim::Json& measured) {
+  return measured["wrong"] > 0 || (measured.contains("in_place") && has_wrong_data(measured["in_place"])) ||
+         (measured.contains("nccl") && has_wrong_data(measured["nccl"]));
+}
+
+/// Returns the exit status.
+int conclude(const sim::Json& report, const BenchOptions& options) {
+  if (options.json) fmt::print("{}", sim::to_line(report));
+  if (!options.json_file.empty()) write_output_file(options.json_file, sim::to_line(report));
+  if (!options.html.empty()) write_output_file(options.html, bench_page(report));
+  const bool is_wrong = std::any_of(report["rows"].begin(), report["rows"].end(), has_wrong_data);
+  if (is_wrong && options.compare) std::fputs("echelon: some of the data arrived wrong\n", stderr);
+  return is_wrong ? kWrongDataStatus : 0;
 }
 
 int run_simulated(const driver::Sweep& sweep, const BenchOptions& options) {
   Topology topology = read_topology(*options.simulated_topology, options.assumed, options.ranks.value_or(0));
   const int ranks = options.ranks.value_or(static_cast<int>(topology.gpu_count()));
+  check_the_ranks(sweep.collective, ranks);
+  if (sweep.collective.variant != driver::Call::Variant::plain || sweep.collective.root != 0)
+    throw InputError("--simulate has no gather, scatter or hypercube, and its root is rank 0");
   if (options.network != "packet") apply_lasting_faults(topology);
-  sim::LoneOperation operation(std::move(topology), sweep.kind, ranks);
+  sim::LoneOperation operation(std::move(topology), sweep.collective.kind, ranks);
   const BenchReport report(options.collective, sweep, ranks, *options.simulated_topology, true);
-  return run_sweep(report, sweep, options, false, [&](Bytes size) {
+  const sim::Json result = run_sweep(report, sweep, options, false, [&](Bytes size) {
     ProgressBar bar;
     if (options.network == "packet")
       operation.use_packets([&](double share) { bar.show(to_string(size), share); });
@@ -106,9 +157,11 @@ int run_simulated(const driver::Sweep& sweep, const BenchOptions& options) {
     row.out_of_place = row.in_place;
     return row;
   });
+  return conclude(result, options);
 }
 
-int run_rank(driver::Bootstrap& bootstrap, driver::Sweep sweep, const BenchOptions& options) {
+sim::Json measure_through_the_plugin(driver::Bootstrap& bootstrap, driver::Sweep sweep,
+                                     const BenchOptions& options) {
   const driver::PluginLibrary library(plugin_path(options.plugin));
   const int devices = driver::Net::open(library, driver::kNewestNetVersion)->devices();
   if (options.device >= devices)
@@ -116,21 +169,61 @@ int run_rank(driver::Bootstrap& bootstrap, driver::Sweep sweep, const BenchOptio
   sweep.device = options.device.value_or(local_rank(bootstrap));
   driver::SweepRunner runner(library, bootstrap, sweep);
 
+  if (options.compare) runner.settle(Seconds{1});
   return run_sweep({options.collective, sweep, bootstrap.ranks(), runner.device_name(), false}, sweep,
-                   options, bootstrap.rank() != 0, [&](Bytes size) { return runner.measure(size); });
+                   options, bootstrap.rank() != 0 || options.compare,
+                   [&](Bytes size) { return runner.measure(size); });
+}
+
+/// In a process of its own, as the plugin reads its settings once. Empty if that failed, and has said why.
+std::optional<sim::Json> measure_one_side(BenchComparison::Side side, driver::Bootstrap& bootstrap,
+                                          const driver::Sweep& sweep, const BenchOptions& options) {
+  const Descriptor result(memfd_create("sweep", 0));
+  const std::string path = fmt::format("/proc/self/fd/{}", *result);
+  const int status = driver::run_in_children(1, [&](int) {
+    // Trials would put unordered iterations among the timed ones.
+    setenv("ECHELON_POLICY", side == BenchComparison::kNccl ? "fair" : "static", 1);
+    if (side == BenchComparison::kNccl) setenv("ECHELON_PATHS", "1", 1);
+    std::ofstream file(path);
+    try {
+      return (file << measure_through_the_plugin(bootstrap, sweep, options) << std::flush) ? 0 : 2;
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "echelon: rank %d: %s\n", bootstrap.rank(), error.what());
+      return 2;
+    }
+  });
+  return status == 0 ? std::optional(sim::Json::parse(std::ifstream(path))) : std::nullopt;
+}
+
+int compare_on_a_rank(driver::Bootstrap& bootstrap, const driver::Sweep& sweep, const BenchOptions& options) {
+  BenchComparison comparison(options.background);
+  std::optional<ProgressBar> bar;
+  if (bootstrap.rank() == 0) bar.emplace();
+  for (int run = 0; run < 2 * options.rounds; ++run) {
+    if (bar) bar->show("comparing", 0.5 * run / options.rounds);
+    // The sides take turns to go first.
+    const auto side = static_cast<BenchComparison::Side>((run + run / 2) % 2);
+    std::optional<sim::Json> measured = measure_one_side(side, bootstrap, sweep, options);
+    if (!measured) return 2;
+    comparison.add(side, std::move(*measured));
+  }
+  if (!bar) return 0;
+  bar.reset();
+  const sim::Json report = comparison.json();
+  if (!options.json) fmt::print("{}", BenchComparison::text_of(report));
+  return conclude(report, options);
+}
+
+int run_rank(driver::Bootstrap& bootstrap, const driver::Sweep& sweep, const BenchOptions& options) {
+  if (options.compare) return compare_on_a_rank(bootstrap, sweep, options);
+  const sim::Json report = measure_through_the_plugin(bootstrap, sweep, options);
+  return bootstrap.rank() == 0 ? conclude(report, options) : 0;
 }
 
 }  // namespace
 
 int run_bench(const BenchOptions& options) {
-  const driver::Sweep sweep{.kind = kind_of(options.collective),
-                            .elements = driver::Elements::named(options.type, options.reduction),
-                            .sizes = sizes_of(options),
-                            .warm_ups = options.warm_ups,
-                            .iterations = options.iterations,
-                            .operations_per_iteration = options.operations_per_iteration,
-                            .checks = options.checks,
-                            .average = static_cast<driver::Sweep::Average>(options.average)};
+  const driver::Sweep sweep = sweep_of(options);
   if (options.simulated_topology) return run_simulated(sweep, options);
   if (!options.transport.empty()) setenv("ECHELON_TRANSPORT", options.transport.c_str(), 1);
   for (const std::filesystem::path& file : driver::nccl_conf_files()) driver::apply_nccl_conf(file);
@@ -147,7 +240,10 @@ int run_bench(const BenchOptions& options) {
   if (local_ranks > kMostLocalRanks)
     throw InputError(
         fmt::format("--ranks: at most {} run on one host; use a launcher or --simulate", kMostLocalRanks));
-  check_memory(sweep.sizes.back(), local_ranks);
+  check_the_ranks(sweep.collective, std::max(launched, local_ranks));
+  if (sweep.background) check_the_ranks(sweep.background->collective, std::max(launched, local_ranks));
+  check_memory({sweep.sizes.back().count + (sweep.background ? sweep.background->size.count : 0)},
+               local_ranks);
   return launched > 1 ? driver::run_launched_rank(options.master, timeout, main)
                       : driver::run_local_ranks(local_ranks, timeout, main);
 }

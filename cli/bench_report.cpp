@@ -19,12 +19,16 @@ std::string columns_of(const driver::Measurement& measured) {
 }
 
 Json json_of(const driver::Measurement& measured) {
+  Json times = Json::array();
+  for (const Seconds time : measured.times) times.push_back(microseconds(time));
   return {{"time_us", microseconds(measured.time)},
           {"algbw", measured.algorithm_bandwidth},
           {"busbw", measured.bus_bandwidth},
           {"wrong", measured.wrong ? Json(*measured.wrong) : Json()},
           {"median_us", microseconds(measured.median)},
-          {"p99_us", microseconds(measured.p99)}};
+          {"p99_us", microseconds(measured.p99)},
+          {"times_us", std::move(times)},
+          {"background_algbw", sim::or_null(measured.background_bandwidth)}};
 }
 
 }  // namespace
@@ -54,10 +58,11 @@ std::string BenchReport::header() const {
 
 std::string BenchReport::add(const driver::SweepRow& row) {
   rows_.push_back(row);
-  const bool reduces = sweep_.kind == TransferKind::allreduce || sweep_.kind == TransferKind::reducescatter;
+  const driver::Call& call = sweep_.collective;
+  const bool has_a_root = is_rooted(call.kind) || !call.passes(-1, -1);
   return fmt::format("{:>12} {:>12} {:>7} {:>6} {:>5} {} {} {:>10.1f} {:>10.1f}\n", row.size.count, row.count,
-                     sweep_.elements.type, reduces ? sweep_.elements.reduction : "none", -1,
-                     columns_of(row.out_of_place), columns_of(row.in_place),
+                     sweep_.elements.type, call.reduces() ? sweep_.elements.reduction : "none",
+                     has_a_root ? call.root : -1, columns_of(row.out_of_place), columns_of(row.in_place),
                      microseconds(row.out_of_place.median), microseconds(row.out_of_place.p99));
 }
 
@@ -83,7 +88,7 @@ std::string BenchReport::footer() const {
                      mean_bus_bandwidth());
 }
 
-std::string BenchReport::json() const {
+Json BenchReport::json() const {
   Json rows = Json::array();
   for (const driver::SweepRow& row : rows_) {
     Json entry = {{"bytes", row.size.count}, {"count", row.count}};
@@ -91,11 +96,9 @@ std::string BenchReport::json() const {
     entry["in_place"] = json_of(row.in_place);
     rows.push_back(std::move(entry));
   }
-  const Json object = {
-      {"collective", collective_},        {"ranks", ranks_},         {"device", device_},
-      {"type", sweep_.elements.type},     {"simulated", simulated_}, {"rows", std::move(rows)},
-      {"avg_busbw", mean_bus_bandwidth()}};
-  return sim::to_line(object);
+  return {{"collective", collective_},        {"ranks", ranks_},         {"device", device_},
+          {"type", sweep_.elements.type},     {"simulated", simulated_}, {"rows", std::move(rows)},
+          {"avg_busbw", mean_bus_bandwidth()}};
 }
 
 }  // namespace echelon::cli

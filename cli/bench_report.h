@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bench/driver/sweep.h"
+#include "sim/report/json.h"
 
 namespace echelon::cli {
 
@@ -18,10 +19,10 @@ class BenchReport {
   /// Keeps the row and returns its line.
   std::string add(const driver::SweepRow& row);
   std::string footer() const;
-  std::string json() const;
-  std::uint64_t wrong() const;
+  sim::Json json() const;
 
  private:
+  std::uint64_t wrong() const;
   double mean_bus_bandwidth() const;
 
   std::string collective_;
@@ -31,5 +32,8 @@ class BenchReport {
   bool simulated_;
   std::vector<driver::SweepRow> rows_;
 };
+
+/// From the JSON of a sweep or of a comparison.
+std::string bench_page(const sim::Json& report);
 
 }  // namespace echelon::cli

@@ -108,6 +108,11 @@ struct BenchOptions {
   int average = 1;
   std::string type = "float";
   std::string reduction = "sum";
+  int root = 0;
+  std::string background;
+  std::string background_size = "32M";
+  bool compare = false;
+  int rounds = 5;
   double timeout_s = 300;
   std::string transport;
   std::string plugin;
@@ -118,11 +123,18 @@ struct BenchOptions {
   AssumedFlags assumed;
   bool json = false;
   std::string json_file;
+  std::string html;
 };
 
 struct TopOptions {
   std::optional<std::string> folder;
   bool once = false;
+  bool json = false;
+};
+
+struct DiagnoseOptions {
+  std::string folder;
+  std::string html;
   bool json = false;
 };
 
@@ -177,6 +189,7 @@ int run_telemetry(const TelemetryOptions& options);
 int run_doctor(const DoctorOptions& options);
 int run_bench(const BenchOptions& options);
 int run_top(const TopOptions& options);
+int run_diagnose(const DiagnoseOptions& options);
 int run_demo(const DemoOptions& options);
 int run_coordinator(const CoordinatorOptions& options);
 

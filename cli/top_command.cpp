@@ -47,12 +47,22 @@ void add_communicators(const std::string& text, Json& all) {
                                                    {"echelon_held_seconds_total", "held_s"},
                                                    {"echelon_tardiness_seconds_total", "tardiness_s"}};
   std::map<std::int64_t, Json> rows;
-  double iteration = 0;
+  const std::map<std::string, const char*> of_the_process = {{"echelon_iteration_seconds", "iteration_s"},
+                                                             {"echelon_compared_pairs", "compared_pairs"},
+                                                             {"echelon_gain_ratio", "gain"},
+                                                             {"echelon_gain_low_ratio", "gain_low"},
+                                                             {"echelon_gain_high_ratio", "gain_high"}};
+  Json process = {{"order", nullptr}, {"paths", nullptr}, {"trial_s", Json::object()}};
+  for (const auto& [name, key] : of_the_process) process[key] = nullptr;
   for (const std::string& line : split(text, '\n')) {
     Sample sample(line);
     const auto number = [&](const char* label) { return parse_integer(sample.labels[label]); };
     const std::int64_t id = number("communicator").value_or(0);
-    if (sample.name == "echelon_iteration_seconds") iteration = sample.value;
+    if (of_the_process.contains(sample.name)) process[of_the_process.at(sample.name)] = sample.value;
+    if (sample.name == "echelon_trial_iteration_seconds")
+      process["trial_s"][sample.labels["candidate"]] = sample.value;
+    if (sample.name == "echelon_decision_info")
+      process.update({{"order", sample.labels["order"]}, {"paths", sample.labels["paths"]}});
     if (keys.contains(sample.name) && rows.contains(id)) rows[id][keys.at(sample.name)] = sample.value;
     if (sample.name != "echelon_communicator_info") continue;
     rows[id] = {
@@ -61,8 +71,9 @@ void add_communicators(const std::string& text, Json& all) {
         {"ranks", number("ranks").value_or(0)},     {"role", sample.labels["role"]},
         {"source", sample.labels["source"]}};
   }
+  if (process["iteration_s"] == 0) process["iteration_s"] = nullptr;
   for (auto& [id, row] : rows) {
-    row["iteration_s"] = iteration > 0 ? Json(iteration) : Json();
+    row.update(process);
     all.push_back(std::move(row));
   }
 }
@@ -86,6 +97,26 @@ Json communicators_in(const fs::path& folder) {
   return all;
 }
 
+/// From any one of the job's processes. Empty where it holds no trials.
+std::string outcome_in(const Json& row) {
+  if (row["order"].is_null()) return "";
+  std::string text = fmt::format(
+      "{}: order {}{}.",
+      row["job"].get<std::string>().empty() ? "The job" : printable(row["job"].get<std::string>()),
+      row["order"] == "trial" ? "on trial" : printable(row["order"].get<std::string>()),
+      row["paths"] == "one" ? ", one path" : "");
+  std::vector<std::string> timed;
+  for (const auto& [candidate, length] : row["trial_s"].items())
+    timed.push_back(printable(candidate) + " " + to_string(Seconds{length.get<double>()}));
+  if (!timed.empty()) text += " An iteration of the latest trial: " + join(timed) + ".";
+  if (row["compared_pairs"].is_null()) return text + "\n";
+  if (row["gain"].is_null() || row["gain_low"].is_null() || row["gain_high"].is_null())
+    return text + " It is too early to tell the gain.\n";
+  return text +
+         " Gain over NCCL's behaviour: " + to_string(Gain{row["gain"], row["gain_low"], row["gain_high"]}) +
+         ".\n";
+}
+
 std::string describe(const Json& communicators, const fs::path& folder) {
   if (communicators.empty())
     return fmt::format("No process is using the plugin here; its metrics would be in {}.\n",
@@ -102,7 +133,11 @@ std::string describe(const Json& communicators, const fs::path& folder) {
                     {"held"},
                     {"tardiness"},
                     {"iteration"}});
+  std::map<std::string, std::string> outcomes;
   for (const Json& row : communicators) {
+    // A rank with one communicator has no order to try.
+    std::string& outcome = outcomes[row["job"].get<std::string>()];
+    if (outcome.empty() || !row["trial_s"].empty()) outcome = outcome_in(row);
     const auto number = [&](const char* key) { return row[key].is_null() ? "-" : row[key].dump(); };
     const auto time = [&](const char* key) {
       return row.value(key, Json()).is_null() ? "-" : to_string(Seconds{row[key].get<double>()});
@@ -112,7 +147,9 @@ std::string describe(const Json& communicators, const fs::path& folder) {
                to_string(BitRate{8 * row.value("bytes_per_s", 0.0)}), time("held_s"), time("tardiness_s"),
                time("iteration_s")});
   }
-  return table.render();
+  std::string text = table.render();
+  for (const auto& [job, outcome] : outcomes) text += outcome;
+  return text;
 }
 
 }  // namespace

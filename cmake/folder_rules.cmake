@@ -45,7 +45,7 @@ endfunction()
 folder(base PARTS .)
 folder(scheduler USES base PARTS operation gate paths plan learn policy policy/rules messages)
 folder(workload USES base scheduler PARTS yaml topology job timeline formats compute trace scenario)
-folder(sim USES base scheduler workload PARTS policy network collectives packet engine search compare advice stream calibrate report)
+folder(sim USES base scheduler workload PARTS policy network collectives packet engine search compare advice stream calibrate diagnose report)
 folder(power USES base scheduler workload sim PARTS nvml model report)
 folder(nccl-plugin USES base scheduler PARTS
   abi base socket host hints/include/echelon hints tags telemetry attribution

@@ -6,8 +6,8 @@ add_library(echelon_plugin_parts STATIC
   host/shared_table.cpp host/shared_votes.cpp
   hints/hints.cpp
   tags/active_plan.cpp tags/operation_ring.cpp tags/origins.cpp
-  telemetry/agent_client.cpp telemetry/completion_tracker.cpp telemetry/metrics.cpp telemetry/recorder.cpp
-  telemetry/watcher.cpp
+  telemetry/agent_client.cpp telemetry/completion_tracker.cpp telemetry/link_meters.cpp telemetry/metrics.cpp
+  telemetry/recorder.cpp telemetry/trial_log.cpp telemetry/watcher.cpp
   attribution/prioritizer.cpp attribution/tagger.cpp
   transport/kernel_device.cpp transport/transport.cpp
   transport/tcp/control_link.cpp transport/tcp/control_links.cpp transport/tcp/control_stream.cpp
@@ -20,8 +20,8 @@ add_library(echelon_plugin_parts STATIC
   transport/packet/interface_config.cpp transport/packet/neighbours.cpp transport/packet/outflow.cpp
   transport/packet/packet_endpoint.cpp transport/packet/packet_transport.cpp transport/packet/packet_wires.cpp
   transport/packet/packets.cpp
-  connection/connection.cpp connection/handshake.cpp connection/network.cpp connection/nics.cpp
-  connection/receiver.cpp connection/relay.cpp connection/send_accounting.cpp connection/sender.cpp
+  connection/connection.cpp connection/handshake.cpp connection/introduction.cpp connection/network.cpp
+  connection/nics.cpp connection/receiver.cpp connection/relay.cpp connection/send_accounting.cpp connection/sender.cpp
   connection/watchdog.cpp)
 if(ECHELON_VERBS)
   target_sources(echelon_plugin_parts PRIVATE

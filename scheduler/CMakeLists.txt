@@ -4,8 +4,9 @@ add_library(echelon_scheduler STATIC
   gate/gate.cpp gate/link_rate.cpp gate/registry.cpp
   paths/nic_paths.cpp paths/path_chooser.cpp paths/path_set.cpp paths/spread_trial.cpp
   plan/plan_file.cpp plan/plan_follower.cpp plan/plan_matcher.cpp plan/time_slots.cpp
-  learn/cursor.cpp learn/evidence.cpp learn/learner.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp
-  learn/slack_estimator.cpp learn/votes.cpp
+  learn/block_comparison.cpp learn/cursor.cpp learn/evidence.cpp learn/learner.cpp learn/paired_gain.cpp
+  learn/path_evidence.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp learn/slack_estimator.cpp
+  learn/votes.cpp
   policy/decision.cpp policy/rule.cpp
   messages/report.cpp)
 target_link_libraries(echelon_scheduler PUBLIC echelon_base

@@ -17,8 +17,10 @@ add_library(echelon_sim STATIC
   calibrate/calibration.cpp calibrate/gpu_fit.cpp calibrate/least_squares.cpp calibrate/limit_curves.cpp
   calibrate/log_placement.cpp calibrate/nccl_json.cpp calibrate/nccl_log.cpp calibrate/nccl_rows.cpp
   calibrate/nccl_text.cpp calibrate/tuning.cpp
+  diagnose/diagnosis.cpp diagnose/hang.cpp diagnose/late_ranks.cpp diagnose/recorded_job.cpp diagnose/slow_links.cpp
   report/calibration_report.cpp report/comparison_json.cpp report/comparison_text.cpp report/completion_times.cpp
-  report/congestion.cpp report/exports.cpp report/gpu_fit_report.cpp report/html_page.cpp report/page.cpp report/plan_report.cpp
+  report/congestion.cpp report/diagnosis_report.cpp report/exports.cpp report/gpu_fit_report.cpp
+  report/html_page.cpp report/page.cpp report/plan_report.cpp
   report/stream_report.cpp report/sweep_report.cpp report/table.cpp report/topology_report.cpp report/trace_report.cpp)
 target_link_libraries(echelon_sim PUBLIC echelon_workload nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE PkgConfig::CMINPACK)
@@ -35,6 +37,9 @@ function(read_page_part variable)
 endfunction()
 read_page_part(page_html page.html)
 read_page_part(page_css page.css)
+read_page_part(document_html document.html)
+read_page_part(common_js common.js plot.js)
+read_page_part(document_js document.js)
 read_page_part(page_js text.js completions.js)
 read_page_part(timelines_js chart.js charts.js congestion.js power.js)
 configure_file(report/page/page_parts.h.in ${PROJECT_BINARY_DIR}/generated/sim/report/page_parts.h @ONLY)

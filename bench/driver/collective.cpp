@@ -43,6 +43,10 @@ Schedule Workspace::schedule(const Call& call) {
     add_direct(call, schedule);
   } else if (ranks_ == 1) {
     std::memmove(output(call), input(call), call.count * elements_.width);
+  } else if (is_rooted(call.kind)) {
+    add_chain(call, schedule);
+  } else if (call.variant == Call::Variant::hypercube) {
+    add_hypercube(call, schedule);
   } else {
     add_ring(call, schedule);
   }
@@ -82,6 +86,39 @@ void Workspace::add_ring(const Call& call, Schedule& schedule) {
   }
 }
 
+// A broadcast's chain begins at the root, and a reduce's ends there.
+void Workspace::add_chain(const Call& call, Schedule& schedule) {
+  const bool reduces = call.kind == TransferKind::reduce;
+  const int place = (rank_ + 2 * ranks_ - call.root - (reduces ? 1 : 0)) % ranks_;
+  const int previous = (rank_ + ranks_ - 1) % ranks_;
+  const bool is_last = place + 1 == ranks_;
+  const std::size_t whole = call.count * elements_.width;
+  if (place == 0 && !reduces) std::memmove(output(call), input(call), whole);
+  std::byte* result = place == 0 ? input(call) : reduces && !is_last ? scratch() : output(call);
+  for_each_message(whole, [&](std::size_t at, std::size_t length) {
+    if (place > 0 && reduces)
+      schedule.receives.push_back({previous, {scratch() + at, length}, input(call) + at, result + at});
+    if (place > 0 && !reduces) schedule.receives.push_back({previous, {result + at, length}});
+    if (!is_last)
+      schedule.sends.push_back({(rank_ + 1) % ranks_, {result + at, length}, schedule.receives.size()});
+  });
+}
+
+// At each step, two ranks exchange all that they have so far.
+void Workspace::add_hypercube(const Call& call, Schedule& schedule) {
+  const std::size_t share = share_bytes(call);
+  std::memmove(output(call) + rank_ * share, input(call), share);
+  for (int held = 1; held < ranks_; held *= 2) {
+    const int peer = rank_ ^ held;
+    const std::size_t earlier = schedule.receives.size();
+    const auto part_of = [&](int rank) { return output(call) + (rank & -held) * share; };
+    for_each_message(held * share, [&](std::size_t at, std::size_t length) {
+      schedule.sends.push_back({peer, {part_of(rank_) + at, length}, earlier});
+      schedule.receives.push_back({peer, {part_of(peer) + at, length}});
+    });
+  }
+}
+
 void Workspace::add_direct(const Call& call, Schedule& schedule) {
   const std::size_t whole = call.count * elements_.width;
   std::byte* source = input(call);
@@ -99,7 +136,10 @@ void Workspace::add_direct(const Call& call, Schedule& schedule) {
   };
   if (call.kind == TransferKind::send) return exchange(call.send_to, call.receive_from, 0, whole);
   for (int shift = 0; shift < ranks_; ++shift) {
-    exchange((rank_ + shift) % ranks_, (rank_ + ranks_ - shift) % ranks_, share_bytes(call),
+    const int to = (rank_ + shift) % ranks_;
+    const int from = (rank_ + ranks_ - shift) % ranks_;
+    exchange(call.passes(rank_, to) ? std::optional(to) : std::nullopt,
+             call.passes(from, rank_) ? std::optional(from) : std::nullopt, share_bytes(call),
              share_bytes(call));
   }
 }
@@ -129,6 +169,7 @@ std::size_t Workspace::count_wrong(const Call& call, std::uint32_t salt) {
       std::size_t wrong = 0;
       const std::size_t offset = call.kind == TransferKind::alltoall ? rank_ * share : 0;
       for (int from = 0; from < ranks_; ++from) {
+        if (!call.passes(from, rank_)) continue;
         wrong +=
             elements_.count_wrong(output(call) + from * share_bytes(call), share, {from, 1, offset, salt});
       }

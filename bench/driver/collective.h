@@ -12,20 +12,37 @@ namespace echelon::driver {
 
 /// One rank's part in a transfer. Ranks are the communicator's own.
 struct Call {
+  /// nccl-tests makes these of sends and receives. The first two are parts of an all-to-all, and the last is
+  /// an all-gather.
+  enum class Variant { plain, gather, scatter, hypercube };
+
   TransferKind kind = TransferKind::allreduce;
   std::size_t count = 0;  ///< Elements in the whole buffer; a multiple of the ranks where it is shared out.
   bool in_place = false;
   std::optional<int> send_to;  ///< Sends only; a rank may do either or both.
   std::optional<int> receive_from;
-  int root = 0;  ///< Of a broadcast or a reduce, for which there is no Schedule.
+  int root = 0;
+  Variant variant = Variant::plain;
+
+  bool reduces() const {
+    return kind == TransferKind::allreduce || kind == TransferKind::reducescatter ||
+           kind == TransferKind::reduce;
+  }
+  bool is_pairwise() const {
+    return kind == TransferKind::send || kind == TransferKind::alltoall || variant == Variant::hypercube;
+  }
+  /// For an all-to-all and its parts.
+  bool passes(int from, int to) const {
+    return (variant != Variant::gather || to == root) && (variant != Variant::scatter || from == root);
+  }
 };
 
-/// The messages and reductions that carry out a Call: rings, or direct sends.
+/// The messages and reductions that carry out a Call: rings, chains, or direct sends.
 struct Schedule {
   struct Send {
     int peer;
     std::span<std::byte> data;
-    std::size_t after_receives;  ///< How many of `receives` must be over first.
+    std::size_t after_receives;  ///< So many of the first `receives` must be over before it.
   };
   struct Receive {
     int peer;
@@ -58,6 +75,8 @@ class Workspace {
   std::byte* scratch() { return memory_.data() + 2 * capacity_; }
   std::size_t share_bytes(const Call& call) const { return call.count / ranks_ * elements_.width; }
   void add_ring(const Call& call, Schedule& schedule);
+  void add_chain(const Call& call, Schedule& schedule);
+  void add_hypercube(const Call& call, Schedule& schedule);
   void add_direct(const Call& call, Schedule& schedule);
 
   Elements elements_;

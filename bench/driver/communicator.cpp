@@ -101,13 +101,9 @@ void Communicator::connect(const std::vector<std::vector<Offer>>& offers) {
 void Communicator::enqueue(const Call& call) {
   ++enqueued_;
   const std::size_t whole = call.count * workspace_.elements().width;
-  const Bytes size{call.kind == TransferKind::allreduce || call.kind == TransferKind::send ? whole
-                                                                                           : whole / ranks_};
-  const bool pairwise = call.kind == TransferKind::send || call.kind == TransferKind::alltoall;
-  const Operation collective = call.kind == TransferKind::allreduce   ? Operation::allreduce
-                               : call.kind == TransferKind::allgather ? Operation::allgather
-                                                                      : Operation::reducescatter;
-  void* shared = pairwise ? nullptr : profiler_->announce(collective, size, -1);
+  const Bytes size{is_sharded(call.kind) ? whole / ranks_ : whole};
+  const bool pairwise = call.is_pairwise();
+  void* shared = pairwise ? nullptr : profiler_->announce(operation_of(call.kind), size, -1);
   Call empty = call;
   empty.count = 0;
   const Schedule peers = workspace_.schedule(empty);
@@ -140,6 +136,7 @@ void Communicator::start(const Call& call) {
   for (std::size_t i = 0; i < schedule_.receives.size(); ++i) {
     receivers_.at(schedule_.receives[i].peer).waiting.push_back(i);
   }
+  is_received_.assign(schedule_.receives.size(), false);
   received_ = 0;
   unfinished_ = schedule_.sends.size() + schedule_.receives.size();
   last_movement_ = now();
@@ -175,14 +172,16 @@ bool Communicator::advance_receives(Channel& channel) {
   }
   int size = 0;
   if (channel.open.empty() || !net_->test(channel.open.front().first, &size)) return false;
-  const Schedule::Receive& receive = schedule_.receives[channel.open.front().second];
+  const std::size_t index = channel.open.front().second;
+  const Schedule::Receive& receive = schedule_.receives[index];
   finish_a_message(channel);
   if (static_cast<std::size_t>(size) != receive.data.size())
     throw std::runtime_error("a message arrived with the wrong size");
   const Elements& elements = workspace_.elements();
   if (receive.addend != nullptr)
     elements.reduce(receive.data.data(), receive.addend, receive.result, size / elements.width);
-  ++received_;
+  is_received_[index] = true;
+  while (received_ < is_received_.size() && is_received_[received_]) ++received_;
   return true;
 }
 

@@ -75,7 +75,8 @@ class Communicator {
 
   std::size_t enqueued_ = 0;
   Schedule schedule_;
-  std::size_t received_ = 0;
+  std::vector<bool> is_received_;
+  std::size_t received_ = 0;  // The first so many.
   std::size_t unfinished_ = 0;
   Nanoseconds last_movement_{0};
 };

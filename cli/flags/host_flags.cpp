@@ -10,7 +10,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* bench = app.add_subcommand("bench", "Time a collective through the plugin, on host memory");
   bench
       ->add_option("COLLECTIVE", options.collective,
-                   "allreduce, allgather, reducescatter, alltoall or sendrecv")
+                   "allreduce, allgather, reducescatter, alltoall, sendrecv, broadcast, reduce, gather, "
+                   "scatter or hypercube")
       ->required();
   bench->add_option("--ranks", options.ranks, "Local ranks to start (2), unless a launcher started this one")
       ->check(CLI::Range(1, kMostRanks));
@@ -33,8 +34,22 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->check(CLI::Range(0, kMany));
   bench->add_option("-a,--average", options.average, "Over ranks: 0 rank 0, 1 mean, 2 least, 3 most")
       ->check(CLI::Range(0, 3));
-  bench->add_option("-d,--datatype", options.type, "float, double, or [u]int8, 32 or 64");
+  bench->add_option("-d,--datatype", options.type,
+                    "half, bfloat16, f8e4m3, f8e5m2, float, double, or [u]int8, 32 or 64");
   bench->add_option("-o,--op", options.reduction, "sum, prod, min or max");
+  bench->add_option("-r,--root", options.root, "Of a broadcast, a reduce, a gather or a scatter")
+      ->check(CLI::NonNegativeNumber);
+  bench
+      ->add_option("--background", options.background,
+                   "A collective that runs all the while, on another communicator")
+      ->excludes("--simulate");
+  bench->add_option("--background-size", options.background_size, "Its size")->needs("--background");
+  bench->add_flag("--compare", options.compare, "Run it with NCCL's behaviour and with Echelon's, in turn")
+      ->excludes("--simulate");
+  bench->add_option("--rounds", options.rounds, "Runs of each, every one on new connections")
+      ->needs("--compare")
+      ->check(CLI::Range(3, 1000));
+  bench->add_option("--html", options.html, "Also write a page to this file");
   bench->add_option("-T,--timeout", options.timeout_s, "Seconds without progress before giving up")
       ->check(CLI::Range(1, kMany));
   for (const char* flag : {"-g,--ngpus", "-t,--nthreads"}) {
@@ -56,7 +71,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   bench->footer(
       "Examples:\n  echelon bench allreduce --ranks 4 -b 8 -e 64M -f 4\n"
       "  echelon bench allreduce --simulate dgx-a100 --ranks 64 -b 1M -e 1G -f 4\n"
-      "  srun -N 8 echelon bench alltoall -b 1M -e 1G -f 2 --transport verbs");
+      "  srun -N 8 echelon bench alltoall -b 1M -e 1G -f 2 --transport verbs\n"
+      "  srun -N 8 echelon bench allreduce -b 64M -e 64M --compare");
   return bench;
 }
 
@@ -67,6 +83,18 @@ CLI::App* add_top(CLI::App& app, TopOptions& options) {
   top->add_flag("--json", options.json, "Print one JSON object instead");
   top->footer("Examples:\n  echelon top\n  echelon top /var/lib/node_exporter --json");
   return top;
+}
+
+CLI::App* add_diagnose(CLI::App& app, DiagnoseOptions& options) {
+  CLI::App* diagnose =
+      app.add_subcommand("diagnose", "Name the late rank, the slow link or the hang in a job's recordings");
+  diagnose->add_option("FOLDER", options.folder, "The job's ECHELON_RECORD, with every rank's files")
+      ->required()
+      ->check(CLI::ExistingDirectory);
+  diagnose->add_option("--html", options.html, "Also write a page to this file");
+  diagnose->add_flag("--json", options.json, "Print one JSON object instead of text");
+  diagnose->footer("Example:\n  echelon diagnose recording/ --html diagnosis.html");
+  return diagnose;
 }
 
 CLI::App* add_demo(CLI::App& app, DemoOptions& options) {
@@ -115,6 +143,7 @@ void add_host_commands(CLI::App& app, Status& status) {
   add_command(app, add_demo, run_demo, status);
   add_command(app, add_bench, run_bench, status);
   add_command(app, add_top, run_top, status);
+  add_command(app, add_diagnose, run_diagnose, status);
   add_command(app, add_telemetry, run_telemetry, status);
 }
 

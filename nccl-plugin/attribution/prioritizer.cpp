@@ -49,6 +49,7 @@ Prioritizer::Prioritizer(const Settings& settings, ActivePlan& plan)
   } catch (const InputError& error) {
     log_warning(fmt::format("{}. Going on without the plan.", error.what()));
   }
+  if (settings.compares) summary_ += "; compared with NCCL's behaviour";
 }
 
 void Prioritizer::load_the_plan_file(const Settings& settings) {
@@ -104,15 +105,20 @@ void Prioritizer::prioritize(OperationFacts facts, const Hints& hints, const Cur
   // It has not reckoned with what its plan lacks, so that must get ahead of no other job, unless it is small.
   if (is_coordinated && !match.planned && facts.size > kLargestBlockingCollective) facts.allowed = Mode::fair;
 
+  const bool is_baseline = advice.is_baseline && (advice.is_compared || !is_coordinated);
+  if (is_baseline) facts.allowed = Mode::fair;
+  facts.has_one_path = advice.has_one_path && is_baseline == advice.is_baseline;
+
   Ordering ordering = ordering_;
   if (!match.is_in_step) ordering.scope = own_scope_;
   tag.set(decide(ordering, facts));
   tag.position = match.position;
-  tag.slot = match.slot;
+  tag.slot = is_baseline ? 0 : match.slot;
   tag.iteration = advice.iteration;
-  tag.is_on_trial = facts.allowed ? 1 : 0;
+  tag.is_on_trial = facts.allowed.has_value();
   watched.source = tag.source;
-  watched.mode = is_coordinated ? Mode::planned : facts.allowed.value_or(Mode::fair);
+  watched.handling = advice;
+  watched.handling.mode = is_coordinated ? Mode::planned : facts.allowed.value_or(Mode::fair);
 }
 
 void Prioritizer::warn_of_a_miss(const SeenOperation& operation, const std::string& ambiguity) {

@@ -28,7 +28,7 @@ class Prioritizer {
 
   /// For what no plan or trial can have covered.
   void prioritize_by_role(Tag& tag) const;
-  /// `facts` has the operation, its size and its role. It also sets the mode and the source of `watched`.
+  /// `facts` has the operation, its size and its role. It also sets the handling and the source of `watched`.
   void prioritize(OperationFacts facts, const Hints& hints, const Cursor::Advice& advice, Watched& watched,
                   Tag& tag);
 

@@ -27,6 +27,7 @@ thread_local std::uint64_t group_number = 0;
 
 Tagger::Tagger(const Settings& settings)
     : traffic_classes_(settings.traffic_classes()),
+      records_(!settings.record.empty()),
       prioritizer_(settings, plan_),
       watcher_(settings, origins_.own(), plan_) {
   if (prioritizer_.is_order_given()) watcher_.take_the_order_as_given();
@@ -37,9 +38,11 @@ std::string Tagger::job() {
   return job_;
 }
 
-Tagger::Context Tagger::open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events) {
+Tagger::Context Tagger::open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events,
+                                          bool times_kernels) {
   const std::lock_guard lock(mutex_);
   trust_net_events_ = trust_net_events;
+  times_kernels_ = times_kernels;
   profiler_status_known_ = true;
   if (communicators_.empty()) ticket_ = origins_.own().memory().publish();
   communicators_[++last_communicator_] = {hosts, ranks};
@@ -102,28 +105,35 @@ EventHandle Tagger::announce(const Announcement& announcement) {
           .role = communicator.hinted_role.value_or(infer_role(announcement.operation, whole)),
           .hash = communicator.hash};
   // A communicator within one host seldom uses the network, and must not take another's place in the plan.
-  if (communicator.hosts == 1) {
-    prioritizer_.prioritize_by_role(tag);
-    return {origins_.own().add(tag), tag.role};
-  }
+  const bool is_local = communicator.hosts == 1;
+  if (is_local) prioritizer_.prioritize_by_role(tag);
+  if (is_local && !records_) return {origins_.own().add(tag), tag.role};
 
   const CommunicatorId id = announcement.communicator;
-  Watched watched{.call = {.communicator = id,
-                           .operation = announcement.operation,
-                           .size = announcement.size,
-                           .peer = announcement.peer,
-                           .is_marked = Hints::take_mark()},
-                  .communicator = {id, communicator.hash, announcement.rank, communicator.ranks},
-                  .role = tag.role,
-                  .enqueued = now()};
-  const Cursor::Advice advice = advice_for(watched);
-  const bool was_given = prioritizer_.is_order_given();
-  prioritizer_.prioritize({tag.operation, whole, tag.role, communicator.hinted_role.has_value()}, hints,
-                          advice, watched, tag);
-  if (prioritizer_.is_order_given() && !was_given) watcher_.take_the_order_as_given();
+  Watched watched{
+      .call = {.communicator = id,
+               .operation = announcement.operation,
+               .size = announcement.size,
+               .peer = announcement.peer,
+               .is_marked = !is_local && Hints::take_mark(),
+               .is_local = is_local},
+      .communicator = {id, communicator.hash, announcement.rank, communicator.ranks},
+      .role = tag.role,
+      .has_a_timed_kernel = times_kernels_ && whole.count > 0 && announcement.peer != announcement.rank,
+      .enqueued = now()};
+  if (!is_local)
+    prioritize({tag.operation, whole, tag.role, communicator.hinted_role.has_value()}, hints, watched, tag);
   watched.serial = origins_.own().add(tag);
   watcher_.watch(watched);
   return {watched.serial, tag.role};
+}
+
+void Tagger::prioritize(OperationFacts facts, const Hints& hints, Watched& watched, Tag& tag) {
+  const Cursor::Advice advice = advice_for(watched);
+
+  const bool was_given = prioritizer_.is_order_given();
+  prioritizer_.prioritize(facts, hints, advice, watched, tag);
+  if (prioritizer_.is_order_given() && !was_given) watcher_.take_the_order_as_given();
 }
 
 void Tagger::begin_group() {
@@ -217,7 +227,7 @@ Tagger::Found Tagger::look_up(EventHandle handle) const {
   }
   found.progress = ring->progress_of(handle.serial());
   // It may have been enqueued iterations before the veto.
-  if (tag.is_on_trial != 0 && watcher_.votes().bars_all_orders()) tag.source = Source::off;
+  if (tag.is_on_trial && watcher_.votes().bars_all_orders()) tag.source = Source::off;
   if (handle.origin() != 0) tag.communicator = own_id_for(tag, handle.origin());
   return found;
 }

@@ -50,7 +50,8 @@ class Tagger {
   std::string job();
 
   // The profiler half. `hosts` and `ranks` are 0 where NCCL does not say.
-  Context open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events);
+  Context open_communicator(int hosts, int ranks, std::uint64_t hash, bool trust_net_events,
+                            bool times_kernels = false);
   void close_communicator(CommunicatorId communicator);
   static void begin_group();
   EventHandle announce(const Announcement& announcement);
@@ -66,6 +67,11 @@ class Tagger {
   Found find_send(void* step);
   Found find_receive(void* step);
 
+  /// For a transport on which paths may cost the job more than a connection can see.
+  void put_paths_on_trial() {
+    if (prioritizer_.needs_evidence()) watcher_.put_paths_on_trial();
+  }
+  LinkMeters& meters() { return watcher_.meters(); }
   Votes& votes() { return watcher_.votes(); }
   /// Whether a send must wait for its job's time slot.
   bool is_early(const Tag& tag) { return tag.slot != 0 && !plan_.admits(tag.slot); }
@@ -87,6 +93,7 @@ class Tagger {
   };
 
   Tag tag_of_a_stranger(Role role, CommunicatorId communicator) const;
+  void prioritize(OperationFacts facts, const Hints& hints, Watched& watched, Tag& tag);
   Cursor::Advice advice_for(Watched& watched);
   Found resolve(void* step, EventHandle announced, EventHandle last_proxy_operation) const;
   Found look_up(EventHandle handle) const;
@@ -95,6 +102,7 @@ class Tagger {
   CommunicatorId own_id_for(const Tag& relayed, std::uint32_t origin) const;
 
   const int traffic_classes_;
+  const bool records_;
   ActivePlan plan_;
 
   std::mutex mutex_;
@@ -104,6 +112,7 @@ class Tagger {
   std::string job_ = prioritizer_.job();
   const Tag untagged_ = tag_of_a_stranger(Role::unknown, kUnknownCommunicator);
   Group group_;
+  bool times_kernels_ = false;
   PublicMemory::Ticket ticket_ = 0;
   Origins origins_;
 

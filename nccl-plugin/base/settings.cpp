@@ -11,6 +11,7 @@
 #include "base/input_error.h"
 #include "base/text.h"
 #include "nccl-plugin/base/launcher.h"
+#include "nccl-plugin/base/process.h"
 #include "scheduler/messages/report.h"
 #include "scheduler/paths/path_set.h"
 #include "scheduler/plan/plan.h"
@@ -56,12 +57,14 @@ Seconds at_least(const std::string& text, Seconds least) {
 }
 
 void choose_policy(Settings& settings, const std::string& text) {
-  std::vector<std::string> names = {"echelon", "plan", "static", "fair"};
+  std::vector<std::string> names = {"echelon", "plan", "static", "fair", "compare"};
   const std::size_t named = names.size();
   std::ranges::transform(all_rules(), std::back_inserter(names),
                          [](const Rule& rule) { return std::string(rule.name); });
   const auto chosen = choice<std::size_t>(text, names);
-  settings.policy = chosen < named ? static_cast<Policy>(chosen) : Policy::roles;
+  settings.policy = chosen + 1 < named ? static_cast<Policy>(chosen) : Policy::roles;
+  settings.compares = names[chosen] == "compare";
+  if (settings.compares) settings.policy = Policy::echelon;
   if (chosen >= named) settings.rule = &all_rules()[chosen - named];
 }
 
@@ -82,8 +85,9 @@ constexpr auto kSettings = std::to_array<Setting>({
      [](Settings& s, Text text) {
        s.gpu_direct = choice<GpuDirect>(text, {"auto", "on", "off"});
      }},
-    {"ECHELON_POLICY", "echelon, plan, static, fair, a rule", "echelon",
-     "echelon orders only where a trial shows a gain. plan always orders, by the plan or hints. static "
+    {"ECHELON_POLICY", "echelon, compare, plan, static, fair, a rule", "echelon",
+     "echelon orders only where a trial shows a gain. compare also measures that against NCCL's behaviour. "
+     "plan always orders, by the plan or hints. static "
      "always orders by roles, and a rule such as smallest-first by that rule. fair never orders.",
      choose_policy},
     {"ECHELON_PATHS", "auto, 1-16", "auto",
@@ -103,7 +107,8 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_RANK", "integer", "",
      "This process's global rank. Otherwise RANK, OMPI_COMM_WORLD_RANK, PMI_RANK or SLURM_PROCID gives it.",
      [](Settings&, Text text) { integer(text, 0, kHighestRank); }},  // launcher_rank() reads it.
-    {"ECHELON_RECORD", "folder", "", "Where each process writes a recording, for `echelon replay`.",
+    {"ECHELON_RECORD", "folder", "",
+     "Where each process writes a recording, for `echelon diagnose` and `echelon replay`.",
      [](Settings& s, Text text) { s.record = text; }},
     {"ECHELON_RECORD_MAX", "size", "64MB", "A process's recording ends at this size.",
      [](Settings& s, Text text) { s.most_recorded = parse_bytes(text); }},
@@ -119,7 +124,8 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"ECHELON_PROFILER", "name or path", "",
      "A profiler plugin to chain behind ours. Otherwise the one that NCCL would load.",
      [](Settings& s, Text text) { s.profiler = text; }},
-    {"ECHELON_KERNEL_EVENTS", "0, 1", "0", "Also times operations by their kernels, from NCCL 2.27.",
+    {"ECHELON_KERNEL_EVENTS", "0, 1", "",
+     "Also times operations by their kernels, from NCCL 2.27. From 2.28, a recording turns it on.",
      [](Settings& s, Text text) { s.kernel_events = integer(text, 0, 1) == 1; }},
     {"ECHELON_DSCP", "list of 0-63", "", "Each traffic class's DSCP, most urgent first, such as 46,26,0.",
      [](Settings& s, Text text) { s.dscp = class_list(text, 63); }},
@@ -180,6 +186,8 @@ std::span<const Setting> setting_table() { return kSettings; }
 int Settings::traffic_classes() const {
   return static_cast<int>(std::max({dscp.size(), service_levels.size(), std::size_t{1}}));
 }
+
+std::string Settings::host_label() const { return host.empty() ? host_name() : host; }
 
 Settings Settings::from_environment() {
   Settings settings;

@@ -29,6 +29,7 @@ struct Settings {
   std::string vendor;  ///< The net plugin that is the transport.
   GpuDirect gpu_direct{};
   Policy policy{};
+  bool compares = false;             ///< The policy is then `echelon`.
   std::optional<std::size_t> paths;  ///< For each pair of NICs. Empty for as many as help.
   const Rule* rule = nullptr;        ///< It takes the place of the roles.
   std::string plan;
@@ -43,7 +44,7 @@ struct Settings {
   std::string shared;
   std::string group;
   std::string profiler;
-  bool kernel_events = false;
+  std::optional<bool> kernel_events;
   std::vector<int> dscp;
   std::vector<int> service_levels;
   GateConfig gate;
@@ -55,6 +56,8 @@ struct Settings {
   bool log_sends = false;
 
   int traffic_classes() const;
+  /// As NCCL tells hosts apart.
+  std::string host_label() const;
   /// After this much silence a peer is warned of, or with a timeout given up.
   Seconds longest_silence() const { return peer_timeout.value_or(Seconds{60}); }
 

@@ -27,7 +27,9 @@ void Connection::accept_verdict() {
 }
 
 void Connection::fail(const Failure& failure) {
-  failure_ = failure;
+  const bool blames_the_peer = failure.result() == abi::Result::remote_error;
+  failure_.emplace(failure.result(),
+                   failure.what() + (blames_the_peer ? owned_wire_->latest_operation.sentence() : ""));
   if (vigil_) vigil_->say_goodbye();  // After which the watchdog leaves the wire alone.
   owned_wire_->abort();
   on_failure();

@@ -64,11 +64,18 @@ std::unique_ptr<SendingEnd> Network::connect(const Context& context, int index, 
         Dialer(handle, transport_->id(), transport_->sockets(), device.listen_address.scope(), settings_),
         now(), context.session.get()});
   }
-  if (!attempt->wire) {
+  if (!attempt->introduction) {
     if (auto sockets = attempt->dialer.advance())
+      attempt->introduction.emplace(std::move(*sockets), settings_, device.name);
+  }
+  if (attempt->introduction && !attempt->wire) {
+    if (auto sockets = attempt->introduction->advance())
       attempt->wire = transport_->open_send(opening_of(context, device, std::move(*sockets), nics_));
   }
-  if (attempt->wire && attempt->wire->establish()) return make_sender(std::move(attempt->wire), device);
+  if (attempt->wire && attempt->wire->establish()) {
+    tagger_.meters().add(attempt->wire->meter, attempt->introduction->link());
+    return make_sender(std::move(attempt->wire), device);
+  }
   check_deadline(attempt->began, "peer " + attempt->dialer.peer() + " did not answer");
 
   const std::lock_guard lock(mutex_);
@@ -84,7 +91,8 @@ std::unique_ptr<SendingEnd> Network::make_sender(std::unique_ptr<Wire> wire, con
   if (auto relayed = take_as<MessageWire>(wire)) {
     sender = std::make_unique<RelaySender>(std::move(relayed), gate, tagger_, settings_);
   } else {
-    sender = std::make_unique<Sender>(take_as<SendWire>(wire), gate, tagger_, settings_);
+    sender =
+        std::make_unique<Sender>(take_as<SendWire>(wire), gate, tagger_, settings_, nics_.paths_of(device));
   }
   watch(*sender);
   return sender;
@@ -132,13 +140,18 @@ Acceptor::Acceptor(Network& network, Network::Context context, const Device& dev
 
 std::unique_ptr<ReceivingEnd> Acceptor::accept() {
   if (!began_) began_ = now();
-  if (!wire_) {
+  if (!introduction_) {
     if (auto sockets = listener_.advance())
+      introduction_.emplace(std::move(*sockets), network_.settings_, device_.name);
+  }
+  if (introduction_ && !wire_) {
+    if (auto sockets = introduction_->advance())
       wire_ = network_.transport_->open_receive(
           opening_of(context_, device_, std::move(*sockets), network_.nics_));
   }
   if (wire_ && wire_->establish()) {
     began_.reset();
+    introduction_.reset();
     return network_.make_receiver(std::move(wire_), device_);
   }
   network_.check_deadline(*began_, "no peer connected");

@@ -7,6 +7,7 @@
 #include "nccl-plugin/attribution/tagger.h"
 #include "nccl-plugin/connection/connection.h"
 #include "nccl-plugin/connection/handshake.h"
+#include "nccl-plugin/connection/introduction.h"
 #include "nccl-plugin/connection/nics.h"
 
 namespace echelon::plugin {
@@ -41,6 +42,7 @@ class Network {
     Dialer dialer;
     Nanoseconds began;
     const Session* session;
+    std::optional<Introduction> introduction;
     std::unique_ptr<Wire> wire;
   };
 
@@ -74,6 +76,7 @@ class Acceptor {
   const Device& device_;
   Listener listener_;
   std::optional<Nanoseconds> began_;
+  std::optional<Introduction> introduction_;
   std::unique_ptr<Wire> wire_;
 };
 

@@ -4,9 +4,11 @@
 
 namespace echelon::plugin {
 
-Tag note_receive(Tagger& tagger, Gate::Connection& at_gate, void** steps) {
+Tag note_receive(Tagger& tagger, Gate::Connection& at_gate, Wire& wire, void** steps) {
   const Tag tag = tagger.find_receive(steps != nullptr ? steps[0] : nullptr).tag;
-  if (tag.attributed()) at_gate.introduce(tag.communicator, tag.priority());
+  if (!tag.attributed()) return tag;
+  at_gate.introduce(tag.communicator, tag.priority());
+  wire.latest_operation.set(tag);
   return tag;
 }
 
@@ -14,7 +16,7 @@ Receiver::Receiver(std::unique_ptr<ReceiveWire> wire, Gate& gate, Tagger& tagger
     : ReceivingEnd(std::move(wire)), at_gate_(gate), tagger_(tagger) {}
 
 Request* Receiver::receive(std::span<const Buffer> buffers, void** steps) {
-  const Tag tag = note_receive(tagger_, at_gate_, steps);
+  const Tag tag = note_receive(tagger_, at_gate_, wire_, steps);
   Receive* posted = nullptr;
   attempt([&] { posted = post(buffers, tag.iteration); });
   throw_if_failed();

@@ -12,7 +12,7 @@ namespace echelon::plugin {
 
 /// An urgent receive's credits and acknowledgements leave through its NIC, behind whatever the other
 /// communicators have posted. So it makes that NIC contested, as an urgent send does.
-Tag note_receive(Tagger& tagger, Gate::Connection& at_gate, void** steps);
+Tag note_receive(Tagger& tagger, Gate::Connection& at_gate, Wire& wire, void** steps);
 
 /// Offers posted buffers to the sender and sees them filled. Nothing here waits for the gate.
 class Receiver final : public ReceivingEnd, private ReceiveWire::Events {

@@ -10,7 +10,7 @@ RelaySender::RelaySender(std::unique_ptr<MessageWire> wire, Gate& gate, Tagger& 
                          const Settings& settings)
     : Relay(std::move(wire)),
       at_gate_(gate),
-      accounting_(gate, tagger, settings, wire_.peer()),
+      accounting_(gate, tagger, settings, wire_, nullptr),
       doubt_(settings.gate.longest_hold / 64) {}
 
 Request* RelaySender::send(const Buffer& buffer, void* step) {
@@ -48,6 +48,7 @@ RelaySender::Relayed* RelaySender::pass_on(const Buffer& buffer, void* step) {
   accounting_.on_accepted(found, buffer.size);
   request->grant = grant;
 
+  request->bytes = buffer.size;
   request->receive_tag = buffer.tag;
   return request;
 }
@@ -60,12 +61,13 @@ bool RelaySender::may_complete_a_group(const Buffer& buffer) const {
 }
 
 void RelaySender::on_done(const Relayed& request) {
+  accounting_.on_done(request.bytes);
   if (request.grant) at_gate_.acknowledge(request.grant, gate_time());
   if (!is_held_ && !at_gate_.has_bytes_in_flight()) at_gate_.withdraw();
 }
 
 Request* RelayReceiver::receive(std::span<const Buffer> buffers, void** steps) {
-  note_receive(tagger_, at_gate_, steps);
+  note_receive(tagger_, at_gate_, wire_, steps);
   Request* posted = nullptr;
   attempt([&] { posted = wrap(wire_.receive(buffers, steps), buffers.size()); });
   throw_if_failed();

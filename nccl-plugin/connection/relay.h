@@ -17,7 +17,7 @@ class Relay : public End {
   struct Relayed : Request {
     void* inner = nullptr;  // Null once it is done.
     Gate::Grant grant;
-
+    std::size_t bytes = 0;
     int receive_tag = 0;
   };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "nccl-plugin/base/log.h"
 
 namespace echelon::plugin {
@@ -9,8 +11,8 @@ namespace echelon::plugin {
 SendAccounting::~SendAccounting() {
   if (sends_ == 0) return;
   log_info(fmt::format(
-      "closed connection to {}: sends={} bytes={} attributed={} planned={} gated_chunks={} learned={}", peer_,
-      sends_, bytes_, attributed_, planned_, gated_chunks_, learned_));
+      "closed connection to {}: sends={} bytes={} attributed={} planned={} gated_chunks={} learned={}",
+      wire_.peer(), sends_, meter_.sent.load(), attributed_, planned_, gated_chunks_, learned_));
 }
 
 void SendAccounting::count_tagged(const Found& found, std::size_t size) {
@@ -18,7 +20,12 @@ void SendAccounting::count_tagged(const Found& found, std::size_t size) {
 
   if (found.progress != nullptr)
     found.progress->sent.fetch_add(static_cast<std::int64_t>(size), Progress::kRelaxed);
-  attributed_ += tag.attributed() ? 1 : 0;
+  if (tag.attributed()) {
+    ++attributed_;
+    wire_.latest_operation.set(tag);
+    meter_.communicator_hash.store(tag.hash, std::memory_order_relaxed);
+    if (paths_ != nullptr) paths_->keep_to_one_path(tag.has_one_path);
+  }
   planned_ += tag.position >= 0 ? 1 : 0;
   learned_ += tag.source == Source::learned ? 1 : 0;
   if (!log_sends_) return;
@@ -27,6 +34,19 @@ void SendAccounting::count_tagged(const Found& found, std::size_t size) {
                   "source={} urgency={}",
                   size, tag.communicator, name_of(tag.operation), tag.number, tag.position, name_of(tag.role),
                   tag.traffic_class, name_of(tag.source), tag.deadline.value));
+}
+
+void SendAccounting::begin_timing() {
+  if (open_timed_++ == 0) timed_since_ = now();
+}
+
+/// A stream of sends costs one reading of the clock for every few megabytes.
+void SendAccounting::end_timing(std::size_t size) {
+  constexpr std::uint64_t kBetweenReadings = 8 << 20;
+  timed_bytes_ += size;
+  if (--open_timed_ > 0 && timed_bytes_ < kBetweenReadings) return;
+  const Nanoseconds time = now();
+  meter_.on_delivered(std::exchange(timed_bytes_, 0), time - std::exchange(timed_since_, time));
 }
 
 void SendAccounting::on_granted(Progress* progress, Nanoseconds time) {

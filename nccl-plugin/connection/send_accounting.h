@@ -2,6 +2,7 @@
 
 #include "nccl-plugin/attribution/tagger.h"
 #include "nccl-plugin/connection/nics.h"
+#include "scheduler/paths/path_set.h"
 
 namespace echelon::plugin {
 
@@ -11,8 +12,15 @@ class SendAccounting {
  public:
   using Found = Tagger::Found;
 
-  SendAccounting(Gate& gate, Tagger& tagger, const Settings& settings, std::string peer)
-      : gate_(gate), tagger_(tagger), log_sends_(settings.log_sends), peer_(std::move(peer)) {}
+  /// `paths` may be null.
+  SendAccounting(Gate& gate, Tagger& tagger, const Settings& settings, Wire& wire, NicPaths* paths)
+      : gate_(gate),
+        tagger_(tagger),
+        wire_(wire),
+        meter_(*wire.meter),
+        paths_(paths),
+        log_sends_(settings.log_sends),
+        least_timed_(wire.meters_itself() ? SIZE_MAX : PathSet::kSustainedBytes) {}
   SendAccounting(const SendAccounting&) = delete;
   ~SendAccounting();
 
@@ -27,8 +35,12 @@ class SendAccounting {
 
   void on_accepted(const Found& found, std::size_t size) {
     ++sends_;
-    bytes_ += size;
+    LinkMeter::add(meter_.sent, size);
+    if (size >= least_timed_) begin_timing();
     if (found.tag.communicator != kUnknownCommunicator || log_sends_) count_tagged(found, size);
+  }
+  void on_done(std::size_t size) {
+    if (size >= least_timed_) end_timing(size);
   }
   void on_held(Nanoseconds time) {
     if (!held_since_) held_since_ = time;
@@ -37,15 +49,22 @@ class SendAccounting {
 
  private:
   void count_tagged(const Found& found, std::size_t size);
+  void begin_timing();
+  void end_timing(std::size_t size);
 
   Gate& gate_;
   Tagger& tagger_;
+  Wire& wire_;
+  LinkMeter& meter_;
+  NicPaths* const paths_;
   const bool log_sends_;
-  const std::string peer_;
+  const std::size_t least_timed_;  // A small send's time is all round trip.
+  std::size_t open_timed_ = 0;
+  std::uint64_t timed_bytes_ = 0;
+  Nanoseconds timed_since_{0};
   std::optional<Nanoseconds> held_since_;
 
   std::uint64_t sends_ = 0;
-  std::uint64_t bytes_ = 0;
   std::uint64_t attributed_ = 0;
   std::uint64_t planned_ = 0;
   std::uint64_t gated_chunks_ = 0;

@@ -5,11 +5,12 @@
 
 namespace echelon::plugin {
 
-Sender::Sender(std::unique_ptr<SendWire> wire, Gate& gate, Tagger& tagger, const Settings& settings)
+Sender::Sender(std::unique_ptr<SendWire> wire, Gate& gate, Tagger& tagger, const Settings& settings,
+               NicPaths* paths)
     : SendingEnd(std::move(wire)),
       at_gate_(gate),
       votes_(tagger.votes()),
-      accounting_(gate, tagger, settings, wire_.peer()),
+      accounting_(gate, tagger, settings, wire_, paths),
       eager_(wire_.takes_eager_chunks() ? kReceiveSlots / 2 : 0),
       lanes_(settings.traffic_classes()) {}
 
@@ -178,7 +179,10 @@ void Sender::on_credit(const Credit& credit) {
 void Sender::on_chunk_done(int lane) {
   const Posted& posted = lanes_[lane].front();
   if (posted.grant) done_.merge(posted.grant);
-  if (posted.finishes != nullptr) posted.finishes->done = true;
+  if (posted.finishes != nullptr) {
+    posted.finishes->done = true;
+    accounting_.on_done(posted.finishes->sizes[0]);
+  }
   lanes_[lane].pop_front();
 }
 

@@ -14,7 +14,8 @@ namespace echelon::plugin {
 /// is contested and whole otherwise.
 class Sender final : public SendingEnd, private SendWire::Events {
  public:
-  Sender(std::unique_ptr<SendWire> wire, Gate& gate, Tagger& tagger, const Settings& settings);
+  Sender(std::unique_ptr<SendWire> wire, Gate& gate, Tagger& tagger, const Settings& settings,
+         NicPaths* paths = nullptr);
 
   /// Null until the receive is posted: only then may the gate count on these bytes. A send that is not gated
   /// may go eagerly, ahead of its credit, so that a distant peer costs it no more than under NCCL's sockets.

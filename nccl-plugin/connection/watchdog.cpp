@@ -93,7 +93,7 @@ Nanoseconds Watchdog::tick() {
       watch.verdict = failure;
       watch.has_verdict.store(true, std::memory_order_release);
       // Only now, so that no call succeeds after the log has called its peer lost.
-      if (!watch.said_goodbye) warn(failure.what(), watch.wire.peer(), "lost");
+      if (!watch.said_goodbye) warn(failure.what(), watch.wire, "lost");
       watch.is_retired = true;
       watch.wire.control_socket().hang_up();
     }
@@ -181,7 +181,7 @@ void Watchdog::check(Watch& watch, Nanoseconds elapsed) {
         peer_lost(wire.peer(), watch.said_goodbye ? "it closed the connection; its own log should say why"
                                                   : "its process ended, or it gave the connection up");
     if (is_final) throw Failure(ended);
-    return warn(ended.what(), wire.peer(), "lost");
+    return warn(ended.what(), wire, "lost");
   }
   tend(watch);
   const std::uint64_t heard = wire.control_socket().shared_traffic().heard;
@@ -210,20 +210,21 @@ void Watchdog::check_silence(Watch& watch) {
                           to_string(limit)));
   }
   if (std::exchange(watch.was_warned_of, is_silent) == is_silent) return;
-  if (!is_silent) return warn(fmt::format("peer {} answers again", peer), peer, "back");
+  if (!is_silent) return warn(fmt::format("peer {} answers again", peer), watch.wire, "back");
   warn(fmt::format("peer {} has been silent for {}, so it is frozen or cut off. Waiting for it; set "
-                   "ECHELON_PEER_TIMEOUT to fail instead.",
+                   "ECHELON_PEER_TIMEOUT to fail instead",
                    peer, to_string(limit)),
-       peer, "silent");
+       watch.wire, "silent");
 }
 
 /// A host takes many connections with it, and gets one line of each kind.
-void Watchdog::warn(const std::string& message, const std::string& peer, std::string_view kind) {
+void Watchdog::warn(const std::string& message, const Wire& wire, std::string_view kind) {
+  const std::string& peer = wire.peer();
   std::erase_if(warned_at_, [&](const auto& entry) {
     return ticked_at_ - entry.second > 2 * settings_.longest_silence();
   });
-  if (warned_at_.emplace(peer.substr(0, peer.rfind(':')).append(kind), ticked_at_).second)
-    log_warning(message);
+  if (warned_at_.emplace(peer.substr(0, peer.rfind(':', peer.find(' '))).append(kind), ticked_at_).second)
+    log_warning(message + wire.latest_operation.sentence());
 }
 
 }  // namespace echelon::plugin

@@ -61,7 +61,7 @@ class Watchdog {
   void check_silence(Watch& watch);
   void heartbeat(Watch& watch) const;
   void show_life(Watch& watch) const;
-  void warn(const std::string& message, const std::string& peer, std::string_view kind);
+  void warn(const std::string& message, const Wire& wire, std::string_view kind);
   Nanoseconds wished_interval() const;
 
   const Settings& settings_;

@@ -27,10 +27,12 @@ Result init(void** context, int* events, int hosts, int ranks, std::uint64_t has
   return guarded([&] {
     // NCCL 2.26 (version 3) can give a net event the wrong step, and 2.27 (version 4) can crash on one.
     constexpr bool kTrustNetEvents = V >= 5;
+    const plugin::Settings& settings = Runtime::instance().settings();
+    // Only a kernel's start shows which of a host's ranks was late.
+    const bool times_kernels = V >= 4 && settings.kernel_events.value_or(V >= 5 && !settings.record.empty());
     const auto [id, ticket] =
-        Runtime::instance().tagger().open_communicator(hosts, ranks, hash, kTrustNetEvents);
+        Runtime::instance().tagger().open_communicator(hosts, ranks, hash, kTrustNetEvents, times_kernels);
     *context = reinterpret_cast<void*>(std::uint64_t{ticket} << 32 | id);
-    const bool times_kernels = V >= 4 && Runtime::instance().settings().kernel_events;
     *events = kWantedEvents | (kTrustNetEvents ? kNetPluginEvent : 0) | (times_kernels ? kKernelEvent : 0);
   });
 }

@@ -112,7 +112,9 @@ void Runtime::start_network(const Start& start) {
   network_ = new Network(choose_transport(settings_, start), settings_, tagger_);
   // A device of NCCL's GIN that has the same name as ours would otherwise switch GPUDirect on for both.
   if (settings_.gpu_direct == GpuDirect::off) setenv("NCCL_NET_GDR_LEVEL", "LOC", 1);
-  const bool may_lack_gin = net_version == 11 && network().transport().id() == TransportId::verbs;
+  const bool is_verbs = network().transport().id() == TransportId::verbs;
+  if (is_verbs && !settings_.paths) tagger_.put_paths_on_trial();
+  const bool may_lack_gin = net_version == 11 && is_verbs;
   const int classes = settings_.traffic_classes();
   log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}{}{}", net_version, network().summary(),
                        classes, classes == 1 ? "" : "es", claim_profiler_slot(net_version, settings_),

@@ -67,6 +67,7 @@ class Socket {
   /// Whether the process is running out of descriptors, so that it should not keep this one without need.
   bool is_near_the_limit() const;
   const std::string& peer() const { return peer_; }
+  void name_the_peer(std::string name) { peer_ = std::move(name); }
 
  private:
   static Socket open(int family, std::string peer);

@@ -24,8 +24,9 @@ struct Tag {
   Source source = Source::inferred;
   std::uint8_t iteration = 0;  ///< A short_iteration(), where the learner has one.
   std::uint8_t level = 0;
-  std::uint8_t is_on_trial = 0;  ///< A veto can still switch its order off.
-  std::uint64_t hash = 0;        ///< The communicator's, which its processes share. 0 if NCCL gives none.
+  bool is_on_trial : 1 = false;  ///< A veto can still switch its order off.
+  bool has_one_path : 1 = false;
+  std::uint64_t hash = 0;  ///< The communicator's, which its processes share. 0 if NCCL gives none.
 
   void set(const Decision& decision) {
     deadline = decision.priority.deadline;
@@ -33,6 +34,7 @@ struct Tag {
     level = decision.priority.level;
     traffic_class = decision.traffic_class;
     source = decision.source;
+    has_one_path = decision.has_one_path;
   }
   Priority priority() const { return {deadline, scope, level}; }
   bool needs_the_gate() const { return attributed() || source != Source::off; }

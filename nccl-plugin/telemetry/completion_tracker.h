@@ -18,6 +18,10 @@ class CompletionTracker {
   /// Nothing more will happen on the communicator.
   void close(CommunicatorId communicator) { lanes_[communicator].is_closed = true; }
   std::optional<Watched> take(Nanoseconds now);
+  /// The oldest that are under way or have ended, and have not been taken.
+  std::vector<Recording::Call> pending(std::size_t most) const;
+  /// Of any operation, taken or not.
+  Nanoseconds latest_end() const;
   /// Returns the closed communicators that have nothing left to take.
   std::vector<CommunicatorId> drop_closed();
 
@@ -27,10 +31,13 @@ class CompletionTracker {
     bool is_closed = false;
   };
 
+  Watched with_progress(Watched operation, const Progress& progress) const;
+
   OperationRing& ring_;
   Nanoseconds origin_;
   std::deque<Watched> waiting_;
   std::map<CommunicatorId, Lane> lanes_;
+  Nanoseconds latest_end_{0};  // Of those taken.
 };
 
 }  // namespace echelon::plugin

@@ -50,8 +50,9 @@ std::string metrics_name(const std::string& process) {
   return fmt::format("echelon.{}.{}.{}.prom", host_name(), namespace_id("pid"), process);
 }
 
-Metrics::Metrics(const Settings& settings)
+Metrics::Metrics(const Settings& settings, Sources sources)
     : settings_(settings),
+      sources_(sources),
       folder_(metrics_folder(settings.metrics)),
       is_default_folder_(settings.metrics.empty()),
       name_(metrics_name(std::to_string(process_id()))),
@@ -78,7 +79,7 @@ void Metrics::add(const Watched& operation) {
   counters.tardiness += Seconds{time - best};
 }
 
-std::string Metrics::text(const Learner& learner) const {
+std::string Metrics::of_the_communicators() const {
   std::string text = heading("communicator_info", "A communicator's role, and where its order comes from.");
   const auto labels_of = [&](const Counters& one) {
     return fmt::format(R"({},communicator="{}")", labels_, one.identity.id);
@@ -101,6 +102,31 @@ std::string Metrics::text(const Learner& learner) const {
       [](const Counters& one) { return one.held.count(); });
   add("tardiness_seconds_total", "Time that operations took beyond the best seen for their like.",
       [](const Counters& one) { return one.tardiness.count(); });
+  return text;
+}
+
+std::string Metrics::of_the_nics() const {
+  using Totals = LinkMeters::NicTotals;
+  const std::map<std::string, Totals> nics = sources_.meters.totals_by_nic();
+  std::string text;
+  const auto add = [&](std::string_view name, std::string_view help, auto value_of) {
+    text += heading(name, help);
+    for (const auto& [nic, totals] : nics)
+      text += fmt::format("echelon_{}{{{},nic={}}} {}\n", name, labels_, label(nic), value_of(totals));
+  };
+  add("nic_connections", "Connections that send through the NIC.",
+      [](const Totals& one) { return one.connections; });
+  add("nic_sent_bytes_total", "Bytes sent through the NIC.", [](const Totals& one) { return one.sent; });
+  add("nic_busy_seconds_total", "Time that sends waited for the network, summed over connections.",
+      [](const Totals& one) { return one.busy.count(); });
+  add("nic_delivered_bytes_total", "Bytes delivered in that time.",
+      [](const Totals& one) { return one.delivered; });
+  return text;
+}
+
+std::string Metrics::of_the_process() const {
+  const Learner& learner = sources_.learner;
+  std::string text;
   const auto add_one = [&](std::string_view name, std::string_view help, auto value) {
     text += heading(name, help) + fmt::format("echelon_{}{{{}}} {}\n", name, labels_, value);
   };
@@ -109,6 +135,31 @@ std::string Metrics::text(const Learner& learner) const {
           PathEvents::failovers.load());
   add_one("iteration_seconds", "The median of the latest iterations; 0 until they repeat.",
           learner.iteration_length().count());
+  if (settings_.policy != Policy::echelon) return text;
+
+  text += heading("decision_info", "The order and the paths that the trials have chosen.") +
+          fmt::format("echelon_decision_info{{{},order=\"{}\",paths=\"{}\"}} 1\n", labels_,
+                      sources_.trials.order(),
+                      sources_.votes.bars_paths() || settings_.paths == 1 ? "one" : "many");
+  text += heading("trial_iteration_seconds", "An iteration of the latest trial, with each candidate.");
+  const auto [learned, roles, none] = learner.scores();
+  for (const auto& [candidate, length] : {std::pair{"learned", learned},
+                                          {"roles", roles},
+                                          {"none", none},
+                                          {"one_path", learner.length_with_one_path()}}) {
+    if (length > Seconds{0})
+      text += fmt::format("echelon_trial_iteration_seconds{{{},candidate=\"{}\"}} {}\n", labels_, candidate,
+                          length.count());
+  }
+  if (!settings_.compares) return text;
+
+  const BlockComparison& pairs = learner.comparison();
+  add_one("compared_pairs", "Pairs of blocks of iterations that have been compared.", pairs.pairs());
+  if (const std::optional<Gain> gain = pairs.gain()) {
+    add_one("gain_ratio", "The job's speed over its speed with NCCL's behaviour.", gain->estimate);
+    add_one("gain_low_ratio", "The lower end of the gain's 95% interval.", gain->low);
+    add_one("gain_high_ratio", "Its upper end.", gain->high);
+  }
   return text;
 }
 
@@ -138,9 +189,9 @@ void Metrics::remove_abandoned_files() const {
   }
 }
 
-void Metrics::publish(const Learner& learner, Nanoseconds now) {
+void Metrics::publish(Nanoseconds now) {
   if (folder_.empty() || communicators_.empty() || (published_ && now - *published_ < kInterval)) return;
-  if (const Seconds window = now - window_began_; window >= 2 * learner.iteration_length()) {
+  if (const Seconds window = now - window_began_; window >= 2 * sources_.learner.iteration_length()) {
     for (auto& [id, one] : communicators_) {
       one.throughput =
           static_cast<double>(one.sent - std::exchange(one.sent_before, one.sent)) / window.count();
@@ -152,7 +203,7 @@ void Metrics::publish(const Learner& learner, Nanoseconds now) {
   try {
     prepare_folder();  // Each time, as it may have been removed.
     if (is_the_first) remove_abandoned_files();
-    write_output_file(folder_ / name_, text(learner));
+    write_output_file(folder_ / name_, of_the_communicators() + of_the_nics() + of_the_process());
     is_failing_ = false;
   } catch (const InputError& error) {
     if (std::exchange(is_failing_, true)) return;

@@ -4,6 +4,8 @@
 #include <map>
 
 #include "nccl-plugin/base/settings.h"
+#include "nccl-plugin/telemetry/link_meters.h"
+#include "nccl-plugin/telemetry/trial_log.h"
 #include "nccl-plugin/telemetry/watched.h"
 
 namespace echelon::plugin {
@@ -18,12 +20,20 @@ class Metrics {
  public:
   static constexpr std::chrono::seconds kInterval{1};
 
-  explicit Metrics(const Settings& settings);
+  /// What it reports beside the operations that it is given.
+  struct Sources {
+    const Learner& learner;
+    const Votes& votes;
+    const TrialLog& trials;
+    LinkMeters& meters;
+  };
+
+  Metrics(const Settings& settings, Sources sources);
 
   void add(const Watched& operation);
   void forget(CommunicatorId communicator) { communicators_.erase(communicator); }
   /// Replaces the file in one step, if that is due. Of a run of failures, the first is logged.
-  void publish(const Learner& learner, Nanoseconds now);
+  void publish(Nanoseconds now);
   void withdraw();
 
  private:
@@ -43,9 +53,12 @@ class Metrics {
 
   void prepare_folder() const;
   void remove_abandoned_files() const;
-  std::string text(const Learner& learner) const;
+  std::string of_the_communicators() const;
+  std::string of_the_nics() const;
+  std::string of_the_process() const;
 
   const Settings& settings_;
+  const Sources sources_;
   std::filesystem::path folder_;
   bool is_default_folder_;
   std::string name_;

@@ -12,7 +12,8 @@ struct Watched {
   Recording::Communicator communicator;
   Role role = Role::unknown;
   Source source = Source::inferred;
-  Mode mode = Mode::fair;
+  Handling handling;
+  bool has_a_timed_kernel = false;
   /// The learner takes a group's sends as one operation, and its receives as another.
   bool joins_previous = false;
   bool opens_group = true;

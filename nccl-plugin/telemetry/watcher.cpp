@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
 #include "nccl-plugin/base/log.h"
 #include "nccl-plugin/base/threads.h"
 
@@ -23,9 +22,12 @@ constexpr std::size_t kMostEnqueued = 4 * OperationRing::kCapacity;
 Watcher::Watcher(const Settings& settings, OperationRing& ring, ActivePlan& plan)
     : settings_(settings),
       completions_(ring, origin_),
+      local_completions_(ring, origin_),
       recorder_(settings, origin_),
-      metrics_(settings),
-      agent_client_(settings, origin_, plan) {}
+      metrics_(settings, {learner_, votes_, trial_log_, meters_}),
+      agent_client_(settings, origin_, plan) {
+  if (settings.compares) cursor_.compare_with_the_baseline();
+}
 
 void Watcher::open_communicator(const std::string& job) {
   agent_client_.note_current_gpu();
@@ -66,6 +68,11 @@ void Watcher::take_the_order_as_given() {
   cursor_.take_the_order_as_given();
 }
 
+void Watcher::put_paths_on_trial() {
+  const std::lock_guard lock(mutex_);
+  cursor_.put_paths_on_trial();
+}
+
 void Watcher::watch(const Watched& operation) {
   const std::lock_guard lock(mutex_);
   if (!is_running_ || has_overflowed_) return;
@@ -88,17 +95,20 @@ void Watcher::run() {
     enqueued.swap(enqueued_);
     const std::vector<CommunicatorId> closed = std::exchange(closed_, {});
     const std::string job = job_;
+    if (first_ended_ && now() - *first_ended_ > kTimeBeforePaths) cursor_.let_paths_begin();
     lock.unlock();
     try {
       digest(enqueued, closed);
+      record_the_state(now(), is_last);
       shared_votes_.join(settings_, job);
       shared_votes_.exchange(votes_);
       if (!is_last && now() >= next_file_check) {
         next_file_check = now() + kBetweenFileChecks;
         SharedTable::keep_the_files();
       }
-      if (settings_.policy == Policy::echelon) report();
-      is_last ? metrics_.withdraw() : metrics_.publish(learner_, now());
+      if (settings_.policy == Policy::echelon) trial_log_.update(is_order_given_);
+      if (settings_.policy == Policy::echelon && is_last) trial_log_.conclude();
+      is_last ? metrics_.withdraw() : metrics_.publish(now());
       is_last ? agent_client_.withdraw() : agent_client_.keep_in_touch(now(), learner_.iteration_length());
     } catch (const std::exception& error) {
       log_warning(error.what());
@@ -109,18 +119,52 @@ void Watcher::run() {
   changed_.notify_all();
 }
 
-void Watcher::digest(const std::vector<Watched>& enqueued, const std::vector<CommunicatorId>& closed) {
-  for (const Watched& operation : enqueued) completions_.add(operation);
-  for (const CommunicatorId communicator : closed) completions_.close(communicator);
+void Watcher::digest(std::vector<Watched>& enqueued, const std::vector<CommunicatorId>& closed) {
+  for (Watched& operation : enqueued) {
+    recorder_.note_enqueued(operation);
+    (operation.call.is_local ? local_completions_ : completions_).add(operation);
+    if (!stall_watch_) stall_watch_.emplace(operation.enqueued);
+  }
+  for (const CommunicatorId communicator : closed) {
+    completions_.close(communicator);
+    local_completions_.close(communicator);
+  }
   const Nanoseconds time = now();
+  while (const std::optional<Watched> operation = local_completions_.take(time))
+    recorder_.add(operation->call);
+  local_completions_.drop_closed();
   while (const std::optional<Watched> operation = completions_.take(time)) {
-    recorder_.add(*operation);
+    recorder_.add(operation->call);
+    if (!first_ended_) first_ended_ = time;
     metrics_.add(*operation);
     teach(*operation);
     agent_client_.add(*operation, learner_.iteration(), learner_.period());
   }
   for (const CommunicatorId communicator : completions_.drop_closed()) metrics_.forget(communicator);
-  recorder_.flush();
+}
+
+void Watcher::record_the_state(Nanoseconds time, bool is_last) {
+  constexpr std::size_t kMostPending = 256;
+  const auto latest_end = [&] {
+    return std::max(completions_.latest_end(), local_completions_.latest_end());
+  };
+  const std::optional<Seconds> stalled =
+      recorder_.is_on() && stall_watch_ ? stall_watch_->look(time, learner_.iteration_length(), latest_end)
+                                        : std::nullopt;
+  if (stalled) {
+    Recording::Stall stall{stalled->count()};
+    for (const CompletionTracker* tracker : {&completions_, &local_completions_})
+      std::ranges::copy(tracker->pending(stall.length > 0 ? kMostPending : 0),
+                        std::back_inserter(stall.pending));
+    recorder_.add(std::move(stall));
+  }
+  // Ever less often, so that a long run's room is left for its calls.
+  if (is_last || time >= next_links_) {
+    next_links_ = time + std::max<Nanoseconds>(std::chrono::seconds(1), (time - origin_) / 16);
+    if (recorder_.is_on() && stall_watch_) recorder_.add(meters_.take_news());
+    meters_.drop_closed();
+  }
+  recorder_.flush(time, is_last);
 }
 
 void Watcher::teach(const Watched& operation) {
@@ -137,36 +181,13 @@ void Watcher::teach(const Watched& operation) {
   if (operation.opens_group) {
     for (const Watched& whole : std::exchange(group_, {})) {
       std::optional<CursorUpdate> order =
-          learner_.observe({whole.signature(), whole.call.timing, whole.mode, whole.peers_iteration});
+          learner_.observe({whole.signature(), whole.call.timing, whole.handling, whole.peers_iteration});
       if (!order) continue;
       const std::lock_guard lock(mutex_);
       cursor_.adopt(std::move(*order));
     }
   }
   group_.push_back(operation);
-}
-
-/// Says what a trial has found, and when a veto changes that.
-void Watcher::report() {
-  const IterationTask task = without_the_repeat(task_of(learner_.iteration()));
-  const Evidence::Scores& scores = learner_.scores();
-  const auto [learned, roles, fair] = scores;
-  if (task.kind != IterationTask::Kind::standing || !votes_.has_voted(task.round)) return;
-  const Mode chosen = votes_.outcome(task.round);
-  if (learned + roles == Seconds{0} || std::exchange(reported_, chosen) == chosen) return;
-  const std::array<std::string, 3> orders{is_order_given_ ? "the given order" : "the learned order", "roles",
-                                          "no order"};
-  std::vector<std::string> timed;
-  for (std::size_t mode = 0; mode < scores.size(); ++mode) {
-    if (scores.at(mode) > Seconds{0})
-      timed.push_back(to_string(scores.at(mode)) + " with " + orders.at(mode));
-  }
-  const std::string message =
-      fmt::format("in a trial, iterations of {} operations took {}; going on with {}", learner_.period(),
-                  join(timed), orders.at(static_cast<std::size_t>(chosen)));
-  // Whoever gave an order expects it to be used.
-  if (is_order_given_ && chosen == Mode::fair) return log_warning(message);
-  log_info(message);
 }
 
 }  // namespace echelon::plugin

@@ -13,6 +13,8 @@
 #include "nccl-plugin/abi/net.h"
 #include "nccl-plugin/base/failure.h"
 #include "nccl-plugin/base/threads.h"
+#include "nccl-plugin/tags/latest_operation.h"
+#include "nccl-plugin/telemetry/link_meters.h"
 #include "nccl-plugin/transport/control_messages.h"
 #include "nccl-plugin/transport/control_socket.h"
 #include "scheduler/operation/priority.h"
@@ -117,6 +119,8 @@ class Wire {
   virtual bool has_a_keepalive() const { return false; }
   /// Whether it fails by itself when its peer has ended, after delivering what was sent.
   virtual bool sees_the_end() const { return false; }
+  /// Whether its sends end before they arrive, so that it must tell its meter of deliveries itself.
+  virtual bool meters_itself() const { return false; }
   virtual void send_keepalive() {}
   /// Since the last call. Throws if the wire has broken.
   virtual bool heard_a_keepalive() { return false; }
@@ -132,6 +136,8 @@ class Wire {
   bool owes_a_reply = false;  ///< Which only another poll will send, so no request may end yet.
   SpinLock in_use;
   ControlMessages control_messages;
+  LatestOperation latest_operation;
+  const std::shared_ptr<LinkMeter> meter = std::make_shared<LinkMeter>();  ///< Of a sending end.
 
  protected:
   /// The one over which the two ends are set up. It is then the control socket, unless the wire has another.

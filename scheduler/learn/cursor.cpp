@@ -43,13 +43,24 @@ Mode Cursor::mode_of(const IterationTask& task) const {
 void Cursor::begin_iteration(std::uint64_t iteration) {
   // In iterations: more than any slack and bias together.
   constexpr double kRoom = 4;
+  if (iteration >= kIterationsBeforePaths) are_paths_waiting_ = false;
   task_ = task_of(iteration);
   const bool has_voted = votes_.has_voted(task_.round);
   if (has_voted) task_ = without_the_repeat(task_);
   if (task_.kind == IterationTask::Kind::search &&
       (is_given_ || !has_voted || votes_.is_vetoed(task_.round, Votes::kNoSearch)))
     task_ = {task_.round};
-  mode_ = current_->pattern->has_rivals && !current_->plan.transfers.empty() ? mode_of(task_) : Mode::fair;
+  const bool has_rivals = current_->pattern->has_rivals;
+  const bool is_in_a_trial =
+      (task_.kind == IterationTask::Kind::trial || task_.kind == IterationTask::Kind::probe) &&
+      (has_rivals || !task_.is_a_repeat);
+  const std::optional<ComparedIteration> compared =
+      compares_ && !is_in_a_trial ? compared_in(iteration) : std::nullopt;
+  const bool is_baseline = compared ? compared->is_baseline : tries_paths_ && is_a_trial_of_paths(iteration);
+  const bool may_order = has_rivals && !is_baseline && !current_->plan.transfers.empty();
+  handling_ = {may_order ? mode_of(task_) : Mode::fair, is_baseline, compared.has_value(),
+               is_baseline || are_paths_waiting_ || votes_.bars_paths()};
+  handling_.tries_an_order = handling_.mode != Mode::fair && task_.kind != IterationTask::Kind::standing;
   offset_ += kRoom * current_->plan.iteration;
 }
 
@@ -67,23 +78,23 @@ Cursor::Advice Cursor::advise(const OperationSignature& signature, Role role) {
     pending_.pop_front();
   }
   // No trial has covered what is outside the pattern, such as an evaluation.
-  if (!current_) return {};
+  if (!current_) return outside_the_pattern();
   const auto [iteration, position] = place_in(*current_);
   if (!current_->pattern->fits(position, signature)) {
     std::erase_if(pending_, [&](const CursorUpdate& update) { return update.pattern == current_->pattern; });
     if (pending_.empty()) first_trusted_ = index;
     current_.reset();
-    return {};
+    return outside_the_pattern();
   }
   if (position == 0) begin_iteration(iteration);
-  if (mode_ != Mode::learned) return {mode_, short_iteration(iteration)};
+  if (handling_.mode != Mode::learned) return {handling_, short_iteration(iteration)};
   const double tolerance = static_cast<double>(role) / static_cast<double>(Role::bulk);
   // Replicas draw the same number, so they try the same order.
   const double draw = 2 * uniform_from(mix(mix(iteration, 1), position)) - 1;
   const JobPlan& plan = current_->plan;
   const double iterations_later =
       task_.bias * tolerance + task_.noise * draw / static_cast<double>(plan.transfers.size());
-  return {mode_, short_iteration(iteration), offset_,
+  return {handling_, short_iteration(iteration), offset_,
           plan.deadline(plan.transfers[position]) + iterations_later * plan.iteration};
 }
 

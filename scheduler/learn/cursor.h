@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "scheduler/learn/period.h"
@@ -43,12 +44,20 @@ struct CursorUpdate {
   JobPlan plan;  ///< A transfer for each of the pattern's operations, or none until they have been timed.
 };
 
+/// How an operation was carried.
+struct Handling {
+  Mode mode = Mode::fair;
+  bool is_baseline = false;  ///< With no order and on one path, to be measured against.
+  bool is_compared = false;
+  bool has_one_path = false;
+  bool tries_an_order = false;
+};
+
 /// Keeps the learner's place as operations are enqueued, which can be an iteration before the learner sees
 /// them end. Each call takes constant time. Not thread-safe.
 class Cursor {
  public:
-  struct Advice {
-    Mode mode = Mode::fair;
+  struct Advice : Handling {
     std::uint8_t iteration = 0;  ///< A short_iteration(), once a pattern fits.
     /// These two are for Mode::learned, and add up to the deadline. The offset grows from iteration to
     /// iteration.
@@ -63,8 +72,15 @@ class Cursor {
   /// A plan or hints give the order. It is then the only one tried, and stands for Mode::learned.
   void take_the_order_as_given() { is_given_ = true; }
 
+  /// For a network whose congestion control lets one connection's paths slow the others.
+  void put_paths_on_trial() { are_paths_waiting_ = true; }
+  /// Call it once kTimeBeforePaths has passed since the first operation ended.
+  void let_paths_begin() { tries_paths_ = std::exchange(are_paths_waiting_, false) || tries_paths_; }
+  void compare_with_the_baseline() { compares_ = true; }
+
  private:
   void begin_iteration(std::uint64_t iteration);
+  Advice outside_the_pattern() const { return {{.has_one_path = are_paths_waiting_ || votes_.bars_paths()}}; }
   Mode mode_of(const IterationTask& task) const;
 
   const Votes& votes_;
@@ -73,7 +89,10 @@ class Cursor {
   std::uint64_t count_ = 0;
   std::uint64_t first_trusted_ = 0;  // An order from before a stray operation is out of step.
   bool is_given_ = false;
-  Mode mode_ = Mode::fair;
+  bool tries_paths_ = false;  // They began before a baseline was measured.
+  bool are_paths_waiting_ = false;
+  bool compares_ = false;
+  Handling handling_;
   IterationTask task_;
   Seconds offset_{0};
 };

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/median.h"
+
 namespace echelon {
 namespace {
 
@@ -52,17 +54,14 @@ void Evidence::begin(std::uint64_t iteration) {
   has_tried_roles_ = false;
 }
 
-Seconds Evidence::usual_length() const {
-  std::vector<Seconds> sorted(unordered_.begin(), unordered_.end());
-  std::ranges::sort(sorted);
-  return sorted[(sorted.size() - 1) / 2];
+bool Evidence::move_to(std::uint64_t iteration) {
+  const bool begins = round_of(iteration) != round_;
+  begins ? begin(iteration) : votes_.move_to(iteration);
+  return begins;
 }
 
-void Evidence::add(std::uint64_t iteration, Mode mode, Seconds length, bool has_rivals) {
+void Evidence::add(std::uint64_t iteration, Mode mode, Seconds length) {
   constexpr std::size_t kLatest = 4;
-  round_of(iteration) != round_ ? begin(iteration) : votes_.move_to(iteration);
-  // The first iteration makes the connections.
-  if (!has_rivals || iteration == 0 || mode == Mode::planned) return;
   const IterationTask task =
       votes_.has_voted(round_) ? without_the_repeat(task_of(iteration)) : task_of(iteration);
   if (task.opens_a_trial) {
@@ -78,8 +77,8 @@ void Evidence::add(std::uint64_t iteration, Mode mode, Seconds length, bool has_
   } else if (task.round == round_ && !unordered_.empty()) {
     weigh(task, mode, length);
   }
-  if (!unordered_.empty() && loss_ > kMostLossToSearch * usual_length()) votes_.veto(Votes::kNoSearch);
-  if (!unordered_.empty() && loss_ > kMostLoss * usual_length()) votes_.veto(Votes::kNoOrder);
+  if (!unordered_.empty() && loss_ > kMostLossToSearch * median_of(unordered_)) votes_.veto(Votes::kNoSearch);
+  if (!unordered_.empty() && loss_ > kMostLoss * median_of(unordered_)) votes_.veto(Votes::kNoOrder);
   if (task.ends_a_trial) vote(task.is_a_repeat || task.round > 0);
 }
 
@@ -87,7 +86,7 @@ void Evidence::weigh(const IterationTask& task, Mode mode, Seconds length) {
   constexpr double kClearlySlower = 1.02;
   constexpr double kSlower = 1.005;
   constexpr int kSlowerToGoBack = 5;
-  const Seconds usual = usual_length();
+  const Seconds usual = median_of(unordered_);
   loss_ = std::max(loss_ + length - usual, -kMostCredit * usual);
 
   has_tried_roles_ = has_tried_roles_ || task.opens_a_trial;

@@ -24,14 +24,16 @@ class Evidence {
   /// For a new pattern, whose iterations count from 0. What earlier trials lost still counts, so a job whose
   /// pattern keeps changing does not keep paying for them.
   void restart();
-  /// `mode` is what the iteration really had. A rank whose operations have no rivals only passes on others'
-  /// vetoes.
-  void add(std::uint64_t iteration, Mode mode, Seconds length, bool has_rivals);
+  /// For every iteration that ends. With nothing more, a rank only passes on others' vetoes.
+  /// True if a round begins.
+  bool move_to(std::uint64_t iteration);
+  /// `mode` is what the iteration really had.
+  void add(std::uint64_t iteration, Mode mode, Seconds length);
   const Scores& scores() const { return scores_; }
 
  private:
   void begin(std::uint64_t iteration);
-  Seconds usual_length() const;
+
   void weigh(const IterationTask& task, Mode mode, Seconds length);
   void vote(bool is_the_last_chance);
   std::vector<Seconds>& trial_iterations(Mode mode) {

@@ -50,7 +50,7 @@ bool Learner::follow(const Observation& observation) {
     return true;
   }
   longest_run_ = std::max(longest_run_, ++run_);
-  if (position_ == 0) mode_ = observation.mode;
+  if (position_ == 0) handling_ = observation.handling;
   timings_.push_back(observation.timing);
   const bool start_is_known = timings_.size() == period() || (timings_.size() >= kOpeningOperations &&
                                                               observation.timing.end < Timing::kNever);
@@ -60,7 +60,7 @@ bool Learner::follow(const Observation& observation) {
     position_ = 0;
     ++iteration_;
     unfinished_ = std::exchange(timings_, {});
-    unfinished_mode_ = mode_;
+    unfinished_handling_ = handling_;
   }
   return ends_an_iteration;
 }
@@ -77,7 +77,18 @@ void Learner::finish_iteration() {
   from_iteration_ = iteration_ + kIterationsAhead;
   if (const std::optional<Seconds> length =
           slack_estimator_.add(std::exchange(unfinished_, {}), start_of(timings_)))
-    evidence_.add(iteration_ - 1, unfinished_mode_, *length, pattern_->has_rivals);
+    judge(iteration_ - 1, unfinished_handling_, *length);
+}
+
+void Learner::judge(std::uint64_t iteration, Handling handling, Seconds length) {
+  if (evidence_.move_to(iteration)) path_evidence_.renew_the_veto();
+  if (handling.is_compared) comparison_.add(iteration, length);
+  // The first iteration makes the connections.
+  if (iteration == 0 || (handling.is_compared && handling.is_baseline)) return;
+  if (!handling.tries_an_order && handling.mode != Mode::planned)
+    path_evidence_.add(iteration, handling.has_one_path, length);
+  if (pattern_->has_rivals && handling.mode != Mode::planned && !handling.is_baseline)
+    evidence_.add(iteration, handling.mode, length);
 }
 
 bool Learner::look_for_a_pattern() {
@@ -139,6 +150,8 @@ void Learner::adopt(std::size_t opening, std::size_t period, bool has_sizes) {
   unfinished_.clear();
   slack_estimator_ = {};
   evidence_.restart();
+  path_evidence_.restart();
+  comparison_ = {};
   peers_iterations_.clear();
   for (; first != history_.end(); ++first) follow(*first);
   from_iteration_ = iteration_;

@@ -2,8 +2,10 @@
 
 #include <map>
 
+#include "scheduler/learn/block_comparison.h"
 #include "scheduler/learn/cursor.h"
 #include "scheduler/learn/evidence.h"
+#include "scheduler/learn/path_evidence.h"
 #include "scheduler/learn/slack_estimator.h"
 
 namespace echelon {
@@ -17,12 +19,12 @@ class Learner {
   struct Observation {
     OperationSignature signature;
     Timing timing;
-    Mode mode = Mode::fair;  ///< As it was advised.
+    Handling handling;
     std::optional<std::uint8_t>
         peers_iteration;  ///< The iteration that its receiver was advised, if it said.
   };
 
-  explicit Learner(Votes& votes) : evidence_(votes) {}
+  explicit Learner(Votes& votes) : evidence_(votes), path_evidence_(votes) {}
 
   /// Takes everything that the cursor was shown, in the same order. May return an order for it.
   std::optional<CursorUpdate> observe(const Observation& observation);
@@ -33,18 +35,24 @@ class Learner {
   Seconds iteration_length() const { return slack_estimator_.length(); }
   /// At the latest vote.
   const Evidence::Scores& scores() const { return evidence_.scores(); }
+  Seconds length_with_one_path() const { return path_evidence_.with_one_path(); }
+  /// Of the present pattern's iterations.
+  const BlockComparison& comparison() const { return comparison_; }
 
  private:
   /// True if it ended an iteration, or found its place again.
   bool follow(const Observation& observation);
   bool has_just_seen_an_iteration() const;
   void finish_iteration();
+  void judge(std::uint64_t iteration, Handling handling, Seconds length);
   bool look_for_a_pattern();
   bool lengthen_like_a_peer(const Observation& observation);
   /// Follows the history again, from its item `opening`.
   void adopt(std::size_t opening, std::size_t period, bool has_sizes);
 
   Evidence evidence_;
+  PathEvidence path_evidence_;
+  BlockComparison comparison_;
   std::deque<Observation> history_;
   std::uint64_t count_ = 0;
   std::uint64_t unsettled_since_ = 0;
@@ -56,10 +64,10 @@ class Learner {
   std::size_t run_ = 0;  // Operations in step, now and at most.
   std::size_t longest_run_ = 0;
   std::uint64_t iteration_ = 0;
-  Mode mode_ = Mode::fair;
+  Handling handling_;
   std::vector<Timing> timings_;
   std::vector<Timing> unfinished_;  // The previous iteration's, until this one's start is known.
-  Mode unfinished_mode_ = Mode::fair;
+  Handling unfinished_handling_;
   struct PeersIteration {
     std::uint8_t theirs = 0;
     std::optional<std::uint64_t> ours;  // When theirs began.

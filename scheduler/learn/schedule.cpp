@@ -1,6 +1,7 @@
 #include "scheduler/learn/schedule.h"
 
 #include <array>
+#include <bit>
 
 namespace echelon {
 namespace {
@@ -67,6 +68,18 @@ IterationTask task_of(std::uint64_t iteration) {
   IterationTask task = in_a_trial(since % kTrialEvery, kLaterTurns).value_or(between_trials(iteration));
   task.round = 1 + since / kTrialEvery;
   return task;
+}
+
+bool is_a_trial_of_paths(std::uint64_t iteration) {
+  return iteration < kFirstOutcome && iteration + kIterationsToAgree >= kFirstOutcome;
+}
+
+/// The pairs' order is the Thue-Morse sequence. It cancels a drift, and has no period that a job could share.
+std::optional<ComparedIteration> compared_in(std::uint64_t iteration) {
+  if (iteration < kFirstOutcome) return std::nullopt;
+  const std::uint64_t block = (iteration - kFirstOutcome) / ComparedIteration::kInABlock;
+  return ComparedIteration{block / 2, (iteration - kFirstOutcome) % ComparedIteration::kInABlock,
+                           std::popcount(block) % 2 == 1};
 }
 
 }  // namespace echelon

@@ -10,6 +10,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/units.h"
+
 namespace echelon {
 
 /// How an iteration is ordered. One under a coordinator's plan is `planned`, and says nothing in a trial.
@@ -29,6 +31,7 @@ struct IterationTask {
   Mode mode = Mode::fair;  ///< Unless it is standing.
   bool opens_a_trial = false;
   bool ends_a_trial = false;  ///< At its end the ranks vote.
+
   /// A job may be recognised too late for the first trial, which is held again for it.
   bool is_a_repeat = false;
   /// In iterations: how much later a learned order makes gradients due, to find out whether they can wait.
@@ -47,6 +50,26 @@ inline std::uint32_t round_of(std::uint64_t finished_iteration) {
 constexpr IterationTask without_the_repeat(const IterationTask& task) {
   return task.is_a_repeat ? IterationTask{task.round} : task;
 }
+
+/// DCQCN takes seconds to recover from paths that do harm, so short iterations cannot be compared afterwards.
+/// Where paths are on trial, they therefore wait for these iterations or this time, whichever ends first.
+constexpr std::uint64_t kIterationsBeforePaths = 5;
+constexpr Seconds kTimeBeforePaths{2};
+/// If the time ended first, the first trial's last iterations, which have no order, also have one path.
+bool is_a_trial_of_paths(std::uint64_t iteration);
+
+/// A comparison alternates blocks of iterations between Echelon and the baseline, which is NCCL's behaviour:
+/// no order, and one path. One block of each makes a pair.
+struct ComparedIteration {
+  static constexpr std::uint64_t kInABlock = 3;
+
+  std::uint64_t pair = 0;
+  std::uint64_t place = 0;  ///< In its block.
+  bool is_baseline = false;
+};
+
+/// Empty until the first trial is over. A rank also leaves out the iterations that it has in later trials.
+std::optional<ComparedIteration> compared_in(std::uint64_t iteration);
 
 /// The first iteration in which the first trial's outcome is in force, and the second's.
 constexpr std::uint64_t kFirstOutcome = 19;

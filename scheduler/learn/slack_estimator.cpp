@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/median.h"
+
 namespace echelon {
 
 double start_of(const std::vector<Timing>& timings) {
@@ -63,10 +65,6 @@ JobPlan SlackEstimator::plan() const {
   return plan;
 }
 
-Seconds SlackEstimator::length() const {
-  std::vector<Seconds> lengths(lengths_.begin(), lengths_.end());
-  std::sort(lengths.begin(), lengths.end());
-  return lengths.empty() ? Seconds{0} : lengths[(lengths.size() - 1) / 2];
-}
+Seconds SlackEstimator::length() const { return lengths_.empty() ? Seconds{0} : median_of(lengths_); }
 
 }  // namespace echelon

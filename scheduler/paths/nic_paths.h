@@ -31,6 +31,13 @@ class NicPaths {
   void give_back(std::size_t paths);
   bool has_lent() const { return lent_.load(std::memory_order_relaxed) > 0; }
 
+  /// Connections then use no further path, though they keep those that they have for a while. The latest
+  /// send's operation decides for all.
+  void keep_to_one_path(bool does) {
+    if (keeps_to_one_path() != does) keeps_to_one_path_.store(does, std::memory_order_relaxed);
+  }
+  bool keeps_to_one_path() const { return keeps_to_one_path_.load(std::memory_order_relaxed); }
+
   const BitRate nominal;
   const bool is_nominal_true;
   const std::optional<std::size_t> wanted;
@@ -41,6 +48,7 @@ class NicPaths {
   std::mutex mutex_;
   std::map<std::string, std::size_t> connections_;  // By peer.
   std::atomic<std::size_t> lent_{0};
+  std::atomic<bool> keeps_to_one_path_{false};
 };
 
 }  // namespace echelon

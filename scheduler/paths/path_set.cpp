@@ -18,19 +18,25 @@ PathSet::~PathSet() {
 
 void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const std::uint64_t delivered = nic_.delivered.fetch_add(bytes, std::memory_order_relaxed) + bytes;
+
+  keeps_to_one_path_ = nic_.keeps_to_one_path();
+  // Its first paths may open meanwhile, to be ready.
+  was_busy = was_busy && !(keeps_to_one_path_ && has_ever_spread_);
+  const bool has_further = further_ > 0;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted)
-    trial_.observe(bytes, delivered, was_busy && !(spreads() && chooser_.is_idle()), fabric_, now);
+    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle()), fabric_, now);
   const bool should_spread =
-      nic_.wanted ? spreads() || was_busy || bytes >= kSustainedBytes : trial_.spreads();
-  if (should_spread && !spreads()) {
+      nic_.wanted ? has_further || was_busy || bytes >= kSustainedBytes : trial_.spreads();
+  if (should_spread && !has_further) {
     further_ = nic_.borrow(peer_, lasting_, trial_.share());
-    if (!spreads()) return trial_.give_up();
+    if (further_ == 0) return trial_.give_up();
+    has_ever_spread_ = true;
     for (std::size_t path = 0; path < lasting_ + further_; ++path) {
       if (path < lasting_) chooser_.enable(path);
       if (states_[path] == State::closed) states_[path] = State::to_open;
     }
-  } else if (!should_spread && spreads()) {
+  } else if (!should_spread && has_further) {
     nic_.give_back(std::exchange(further_, 0));
     for (std::size_t path = lasting_; path < kMostPaths; ++path) replace(path);
   } else if (trial_.take_a_wish_for_another_path()) {

@@ -32,7 +32,7 @@ class PathSet {
   void on_chunk_done(std::uint64_t bytes, bool has_more_in_flight, Nanoseconds now);
 
   /// Whether chunks should go through the chooser.
-  bool spreads() const { return further_ > 0; }
+  bool spreads() const { return further_ > 0 && !keeps_to_one_path_; }
   PathChooser& chooser() { return chooser_; }
 
   /// A path is to close only once its chunks are done.
@@ -56,6 +56,8 @@ class PathSet {
   std::size_t further_ = 0;
   Nanoseconds chunk_done_at_{0};
   bool has_stayed_busy_ = false;
+  bool has_ever_spread_ = false;
+  bool keeps_to_one_path_ = false;  // As the NIC said at the latest progress.
   std::array<State, kMostPaths> states_{};
 };
 

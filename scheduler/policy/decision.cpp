@@ -45,7 +45,8 @@ Decision decide(const Ordering& ordering, const OperationFacts& facts) {
   const auto [deadline, source] = deadline_for(ordering, facts);
   return {{deadline, ordering.scope, level_for(ordering, facts)},
           class_for(ordering, facts),
-          facts.allowed == Mode::fair ? Source::off : source};
+          facts.allowed == Mode::fair ? Source::off : source,
+          facts.has_one_path};
 }
 
 }  // namespace echelon

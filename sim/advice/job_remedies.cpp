@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/median.h"
 #include "base/text.h"
 #include "sim/advice/remedies.h"
 #include "sim/engine/shared_gpus.h"
@@ -12,18 +13,12 @@
 namespace echelon::sim {
 namespace {
 
-double lower_median(std::vector<double> values) {
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
 /// By rank: how many times as long it computes as its peers, where that is clearly longer, and otherwise 1.
 std::vector<double> slowness_of(const Job& job) {
   constexpr double kSlowerClock = 1.02;
   constexpr double kMoreWork = 1.1;
   std::vector<double> slowness = stretches_of(job);
-  const double usual = lower_median(slowness);
+  const double usual = median_of(slowness);
   for (double& own : slowness) own = own > kSlowerClock * usual ? own / usual : 1;
   // A description's ranks differ by design. In a trace, those that share a collective should not.
   if (job.description) return slowness;
@@ -35,7 +30,7 @@ std::vector<double> slowness_of(const Job& job) {
     std::vector<double> members;
     members.reserve(ranks.size());
     for (const int rank : ranks) members.push_back(compute[rank]);
-    const double median = lower_median(members);
+    const double median = median_of(members);
     for (const int rank : ranks)
       excess[rank] = std::min(excess[rank], median > 0 ? compute[rank] / median : 1);
   }

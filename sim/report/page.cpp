@@ -6,13 +6,22 @@
 
 namespace echelon::sim {
 
-std::string page_of(const Json& data) {
+namespace {
+
+std::string filled(const char* html, const std::string& script, const Json& data) {
   // Nothing in the data may close the script element that holds it.
   std::string embedded;
   for (const char letter : to_line(data)) letter == '<' ? embedded += "\\u003c" : embedded += letter;
-  return fmt::format(
-      fmt::runtime(kPageHtml), fmt::arg("style", kPageStyle), fmt::arg("data", embedded),
-      fmt::arg("script", std::string(kPageScript) + (data["panels"].empty() ? "" : kTimelinesScript)));
+  return fmt::format(fmt::runtime(html), fmt::arg("style", kPageStyle), fmt::arg("data", embedded),
+                     fmt::arg("script", kCommonScript + script));
 }
+
+}  // namespace
+
+std::string page_of(const Json& data) {
+  return filled(kPageHtml, std::string(kPageScript) + (data["panels"].empty() ? "" : kTimelinesScript), data);
+}
+
+std::string document_of(const Json& data) { return filled(kDocumentHtml, kDocumentScript, data); }
 
 }  // namespace echelon::sim

@@ -61,7 +61,16 @@ def test_bench_checks_its_data_and_follows_nccl_tests(collective):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "kind", "reduction"), [(1, "float", "sum"), (5, "int8", "prod"), (2, "double", "max")]
+    ("ranks", "kind", "reduction"),
+    [
+        (1, "float", "sum"),
+        (5, "int8", "prod"),
+        (2, "double", "max"),
+        (9, "half", "sum"),
+        (3, "bfloat16", "prod"),
+        (3, "f8e4m3", "min"),
+        (4, "f8e5m2", "sum"),
+    ],
 )
 def test_bench_takes_other_types_and_uneven_sizes(ranks, kind, reduction):
     rows = bench(

@@ -15,6 +15,7 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.by import By
 
 from tests.cli.test_commands import EXAMPLES, echelon
+from tests.testbed import launch
 from tests.traces.replaying import written
 
 FIGURE = [EXAMPLES / "paper-figure2.yaml", "--enforce", "ideal"]
@@ -49,9 +50,11 @@ def browser():
 
 
 class Page:
-    def __init__(self, browser, folder, *arguments):
+    def __init__(self, browser, folder, *arguments, command="sim"):
         self.browser = browser
-        self.report = json.loads(echelon("sim", *arguments, "--json", "--html", folder / "page.html").stdout)
+        self.report = json.loads(
+            echelon(command, *arguments, "--json", "--html", folder / "page.html").stdout
+        )
         browser.get((folder / "page.html").as_uri())
 
     def all(self, selector):
@@ -195,3 +198,27 @@ def test_a_spreadsheet_will_not_run_a_name(tmp_path):
     echelon("sim", hostile_scenario(tmp_path), "--csv", tmp_path / "c")
     with (tmp_path / "c").open() as file:
         assert {row["task"] for row in csv.DictReader(file)} == {"'=1+1," + HOSTILE}
+
+
+def test_a_comparisons_page_draws_both_sides(browser, tmp_path):
+    sweep = ["-b", "1K", "-e", "1M", "-f", 32, "-n", 5, "--transport", "tcp"]
+    page = Page(browser, tmp_path, "allreduce", *sweep, "--compare", "--rounds", 3, command="bench")
+    assert page.text("#verdict") == page.report["verdict"]
+    assert len(page.all("tr")) == 1 + 2 * 3
+    for colour in ([0x44, 0x60, 0x7F], SEND_COLOUR):
+        assert [count > 20 for count in page.pixels("canvas", colour)] == [True, True]
+
+
+def test_a_diagnosis_page_has_its_finding_and_keeps_names_as_text(browser, tmp_path):
+    command = [launch.ECHELON, "bench", "allreduce", "-b", "1M", "-e", "1M", "--transport", "tcp"]
+    names = {"ECHELON_JOB": HOSTILE, "NCCL_HOSTID": HOSTILE}
+    launch.run(launch.with_variables({"ECHELON_RECORD": tmp_path / "r"} | names, command))
+    # Its last call becomes a broadcast on one rank.
+    file = max((tmp_path / "r").iterdir())
+    before, _, after = file.read_bytes().rpartition(b"\x08\x01\x10\x03\x18")
+    file.write_bytes(before + b"\x08\x01\x10\x06\x18" + after)
+    page = Page(browser, tmp_path, tmp_path / "r", command="diagnose")
+    assert page.report["findings"][0]["ranks"] == [1]
+    assert page.text("#verdict") == page.text("td") == page.report["findings"][0]["summary"]
+    assert HOSTILE[:20] in page.text(".hint") and page.all("img") == []
+    assert page.pixels("canvas", [0x44, 0x60, 0x7F])[-1] > 20

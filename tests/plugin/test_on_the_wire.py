@@ -134,7 +134,7 @@ def test_a_silent_host_is_reported_at_both_ends(namespaces, collective, transpor
     busy = "tc -s qdisc show dev p1 | grep -Eq 'Sent [0-9]{8}'"
     script = f"(until {busy}; do sleep 0.1; done; ip link set p1 nomaster) & {ranks}"
     result = launch.run(launch.Bed(2, "200mbit").around(["bash", "-c", script]), status=2)
-    assert set(re.findall(r"echelon: .*peer (10\.9\.0\.\d):\d+ is lost", result.stderr)) == {
+    assert set(re.findall(r"echelon: .*peer (10\.9\.0\.\d):\d+ \(.*\) is lost", result.stderr)) == {
         "10.9.0.1",
         "10.9.0.2",
     }

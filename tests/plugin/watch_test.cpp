@@ -111,6 +111,38 @@ TEST_F(Watching, TheRecordingEndsAtItsLimit) {
   const std::string content = finish_recording();
   EXPECT_THAT(content, SizeIs(::testing::AllOf(::testing::Gt(450), ::testing::Le(500))));
   EXPECT_FALSE(decode_recording(content, "f").is_cut_short);
+  const Recording tail =
+      decode_recording(read_input_file(files_in(folder_ / "recording").at(1), {1 << 20}), "f");
+  EXPECT_TRUE(tail.process.is_tail);
+  EXPECT_EQ(tail.calls.back().number, 99);
+}
+
+TEST_F(Watching, AStallIsRecordedAndSoIsItsEnd) {
+  start();
+  run({*first_, Operation::allreduce});
+  const Announced stuck(*second_, Operation::allgather, 16);
+  const Profiler::Step step = second_->step(stuck.event, true, 0);
+  const auto stall = [&] {
+    if (!std::filesystem::exists(folder_ / "recording") || files_in(folder_ / "recording").empty())
+      return Recording().stall;
+    const std::string content = read_input_file(files_in(folder_ / "recording")[0], {1 << 20});
+    return content.empty() ? Recording().stall : decode_recording(content, "f").stall;
+  };
+  await([&] { return stall() && !stall()->pending.empty(); });
+  EXPECT_EQ(stall().value_or(Recording::Stall()).pending.at(0).operation, Operation::allgather);
+  second_->finish(step);
+  const Recording recording = decode_recording(finish_recording(), "f");
+  EXPECT_FALSE(recording.stall);
+  EXPECT_EQ(recording.enqueued.size(), 2);
+}
+
+TEST_F(Watching, ALostPeerIsNamedWithItsRankHostAndOperation) {
+  start({{"ECHELON_RANK", "7"}, {"NCCL_HOSTID", "node3"}});
+  run({*first_, Operation::allgather});
+  link_->close_sender();
+  EXPECT_THAT(error_of([&] { link_->finish({}, link_->receive({link_->incoming(0, 1)})); }),
+              ::testing::AllOf(HasSubstr("(rank 7 on node3) is lost"),
+                               HasSubstr("number 0 of communicator 1, allgather")));
 }
 
 TEST_F(Watching, AFolderThatCannotBeWrittenCostsAWarning) {

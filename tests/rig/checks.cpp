@@ -40,6 +40,7 @@ int run_contending(const Options& options, bool sender_has_own_stream) {
 
 int run_collectives(const Options& options) {
   const auto meetings = shared_array<Meeting>(1);
+  Counter& finished = shared_array<Counter>(1)[0];
   const int ranks = options.ranks;
   return run_ranks(options, [&](int rank, const Nccl& nccl) {
     Comm comm(nccl, meetings[0], rank, ranks,
@@ -53,6 +54,10 @@ int run_collectives(const Options& options) {
         comm.run_checked(call, ++salt);
       }
     }
+    // A kernel that only sends may end before its proxy has taken the operation up, and NCCL drops that if
+    // the communicator is destroyed. Its own transports fail then too.
+    finished.raise();
+    finished.await(ranks);
     if (rank == 0) fmt::print("{{\"nccl\": {}, \"checked\": {}}}\n", nccl.version, salt);
   });
 }

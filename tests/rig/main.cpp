@@ -43,6 +43,9 @@ int main(int count, char** arguments) {
   app.add_flag("--vary-sizes", options.varies_sizes,
                "Shrink each transfer played by up to a half, at random");
   app.add_option("--skip", options.skipped_share, "The share of transfers to leave out, at random");
+  app.add_option("--omit", options.omitted, "RANK,ITERATION,N: that rank alone skips its Nth collective then")
+      ->delimiter(',')
+      ->expected(3);
   app.add_option("--seconds", options.seconds, "How long `sweep` stays at a size");
   app.add_option("--seed", options.seed);
   app.add_option("--timeout", options.timeout_s, "Seconds until every rank is ended");

@@ -33,6 +33,8 @@ class Player {
  public:
   Player(const Stage& stage, int rank, const Nccl& nccl, const Options& options)
       : stage_(stage), graph_(stage.job.graph), rank_(rank), options_(options) {
+    for (const auto [straggler, slowdown] : stage.job.stragglers)
+      slowness_ *= straggler == rank ? 1 + slowdown : 1;
     for (std::size_t i = 0; i < graph_.communicators().size(); ++i) {
       const auto& [name, ranks, tasks] = graph_.communicators()[i];
       const auto position = std::find(ranks.begin(), ranks.end(), rank);
@@ -47,6 +49,7 @@ class Player {
   /// Returns when every rank has finished it. With `check`, every transfer's data is verified.
   Seconds play_iteration(bool check) {
     ++iteration_;
+    collectives_ = 0;
     const Nanoseconds began = now();
     for (const TaskIndex task : graph_.order()) {
       const std::vector<int>& ranks = graph_[task].ranks;
@@ -69,6 +72,11 @@ class Player {
     task.transfer->size.count =
         static_cast<std::uint64_t>(static_cast<double>(task.transfer->size.count) * scale);
     return driver::call_for(task, graph_.communicators()[graph_.communicator_of(index)].ranks, rank_);
+  }
+
+  bool omits(const Task& task) {
+    return !task.is_send() &&
+           options_.omitted == std::vector{rank_, static_cast<int>(iteration_), collectives_++};
   }
 
   void await(TaskIndex task, std::uint32_t iteration) const {
@@ -100,8 +108,9 @@ class Player {
       });
     }
     if (comm == nullptr) {
-      stream.enqueue([time = task.compute * options_.scale] { std::this_thread::sleep_for(time); });
-    } else if (draw(index, 1) >= options_.skipped_share) {
+      stream.enqueue(
+          [time = task.compute * options_.scale * slowness_] { std::this_thread::sleep_for(time); });
+    } else if (draw(index, 1) >= options_.skipped_share && !omits(task)) {
       const Call call = call_of(index);
       if (check) stream.enqueue([=] { comm->fill(call, index); });
       comm->enqueue(call);
@@ -115,6 +124,8 @@ class Player {
   int rank_;
   const Options& options_;
   std::uint32_t iteration_ = 0;
+  double slowness_ = 1;
+  int collectives_ = 0;  // In this iteration.
   std::map<std::size_t, Comm> comms_;
   std::deque<Stream> streams_;
   std::vector<TaskIndex> tails_;  // The last task given to each stream.

@@ -31,6 +31,8 @@ struct Options {
   bool check_all = false;
   bool varies_sizes = false;  ///< Each transfer of each iteration has from half of its size to all.
   double skipped_share = 0;   ///< Of the transfers, at random, so that the job has no period.
+  std::vector<int>
+      omitted;  ///< A rank, an iteration and a place among its collectives. That rank alone skips that one.
   double scale = 1;
   double seconds = 0.2;
   unsigned seed = 1;

@@ -46,7 +46,7 @@ struct Rank {
     for (std::size_t at = 0; at < iteration.size(); ++at) {
       const Timing timing{now, now + luck * pace.at(static_cast<std::size_t>(advice[at].mode))};
       now = timing.end;
-      if (auto order = learner.observe({iteration[at], timing, advice[at].mode, peers_iteration}))
+      if (auto order = learner.observe({iteration[at], timing, advice[at], peers_iteration}))
         cursor.adopt(*order);
     }
     return advice;

@@ -256,6 +256,17 @@ TEST(Paths, UnusedOnesAreClosed) {
   EXPECT_EQ(fabric.open, 0);
 }
 
+TEST(Paths, StayOpenButUnusedWhileTheNicKeepsToOne) {
+  NicPaths nic(BitRate{1e9}, 4);
+  PathSet set(nic, "peer");
+  for (const bool keeps_to_one : {false, true, false}) {
+    nic.keep_to_one_path(keeps_to_one);
+    set.on_progress(1 << 20, true, 1s);
+    EXPECT_EQ(set.spreads(), !keeps_to_one);
+    EXPECT_EQ(set.state(3), PathSet::State::to_open);
+  }
+}
+
 TEST(Paths, AGivenNumberIsOpenedWhateverTheRate) {
   VirtualFabric fabric(0, {1e9}, 1, {2}, Fabric::one_path, 3);
   fabric.run(3s);

@@ -159,6 +159,10 @@ def run(command: Sequence[object], status: int | None = 0) -> "subprocess.Comple
     return result
 
 
+def result_in(output: str) -> Any:
+    """The JSON object among the other lines."""
+    return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+
+
 def result_of(command: Sequence[object]) -> Any:
-    """The JSON object that the command prints among its other lines."""
-    return json.loads(next(line for line in run(command).stdout.splitlines() if line.startswith("{")))
+    return result_in(run(command).stdout)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/median.h"
 #include "scheduler/learn/cursor.h"
 
 namespace echelon {
@@ -73,6 +74,14 @@ void agree_on_the_period(std::vector<Run>& runs) {
 }
 
 }  // namespace
+
+Seconds iteration_length(const Recording& recording) {
+  const Run run = run_in(recording.calls);
+  std::vector<double> lengths;
+  for (std::size_t number = 1; number < run.iterations(); ++number)
+    lengths.push_back(end_of(run.iteration(number)) - end_of(run.iteration(number - 1)));
+  return Seconds{lengths.empty() ? 0 : std::max(median_of(lengths), 0.0)};
+}
 
 RecordedIteration typical_iteration(std::span<const Recording> recordings, Notes& notes) {
   std::vector<Run> runs;

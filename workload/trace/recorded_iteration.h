@@ -13,6 +13,9 @@ struct RecordedIteration {
   Seconds length{0};
 };
 
+/// The median length of the iterations after the first. Zero where nothing repeats.
+Seconds iteration_length(const Recording& recording);
+
 /// The iteration of median length, after the first. Where nothing repeats, it is all that was recorded.
 RecordedIteration typical_iteration(std::span<const Recording> recordings, Notes& notes);
 

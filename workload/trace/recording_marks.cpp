@@ -32,7 +32,8 @@ void mark_iterations_by_their_pauses(std::span<Recording> recordings) {
                    [&](const Recording& recording) { return is_one_call_repeated(recording, count); }))
     return;
   std::vector<double> pauses(count);
-  for (const auto& [process, communicators, calls, is_cut_short] : recordings) {
+  for (const Recording& recording : recordings) {
+    const std::vector<Recording::Call>& calls = recording.calls;
     for (std::size_t call = 1; call < count; ++call)
       pauses[call] += std::max(calls[call].timing.ready - calls[call - 1].timing.end, 0.0);
   }

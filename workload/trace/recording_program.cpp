@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "base/median.h"
+
 namespace echelon {
 namespace {
 
@@ -17,12 +19,6 @@ constexpr double kQueued = 0.05;
 
 Stream stream_of(const Recording::Call& call) { return {call.communicator, call.operation, call.peer}; }
 bool sends(const Recording::Call& call) { return call.timing.ready < Timing::kNever; }
-
-double median_of(std::vector<double> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
-}
 
 double spread_of(const std::vector<double>& values) {
   const auto [least, most] = std::minmax_element(values.begin(), values.end());

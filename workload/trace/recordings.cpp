@@ -157,6 +157,9 @@ std::optional<BitRate> best_rate_in(std::span<const Recording> recordings) {
 }  // namespace
 
 Trace read_recordings(std::vector<RecordedFile> files, const std::string& name, Notes& notes) {
+  std::erase_if(files, [](const RecordedFile& file) { return file.recording.process.is_tail; });
+  if (files.empty())
+    throw InputError({name}, "has only a recording's tail; gather every rank's file in one folder");
   put_in_order(files, name, notes);
   TraceSummary summary{.format = TraceFormat::recording, .job = files[0].recording.process.job};
   std::vector<Recording> recordings;

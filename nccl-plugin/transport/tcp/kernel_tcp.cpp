@@ -51,6 +51,11 @@ TcpState state_of(const Socket& socket) {
           info.tcpi_unacked > 0 || info.tcpi_probes > 1};
 }
 
+Delivery delivery_of(const Socket& socket) {
+  const tcp_info info = info_of(socket);
+  return {info.tcpi_bytes_acked, std::chrono::microseconds(info.tcpi_busy_time - info.tcpi_rwnd_limited)};
+}
+
 std::uint64_t unacknowledged_bytes(const Socket& socket) {
   int bytes = 0;
   if (ioctl(socket.descriptor(), SIOCOUTQ, &bytes) != 0) throw system_failure("ask what a socket holds");

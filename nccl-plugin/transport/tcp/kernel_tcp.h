@@ -16,6 +16,13 @@ struct TcpState {
 };
 
 TcpState state_of(const Socket& socket);
+/// What a socket has delivered, and how long that took apart from waiting for the reader.
+struct Delivery {
+  std::uint64_t bytes = 0;
+  Nanoseconds busy{0};
+};
+
+Delivery delivery_of(const Socket& socket);
 /// Written, and not yet acknowledged by the peer's kernel.
 std::uint64_t unacknowledged_bytes(const Socket& socket);
 

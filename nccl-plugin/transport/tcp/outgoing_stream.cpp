@@ -9,6 +9,7 @@ Socket OutgoingStream::move_to(Socket socket) {
   written_ = acknowledged_;
   written_frames_ = booked_bytes_ = 0;
   timer_ = {};
+  taken_ = {};
   return std::exchange(socket_, std::move(socket));
 }
 
@@ -69,6 +70,13 @@ void OutgoingStream::read_acknowledgements() {
   // The kernel's count includes a greeting that is still on its way.
   acknowledged_ = written_ - std::min(unacknowledged_bytes(socket_), written_ - acknowledged_);
   forget_up_to(acknowledged_);
+}
+
+Delivery OutgoingStream::take_delivery() {
+  const Delivery all = delivery_of(socket_);
+  if (all.bytes <= taken_.bytes) return {};
+  const Delivery before = std::exchange(taken_, all);
+  return {all.bytes - before.bytes, std::max(all.busy - before.busy, Nanoseconds{0})};
 }
 
 void OutgoingStream::release(std::uint64_t end) {

@@ -29,6 +29,9 @@ class OutgoingStream {
   /// Stops reading the caller's memory for the written chunk that ends there.
   void release(std::uint64_t end);
 
+  /// Since the last call.
+  Delivery take_delivery();
+
   std::uint64_t pushed() const { return pushed_; }
   std::uint64_t written() const { return written_; }
   std::uint64_t acknowledged() const { return acknowledged_; }
@@ -49,6 +52,7 @@ class OutgoingStream {
 
   Socket socket_;
   RetransmitTimer timer_;
+  Delivery taken_;  // Of this socket.
   Pacer* pacer_;
   bool keeps_chunks_ = false;
   std::deque<Frame> frames_;

@@ -167,6 +167,18 @@ bool SendingLane::maintain(Nanoseconds now) {
   return has_moved;
 }
 
+void SendingLane::tell(LinkMeter& meter) {
+  if (std::exchange(pushed_when_told_, pushed_) == pushed_ && !was_delivering_) return;
+  Delivery all;
+  for (auto& [index, path] : paths_) {
+    const Delivery one = path.stream.take_delivery();
+    // Paths are busy at the same time.
+    all = {all.bytes + one.bytes, std::max(all.busy, one.busy)};
+  }
+  was_delivering_ = all.bytes > 0;
+  meter.on_delivered(all.bytes, all.busy);
+}
+
 void SendingLane::replace_idle_paths() {
   if (set_) set_->replace_idle_paths();
 }

@@ -36,6 +36,7 @@ class SendingLane {
   bool maintain(Nanoseconds now);
   /// Throws if the peer has closed without taking a chunk.
   void check_for_the_end();
+  void tell(LinkMeter& meter);
   void replace_idle_paths();
   void hang_up() noexcept;
 
@@ -75,6 +76,8 @@ class SendingLane {
   std::uint64_t pushed_ = 0;  // These are sums over the paths.
   std::uint64_t acknowledged_ = 0;
   std::uint64_t pushed_when_read_ = 0;
+  std::uint64_t pushed_when_told_ = 0;
+  bool was_delivering_ = false;
 };
 
 }  // namespace echelon::plugin

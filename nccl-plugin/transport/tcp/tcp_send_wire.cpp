@@ -36,6 +36,7 @@ class TcpSendWire final : public SendWire {
   }
 
   bool takes_eager_chunks() const override { return true; }
+  bool meters_itself() const override { return true; }
 
   std::uint32_t room(int lane) override { return lanes_[lane].room(); }
 
@@ -67,6 +68,7 @@ class TcpSendWire final : public SendWire {
 
   /// Sends may finish before they arrive, and NCCL then stops polling.
   void tend() override {
+    for (SendingLane& lane : lanes_) lane.tell(*meter);
     try {
       end_.tend(now());
       maintain(now());

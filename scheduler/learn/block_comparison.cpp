@@ -1,0 +1,43 @@
+#include "scheduler/learn/block_comparison.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace echelon {
+
+void BlockComparison::add(std::uint64_t iteration, Seconds length) {
+  const std::optional<ComparedIteration> compared = compared_in(iteration);
+  // A block's first iteration overlaps the last of the other side.
+  if (!compared || compared->place == 0) return;
+  if (std::exchange(pair_, compared->pair) != compared->pair) blocks_ = {};
+  blocks_.at(compared->is_baseline ? 1 : 0).push_back(length);
+  if (blocks_[0].size() + blocks_[1].size() < 2 * (ComparedIteration::kInABlock - 1)) return;
+  const Seconds ours = length_of_a_block(false);
+  pairs_.add(length_of_a_block(true), ours);
+  ours_ += ours;
+}
+
+/// An interruption falls on either side by chance, so each is given half of all. It cannot be left out: where
+/// a job's layers are alike, what repeats is a layer, and the long ones hold the rest of its iterations.
+std::optional<Gain> BlockComparison::gain() const {
+  const std::optional<Gain> gain = pairs_.gain();
+  if (!gain) return std::nullopt;
+  const auto diluted = [&](double ratio) {
+    return (ratio * ours_ + interruptions_) / (ours_ + interruptions_);
+  };
+  return Gain{diluted(gain->estimate), diluted(gain->low), diluted(gain->high)};
+}
+
+Seconds BlockComparison::length_of_a_block(bool is_baseline) {
+  static_assert(ComparedIteration::kInABlock == 3);
+  // A checkpoint, or anything else that is no part of a usual iteration.
+  constexpr double kInterrupted = 1.5;
+  const std::size_t side = is_baseline ? 1 : 0;
+  const auto [shorter, longer] = std::ranges::minmax(blocks_.at(side));
+  if (longer <= kInterrupted * shorter) return (shorter + longer) / 2;
+  ++interrupted_.at(side);
+  interruptions_ += (longer - shorter) / 4;
+  return shorter;
+}
+
+}  // namespace echelon

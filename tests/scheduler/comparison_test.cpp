@@ -1,0 +1,160 @@
+// The comparison with NCCL's behaviour, and the trial of paths.
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <random>
+
+#include "scheduler/learn/learner.h"
+
+namespace echelon {
+namespace {
+
+/// A rank whose iteration is twelve operations, and takes as long as a function says.
+struct TimedRank {
+  using Length = std::function<double(int iteration, const Handling&)>;
+
+  explicit TimedRank(Length length, int communicators = 2)
+      : length(std::move(length)), communicators(communicators) {}
+
+  Handling play() {
+    std::vector<std::pair<OperationSignature, Cursor::Advice>> calls;
+    for (std::uint64_t call = 0; call < 12; ++call) {
+      const auto signature = OperationSignature::of(call % communicators, Operation::allreduce, -1, {call});
+      calls.emplace_back(signature, cursor.advise(signature, Role::bulk));
+    }
+    const double step = length(iteration++, calls[0].second) / 12;
+    for (const auto& [signature, advice] : calls) {
+      const Timing timing{now, now + step};
+      now = timing.end;
+      if (auto update = learner.observe({signature, timing, advice})) cursor.adopt(*update);
+    }
+    return calls[0].second;
+  }
+
+  Handling after(int iterations) {
+    for (int played = 1; played < iterations; ++played) play();
+    return play();
+  }
+
+  Gain compared_over(int iterations) {
+    cursor.compare_with_the_baseline();
+    after(iterations);
+    return learner.comparison().gain().value_or(Gain{0, 0, 0});
+  }
+
+  Length length;
+  int communicators;
+  Votes votes;
+  Learner learner{votes};
+  Cursor cursor{votes};
+  int iteration = 0;
+  double now = 0;
+};
+
+/// With a warm-up, a drift, noise that lingers, and checkpoints.
+TimedRank::Length unsteady_job(int seed, double gain) {
+  std::mt19937 random(seed);
+  const auto uniform = [&](double least, double most) {
+    return std::uniform_real_distribution(least, most)(random);
+  };
+  const double jitter = uniform(0.005, 0.05);
+  const double drift = uniform(-0.001, 0.003);
+  const double memory = uniform(0, 0.8);
+  const int between_checkpoints = 10 + static_cast<int>(random() % 40);
+  return [=, noise = 0.0](int iteration, const Handling& handling) mutable {
+    noise = memory * noise + std::normal_distribution(0.0, jitter)(random);
+    const double work = (1 + std::exp(-iteration / 8.0)) * (1 + drift * iteration) * std::exp(noise);
+    return work / (handling.is_baseline ? 1 : gain) +
+           (seed % 2 == 0 && iteration % between_checkpoints == 0 ? 4 : 0);
+  };
+}
+
+TEST(Comparison, SeldomFindsAGainWhereThereIsNone) {
+  int mistaken = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    const Gain gain = TimedRank(unsteady_job(seed, 1), 1 + seed % 3).compared_over(45 + seed);
+    ASSERT_GT(gain.low, 0) << "seed " << seed;
+    mistaken += gain.low > 1 || gain.high < 1 ? 1 : 0;
+  }
+  RecordProperty("mistaken", mistaken);
+  EXPECT_LE(mistaken, 16);
+}
+
+TEST(Comparison, HoldsATrueGainOrLossInANarrowInterval) {
+  int held = 0;
+  for (int seed = 1; seed < 80; seed += 2) {
+    const double truth = seed % 4 == 1 ? 1.2 : 0.9;
+    const Gain gain = TimedRank(unsteady_job(seed, truth)).compared_over(150);
+    EXPECT_TRUE(truth > 1 ? gain.low > 1.1 : gain.high < 0.98) << "seed " << seed;
+    held += gain.low <= truth && truth <= gain.high ? 1 : 0;
+  }
+  EXPECT_GE(held, 36);
+}
+
+TEST(Comparison, CountsTheTimeThatOnlySomeLayersHave) {
+  // Of each eight, one also has what takes as long as all of them.
+  TimedRank rank(
+      [](int layer, const Handling& handling) {
+        return (handling.is_baseline ? 1.5 : 1) + (layer % 8 == 0 ? 8 : 0);
+      },
+      1);
+  EXPECT_NEAR(rank.compared_over(600).estimate, 20.0 / 16, 0.03);
+}
+
+TEST(Comparison, IsTooEarlyAtFirstAndRanksAlternateAlike) {
+  TimedRank first(unsteady_job(1, 1.2));
+  TimedRank second(unsteady_job(2, 1.2), 1);
+  for (TimedRank* rank : {&first, &second}) rank->cursor.compare_with_the_baseline();
+  int baselines = 0;
+  for (int iteration = 0; iteration < 300; ++iteration) {
+    ASSERT_EQ(first.learner.comparison().gain().has_value(), iteration >= 39) << iteration;
+    const Handling handling = first.play();
+    ASSERT_EQ(second.play().is_baseline, handling.is_baseline) << iteration;
+    ASSERT_EQ(handling.has_one_path, handling.is_baseline);
+    ASSERT_TRUE(!handling.is_baseline || handling.mode == Mode::fair);
+    baselines += handling.is_baseline ? 1 : 0;
+  }
+  EXPECT_NEAR(baselines, 125, 5);
+}
+
+TimedRank::Length with_paths_taking(double length) {
+  return [=](int, const Handling& handling) { return handling.has_one_path ? 1 : length; };
+}
+
+TEST(PathTrial, KeepsPathsThatGainAndCostsThemOnlyTheFirstIterations) {
+  TimedRank rank(with_paths_taking(0.8), 1);
+  rank.cursor.put_paths_on_trial();
+  for (int iteration = 0; iteration < 300; ++iteration)
+    ASSERT_EQ(rank.play().has_one_path, iteration < 5) << iteration;
+}
+
+TEST(PathTrial, VetoesPathsThatLoseUntilOnePathIsSlowerThanTheyWere) {
+  TimedRank rank(with_paths_taking(1.1), 1);
+  rank.cursor.put_paths_on_trial();
+  rank.after(15);
+  for (int iteration = 15; iteration < 300; ++iteration) ASSERT_TRUE(rank.play().has_one_path) << iteration;
+  rank.length = [](int, const Handling& handling) { return handling.has_one_path ? 1.5 : 1.1; };
+  EXPECT_FALSE(rank.after(400).has_one_path);
+}
+
+TEST(PathTrial, IsHeldLaterWhereIterationsAreLong) {
+  for (const double length : {0.8, 1.1}) {
+    TimedRank rank(with_paths_taking(length), 1);
+    rank.cursor.put_paths_on_trial();
+    rank.cursor.let_paths_begin();
+    for (int iteration = 0; iteration < 19; ++iteration)
+      ASSERT_EQ(rank.play().has_one_path, iteration >= 16) << iteration;
+    EXPECT_EQ(rank.after(11).has_one_path, length > 1);
+  }
+}
+
+TEST(PathTrial, IsNotMisledByACheckpoint) {
+  TimedRank rank([](int iteration, const Handling&) { return iteration % 4 == 3 && iteration > 4 ? 9 : 1; },
+                 1);
+  rank.cursor.put_paths_on_trial();
+  EXPECT_FALSE(rank.after(60).has_one_path);
+}
+
+}  // namespace
+}  // namespace echelon
