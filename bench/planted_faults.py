@@ -40,14 +40,18 @@ def planted(seed: int, kind: str, release: str, folder: Path) -> Planted:
     chance = random.Random(seed)
     hosts = chance.sample(range(HOSTS), HOSTS)
     job = {"name": "job", "layers": 8, "activation": "500KB", "gradients": {"size": "3MB", "bucket": "1MB"}}
-    job = job | LAYOUTS[seed % len(LAYOUTS)] | {"placement": [f"h{host}" for host in hosts]}
+    job = (
+        job
+        | LAYOUTS[seed % len(LAYOUTS)]
+        | {"placement": [f"h{host}/gpu{gpu}" for host in hosts for gpu in range(GPUS)]}
+    )
     layout = LAYOUTS[seed % len(LAYOUTS)]["parallel"]
     name = f"seed {seed}: " + " x ".join(f"{way} {size}" for way, size in layout.items())
     stages = layout.get("pp", 1)
     if stages > 1 and chance.random() < 0.6:
         heavy = chance.randrange(stages)
         layers = [(8 + 2 * (stage == heavy) * stages) // stages for stage in range(stages)]
-        job |= {"layers": sum(layers), "split": layers}
+        job |= {"layers": sum(layers), "parallel": layout | {"split": layers}}
         name += ", uneven"
     rank = chance.randrange(HOSTS * GPUS)
     ranks, flags, slow_rate = {rank}, [], ""

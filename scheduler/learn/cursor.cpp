@@ -43,7 +43,11 @@ Mode Cursor::mode_of(const IterationTask& task) const {
 void Cursor::begin_iteration(std::uint64_t iteration) {
   // In iterations: more than any slack and bias together.
   constexpr double kRoom = 4;
-  if (iteration >= kIterationsBeforePaths) are_paths_waiting_ = false;
+  // One without sizes may yet give way to a longer one that has them.
+  if (are_paths_waiting_ && iteration >= kIterationsBeforePaths && current_->pattern->has_sizes) {
+    are_paths_waiting_ = false;
+    timed_before_paths_ = current_->pattern;
+  }
   task_ = task_of(iteration);
   const bool has_voted = votes_.has_voted(task_.round);
   if (has_voted) task_ = without_the_repeat(task_);
@@ -51,12 +55,16 @@ void Cursor::begin_iteration(std::uint64_t iteration) {
       (is_given_ || !has_voted || votes_.is_vetoed(task_.round, Votes::kNoSearch)))
     task_ = {task_.round};
   const bool has_rivals = current_->pattern->has_rivals;
+  const bool has_a_candidate = has_rivals && !(votes_.is_vetoed(task_.round, Votes::kNoLearnedOrder) &&
+                                               votes_.is_vetoed(task_.round, Votes::kNoRoles));
   const bool is_in_a_trial =
       (task_.kind == IterationTask::Kind::trial || task_.kind == IterationTask::Kind::probe) &&
-      (has_rivals || !task_.is_a_repeat);
+      (has_a_candidate || !task_.is_a_repeat);
   const std::optional<ComparedIteration> compared =
       compares_ && !is_in_a_trial ? compared_in(iteration) : std::nullopt;
-  const bool is_baseline = compared ? compared->is_baseline : tries_paths_ && is_a_trial_of_paths(iteration);
+  const bool is_baseline =
+      compared ? compared->is_baseline
+               : tries_paths_ && current_->pattern != timed_before_paths_ && is_a_trial_of_paths(iteration);
   const bool may_order = has_rivals && !is_baseline && !current_->plan.transfers.empty();
   handling_ = {may_order ? mode_of(task_) : Mode::fair, is_baseline, compared.has_value(),
                is_baseline || are_paths_waiting_ || votes_.bars_paths()};

@@ -73,9 +73,9 @@ class Cursor {
   void take_the_order_as_given() { is_given_ = true; }
 
   /// For a network whose congestion control lets one connection's paths slow the others.
-  void put_paths_on_trial() { are_paths_waiting_ = true; }
+  void put_paths_on_trial() { are_paths_waiting_ = !std::exchange(tries_paths_, true) || are_paths_waiting_; }
   /// Call it once kTimeBeforePaths has passed since the first operation ended.
-  void let_paths_begin() { tries_paths_ = std::exchange(are_paths_waiting_, false) || tries_paths_; }
+  void let_paths_begin() { are_paths_waiting_ = false; }
   void compare_with_the_baseline() { compares_ = true; }
 
  private:
@@ -89,7 +89,8 @@ class Cursor {
   std::uint64_t count_ = 0;
   std::uint64_t first_trusted_ = 0;  // An order from before a stray operation is out of step.
   bool is_given_ = false;
-  bool tries_paths_ = false;  // They began before a baseline was measured.
+  bool tries_paths_ = false;
+  std::shared_ptr<const IterationPattern> timed_before_paths_;
   bool are_paths_waiting_ = false;
   bool compares_ = false;
   Handling handling_;

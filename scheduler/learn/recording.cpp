@@ -111,10 +111,12 @@ class Record {
  public:
   explicit Record(pbf_reader fields) {
     while (fields.next()) {
-      if (fields.tag() < kFields && fields.has_wire_type(pbf_wire_type::varint)) {
-        numbers_.at(fields.tag()) = fields.get_uint64();
-      } else if (fields.tag() < kFields && fields.has_wire_type(pbf_wire_type::length_delimited)) {
-        texts_.at(fields.tag()) = fields.get_view();
+      const std::size_t field = fields.tag();
+      if (field < kFields && fields.has_wire_type(pbf_wire_type::varint)) {
+        numbers_.at(field) = fields.get_uint64();
+      } else if (field < kFields && fields.has_wire_type(pbf_wire_type::length_delimited)) {
+        const protozero::data_view text = fields.get_view();
+        texts_.at(field) = {text.data(), text.size()};
       } else {
         fields.skip();
       }
@@ -146,7 +148,7 @@ class Record {
   static constexpr std::size_t kFields = 16;
 
   std::array<std::uint64_t, kFields> numbers_{};
-  std::array<protozero::data_view, kFields> texts_;
+  std::array<std::string_view, kFields> texts_;
 };
 
 /// `pending` gathers calls for the stall that follows them.

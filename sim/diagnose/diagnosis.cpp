@@ -28,7 +28,15 @@ Diagnosis diagnose(const RecordedJob& job) {
   Diagnosis diagnosis{job.name, job.ranks.size(),      job.iteration,
                       {},       measure_lateness(job), measure_links(job)};
   std::vector<Fault>& faults = diagnosis.faults = slow_links(diagnosis.links);
-  std::ranges::move(late_ranks(job, diagnosis.lateness), std::back_inserter(faults));
+  std::vector<Fault> late = late_ranks(job, diagnosis.lateness);
+  // A rank whose sends queue for a slow link starts them late.
+  std::erase_if(late, [&](const Fault& rank) {
+    return std::ranges::any_of(faults, [&](const Fault& link) {
+      return link.share > rank.share && (std::ranges::includes(link.ranks, rank.ranks) ||
+                                         std::ranges::includes(link.victims, rank.ranks));
+    });
+  });
+  std::ranges::move(late, std::back_inserter(faults));
   std::ranges::stable_sort(faults, std::greater(), &Fault::share);
   if (std::optional<Fault> hang = find_a_hang(job)) faults.insert(faults.begin(), std::move(*hang));
   return diagnosis;

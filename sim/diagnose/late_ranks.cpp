@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/in_parallel.h"
 #include "base/text.h"
@@ -37,8 +38,11 @@ bool is_a_barrier(const Recording::Call& call) {
 
 class Timeline {
  public:
-  explicit Timeline(const RecordedRank& rank) : rank_(rank) {
+  explicit Timeline(const RecordedRank& rank) : rank_(rank), previous_collectives_(rank.calls.size()) {
+    std::map<CommunicatorId, std::optional<std::uint32_t>> latest;
     for (std::uint32_t call = 0; call < rank.calls.size(); ++call) {
+      if (is_a_collective(rank.calls[call]))
+        previous_collectives_[call] = std::exchange(latest[rank.calls[call].communicator], call);
       const Timing& timing = rank.calls[call].timing;
       if (timing.ready < Timing::kNever) events_.push_back({timing.ready, call, false});
       if (timing.end < Timing::kNever) events_.push_back({timing.end, call, true});
@@ -108,22 +112,41 @@ class Timeline {
     return 2 * end >= opening + last ? end : opening;
   }
 
-  /// It is measured from the latest event that came before this start on both ranks.
+  /// Infinite if the other rank has no such event.
+  double time_on(const RecordedRank& other, const CallEvent& event, std::size_t end) const {
+    const std::size_t index = event.call + rank_.calls_before;
+    if (index < other.calls_before || index >= end) return Timing::kNever;
+    const Timing& timing = other.calls[index - other.calls_before].timing;
+    return event.is_the_end ? timing.end : timing.ready;
+  }
+
+  /// A pipeline that is ahead has its collectives queued, so their starts say nothing of its work.
+  bool is_queued_on(const RecordedRank& other, const CallEvent& event, std::size_t end) const {
+    constexpr double kFarSooner = 0.25;
+    const std::optional<std::uint32_t> previous = previous_collectives_[event.call];
+    if (!is_a_stage_ || event.is_the_end || !previous) return false;
+    return time_on(other, event, end) - time_on(other, {0, *previous, true}, end) <
+           kFarSooner * (event.time - rank_.calls[*previous].timing.end);
+  }
+
+  /// Of the events that came before this start on both ranks, either rank's latest may be the one that it
+  /// waited for. The one that excuses more is taken.
   double delay_at(std::size_t at, const RecordedRank& other, std::size_t end) const {
-    constexpr std::size_t kFurthestBack = 64;
-    const auto time_there = [&](const CallEvent& event) {
-      const std::size_t index = event.call + rank_.calls_before;
-      if (index < other.calls_before || index >= end) return Timing::kNever;
-      const Timing& timing = other.calls[index - other.calls_before].timing;
-      return event.is_the_end ? timing.end : timing.ready;
-    };
-    const double start_there = time_there(events_[at]);
+    constexpr std::size_t kFurthestBack = 32;
+    if (is_queued_on(other, events_[at], end)) return 0;
+    const double start_there = time_on(other, events_[at], end);
+    std::optional<double> by_ours;
+    double by_theirs = 0;
+    double least_there = Timing::kNever;
     for (std::size_t back = 1; back <= std::min(at, kFurthestBack); ++back) {
       const CallEvent& earlier = events_[at - back];
-      if (const double there = time_there(earlier); there <= start_there)
-        return (events_[at].time - earlier.time) - (start_there - there);
+      const double there = start_there - time_on(other, earlier, end);
+      if (there < 0 || there >= least_there || is_queued_on(other, earlier, end)) continue;
+      least_there = there;
+      by_theirs = events_[at].time - earlier.time - there;
+      if (!by_ours) by_ours = by_theirs;
     }
-    return 0;
+    return std::min(by_ours.value_or(0), by_theirs);
   }
 
   static bool is_steady(const std::vector<double>& delays) {
@@ -136,7 +159,9 @@ class Timeline {
   }
 
   const RecordedRank& rank_;
+  const bool is_a_stage_ = !std::ranges::all_of(rank_.calls, is_a_collective);
   std::vector<CallEvent> events_;
+  std::vector<std::optional<std::uint32_t>> previous_collectives_;  // By call: that of its communicator.
 };
 
 /// Its largest group across hosts, by bytes, and its largest within one. A job's small collectives may join

@@ -15,7 +15,6 @@ namespace {
 
 using End = LinkSpeed::End;
 
-constexpr double kSlowerThanUsual = 0.6;
 /// Fewer say little of a rate.
 constexpr std::uint64_t kFewestBytes = 1 << 20;
 
@@ -45,9 +44,13 @@ struct Carried {
   int connections = 0;
 };
 
+/// Sharing a NIC with the job's other traffic can halve a connection's rate, for a part of the time.
 bool is_slow(const LinkSpeed& link) {
-  return link.rate.bits_per_second < kSlowerThanUsual * link.usual.bits_per_second &&
-         link.lost_share >= kLeastCost;
+  constexpr double kSlow = 0.6;
+  constexpr double kFarSlower = 0.35;
+  constexpr double kGreatCost = 0.1;
+  const double share = link.rate.bits_per_second / link.usual.bits_per_second;
+  return share < kSlow && link.lost_share >= (share < kFarSlower ? kLeastCost : kGreatCost);
 }
 
 std::string name_of_an_end(const End& end) {

@@ -139,7 +139,7 @@ def test_bench_joins_a_launchers_ranks(variables):
         ("bench allreduce -b 2M -e 1M", "is above -e"),
         ("bench allreduce -b 1 -e 2 -i 0", "more than 100,000 sizes"),
         ("bench allreduce -b 500T -e 500T", "lower -e"),
-        ("bench allreduce -d half", "unknown data type"),
+        ("bench allreduce -d quarter", "unknown data type"),
         ("bench allreduce --plugin /no/such.so", "cannot load the plugin"),
         ("plan /no/such.yaml", "cannot be read"),
         ("plan", "SCENARIO is required"),

@@ -74,6 +74,20 @@ class Player {
     return driver::call_for(task, graph_.communicators()[graph_.communicator_of(index)].ranks, rank_);
   }
 
+  /// A rank enters a collective once its own work is done, and waits for the others there.
+  std::vector<TaskIndex> awaited_before(TaskIndex index) const {
+    const Task& task = graph_[index];
+    const bool waits_inside = task.transfer && !task.is_send() && !is_rooted(task.transfer->kind);
+    std::vector<TaskIndex> awaited;
+    for (const TaskIndex dependency : graph_.dependencies(index)) {
+      const std::vector<int>& ranks = graph_[dependency].ranks;
+      const bool is_anothers = std::ranges::count(ranks, rank_) == 0 &&
+                               std::ranges::find_first_of(ranks, task.ranks) != ranks.end();
+      if (!waits_inside || !is_anothers) awaited.push_back(dependency);
+    }
+    return awaited;
+  }
+
   bool omits(const Task& task) {
     return !task.is_send() &&
            options_.omitted == std::vector{rank_, static_cast<int>(iteration_), collectives_++};
@@ -103,7 +117,7 @@ class Player {
     Comm* comm = task.transfer ? &comms_.at(graph_.communicator_of(index)) : nullptr;
     Stream& stream = comm != nullptr ? comm->stream() : compute_stream(index);
     if (!task.is_send() || task.ranks[0] == rank_) {
-      stream.enqueue([this, dependencies = graph_.dependencies(index), iteration = iteration_] {
+      stream.enqueue([this, dependencies = awaited_before(index), iteration = iteration_] {
         for (const TaskIndex dependency : dependencies) await(dependency, iteration);
       });
     }

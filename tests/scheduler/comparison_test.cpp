@@ -108,7 +108,7 @@ TEST(Comparison, IsTooEarlyAtFirstAndRanksAlternateAlike) {
   for (TimedRank* rank : {&first, &second}) rank->cursor.compare_with_the_baseline();
   int baselines = 0;
   for (int iteration = 0; iteration < 300; ++iteration) {
-    ASSERT_EQ(first.learner.comparison().gain().has_value(), iteration >= 39) << iteration;
+    ASSERT_EQ(first.learner.comparison().gain().has_value(), iteration >= 38) << iteration;
     const Handling handling = first.play();
     ASSERT_EQ(second.play().is_baseline, handling.is_baseline) << iteration;
     ASSERT_EQ(handling.has_one_path, handling.is_baseline);

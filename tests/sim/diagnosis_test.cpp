@@ -32,8 +32,9 @@ std::string random_pipeline(std::mt19937& random, bool has_a_slow_rank, int& slo
   }
   slow_rank = static_cast<int>(random() % (stages * replicas));
   return fmt::format(
-      "hardware: {{jitter: 5%, seed: {}}}\njobs: [{{name: j, iterations: 10, layers: {}, split: [{}], "
-      "parallel: {{pp: {}, dp: {}, zero: {}}}, batch: {{global: {}}}, compute: {{forward: 20ms}}, "
+      "hardware: {{jitter: 5%, seed: {}}}\njobs: [{{name: j, iterations: 10, layers: {}, "
+      "parallel: {{split: [{}], pp: {}, dp: {}, zero: {}}}, batch: {{global: {}}}, compute: {{forward: "
+      "20ms}}, "
       "activation: 2MB, "
       "gradients: {{size: 40MB, bucket: 10MB}}, stragglers: [{{rank: {}, slowdown: {}%}}]}}]",
       random() % 1000, layers, join(split), stages, replicas, random() % 3, 6 * replicas, slow_rank,
