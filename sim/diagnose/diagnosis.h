@@ -20,7 +20,7 @@ struct Fault {
   std::string evidence;
   std::vector<int> ranks;
   std::vector<int> victims;  ///< They look late or stuck too, but only because they wait.
-  double share = 0;          ///< Of the job's time that it costs, at most.
+  double share = 0;          ///< Of the job's time that it costs.
   std::optional<Place> place;
 };
 

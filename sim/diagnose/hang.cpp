@@ -25,6 +25,7 @@ struct Wait {
   std::vector<std::size_t> never_called;
   std::vector<std::size_t> never_began;
   int unrecorded = 0;
+  std::vector<std::size_t> short_of_calls;  // Those that never began it, and have enqueued fewer than others.
 };
 
 bool is_open(const Recording::Call& call) { return call.timing.end == Timing::kNever; }
@@ -52,7 +53,12 @@ class HangSearch {
       if (std::optional<Fault> fault = find_a_difference(hash, group)) return fault;
     }
     const Seconds longest = std::ranges::max_element(job_.ranks, {}, &RecordedRank::stalled_for)->stalled_for;
-    if (longest < std::max(Seconds{2}, 2 * job_.iteration)) return std::nullopt;
+    // Ranks come to a halt at different times. One that has recorded no stall long after the others has
+    // stopped.
+    const bool have_all_stalled = std::ranges::count(job_.ranks, Seconds{0}, &RecordedRank::stalled_for) == 0;
+    if (longest <
+        (have_all_stalled ? std::max(Seconds{2}, 2 * job_.iteration) : Seconds{2} + 4 * job_.iteration))
+      return std::nullopt;
     for (const auto& [hash, group] : job_.groups) {
       add_the_wait_in_a_collective(hash, group);
       add_the_waits_for_peers(hash, group);
@@ -162,11 +168,14 @@ class HangSearch {
     return fault;
   }
 
+  std::uint64_t enqueued_by(std::size_t process, const Sequence& sequence) const {
+    const auto found = job_.ranks[process].enqueued.find(sequence);
+    return found == job_.ranks[process].enqueued.end() ? 0 : found->second;
+  }
+
   /// Notes whether a member has failed to come to the call of that number.
   void look_for(std::size_t process, const Sequence& sequence, std::uint64_t number, Wait& wait) const {
-    const auto& enqueued = job_.ranks[process].enqueued;
-    if (const auto found = enqueued.find(sequence); found == enqueued.end() || found->second <= number)
-      return wait.never_called.push_back(process);
+    if (enqueued_by(process, sequence) <= number) return wait.never_called.push_back(process);
     // Only a rank whose previous call had a start would show this one's.
     const Calls& calls = calls_of(process, sequence);
     const Recording::Call* previous = call_in(calls, number - 1);
@@ -191,7 +200,15 @@ class HangSearch {
       if (absent == wait.never_called.size() + wait.never_began.size())
         wait.waiting.push_back(member.process);
     }
-    waits_.push_back(std::move(wait));
+    const auto count_of = [&](const auto& member) {
+      return enqueued_by(member.second.process, {member.second.id});
+    };
+    const std::uint64_t most = count_of(*std::ranges::max_element(group.members, {}, count_of));
+    for (const auto& member : group.members) {
+      if (count_of(member) < most && std::ranges::count(wait.never_began, member.second.process) > 0)
+        wait.short_of_calls.push_back(member.second.process);
+    }
+    if (!wait.waiting.empty()) waits_.push_back(std::move(wait));
   }
 
   void add_the_waits_for_peers(std::uint64_t hash, const RecordedJob::Group& group) {
@@ -216,27 +233,33 @@ class HangSearch {
     }
   }
 
-  /// The absent ranks that wait for nobody themselves. One that never made a call says more than one whose
-  /// call never began, which may be behind another.
+  /// The absent ranks that wait for nobody themselves. A call that was never made says more than one that
+  /// never began, which may be queued behind another. Ranks that wait for each other are all named.
   std::set<std::size_t> causes() const {
-    std::array<std::set<std::size_t>, 2> absent;
-    std::array<std::set<std::size_t>, 2> waiting;
+    using Processes = std::set<std::size_t>;
+    Processes never_called, short_of_calls, never_began, waiting_for_a_call, waiting;
+    const auto add = [](Processes& to, const auto& more) { to.insert(more.begin(), more.end()); };
+    const auto without = [](Processes all, const Processes& others) {
+      std::erase_if(all, [&](std::size_t process) { return others.contains(process); });
+      return all;
+    };
     for (const Wait& wait : waits_) {
-      absent[0].insert(wait.never_called.begin(), wait.never_called.end());
-      absent[1].insert(wait.never_began.begin(), wait.never_began.end());
-      if (!wait.never_called.empty() || wait.unrecorded > 0)
-        waiting[0].insert(wait.waiting.begin(), wait.waiting.end());
-      if (!wait.never_called.empty() || !wait.never_began.empty() || wait.unrecorded > 0)
-        waiting[1].insert(wait.waiting.begin(), wait.waiting.end());
+      add(never_called, wait.never_called);
+      add(short_of_calls, wait.short_of_calls);
+      add(never_began, wait.never_began);
+      const bool lacks_a_call = !wait.never_called.empty() || wait.unrecorded > 0;
+      if (lacks_a_call) add(waiting_for_a_call, wait.waiting);
+      if (lacks_a_call || !wait.never_began.empty()) add(waiting, wait.waiting);
     }
-    for (const auto& [which, unless] : {std::pair{0, 1}, {0, 0}, {1, 1}}) {
-      std::set<std::size_t> found;
-      std::ranges::set_difference(absent.at(which), waiting.at(unless), std::inserter(found, found.end()));
+    for (const Processes& found :
+         {without(never_called, waiting), without(never_called, waiting_for_a_call)}) {
       if (!found.empty()) return found;
-      if (unless == 0 && !absent[0].empty() && std::ranges::none_of(waits_, &Wait::unrecorded))
-        return absent[0];
     }
-    return std::ranges::any_of(waits_, &Wait::unrecorded) ? std::set<std::size_t>() : absent[1];
+    if (std::ranges::any_of(waits_, &Wait::unrecorded)) return {};
+    for (const Processes& found : {never_called, short_of_calls, without(never_began, waiting)}) {
+      if (!found.empty()) return found;
+    }
+    return never_began;
   }
 
   Fault blame(Seconds stalled_for) const {
@@ -244,6 +267,7 @@ class HangSearch {
     const auto is_a_cause = [&](std::size_t process) { return absent.contains(process); };
     const Wait& wait = *std::ranges::max_element(waits_, {}, [&](const Wait& one) {
       return std::tuple(std::ranges::any_of(one.never_called, is_a_cause),
+                        std::ranges::any_of(one.short_of_calls, is_a_cause),
                         std::ranges::any_of(one.never_began, is_a_cause), one.unrecorded > 0,
                         one.waiting.size());
     });
@@ -252,9 +276,8 @@ class HangSearch {
     const std::string where =
         fmt::format("{} number {} of communicator {:016x}", name_of(wait.place.operation), wait.place.number,
                     wait.place.communicator);
-    fault.evidence =
-        fmt::format("No operation has ended for {}. Waiting in this one, of {}: {}.", to_string(stalled_for),
-                    to_string(wait.size), waiting.empty() ? "none" : name_ranks(waiting));
+    fault.evidence = fmt::format("No operation has ended for {}. Waiting in this one, of {}: {}.",
+                                 to_string(stalled_for), to_string(wait.size), name_ranks(waiting));
     if (!absent.empty()) {
       fault.summary =
           fmt::format("The job is stuck in {}, at which {} never arrived.", where, name_ranks(fault.ranks));
@@ -282,6 +305,8 @@ class HangSearch {
   std::string state_of(std::size_t process, const Wait& wait) const {
     const RecordedRank& rank = job_.ranks[process];
     const char* state = rank.stalled_for == Seconds{0} ? "stopped recording, so it has ended or is frozen"
+                        : std::ranges::count(wait.short_of_calls, process) > 0
+                            ? "has not begun it, and has called fewer collectives than the others"
                         : std::ranges::count(wait.never_began, process) > 0
                             ? "has enqueued it, but its GPU has not begun it"
                             : "is running, and has not called it";

@@ -15,8 +15,8 @@ constexpr std::array kFaultNames{"stuck", "late_rank", "slow_link"};
 
 std::string cost_in_words(const Fault& fault, const Diagnosis& job) {
   if (fault.kind == Fault::Kind::stuck) return "";
-  if (job.iteration == Seconds{0}) return fmt::format("It costs up to {} of the time.", percent(fault.share));
-  return fmt::format("It costs up to {} of each iteration, or {}.", to_string(fault.share * job.iteration),
+  if (job.iteration == Seconds{0}) return fmt::format("It costs about {} of the time.", percent(fault.share));
+  return fmt::format("It costs about {} of each iteration, or {}.", to_string(fault.share * job.iteration),
                      percent(fault.share));
 }
 

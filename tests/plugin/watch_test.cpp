@@ -139,8 +139,8 @@ TEST_F(Watching, AStallIsRecordedAndSoIsItsEnd) {
 TEST_F(Watching, ALostPeerIsNamedWithItsRankHostAndOperation) {
   start({{"ECHELON_RANK", "7"}, {"NCCL_HOSTID", "node3"}});
   run({*first_, Operation::allgather});
-  link_->close_sender();
-  EXPECT_THAT(error_of([&] { link_->finish({}, link_->receive({link_->incoming(0, 1)})); }),
+  link_->close_receiver();
+  EXPECT_THAT(error_of([&] { link_->send(link_->outgoing(0, 1)); }),
               ::testing::AllOf(HasSubstr("(rank 7 on node3) is lost"),
                                HasSubstr("number 0 of communicator 1, allgather")));
 }
