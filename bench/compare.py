@@ -27,10 +27,11 @@ def _play(name: str, policy: str, iterations: int, options: Options) -> tuple[li
 
 
 def _rows(name: str, options: Options) -> list[Result]:
-    # Each launch has another draw of the hash, so NCCL's behaviour is launched several times.
-    theirs = [statistics.mean(_play(name, "fair", TIMED, options)[0]) for _ in range(options.runs or 3)]
-    ours = statistics.mean(_play(name, "echelon", BEFORE_BLOCKS + TIMED, options)[0][BEFORE_BLOCKS:])
-    separate = [time / ours for time in theirs]
+    separate = []
+    for _ in range(options.runs or 3):
+        theirs = _play(name, "fair", TIMED, options)[0]
+        ours = _play(name, "echelon", BEFORE_BLOCKS + 2 + TIMED, options)[0][-TIMED:]
+        separate.append(statistics.mean(theirs) / statistics.mean(ours))
     log = _play(name, "compare", BEFORE_BLOCKS + 6 * PAIRS + 2, options)[1]
     estimate, low, high = map(float, GAIN.findall(log)[-1])
     progress(f"{name}: {estimate} from {low} to {high}; separate launches give {separate}")

@@ -125,7 +125,7 @@ constexpr auto kSettings = std::to_array<Setting>({
      "A profiler plugin to chain behind ours. Otherwise the one that NCCL would load.",
      [](Settings& s, Text text) { s.profiler = text; }},
     {"ECHELON_KERNEL_EVENTS", "0, 1", "",
-     "Also times operations by their kernels, from NCCL 2.27. From 2.28, a recording turns it on.",
+     "Also times operations by their kernels, from NCCL 2.27. From 2.32, a recording turns it on.",
      [](Settings& s, Text text) { s.kernel_events = integer(text, 0, 1) == 1; }},
     {"ECHELON_DSCP", "list of 0-63", "", "Each traffic class's DSCP, most urgent first, such as 46,26,0.",
      [](Settings& s, Text text) { s.dscp = class_list(text, 63); }},

@@ -28,8 +28,9 @@ Result init(void** context, int* events, int hosts, int ranks, std::uint64_t has
     // NCCL 2.26 (version 3) can give a net event the wrong step, and 2.27 (version 4) can crash on one.
     constexpr bool kTrustNetEvents = V >= 5;
     const plugin::Settings& settings = Runtime::instance().settings();
-    // Only a kernel's start shows which of a host's ranks was late.
-    const bool times_kernels = V >= 4 && settings.kernel_events.value_or(V >= 5 && !settings.record.empty());
+    // Only a kernel's start shows which of a host's ranks was late. But NCCL 2.30 (version 6) hangs after a
+    // broadcast if kernels are timed.
+    const bool times_kernels = V >= 4 && settings.kernel_events.value_or(V >= 7 && !settings.record.empty());
     const auto [id, ticket] =
         Runtime::instance().tagger().open_communicator(hosts, ranks, hash, kTrustNetEvents, times_kernels);
     *context = reinterpret_cast<void*>(std::uint64_t{ticket} << 32 | id);

@@ -8,6 +8,7 @@ import pytest
 from bench.diagnose import diagnosed
 from bench.planted_faults import planted
 from tests.cli.test_commands import echelon
+from tests.nccl.test_real_nccl import collectives
 from tests.support import plugin_log
 from tests.testbed import launch
 
@@ -48,3 +49,10 @@ jobs:
         found = re.search(r"the gain is ([\d.]+)x \(95% interval: ([\d.]+)x to ([\d.]+)x\)", last)
         assert found, last
         assert float(found[2]) <= float(found[1]) <= float(found[3])
+
+
+@pytest.mark.parametrize("release", ["2.30.7", "2.32.3"], indirect=True)
+def test_a_recorded_job_ends_after_its_broadcasts(release, tmp_path):
+    variables = launch.through("tcp") | {"ECHELON_RECORD": tmp_path}
+    launch.run([*collectives(release, variables, 2, [4, 100_000]), "--timeout", "120"])
+    assert json.loads(echelon("diagnose", tmp_path, "--json").stdout)["jobs"][0]["ranks"] == 2
