@@ -243,15 +243,16 @@ std::vector<Lateness> measure_lateness(const RecordedJob& job) {
 std::vector<Fault> late_ranks(const RecordedJob& job, const std::vector<Lateness>& lateness) {
   // Beside a far later rank, a small delay may be an error in telling a victim's wait from its work.
   constexpr double kLeastOfTheWorst = 0.4;
-  double least = kLeastCost;
-  for (const Lateness& one : lateness)
-    least = std::max(least, one.is_steady ? kLeastOfTheWorst * cost_of(one) : 0);
+  double least_own = kLeastCost;
+  for (const Lateness& one : lateness) {
+    if (one.is_steady && cost_of(one) >= kLeastCost) least_own = std::max(least_own, kLeastOfTheWorst * one.own);
+  }
   std::map<std::string, std::vector<Lateness>> by_host;
   std::vector<int> victims;
   for (const Lateness& one : lateness) {
-    if (one.is_steady && cost_of(one) >= least) {
+    if (one.is_steady && cost_of(one) >= kLeastCost && one.own >= least_own) {
       by_host[std::ranges::lower_bound(job.ranks, one.rank, {}, &RecordedRank::rank)->host].push_back(one);
-    } else if (one.waited_for >= least && one.own < least) {
+    } else if (one.waited_for >= kLeastCost && one.own < least_own) {
       victims.push_back(one.rank);
     }
   }
