@@ -42,7 +42,7 @@ std::string BenchComparison::verdict_on(const sim::Json& row) const {
   // Less is within what a host's own work can add or save.
   constexpr double kClear = 1.05;
   const Gain gain = gain_in(row);
-  const std::string measured = fmt::format("At {}, Echelon's speed over NCCL's is {}",
+  const std::string measured = fmt::format("At {}, Echelon's speed over NCCL's behaviour is {}",
                                            to_string(Bytes{row["bytes"]}), to_string(gain));
   if (!background_.empty())
     return fmt::format("{}, beside a background {}.", measured, printable(background_));

@@ -105,15 +105,14 @@ void Prioritizer::prioritize(OperationFacts facts, const Hints& hints, const Cur
   // It has not reckoned with what its plan lacks, so that must get ahead of no other job, unless it is small.
   if (is_coordinated && !match.planned && facts.size > kLargestBlockingCollective) facts.allowed = Mode::fair;
 
-  const bool is_baseline = advice.is_baseline && (advice.is_compared || !is_coordinated);
-  if (is_baseline) facts.allowed = Mode::fair;
-  facts.has_one_path = advice.has_one_path && is_baseline == advice.is_baseline;
+  if (advice.is_baseline) facts.allowed = Mode::fair;
 
   Ordering ordering = ordering_;
   if (!match.is_in_step) ordering.scope = own_scope_;
   tag.set(decide(ordering, facts));
   tag.position = match.position;
-  tag.slot = is_baseline ? 0 : match.slot;
+  tag.is_baseline = advice.is_baseline;
+  tag.slot = advice.is_baseline ? 0 : match.slot;
   tag.iteration = advice.iteration;
   tag.is_on_trial = facts.allowed.has_value();
   watched.source = tag.source;

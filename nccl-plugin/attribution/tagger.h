@@ -67,10 +67,6 @@ class Tagger {
   Found find_send(void* step);
   Found find_receive(void* step);
 
-  /// For a transport on which paths may cost the job more than a connection can see.
-  void put_paths_on_trial() {
-    if (prioritizer_.needs_evidence()) watcher_.put_paths_on_trial();
-  }
   LinkMeters& meters() { return watcher_.meters(); }
   Votes& votes() { return watcher_.votes(); }
   /// Whether a send must wait for its job's time slot.

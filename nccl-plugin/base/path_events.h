@@ -12,6 +12,7 @@ namespace echelon::plugin {
 struct PathEvents {
   static inline std::atomic<std::uint64_t> opened{0};
   static inline std::atomic<std::uint64_t> failovers{0};
+  static inline std::atomic<bool> are_queue_pairs{false};
 
   static void note_opened() { opened.fetch_add(1, std::memory_order_relaxed); }
   static void note_failover(const std::string& peer, const std::string& what_it_did) {

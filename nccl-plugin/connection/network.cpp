@@ -140,18 +140,17 @@ Acceptor::Acceptor(Network& network, Network::Context context, const Device& dev
 
 std::unique_ptr<ReceivingEnd> Acceptor::accept() {
   if (!began_) began_ = now();
-  if (!introduction_) {
+  if (!introduction_ && !wire_) {
     if (auto sockets = listener_.advance())
       introduction_.emplace(std::move(*sockets), network_.settings_, device_.name);
   }
-  if (introduction_ && !wire_) {
-    if (auto sockets = introduction_->advance())
-      wire_ = network_.transport_->open_receive(
-          opening_of(context_, device_, std::move(*sockets), network_.nics_));
+  if (auto sockets = introduction_ ? introduction_->advance() : std::nullopt) {
+    introduction_.reset();
+    wire_ =
+        network_.transport_->open_receive(opening_of(context_, device_, std::move(*sockets), network_.nics_));
   }
   if (wire_ && wire_->establish()) {
     began_.reset();
-    introduction_.reset();
     return network_.make_receiver(std::move(wire_), device_);
   }
   network_.check_deadline(*began_, "no peer connected");

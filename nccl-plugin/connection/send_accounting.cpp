@@ -24,7 +24,7 @@ void SendAccounting::count_tagged(const Found& found, std::size_t size) {
     ++attributed_;
     wire_.latest_operation.set(tag);
     meter_.communicator_hash.store(tag.hash, std::memory_order_relaxed);
-    if (paths_ != nullptr) paths_->keep_to_one_path(tag.has_one_path);
+    if (paths_ != nullptr) paths_->keep_to_one_path(tag.is_baseline);
   }
   planned_ += tag.position >= 0 ? 1 : 0;
   learned_ += tag.source == Source::learned ? 1 : 0;
@@ -46,7 +46,9 @@ void SendAccounting::end_timing(std::size_t size) {
   timed_bytes_ += size;
   if (--open_timed_ > 0 && timed_bytes_ < kBetweenReadings) return;
   const Nanoseconds time = now();
-  meter_.on_delivered(std::exchange(timed_bytes_, 0), time - std::exchange(timed_since_, time));
+  if (!std::exchange(was_held_, false)) meter_.on_delivered(timed_bytes_, time - timed_since_);
+  timed_bytes_ = 0;
+  timed_since_ = time;
 }
 
 void SendAccounting::on_granted(Progress* progress, Nanoseconds time) {

@@ -44,6 +44,7 @@ class SendAccounting {
   }
   void on_held(Nanoseconds time) {
     if (!held_since_) held_since_ = time;
+    was_held_ = true;
   }
   void on_granted(Progress* progress, Nanoseconds time);
 
@@ -61,6 +62,7 @@ class SendAccounting {
   const std::size_t least_timed_;  // A small send's time is all round trip.
   std::size_t open_timed_ = 0;
   std::uint64_t timed_bytes_ = 0;
+  bool was_held_ = false;  // Then their time is the gate's as well as the network's, and is not counted.
   Nanoseconds timed_since_{0};
   std::optional<Nanoseconds> held_since_;
 

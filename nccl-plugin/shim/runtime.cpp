@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/path_events.h"
 #include "nccl-plugin/shim/chained_profiler.h"
 #include "nccl-plugin/transport/packet/packet_transport.h"
 #include "nccl-plugin/transport/tcp/tcp_transport.h"
@@ -113,7 +114,7 @@ void Runtime::start_network(const Start& start) {
   // A device of NCCL's GIN that has the same name as ours would otherwise switch GPUDirect on for both.
   if (settings_.gpu_direct == GpuDirect::off) setenv("NCCL_NET_GDR_LEVEL", "LOC", 1);
   const bool is_verbs = network().transport().id() == TransportId::verbs;
-  if (is_verbs && !settings_.paths) tagger_.put_paths_on_trial();
+  PathEvents::are_queue_pairs = is_verbs;
   const bool may_lack_gin = net_version == 11 && is_verbs;
   const int classes = settings_.traffic_classes();
   log_info(fmt::format("net v{}; {}; {} traffic class{}; {}; {}{}{}", net_version, network().summary(),

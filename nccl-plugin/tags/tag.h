@@ -25,8 +25,8 @@ struct Tag {
   std::uint8_t iteration = 0;  ///< A short_iteration(), where the learner has one.
   std::uint8_t level = 0;
   bool is_on_trial : 1 = false;  ///< A veto can still switch its order off.
-  bool has_one_path : 1 = false;
-  std::uint64_t hash = 0;  ///< The communicator's, which its processes share. 0 if NCCL gives none.
+  bool is_baseline : 1 = false;  ///< Of a comparison, so it keeps to one path.
+  std::uint64_t hash = 0;        ///< The communicator's, which its processes share. 0 if NCCL gives none.
 
   void set(const Decision& decision) {
     deadline = decision.priority.deadline;
@@ -34,7 +34,6 @@ struct Tag {
     level = decision.priority.level;
     traffic_class = decision.traffic_class;
     source = decision.source;
-    has_one_path = decision.has_one_path;
   }
   Priority priority() const { return {deadline, scope, level}; }
   bool needs_the_gate() const { return attributed() || source != Source::off; }

@@ -137,16 +137,12 @@ std::string Metrics::of_the_process() const {
           learner.iteration_length().count());
   if (settings_.policy != Policy::echelon) return text;
 
-  text += heading("decision_info", "The order and the paths that the trials have chosen.") +
+  text += heading("decision_info", "The order that the trials have chosen, and whether paths are on.") +
           fmt::format("echelon_decision_info{{{},order=\"{}\",paths=\"{}\"}} 1\n", labels_,
-                      sources_.trials.order(),
-                      sources_.votes.bars_paths() || settings_.paths == 1 ? "one" : "many");
+                      sources_.trials.order(), settings_.paths == 1 ? "one" : "many");
   text += heading("trial_iteration_seconds", "An iteration of the latest trial, with each candidate.");
   const auto [learned, roles, none] = learner.scores();
-  for (const auto& [candidate, length] : {std::pair{"learned", learned},
-                                          {"roles", roles},
-                                          {"none", none},
-                                          {"one_path", learner.length_with_one_path()}}) {
+  for (const auto& [candidate, length] : {std::pair{"learned", learned}, {"roles", roles}, {"none", none}}) {
     if (length > Seconds{0})
       text += fmt::format("echelon_trial_iteration_seconds{{{},candidate=\"{}\"}} {}\n", labels_, candidate,
                           length.count());

@@ -23,7 +23,7 @@ class Metrics {
   /// What it reports beside the operations that it is given.
   struct Sources {
     const Learner& learner;
-    const Votes& votes;
+
     const TrialLog& trials;
     LinkMeters& meters;
   };

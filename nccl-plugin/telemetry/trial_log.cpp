@@ -5,14 +5,13 @@
 #include <utility>
 
 #include "base/text.h"
-#include "nccl-plugin/base/log.h"
+#include "nccl-plugin/base/path_events.h"
 
 namespace echelon::plugin {
 
 void TrialLog::update(bool is_order_given) {
   is_order_given_ = is_order_given;
   tell_of_the_order();
-  tell_of_the_paths();
   // A job that is killed, or never closes its communicators, has no last line.
   const std::size_t pairs = learner_.comparison().pairs();
   if (pairs == 0) next_pairs_ = PairedGain::kFewestPairs;
@@ -43,13 +42,6 @@ void TrialLog::tell_of_the_order() {
   log_info(message);
 }
 
-void TrialLog::tell_of_the_paths() {
-  if (std::exchange(bars_paths_, votes_.bars_paths()) || !bars_paths_) return;
-  log_info(
-      "in a trial, iterations were faster with one path for each connection, which holds until the next "
-      "trial");
-}
-
 std::string_view TrialLog::order() const {
   if (!order_) return learner_.period() > 0 && learner_.iteration() < kFirstOutcome ? "trial" : "none";
   if (order_ == Mode::learned) return is_order_given_ ? "given" : "learned";
@@ -67,9 +59,11 @@ std::string TrialLog::comparison() const {
   std::string text = fmt::format("compared with NCCL's behaviour, the gain is {}, over {} pairs of blocks",
                                  to_string(*gain), blocks.pairs());
   if (const auto [ours, theirs] = blocks.interrupted(); ours + theirs > 0)
-    text += fmt::format(
-        "; {} of Echelon's iterations and {} of NCCL's were far longer, and their excess is shared evenly",
-        ours, theirs);
+    text += fmt::format("; {} of Echelon's iterations and {} of NCCL's were far longer", ours, theirs);
+  if (PathEvents::are_queue_pairs && PathEvents::opened > 0 && learner_.iteration_length() < Seconds{1})
+    text +=
+        ". With iterations this short, DCQCN has no time to recover from a change of paths, so that may be "
+        "too high";
   return text;
 }
 
@@ -79,9 +73,8 @@ void TrialLog::tell(const std::string& message) const {
 
 void TrialLog::conclude() const {
   if (learner_.period() > 0) {
-    log_info(fmt::format("after {} of {}, the order is: {}{}", counted(learner_.iteration(), "iteration"),
-                         to_string(learner_.iteration_length()), order(),
-                         bars_paths_ ? ", on one path" : ""));
+    log_info(fmt::format("after {} of {}, the order is: {}", counted(learner_.iteration(), "iteration"),
+                         to_string(learner_.iteration_length()), order()));
   }
   if (settings_.compares) tell(comparison());
 }

@@ -19,7 +19,7 @@ class TrialLog {
 
  private:
   void tell_of_the_order();
-  void tell_of_the_paths();
+
   std::string comparison() const;
   /// A user who asks for a comparison sees it once for the job, whatever NCCL_DEBUG is.
   void tell(const std::string& message) const;
@@ -29,7 +29,7 @@ class TrialLog {
   const Votes& votes_;
   bool is_order_given_ = false;
   std::optional<Mode> order_;
-  bool bars_paths_ = false;
+
   std::size_t next_pairs_ = PairedGain::kFewestPairs;
 };
 

@@ -24,7 +24,7 @@ Watcher::Watcher(const Settings& settings, OperationRing& ring, ActivePlan& plan
       completions_(ring, origin_),
       local_completions_(ring, origin_),
       recorder_(settings, origin_),
-      metrics_(settings, {learner_, votes_, trial_log_, meters_}),
+      metrics_(settings, {learner_, trial_log_, meters_}),
       agent_client_(settings, origin_, plan) {
   if (settings.compares) cursor_.compare_with_the_baseline();
 }
@@ -68,11 +68,6 @@ void Watcher::take_the_order_as_given() {
   cursor_.take_the_order_as_given();
 }
 
-void Watcher::put_paths_on_trial() {
-  const std::lock_guard lock(mutex_);
-  cursor_.put_paths_on_trial();
-}
-
 void Watcher::watch(const Watched& operation) {
   const std::lock_guard lock(mutex_);
   if (!is_running_ || has_overflowed_) return;
@@ -95,7 +90,7 @@ void Watcher::run() {
     enqueued.swap(enqueued_);
     const std::vector<CommunicatorId> closed = std::exchange(closed_, {});
     const std::string job = job_;
-    if (first_ended_ && now() - *first_ended_ > kTimeBeforePaths) cursor_.let_paths_begin();
+
     lock.unlock();
     try {
       digest(enqueued, closed);
@@ -135,7 +130,7 @@ void Watcher::digest(std::vector<Watched>& enqueued, const std::vector<Communica
   local_completions_.drop_closed();
   while (const std::optional<Watched> operation = completions_.take(time)) {
     recorder_.add(operation->call);
-    if (!first_ended_) first_ended_ = time;
+
     metrics_.add(*operation);
     teach(*operation);
     agent_client_.add(*operation, learner_.iteration(), learner_.period());

@@ -33,7 +33,6 @@ class Watcher {
   Cursor::Advice advise(const OperationSignature& signature, Role role);
   void watch(const Watched& operation);
   void take_the_order_as_given();
-  void put_paths_on_trial();
 
  private:
   void run();
@@ -67,7 +66,6 @@ class Watcher {
   Recorder recorder_;
   std::optional<StallWatch> stall_watch_;  // From the first operation.
   Nanoseconds next_links_{0};
-  std::optional<Nanoseconds> first_ended_;
   Metrics metrics_;
   AgentClient agent_client_;
   SharedVotes shared_votes_;

@@ -1,6 +1,7 @@
 #include "scheduler/learn/block_comparison.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace echelon {
@@ -22,10 +23,18 @@ void BlockComparison::add(std::uint64_t iteration, Seconds length) {
 std::optional<Gain> BlockComparison::gain() const {
   const std::optional<Gain> gain = pairs_.gain();
   if (!gain) return std::nullopt;
-  const auto diluted = [&](double ratio) {
-    return (ratio * ours_ + interruptions_) / (ours_ + interruptions_);
+  const auto with = [&](double ratio, Seconds on_ours, Seconds on_theirs) {
+    return (ratio * ours_ + on_theirs) / (ours_ + on_ours);
   };
-  return Gain{diluted(gain->estimate), diluted(gain->low), diluted(gain->high)};
+  const Seconds half = (excess_[0] + excess_[1]) / 2;
+  const Gain shared{with(gain->estimate, half, half), with(gain->low, half, half),
+                    with(gain->high, half, half)};
+  // If far more fall on Echelon's side than chance would have it, they may be its doing.
+  constexpr double kDeviations = 1.65;
+  const auto [ours, theirs] = std::pair<double, double>(interrupted_[0], interrupted_[1]);
+  if (ours - theirs <= kDeviations * std::sqrt(ours + theirs) || excess_[0] < excess_[1]) return shared;
+  return Gain{with(gain->estimate, excess_[0], excess_[1]), with(gain->low, excess_[0], excess_[1]),
+              shared.high};
 }
 
 Seconds BlockComparison::length_of_a_block(bool is_baseline) {
@@ -36,7 +45,7 @@ Seconds BlockComparison::length_of_a_block(bool is_baseline) {
   const auto [shorter, longer] = std::ranges::minmax(blocks_.at(side));
   if (longer <= kInterrupted * shorter) return (shorter + longer) / 2;
   ++interrupted_.at(side);
-  interruptions_ += (longer - shorter) / 4;
+  excess_.at(side) += (longer - shorter) / 2;
   return shorter;
 }
 

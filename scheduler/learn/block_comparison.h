@@ -27,8 +27,8 @@ class BlockComparison {
   std::array<std::vector<Seconds>, 2> blocks_;
   std::array<std::size_t, 2> interrupted_{};
   PairedGain pairs_;
-  Seconds ours_{0};  // These two are sums over the pairs, for one iteration of a side.
-  Seconds interruptions_{0};
+  Seconds ours_{0};                  // These two are sums over the pairs, for one iteration of a side.
+  std::array<Seconds, 2> excess_{};  // Of the long iterations.
 };
 
 }  // namespace echelon

@@ -43,11 +43,6 @@ Mode Cursor::mode_of(const IterationTask& task) const {
 void Cursor::begin_iteration(std::uint64_t iteration) {
   // In iterations: more than any slack and bias together.
   constexpr double kRoom = 4;
-  // One without sizes may yet give way to a longer one that has them.
-  if (are_paths_waiting_ && iteration >= kIterationsBeforePaths && current_->pattern->has_sizes) {
-    are_paths_waiting_ = false;
-    timed_before_paths_ = current_->pattern;
-  }
   task_ = task_of(iteration);
   const bool has_voted = votes_.has_voted(task_.round);
   if (has_voted) task_ = without_the_repeat(task_);
@@ -62,13 +57,9 @@ void Cursor::begin_iteration(std::uint64_t iteration) {
       (has_a_candidate || !task_.is_a_repeat);
   const std::optional<ComparedIteration> compared =
       compares_ && !is_in_a_trial ? compared_in(iteration) : std::nullopt;
-  const bool is_baseline =
-      compared ? compared->is_baseline
-               : tries_paths_ && current_->pattern != timed_before_paths_ && is_a_trial_of_paths(iteration);
+  const bool is_baseline = compared && compared->is_baseline;
   const bool may_order = has_rivals && !is_baseline && !current_->plan.transfers.empty();
-  handling_ = {may_order ? mode_of(task_) : Mode::fair, is_baseline, compared.has_value(),
-               is_baseline || are_paths_waiting_ || votes_.bars_paths()};
-  handling_.tries_an_order = handling_.mode != Mode::fair && task_.kind != IterationTask::Kind::standing;
+  handling_ = {may_order ? mode_of(task_) : Mode::fair, is_baseline, compared.has_value()};
   offset_ += kRoom * current_->plan.iteration;
 }
 
@@ -86,13 +77,13 @@ Cursor::Advice Cursor::advise(const OperationSignature& signature, Role role) {
     pending_.pop_front();
   }
   // No trial has covered what is outside the pattern, such as an evaluation.
-  if (!current_) return outside_the_pattern();
+  if (!current_) return {};
   const auto [iteration, position] = place_in(*current_);
   if (!current_->pattern->fits(position, signature)) {
     std::erase_if(pending_, [&](const CursorUpdate& update) { return update.pattern == current_->pattern; });
     if (pending_.empty()) first_trusted_ = index;
     current_.reset();
-    return outside_the_pattern();
+    return {};
   }
   if (position == 0) begin_iteration(iteration);
   if (handling_.mode != Mode::learned) return {handling_, short_iteration(iteration)};

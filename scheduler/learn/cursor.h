@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "scheduler/learn/period.h"
@@ -49,8 +48,6 @@ struct Handling {
   Mode mode = Mode::fair;
   bool is_baseline = false;  ///< With no order and on one path, to be measured against.
   bool is_compared = false;
-  bool has_one_path = false;
-  bool tries_an_order = false;
 };
 
 /// Keeps the learner's place as operations are enqueued, which can be an iteration before the learner sees
@@ -72,15 +69,10 @@ class Cursor {
   /// A plan or hints give the order. It is then the only one tried, and stands for Mode::learned.
   void take_the_order_as_given() { is_given_ = true; }
 
-  /// For a network whose congestion control lets one connection's paths slow the others.
-  void put_paths_on_trial() { are_paths_waiting_ = !std::exchange(tries_paths_, true) || are_paths_waiting_; }
-  /// Call it once kTimeBeforePaths has passed since the first operation ended.
-  void let_paths_begin() { are_paths_waiting_ = false; }
   void compare_with_the_baseline() { compares_ = true; }
 
  private:
   void begin_iteration(std::uint64_t iteration);
-  Advice outside_the_pattern() const { return {{.has_one_path = are_paths_waiting_ || votes_.bars_paths()}}; }
   Mode mode_of(const IterationTask& task) const;
 
   const Votes& votes_;
@@ -89,9 +81,6 @@ class Cursor {
   std::uint64_t count_ = 0;
   std::uint64_t first_trusted_ = 0;  // An order from before a stray operation is out of step.
   bool is_given_ = false;
-  bool tries_paths_ = false;
-  std::shared_ptr<const IterationPattern> timed_before_paths_;
-  bool are_paths_waiting_ = false;
   bool compares_ = false;
   Handling handling_;
   IterationTask task_;

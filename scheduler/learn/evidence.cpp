@@ -54,10 +54,8 @@ void Evidence::begin(std::uint64_t iteration) {
   has_tried_roles_ = false;
 }
 
-bool Evidence::move_to(std::uint64_t iteration) {
-  const bool begins = round_of(iteration) != round_;
-  begins ? begin(iteration) : votes_.move_to(iteration);
-  return begins;
+void Evidence::move_to(std::uint64_t iteration) {
+  round_of(iteration) != round_ ? begin(iteration) : votes_.move_to(iteration);
 }
 
 void Evidence::add(std::uint64_t iteration, Mode mode, Seconds length) {

@@ -25,8 +25,7 @@ class Evidence {
   /// pattern keeps changing does not keep paying for them.
   void restart();
   /// For every iteration that ends. With nothing more, a rank only passes on others' vetoes.
-  /// True if a round begins.
-  bool move_to(std::uint64_t iteration);
+  void move_to(std::uint64_t iteration);
   /// `mode` is what the iteration really had.
   void add(std::uint64_t iteration, Mode mode, Seconds length);
   const Scores& scores() const { return scores_; }

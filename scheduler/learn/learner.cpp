@@ -81,13 +81,10 @@ void Learner::finish_iteration() {
 }
 
 void Learner::judge(std::uint64_t iteration, Handling handling, Seconds length) {
-  if (evidence_.move_to(iteration)) path_evidence_.renew_the_veto();
+  evidence_.move_to(iteration);
   if (handling.is_compared) comparison_.add(iteration, length);
   // The first iteration makes the connections.
-  if (iteration == 0 || (handling.is_compared && handling.is_baseline)) return;
-  if (!handling.tries_an_order && handling.mode != Mode::planned)
-    path_evidence_.add(iteration, handling.has_one_path, length);
-  if (pattern_->has_rivals && handling.mode != Mode::planned && !handling.is_baseline)
+  if (iteration > 0 && pattern_->has_rivals && handling.mode != Mode::planned && !handling.is_baseline)
     evidence_.add(iteration, handling.mode, length);
 }
 
@@ -150,7 +147,7 @@ void Learner::adopt(std::size_t opening, std::size_t period, bool has_sizes) {
   unfinished_.clear();
   slack_estimator_ = {};
   evidence_.restart();
-  path_evidence_.restart();
+
   comparison_ = {};
   peers_iterations_.clear();
   for (; first != history_.end(); ++first) follow(*first);

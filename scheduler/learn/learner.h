@@ -5,7 +5,6 @@
 #include "scheduler/learn/block_comparison.h"
 #include "scheduler/learn/cursor.h"
 #include "scheduler/learn/evidence.h"
-#include "scheduler/learn/path_evidence.h"
 #include "scheduler/learn/slack_estimator.h"
 
 namespace echelon {
@@ -24,7 +23,7 @@ class Learner {
         peers_iteration;  ///< The iteration that its receiver was advised, if it said.
   };
 
-  explicit Learner(Votes& votes) : evidence_(votes), path_evidence_(votes) {}
+  explicit Learner(Votes& votes) : evidence_(votes) {}
 
   /// Takes everything that the cursor was shown, in the same order. May return an order for it.
   std::optional<CursorUpdate> observe(const Observation& observation);
@@ -35,7 +34,6 @@ class Learner {
   Seconds iteration_length() const { return slack_estimator_.length(); }
   /// At the latest vote.
   const Evidence::Scores& scores() const { return evidence_.scores(); }
-  Seconds length_with_one_path() const { return path_evidence_.with_one_path(); }
   /// Of the present pattern's iterations.
   const BlockComparison& comparison() const { return comparison_; }
 
@@ -51,7 +49,7 @@ class Learner {
   void adopt(std::size_t opening, std::size_t period, bool has_sizes);
 
   Evidence evidence_;
-  PathEvidence path_evidence_;
+
   BlockComparison comparison_;
   std::deque<Observation> history_;
   std::uint64_t count_ = 0;

@@ -70,10 +70,6 @@ IterationTask task_of(std::uint64_t iteration) {
   return task;
 }
 
-bool is_a_trial_of_paths(std::uint64_t iteration) {
-  return iteration < kFirstOutcome && iteration + kIterationsToAgree >= kFirstOutcome;
-}
-
 /// The pairs' order is the Thue-Morse sequence. It cancels a drift, and has no period that a job could share.
 std::optional<ComparedIteration> compared_in(std::uint64_t iteration) {
   if (iteration < kFirstOutcome) return std::nullopt;

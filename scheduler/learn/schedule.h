@@ -10,8 +10,6 @@
 #include <cstdint>
 #include <optional>
 
-#include "base/units.h"
-
 namespace echelon {
 
 /// How an iteration is ordered. One under a coordinator's plan is `planned`, and says nothing in a trial.
@@ -50,13 +48,6 @@ inline std::uint32_t round_of(std::uint64_t finished_iteration) {
 constexpr IterationTask without_the_repeat(const IterationTask& task) {
   return task.is_a_repeat ? IterationTask{task.round} : task;
 }
-
-/// DCQCN takes seconds to recover from paths that do harm, so short iterations cannot be compared afterwards.
-/// Where paths are on trial, they therefore wait for these iterations or this time, whichever ends first.
-constexpr std::uint64_t kIterationsBeforePaths = 5;
-constexpr Seconds kTimeBeforePaths{2};
-/// If the time ended first, the first trial's last iterations, which have no order, also have one path.
-bool is_a_trial_of_paths(std::uint64_t iteration);
 
 /// A comparison alternates blocks of iterations between Echelon and the baseline, which is NCCL's behaviour:
 /// no order, and one path. One block of each makes a pair.

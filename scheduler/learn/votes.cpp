@@ -5,7 +5,7 @@
 namespace echelon {
 namespace {
 
-constexpr int kIterationShift = 5;
+constexpr int kIterationShift = 4;
 
 std::uint32_t word_of(std::uint64_t iteration) {
   return (iteration << kIterationShift) % (1U << Votes::kBits);

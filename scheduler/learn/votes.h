@@ -18,7 +18,6 @@ class Votes {
     kNoRoles = 2,
     kNoSearch = 4,
     kRolesAreFaster = 8,  ///< The learned order is only second best.
-    kNoPaths = 16,
     kNoOrder = kNoLearnedOrder | kNoRoles | kNoSearch
   };
 
@@ -37,12 +36,11 @@ class Votes {
   bool has_voted(std::uint32_t round) const { return has_voted_ && round_ == round; }
   bool is_vetoed(std::uint32_t round, Veto veto) const { return round_ == round && (word() & veto) == veto; }
   bool bars_all_orders() const { return (word() & kNoOrder) == kNoOrder; }
-  bool bars_paths() const { return (word() & kNoPaths) != 0; }
   /// What is in force between trials. Without a vote of its own, a rank has no evidence.
   Mode outcome(std::uint32_t round) const;
 
  private:
-  static constexpr std::uint32_t kVetoes = 31;
+  static constexpr std::uint32_t kVetoes = 15;
 
   void hear_news(std::uint32_t theirs);
 

@@ -20,8 +20,7 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const std::uint64_t delivered = nic_.delivered.fetch_add(bytes, std::memory_order_relaxed) + bytes;
 
   keeps_to_one_path_ = nic_.keeps_to_one_path();
-  // Its first paths may open meanwhile, to be ready.
-  was_busy = was_busy && !(keeps_to_one_path_ && has_ever_spread_);
+  was_busy = was_busy && !keeps_to_one_path_;
   const bool has_further = further_ > 0;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted)
@@ -31,7 +30,7 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   if (should_spread && !has_further) {
     further_ = nic_.borrow(peer_, lasting_, trial_.share());
     if (further_ == 0) return trial_.give_up();
-    has_ever_spread_ = true;
+
     for (std::size_t path = 0; path < lasting_ + further_; ++path) {
       if (path < lasting_) chooser_.enable(path);
       if (states_[path] == State::closed) states_[path] = State::to_open;

@@ -56,7 +56,7 @@ class PathSet {
   std::size_t further_ = 0;
   Nanoseconds chunk_done_at_{0};
   bool has_stayed_busy_ = false;
-  bool has_ever_spread_ = false;
+
   bool keeps_to_one_path_ = false;  // As the NIC said at the latest progress.
   std::array<State, kMostPaths> states_{};
 };

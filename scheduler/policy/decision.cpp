@@ -45,8 +45,7 @@ Decision decide(const Ordering& ordering, const OperationFacts& facts) {
   const auto [deadline, source] = deadline_for(ordering, facts);
   return {{deadline, ordering.scope, level_for(ordering, facts)},
           class_for(ordering, facts),
-          facts.allowed == Mode::fair ? Source::off : source,
-          facts.has_one_path};
+          facts.allowed == Mode::fair ? Source::off : source};
 }
 
 }  // namespace echelon

@@ -44,14 +44,12 @@ struct OperationFacts {
   std::optional<Seconds> hinted_deadline;
   std::optional<Planned> planned;
   std::optional<Seconds> learned_deadline;
-  bool has_one_path = false;  ///< As a trial asks, or has found best.
 };
 
 struct Decision {
   Priority priority;
   int traffic_class = 0;
   Source source = Source::off;
-  bool has_one_path = false;
 };
 
 /// Each column goes by the first row that applies and has an entry.

@@ -304,7 +304,8 @@ class HangSearch {
 
   std::string state_of(std::size_t process, const Wait& wait) const {
     const RecordedRank& rank = job_.ranks[process];
-    const char* state = rank.stalled_for == Seconds{0} ? "stopped recording, so it has ended or is frozen"
+    const char* state = rank.stalled_for == Seconds{0}
+                            ? "has recorded no wait, so it has ended, is frozen or is busy elsewhere"
                         : std::ranges::count(wait.short_of_calls, process) > 0
                             ? "has not begun it, and has called fewer collectives than the others"
                         : std::ranges::count(wait.never_began, process) > 0

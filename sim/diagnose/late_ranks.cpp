@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/in_parallel.h"
+#include "base/median.h"
 #include "base/text.h"
 #include "sim/diagnose/diagnosis.h"
 
@@ -209,6 +210,19 @@ std::optional<Lateness> lateness_of(const RecordedJob& job, std::size_t process,
   return worst;
 }
 
+/// Among many ranks whose work varies, some are late by chance. The ranks' own spread says by how much.
+double most_by_chance(const std::vector<Lateness>& lateness) {
+  constexpr std::size_t kMany = 32;
+  constexpr double kDeviationsInAMedianOne = 1.48;
+  if (lateness.size() < kMany) return 0;
+  std::vector<double> values(lateness.size());
+  std::ranges::transform(lateness, values.begin(), &Lateness::own);
+  const double median = median_of(values);
+  for (double& value : values) value = std::abs(value - median);
+  const double deviations = 1 + std::sqrt(2 * std::log(static_cast<double>(values.size())));
+  return median + deviations * kDeviationsInAMedianOne * median_of(values);
+}
+
 std::string part_of_an_iteration(double share, Seconds iteration) {
   if (iteration == Seconds{0}) return fmt::format("{:.0f}% of the time", 100 * share);
   return to_string(share * iteration) + " in each iteration";
@@ -243,9 +257,10 @@ std::vector<Lateness> measure_lateness(const RecordedJob& job) {
 std::vector<Fault> late_ranks(const RecordedJob& job, const std::vector<Lateness>& lateness) {
   // Beside a far later rank, a small delay may be an error in telling a victim's wait from its work.
   constexpr double kLeastOfTheWorst = 0.4;
-  double least_own = kLeastCost;
+  double least_own = std::max(kLeastCost, most_by_chance(lateness));
   for (const Lateness& one : lateness) {
-    if (one.is_steady && cost_of(one) >= kLeastCost) least_own = std::max(least_own, kLeastOfTheWorst * one.own);
+    if (one.is_steady && cost_of(one) >= kLeastCost)
+      least_own = std::max(least_own, kLeastOfTheWorst * one.own);
   }
   std::map<std::string, std::vector<Lateness>> by_host;
   std::vector<int> victims;

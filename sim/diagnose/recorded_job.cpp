@@ -1,6 +1,9 @@
 #include "sim/diagnose/recorded_job.h"
 
 #include <algorithm>
+#include <functional>
+#include <set>
+#include <utility>
 
 #include "base/in_parallel.h"
 #include "base/input_error.h"
@@ -20,20 +23,23 @@ constexpr std::size_t kMostCallsKept = 20'000'000;
 /// One rank's calls may repeat several times in an iteration, so several ranks are asked for its length.
 constexpr std::size_t kRanksAskedForTheLength = 16;
 
+constexpr const char* kEarlierRuns = "Files from earlier runs, passed over";
+
 struct ReadFile {
   Recording::Process process;
   RecordedRank rank;
   Seconds iteration{0};
   bool is_cut_short = false;
+  Seconds lifetime{0};
 };
 
-Seconds running_time(const std::vector<Call>& calls) {
+Timing span_of(const std::vector<Call>& calls) {
   Timing whole{Timing::kNever, 0};
   for (const Call& call : calls) {
     if (call.timing.end < Timing::kNever)
       whole = {std::min(whole.ready, call.timing.first()), std::max(whole.end, call.timing.end)};
   }
-  return Seconds{std::max(whole.end - whole.ready, 0.0)};
+  return whole;
 }
 
 void count(Call& call, RecordedRank& rank, std::map<Recording::Sequence, std::uint64_t>& seen) {
@@ -45,7 +51,10 @@ void count(Call& call, RecordedRank& rank, std::map<Recording::Sequence, std::ui
 }
 
 ReadFile read_file(const std::filesystem::path& path, std::size_t most_calls, bool wants_the_length) {
-  Recording recording = decode_recording(read_packed_file(path), path);
+  std::string content = read_packed_file(path);
+  content.erase(content.find_last_not_of('\0') +
+                1);  // A host that crashes leaves zeros for what it had not written.
+  Recording recording = decode_recording(content, path);
   ReadFile file{recording.process, {}, {}, recording.is_cut_short};
   if (wants_the_length) {
     mark_iterations_by_their_pauses({&recording, 1});
@@ -68,7 +77,9 @@ ReadFile read_file(const std::filesystem::path& path, std::size_t most_calls, bo
   for (std::vector<Call>* calls : {&rank.calls, &rank.last_calls}) {
     for (Call& call : *calls) count(call, rank, seen);
   }
-  rank.running = running_time(rank.calls);
+  const Timing whole = span_of(rank.calls);
+  rank.running = Seconds{std::max(whole.end - whole.ready, 0.0)};
+  file.lifetime = Seconds{whole.end} + rank.stalled_for;
   rank.calls_before = rank.calls.size() - std::min(rank.calls.size(), most_calls);
   rank.calls = {rank.calls.begin() + static_cast<std::ptrdiff_t>(rank.calls_before), rank.calls.end()};
   return file;
@@ -83,8 +94,33 @@ void add_the_tail(RecordedRank tail, RecordedRank& rank) {
   std::ranges::move(tail.last_calls, std::back_inserter(rank.last_calls));
 }
 
+/// An earlier run may have had more ranks than the latest. Its files ended before the latest began, and share
+/// no communicator with that.
+void drop_earlier_runs(std::vector<ReadFile>& files, Notes& notes) {
+  const std::uint64_t latest_us = std::ranges::max_element(files, {}, [](const ReadFile& file) {
+                                    return file.process.origin_us;
+                                  })->process.origin_us;
+  std::set<std::uint64_t> hashes;
+  std::set<std::uint64_t> origins;
+  const auto is_current = [&](const ReadFile& file) {
+    const Seconds before{static_cast<double>(latest_us - file.process.origin_us) / 1e6};
+    return before <= file.lifetime || origins.contains(file.process.origin_us) ||
+           std::ranges::any_of(file.rank.communicators,
+                               [&](const auto& entry) { return hashes.contains(entry.second.hash); });
+  };
+  for (std::size_t known = SIZE_MAX; std::exchange(known, hashes.size()) != hashes.size();) {
+    for (const ReadFile& file : files) {
+      if (!is_current(file)) continue;
+      origins.insert(file.process.origin_us);
+      for (const auto& [id, communicator] : file.rank.communicators) hashes.insert(communicator.hash);
+    }
+  }
+  notes.count(kEarlierRuns, std::erase_if(files, std::not_fn(is_current)));
+}
+
 /// `files` are in the order of their names.
 RecordedJob job_of(std::vector<ReadFile> files, Notes& notes) {
+  drop_earlier_runs(files, notes);
   RecordedJob job{files[0].process.job};
   if (!std::ranges::all_of(files, [](const ReadFile& file) { return file.process.rank.has_value(); })) {
     notes.say("The launcher gave no ranks, so the files are numbered by their names.");
@@ -97,10 +133,10 @@ RecordedJob job_of(std::vector<ReadFile> files, Notes& notes) {
     return std::tuple(file.process.rank, ~file.process.origin_us, file.process.is_tail);
   });
   std::uint64_t origin_us = 0;
-  for (auto& [process, rank, iteration, is_cut_short] : files) {
+  for (auto& [process, rank, iteration, is_cut_short, lifetime] : files) {
     const bool is_new = job.ranks.empty() || job.ranks.back().rank != process.rank;
     if (!is_new && (process.origin_us != origin_us || !process.is_tail)) {
-      notes.count("Files from a rank's earlier runs, passed over");
+      notes.count(kEarlierRuns);
       continue;
     }
     origin_us = process.origin_us;
@@ -140,6 +176,7 @@ const Recording::Communicator* RecordedRank::communicator_of(const Recording::Ca
 std::vector<RecordedJob> read_recorded_jobs(const std::filesystem::path& folder, Notes& notes) {
   std::vector<std::filesystem::path> paths;
   for (const std::filesystem::path& path : files_in(folder)) {
+    if (path.extension() == ".tmp") continue;  // A tail that is being replaced.
     const bool is_a_recording = kind_of_content(read_packed_head(path)) == FileKind::recording;
     is_a_recording ? paths.push_back(path) : notes.count("Files that are no recordings, passed over");
   }
@@ -148,7 +185,8 @@ std::vector<RecordedJob> read_recorded_jobs(const std::filesystem::path& folder,
                      "holds no recording; run the job with ECHELON_RECORD set to a folder, and give that");
   std::vector<ReadFile> files(paths.size());
   const std::size_t stride = paths.size() / kRanksAskedForTheLength | 1;
-  in_parallel(paths.size(), paths.size(), [&](std::size_t index) {
+  constexpr std::size_t kMostAtOnce = 8;  // Each is whole in memory.
+  in_parallel(paths.size(), kMostAtOnce, [&](std::size_t index) {
     files[index] = read_file(paths[index], kMostCallsKept / paths.size(), index % stride == 0);
   });
   std::map<std::string, std::vector<ReadFile>> by_job;

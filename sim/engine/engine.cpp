@@ -166,9 +166,7 @@ Outcome simulate_packets(const Model& model, const Scheduling& scheduling, Trial
         scheduling.learns || scheduling.priority != Scheduling::Order::planned ||
         (entry.job < std::ssize(scheduling.orders) && scheduling.orders[entry.job].orders_anything());
     options.plugins.push_back({orders, model.paths().paths});
-    if (!scheduling.learns) continue;
-    learners.emplace_back(model, entry.job);
-    if (!model.paths().paths) learners.back().put_paths_on_trial();
+    if (scheduling.learns) learners.emplace_back(model, entry.job);
   }
   if (trial.on_progress)
     options.on_progress = [show = std::exchange(trial.on_progress, {}), all](double bytes) {

@@ -30,10 +30,6 @@ JobLearners::JobLearners(const Model& model, int job)
   }
 }
 
-void JobLearners::put_paths_on_trial() {
-  for (Rank& rank : ranks_) rank.cursor.put_paths_on_trial();
-}
-
 bool JobLearners::can_recognise_an_iteration() const {
   const double times = job_.graph().left_out().times;
   return std::ranges::all_of(ranks_, [&](const Rank& rank) {
@@ -57,7 +53,6 @@ void JobLearners::advise() {
 Decision JobLearners::decision_on(const Call& call, Seconds offset, std::uint32_t scope) const {
   OperationFacts facts = facts_of(job_.graph()[call.task]);
   facts.allowed = call.advice.mode;
-  facts.has_one_path = call.advice.has_one_path;
   facts.learned_deadline = offset + call.advice.due;
   return decide({.scope = scope}, facts);
 }
@@ -97,7 +92,6 @@ Decision JobLearners::decision_at(TaskIndex task, GpuIndex gpu) const {
 
 void JobLearners::observe(const std::vector<Timing>& timings, double length) {
   for (Rank& rank : ranks_) {
-    if (now_ > kTimeBeforePaths.count()) rank.cursor.let_paths_begin();
     rank.offset = Seconds{length};
     for (auto& [task, receives, seen, advice] : rank.calls) {
       seen.timing = {receives ? Timing::kNever : now_ + timings[task].ready, now_ + timings[task].end};

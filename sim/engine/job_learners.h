@@ -12,8 +12,6 @@ class JobLearners {
  public:
   JobLearners(const Model& model, int job);
 
-  void put_paths_on_trial();
-
   /// False if an iteration has too many operations for a learner.
   bool can_recognise_an_iteration() const;
 

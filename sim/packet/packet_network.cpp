@@ -98,8 +98,7 @@ void PacketNetwork::add_streams(Flow& flow, const Origin& origin) {
                                                   .channel = &hosts_.channel_for(origin, hop, number),
                                                   .bytes = bytes,
                                                   .priority = decision.priority,
-                                                  .is_ordered = decision.source != Source::off,
-                                                  .has_one_path = decision.has_one_path});
+                                                  .is_ordered = decision.source != Source::off});
       cut_into_messages(hop, topology_.rules.buffer.value_or(TrafficRules::kNcclsBuffer), stream);
       flow.to_send += bytes;
     }

@@ -21,7 +21,7 @@ std::string cost_in_words(const Fault& fault, const Diagnosis& job) {
 }
 
 std::string what_was_seen(const Diagnosis& job) {
-  return fmt::format("{}{}, {}. Compared with their like: {}, and {} over the network.",
+  return fmt::format("{}{}, {}. {} and {} over the network had others to be compared with.",
                      job.job.empty() ? "" : "Job " + quote(job.job) + ": ", counted(job.ranks, "rank"),
                      job.iteration > Seconds{0} ? "with iterations of " + to_string(job.iteration)
                                                 : std::string("whose operations do not repeat"),

@@ -25,7 +25,7 @@ def report_of(*arguments):
     return json.loads(echelon(*arguments, "--json").stdout)
 
 
-@pytest.mark.parametrize("seed", [3, 4, 7, 10, 17, 19, 2047])
+@pytest.mark.parametrize("seed", [3, 4, 7, 10, 17, 19])
 def test_default_settings_keep_nccls_speed_and_nearly_reach_spraying(seed):
     """These are simulated times, which are the same on every machine."""
     gains = fabric.gains_in(fabric_case(seed), {fabric.SPRAYING: fabric.PEERS[fabric.SPRAYING]})

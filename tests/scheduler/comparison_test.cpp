@@ -1,4 +1,4 @@
-// The comparison with NCCL's behaviour, and the trial of paths.
+// The comparison with NCCL's behaviour.
 
 #include <gtest/gtest.h>
 
@@ -102,6 +102,17 @@ TEST(Comparison, CountsTheTimeThatOnlySomeLayersHave) {
   EXPECT_NEAR(rank.compared_over(600).estimate, 20.0 / 16, 0.03);
 }
 
+TEST(Comparison, ChargesEchelonWithPausesThatOnlyItHas) {
+  TimedRank rank(
+      [](int iteration, const Handling& handling) {
+        return handling.is_baseline ? 1 : iteration % 3 == 0 ? 3 : 0.9;
+      },
+      1);
+  const Gain gain = rank.compared_over(60);
+  EXPECT_NEAR(gain.estimate, 2 / 3.9, 0.01);
+  EXPECT_LT(gain.low, 1);
+}
+
 TEST(Comparison, IsTooEarlyAtFirstAndRanksAlternateAlike) {
   TimedRank first(unsteady_job(1, 1.2));
   TimedRank second(unsteady_job(2, 1.2), 1);
@@ -111,49 +122,11 @@ TEST(Comparison, IsTooEarlyAtFirstAndRanksAlternateAlike) {
     ASSERT_EQ(first.learner.comparison().gain().has_value(), iteration >= 38) << iteration;
     const Handling handling = first.play();
     ASSERT_EQ(second.play().is_baseline, handling.is_baseline) << iteration;
-    ASSERT_EQ(handling.has_one_path, handling.is_baseline);
+
     ASSERT_TRUE(!handling.is_baseline || handling.mode == Mode::fair);
     baselines += handling.is_baseline ? 1 : 0;
   }
   EXPECT_NEAR(baselines, 125, 5);
-}
-
-TimedRank::Length with_paths_taking(double length) {
-  return [=](int, const Handling& handling) { return handling.has_one_path ? 1 : length; };
-}
-
-TEST(PathTrial, KeepsPathsThatGainAndCostsThemOnlyTheFirstIterations) {
-  TimedRank rank(with_paths_taking(0.8), 1);
-  rank.cursor.put_paths_on_trial();
-  for (int iteration = 0; iteration < 300; ++iteration)
-    ASSERT_EQ(rank.play().has_one_path, iteration < 5) << iteration;
-}
-
-TEST(PathTrial, VetoesPathsThatLoseUntilOnePathIsSlowerThanTheyWere) {
-  TimedRank rank(with_paths_taking(1.1), 1);
-  rank.cursor.put_paths_on_trial();
-  rank.after(15);
-  for (int iteration = 15; iteration < 300; ++iteration) ASSERT_TRUE(rank.play().has_one_path) << iteration;
-  rank.length = [](int, const Handling& handling) { return handling.has_one_path ? 1.5 : 1.1; };
-  EXPECT_FALSE(rank.after(400).has_one_path);
-}
-
-TEST(PathTrial, IsHeldLaterWhereIterationsAreLong) {
-  for (const double length : {0.8, 1.1}) {
-    TimedRank rank(with_paths_taking(length), 1);
-    rank.cursor.put_paths_on_trial();
-    rank.cursor.let_paths_begin();
-    for (int iteration = 0; iteration < 19; ++iteration)
-      ASSERT_EQ(rank.play().has_one_path, iteration >= 16) << iteration;
-    EXPECT_EQ(rank.after(11).has_one_path, length > 1);
-  }
-}
-
-TEST(PathTrial, IsNotMisledByACheckpoint) {
-  TimedRank rank([](int iteration, const Handling&) { return iteration % 4 == 3 && iteration > 4 ? 9 : 1; },
-                 1);
-  rank.cursor.put_paths_on_trial();
-  EXPECT_FALSE(rank.after(60).has_one_path);
 }
 
 }  // namespace

@@ -58,6 +58,18 @@ TEST(Diagnosis, NamesASlowRankAloneAndNoneInAnUnevenPipeline) {
   }
 }
 
+TEST(Diagnosis, NamesNoneOfManyRanksWhoseWorkVariesByChance) {
+  const TemporaryFolder folder;
+  SimulatedRecordings(
+      Simulated("hardware: {jitter: 20%}\njobs: [{name: j, iterations: 14, parallel: {dp: 256}, batch: "
+                "{global: 256}, compute: {forward: 50ms}, gradients: {size: 10MB}}]")
+          .scenario)
+      .write(folder / "");
+  const sim::Diagnosis diagnosis = diagnosis_in(folder);
+  EXPECT_EQ(diagnosis.lateness.size(), 256);
+  EXPECT_THAT(diagnosis.faults, IsEmpty());
+}
+
 TEST(Diagnosis, GivesWhatASlowRankCostsAndWhomItDelays) {
   const auto job = [](int slowdown) {
     return fmt::format(
@@ -140,7 +152,7 @@ TEST_F(WrittenJob, WaitsForARankThatHasEnded) {
   EXPECT_THAT(fault.ranks, ElementsAre(2));
   EXPECT_THAT(fault.victims, ElementsAre(0, 1, 3));
   EXPECT_THAT(fault.summary, HasSubstr("allreduce number 12 of communicator 000000000000000a"));
-  EXPECT_THAT(fault.evidence, HasSubstr("Rank 2, on h2, stopped recording"));
+  EXPECT_THAT(fault.evidence, HasSubstr("Rank 2, on h2, has recorded no wait"));
 }
 
 TEST_F(WrittenJob, BlamesNoAbsentRankThatWaitsForAnother) {
@@ -157,6 +169,14 @@ TEST_F(WrittenJob, WaitsForARankWithNoRecording) {
   stall_in_the_collective({0, 1, 2});
   files_.erase(3);
   EXPECT_THAT(faults().at(0).ranks, ElementsAre(3));
+}
+
+TEST_F(WrittenJob, IsNotStuckOnceItHasRestartedOnFewerRanks) {
+  stall_in_the_collective({1, 2, 3});
+  encode(Recording::Process{0, "h0", 60'000'000}, files_[9]);
+  encode(Recording::Communicator{1, 0xf, 0, 1}, files_[9]);
+  files_[9] += std::string(100, '\0');
+  EXPECT_THAT(faults(), IsEmpty());
 }
 
 TEST_F(WrittenJob, IsStuckThoughAllArrived) {
