@@ -31,7 +31,7 @@ class LatestOperation {
     std::uint32_t operation : 4;
   };
 
-  std::atomic<Packed> packed_{};
+  std::atomic<Packed> packed_;
 };
 
 }  // namespace echelon::plugin

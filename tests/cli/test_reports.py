@@ -15,8 +15,8 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.by import By
 
 from tests.cli.test_commands import EXAMPLES, echelon
-from tests.testbed import launch
 from tests.traces.replaying import written
+from tests.traces.writers import recording
 
 FIGURE = [EXAMPLES / "paper-figure2.yaml", "--enforce", "ideal"]
 HOSTILE = "<script>document.title='run'</script><img src=x onerror=alert(1)><!--"
@@ -210,15 +210,13 @@ def test_a_comparisons_page_draws_both_sides(browser, tmp_path):
 
 
 def test_a_diagnosis_page_has_its_finding_and_keeps_names_as_text(browser, tmp_path):
-    command = [launch.ECHELON, "bench", "allreduce", "-b", "1M", "-e", "1M", "--transport", "tcp"]
-    names = {"ECHELON_JOB": HOSTILE, "NCCL_HOSTID": HOSTILE}
-    launch.run(launch.with_variables({"ECHELON_RECORD": tmp_path / "r"} | names, command))
-    # Its last call becomes a broadcast on one rank.
-    file = max((tmp_path / "r").iterdir())
-    before, _, after = file.read_bytes().rpartition(b"\x08\x01\x10\x03\x18")
-    file.write_bytes(before + b"\x08\x01\x10\x06\x18" + after)
+    (tmp_path / "r").mkdir()
+    for rank, work_us in enumerate([400, 900]):
+        times = [(1000 * call + work_us, 1000 * call + 1000) for call in range(40)]
+        (tmp_path / f"r/{rank}").write_bytes(recording(rank, 2, HOSTILE, times))
     page = Page(browser, tmp_path, tmp_path / "r", command="diagnose")
-    assert page.report["findings"][0]["ranks"] == [1]
-    assert page.text("#verdict") == page.text("td") == page.report["findings"][0]["summary"]
-    assert HOSTILE[:20] in page.text(".hint") and page.all("img") == []
-    assert page.pixels("canvas", [0x44, 0x60, 0x7F])[-1] > 20
+    [finding] = page.report["findings"]
+    assert (finding["ranks"], finding["cost_s"]) == ([1], pytest.approx(500e-6, rel=0.05))
+    assert page.text("#verdict") == page.text("td") == finding["summary"]
+    assert HOSTILE in finding["summary"] and page.all("img") == []
+    assert page.pixels("canvas", SEND_COLOUR)[0] > 20

@@ -148,6 +148,16 @@ class Profile:
         return json.dumps(whole, indent=indent)
 
 
+def recording(rank: int, ranks: int, host: str, allreduces_us: Iterable[tuple[int, int]]) -> bytes:
+    """Of one communicator's all-reduces, each with its start and end."""
+    records = _field(1, _field(1, rank + 1) + _field(15, host))
+    records += _field(2, _field(1, 1) + _field(2, 7) + _field(3, rank) + _field(4, ranks))
+    for start, end in allreduces_us:
+        times = _field(5, start + 1) + _field(6, end + 1)
+        records += _field(3, _field(1, 1) + _field(2, 3) + _field(3, 1000) + times)
+    return b"echelon-recording 1\n" + records
+
+
 def aicb(header: str, rows: Sequence[str]) -> str:
     return "\n".join([header, str(len(rows)), *rows]) + "\n"
 

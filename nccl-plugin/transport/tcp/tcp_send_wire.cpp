@@ -18,6 +18,10 @@ class TcpSendWire final : public SendWire {
         end_(options_.links, socket(), true, options_.paths),
         further_(std::move(further)) {}
 
+  ~TcpSendWire() override {
+    for (SendingLane& lane : lanes_) lane.tell(*meter);
+  }
+
   bool establish() override {
     if (!end_.establish(socket())) return false;
     further_.insert(further_.begin(), std::move(socket()));
