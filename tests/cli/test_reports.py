@@ -23,7 +23,10 @@ HOSTILE = "<script>document.title='run'</script><img src=x onerror=alert(1)><!--
 SEND_COLOUR = [0xD5, 0x5E, 0x00]
 COUNT_PIXELS = """
 const [canvas, colour] = arguments;
-const bytes = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+// From a copy, as Chromium warns of a canvas that is read twice.
+const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d", { willReadFrequently: true });
+copy.drawImage(canvas, 0, 0);
+const bytes = copy.getImageData(0, 0, canvas.width, canvas.height).data;
 let count = 0;
 for (let at = 0; at < bytes.length; at += 4)
   count += colour.every((value, index) => bytes[at + index] === value);
