@@ -8,12 +8,12 @@ namespace echelon::sim {
 
 namespace {
 
-std::string filled(const char* html, const std::string& script, const Json& data) {
+std::string filled(const char* body, const std::string& script, const Json& data) {
   // Nothing in the data may close the script element that holds it.
   std::string embedded;
   for (const char letter : to_line(data)) letter == '<' ? embedded += "\\u003c" : embedded += letter;
-  return fmt::format(fmt::runtime(html), fmt::arg("style", kPageStyle), fmt::arg("data", embedded),
-                     fmt::arg("script", kCommonScript + script));
+  return fmt::format(fmt::runtime(kFrameHtml), fmt::arg("body", body), fmt::arg("style", kPageStyle),
+                     fmt::arg("data", embedded), fmt::arg("script", kCommonScript + script));
 }
 
 }  // namespace

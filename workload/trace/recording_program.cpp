@@ -5,8 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "base/median.h"
-
 namespace echelon {
 namespace {
 
@@ -19,6 +17,12 @@ constexpr double kQueued = 0.05;
 
 Stream stream_of(const Recording::Call& call) { return {call.communicator, call.operation, call.peer}; }
 bool sends(const Recording::Call& call) { return call.timing.ready < Timing::kNever; }
+
+double upper_median_of(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
 
 double spread_of(const std::vector<double>& values) {
   const auto [least, most] = std::minmax_element(values.begin(), values.end());
@@ -35,8 +39,8 @@ struct SeenGaps {
   /// their pace wherever the arrivals fall, as with gathers that are fetched ahead.
   double computation() const {
     if (across_arrivals.size() > 1 && spread_of(across_arrivals) < spread_of(since_arrivals))
-      return median_of(across_arrivals);
-    return plain.empty() ? median_of(since_arrivals) : *std::min_element(plain.begin(), plain.end());
+      return upper_median_of(across_arrivals);
+    return plain.empty() ? upper_median_of(since_arrivals) : *std::min_element(plain.begin(), plain.end());
   }
 };
 
