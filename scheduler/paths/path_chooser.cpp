@@ -1,6 +1,7 @@
 #include "scheduler/paths/path_chooser.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -32,16 +33,30 @@ void PathChooser::disable(std::size_t path) {
   if (path < paths_.size()) paths_[path].is_enabled = false;
 }
 
-/// A little more than the round trip holds, and a fixed part. Hosts that meet at a link each keep that part
-/// queued there, so they share the link evenly. A NIC's connections divide it between them. Much more would
-/// reach a switch's ECN threshold, and DCQCN then nearly stops a queue pair that has just started.
+/// The more hosts meet at a link, the less each gets and the less it may queue. In proportion to their rates,
+/// nothing would even those out, hence the root.
+double PathChooser::part_to_queue() const {
+  constexpr double kLeastShare = 0.02;
+  if (!nic_rate_ || turns_ <= kTurnsToLearn || rate_ == 0) return 1;
+  return std::sqrt(std::clamp(rate_ * choosers() / *nic_rate_, kLeastShare, 1.0));
+}
+
+/// What the round trip holds, a margin to grow by, and a fixed part. Hosts that meet at a link each keep that
+/// part queued there, so they share the link evenly. A NIC's connections divide it between them.
 double PathChooser::window() const {
   constexpr double kQueued = 8 * kSmallestChunk;
   constexpr double kEnoughToChoose = 18 * kSmallestChunk;
+  constexpr double kLongQueue = 30e3;  // In nanoseconds.
+  if (turns_ <= kTurnsToLearn) return kEnoughToChoose / choosers();
   // The interval is never below 10 us, which overstates a quick thread's.
   const double until_a_poll = std::max(poll_interval_ - 5e3, 0.0);
-  const double round_trip = turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + until_a_poll : 0;
-  return std::max(kQueued / choosers() + rate_ * round_trip, kEnoughToChoose / choosers());
+  double margin = shortest_latency_ / 4;
+  // On a long route the margin alone would queue too much, so it gives way as a queue appears.
+  if (nic_rate_)
+    margin *= std::clamp(1 - (latency_ - shortest_latency_ - until_a_poll) / kLongQueue, 0.0, 1.0);
+  const double part = part_to_queue();
+  return std::max(rate_ * (shortest_latency_ + until_a_poll + part * margin) + part * kQueued / choosers(),
+                  part * kEnoughToChoose / choosers());
 }
 
 std::uint32_t PathChooser::room() const {
@@ -122,15 +137,22 @@ void PathChooser::on_done(std::size_t index, Nanoseconds now) {
   const double weight = path.latency > 0 ? kNewsWeight : 1;
   path.latency += weight * (latency - path.latency);
   path.load += weight * (chunk.load - path.load);
+  latency_ += kRateWeight * (latency - latency_);
   if (chunk.was_first) shortest_latency_ *= kLongerRoute;
   shortest_latency_ = shortest_latency_ > 0 ? std::min(shortest_latency_, latency) : latency;
-  const double rate = (delivered_ - chunk.delivered_before) / latency;
+  double rate = (delivered_ - chunk.delivered_before) / latency;
+  // Completions that one poll finds together overstate it.
+  if (nic_rate_) rate = std::min(rate, *nic_rate_);
   if (chunk.filled_the_window || rate > rate_) rate_ += kRateWeight * (rate - rate_);
 }
 
 void PathChooser::on_poll(Nanoseconds now) {
   if (!polled_at_) return;
-  poll_interval_ = next_poll_interval(poll_interval_, count_of(now - *polled_at_));
+  const double gap = count_of(now - *polled_at_);
+  // What is posted for a rare long gap waits in a switch during all the others.
+  constexpr double kIdle = 0.06;
+  poll_interval_ =
+      nic_rate_ ? next_poll_interval(poll_interval_, gap, kIdle) : next_poll_interval(poll_interval_, gap);
   polled_at_ = now;
 }
 

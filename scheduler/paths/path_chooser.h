@@ -25,6 +25,10 @@ class PathChooser {
   PathChooser(const PathChooser&) = delete;
   ~PathChooser() { busy_ -= chunks_ > 0 ? 1 : 0; }
 
+  /// For RoCE, where a queue of some microseconds has packets marked, and DCQCN then slows every queue pair
+  /// on that link for seconds. Many paths hardly feel that, so the window has to keep the queue short.
+  void avoid_marks(BitRate nic) { nic_rate_ = nic.bytes_per_second() / 1e9; }
+
   /// A path that is enabled again starts with no history.
   void enable(std::size_t path);
   /// Its chunks may still finish. With none enabled, path 0 takes all.
@@ -74,6 +78,7 @@ class PathChooser {
 
   double choosers() const { return std::max(busy_.load(std::memory_order_relaxed), 1); }
   double window() const;
+  double part_to_queue() const;
   std::optional<std::size_t> path_to_probe(bool has_time) const;
 
   std::atomic<int>& busy_;
@@ -81,7 +86,9 @@ class PathChooser {
   std::size_t chunks_ = 0;
   double in_flight_ = 0;
   double delivered_ = 0;
-  double rate_ = 0;  // In bytes a nanosecond.
+  double rate_ = 0;                 // In bytes a nanosecond.
+  std::optional<double> nic_rate_;  // If marks are to be avoided.
+  double latency_ = 0;
   double shortest_latency_ = 0;
   double poll_interval_ = 0;
   std::optional<Nanoseconds> polled_at_;  // If chunks were in flight.

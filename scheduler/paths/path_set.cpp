@@ -6,7 +6,7 @@
 namespace echelon {
 
 PathSet::PathSet(NicPaths& nic, std::string peer, std::size_t lasting)
-    : nic_(nic), peer_(std::move(peer)), lasting_(lasting), trial_(nic.nominal, nic.is_nominal_true) {
+    : nic_(nic), peer_(std::move(peer)), lasting_(lasting), trial_(nic) {
   std::fill_n(states_.begin(), lasting, State::open);
   nic_.join(peer_);
 }
@@ -14,6 +14,14 @@ PathSet::PathSet(NicPaths& nic, std::string peer, std::size_t lasting)
 PathSet::~PathSet() {
   nic_.give_back(further_);
   nic_.leave(peer_);
+}
+
+void PathSet::set_fabric(Fabric fabric) {
+  fabric_ = fabric;
+  // On a slower NIC a single chunk takes as long as the queue that is to be avoided.
+  constexpr double kFast = 25e9;
+  const bool is_fast = nic_.is_nominal_true && nic_.nominal.bits_per_second >= kFast;
+  if (fabric == Fabric::unknown && is_fast) chooser_.avoid_marks(nic_.nominal);
 }
 
 void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {

@@ -172,7 +172,8 @@ TEST(Paths, ThoseThatGainNothingAreClosedAndTriedEverMoreSeldom) {
 }
 
 TEST(Paths, AVirtualNicThatMayBeLimitedByItsHostKeepsNoneThatSlowIt) {
-  SpreadTrial trial({100e9}, false);
+  NicPaths nic({100e9}, {}, false);
+  SpreadTrial trial(nic);
   std::uint64_t delivered = 0;
   int spreading = 0;
   for (int sample = 1; sample <= 600; ++sample) {
@@ -200,7 +201,8 @@ struct TrialAt400Gbit {
   }
 
   bool opens = true;
-  SpreadTrial trial{{400e9}, true};
+  NicPaths nic{{400e9}, {}};
+  SpreadTrial trial{nic};
   std::uint64_t delivered = 0;
   Nanoseconds now = 1s;
 };
@@ -208,8 +210,17 @@ struct TrialAt400Gbit {
 TEST(Paths, AFastNicSeesACollisionWithinMilliseconds) { EXPECT_TRUE(TrialAt400Gbit().run(12ms, 0.5, 0.95)); }
 
 TEST(Paths, OneOfManyConnectionsSpreadsOnRoceOnlyIfItsNicFallsFarShort) {
-  EXPECT_FALSE(TrialAt400Gbit().run(5s, 0.6, 0.95, 0.05));
-  EXPECT_TRUE(TrialAt400Gbit().run(50ms, 0.3, 0.95, 0.05));
+  TrialAt400Gbit connection;
+  connection.nic.senders = 19;
+  EXPECT_FALSE(connection.run(5s, 0.6, 0.95, 0.05));
+  EXPECT_TRUE(connection.run(50ms, 0.3, 0.95, 0.05));
+}
+
+TEST(Paths, OneOfAFewConnectionsSpreadsHoweverLittleItCarries) {
+  TrialAt400Gbit connection;
+  connection.nic.senders = 3;
+  EXPECT_TRUE(connection.run(50ms, 0.6, 0.95, 0.05));
+  EXPECT_EQ(connection.nic.senders, 4);
 }
 
 TEST(Paths, AConnectionThatFallsBackOnASlowedQueuePairSpreadsAgainAtOnce) {
@@ -222,10 +233,11 @@ TEST(Paths, AConnectionThatFallsBackOnASlowedQueuePairSpreadsAgainAtOnce) {
   EXPECT_TRUE(connection.trial.spreads());
 }
 
-TEST(Paths, ALaterDipDoesNotCutShortTheWaitAfterAFailedTrial) {
+TEST(Paths, OnlyAFallBelowWhatOnePathGaveCutsShortTheWaitAfterAFailedTrial) {
   TrialAt400Gbit connection;
   ASSERT_TRUE(connection.run(300ms, 0.8, 0.8));
-  EXPECT_FALSE(connection.run(300ms, 0.6, 0.8));
+  EXPECT_FALSE(connection.run(200ms, 0.75, 0.8));
+  EXPECT_TRUE(connection.run(50ms, 0.6, 0.8));
 }
 
 TEST(Paths, ATrialWaitsForItsPathsAndReplacesNoneEarly) {
