@@ -54,12 +54,13 @@ bool SpreadTrial::falls_short() const { return rate_ < 0.85 * nominal_; }
 bool SpreadTrial::wants_a_trial(Fabric fabric) const {
   constexpr double kFarShort = 0.4;
   constexpr double kClearlyLess = 0.9;
+  constexpr double kFarLess = 0.8;
   constexpr int kMany = 6;
   if (fabric == Fabric::one_path || samples_ < 2) return false;
   // DCQCN may have slowed the first path while the others carried the load, and takes seconds to undo that.
   if (samples_ <= kMemory && rate_ < kClearlyLess * on_many_) return true;
   // It also slows one queue pair more and more beside neighbours that have spread.
-  if (fabric == Fabric::unknown && falls_short() && rate_ < kClearlyLess * on_one_path_) return true;
+  if (fabric == Fabric::unknown && samples_ > kMemory && rate_ < kFarLess * on_one_path_) return true;
   // Many connections at once are hashed fairly evenly. Under DCQCN, new queue pairs start at the link's rate
   // and set the settled ones back, which costs more than is left to gain.
   const bool has_enough_paths = fabric == Fabric::unknown && nic_.senders >= kMany &&

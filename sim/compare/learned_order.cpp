@@ -20,8 +20,8 @@ constexpr std::size_t kMostTasksForARepeat = 100'000;
 
 class LearnerSimulation {
  public:
-  LearnerSimulation(const Model& model, int job)
-      : model_(model), index_(job), job_(model.jobs()[job]), learners_(model, job) {}
+  LearnerSimulation(const Model& model, int job, std::uint64_t most_work)
+      : model_(model), index_(job), most_work_(most_work), job_(model.jobs()[job]), learners_(model, job) {}
 
   JobOrder run() {
     if (!can_learn()) return JobOrder::fair(job_.timeline);
@@ -35,14 +35,20 @@ class LearnerSimulation {
     return advised();
   }
 
+  bool is_too_large() const { return is_too_large_; }
+
  private:
-  /// False if the iteration is too long for a learner to recognise, or if no order could shorten it.
-  bool can_learn() const {
+  /// False if the iteration is too long for a learner to recognise, if no order could shorten it, or if it
+  /// is too large to simulate.
+  bool can_learn() {
     if (!learners_.can_recognise_an_iteration()) return false;
     const Hardware& hardware = model_.scenario().hardware;
     const Outcome alone = simulate(model_, {}, {{{index_, {}, 1}}, std::nullopt, hardware});
-    return alone.transfers_met &&
-           (hardware.jitter > 0 || alone.end > (1 + Evidence::kLeastGain) * shortest_iteration(model_, job_));
+    const bool may_gain =
+        alone.transfers_met &&
+        (hardware.jitter > 0 || alone.end > (1 + Evidence::kLeastGain) * shortest_iteration(model_, job_));
+    is_too_large_ = may_gain && alone.work > most_work_;
+    return may_gain && !is_too_large_;
   }
 
   JobOrder advised() {
@@ -82,9 +88,11 @@ class LearnerSimulation {
 
   const Model& model_;
   int index_;
+  std::uint64_t most_work_;
   const JobModel& job_;
 
   JobLearners learners_;
+  bool is_too_large_ = false;
   std::list<Played> played_;  // The latest first.
 };
 
@@ -108,10 +116,13 @@ void drop_what_loses_in_the_real_run(const Model& model, Scheduling& scheduling)
 
 }  // namespace
 
-Scheduling learned_order(const Model& model, int classes) {
+Scheduling learned_order(const Model& model, int classes, std::uint64_t most_work) {
   Scheduling scheduling{.classes = classes};
-  for (int job = 0; job < std::ssize(model.jobs()); ++job)
-    scheduling.orders.push_back(LearnerSimulation(model, job).run());
+  for (int job = 0; job < std::ssize(model.jobs()); ++job) {
+    LearnerSimulation simulation(model, job, most_work);
+    scheduling.orders.push_back(simulation.run());
+    if (simulation.is_too_large()) scheduling.lacks_a_learned_order = true;
+  }
   if (model.jobs().size() > 1 || model.jobs()[0].graph().left_out().times > 0)
     drop_what_loses_in_the_real_run(model, scheduling);
   return scheduling;

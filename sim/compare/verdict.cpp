@@ -105,6 +105,10 @@ std::string cautions_on(const Comparison& comparison, const PolicyRun& run) {
       fair.jobs.size() == 1 && split && split->host > kMuchHostTime * split->whole && fair.compute_load > 0)
     text += fmt::format(" The GPUs wait for their own hosts for {:.0f}% of the time.",
                         100 * split->host / split->whole);
+  const auto lacks_an_order = [](const PolicyRun& one) { return one.scheduling.lacks_a_learned_order; };
+  if (std::ranges::any_of(comparison.runs, lacks_an_order) ||
+      (comparison.deployment && lacks_an_order(*comparison.deployment)))
+    text += " A job is too large to simulate its learner, so what a learned order would add is left out.";
   if (!comparison.deployment && run.scheduling.has_slots())
     text += " Jobs keep time slots by the clock, so hosts need NTP or PTP.";
   for (std::size_t job = 0; job < fair.jobs.size(); ++job) {

@@ -29,6 +29,9 @@ struct Scheduling {
 
   bool learns = false;  ///< For packets, in place of `orders`: each rank learns its own as the job runs.
 
+  /// A job has no order here only because learning one would take too long to simulate.
+  bool lacks_a_learned_order = false;
+
   /// Whether it comes to fair sharing.
   bool orders_nothing() const;
   bool has_slots() const {

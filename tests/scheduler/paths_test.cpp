@@ -236,8 +236,8 @@ TEST(Paths, AConnectionThatFallsBackOnASlowedQueuePairSpreadsAgainAtOnce) {
 TEST(Paths, OnlyAFallBelowWhatOnePathGaveCutsShortTheWaitAfterAFailedTrial) {
   TrialAt400Gbit connection;
   ASSERT_TRUE(connection.run(300ms, 0.8, 0.8));
-  EXPECT_FALSE(connection.run(200ms, 0.75, 0.8));
-  EXPECT_TRUE(connection.run(50ms, 0.6, 0.8));
+  EXPECT_FALSE(connection.run(200ms, 0.7, 0.8));
+  EXPECT_TRUE(connection.run(100ms, 0.5, 0.8));
 }
 
 TEST(Paths, ATrialWaitsForItsPathsAndReplacesNoneEarly) {

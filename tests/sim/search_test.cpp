@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "scheduler/plan/plan_file.h"
+#include "sim/compare/learned_order.h"
 #include "sim/search/ceiling.h"
 #include "sim/search/plan_search.h"
 #include "tests/sim/simulated.h"
@@ -111,6 +112,18 @@ TEST(Search, ThePlanFileHoldsWhatWasSimulated) {
   EXPECT_NEAR(outcome.compute_load, simulate(model, scheduling, trial).compute_load, 1e-9);
   EXPECT_GT(gain_of(outcome, simulate(model, {}, trial)), 1.15);
   EXPECT_FALSE(search_plan(model, {.classes = 1, .effort = 0.1, .phases = false}).orders[0].slots);
+}
+
+TEST(LearnedOrder, IsLeftOutAndSaidToBeForAJobPastTheLimitOfWork) {
+  const Simulated graph(job_of(
+      "{id: a, compute: 100ms, rank: 0}, {id: r, allreduce: 1GB, ranks: [0, 1], comm: data, after: a}, "
+      "{id: s, send: 500MB, ranks: [0, 2], comm: stage, after: a}, {id: b, compute: 1s, rank: 2, after: s}"));
+  const Scheduling learned = learned_order(graph.model, 1);
+  EXPECT_FALSE(learned.orders_nothing());
+  EXPECT_FALSE(learned.lacks_a_learned_order);
+  const Scheduling limited = learned_order(graph.model, 1, 1);
+  EXPECT_TRUE(limited.orders_nothing());
+  EXPECT_TRUE(limited.lacks_a_learned_order);
 }
 
 TEST(Search, DoesNotSeeTheScenariosJitter) {
