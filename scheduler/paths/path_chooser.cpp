@@ -109,6 +109,7 @@ std::size_t PathChooser::post(std::uint32_t bytes, std::uint64_t behind, Nanosec
   in_flight_ += bytes;
   path.in_flight += bytes;
   path.last_turn = ++turns_;
+  holds_back_ = in_flight_ >= limit && behind > 0;
   // A small chunk's time is all round trip, and would make its path look slow.
   path.chunks.push_back({now, bytes, std::max(path.in_flight, 1.0), delivered_, in_flight_ >= limit,
                          chunks_ == 1 && (busy_ == 1 || turns_ % kTurnsBetweenPauses == kTurnsToLearn + 1),
@@ -129,6 +130,8 @@ void PathChooser::on_done(std::size_t index, Nanoseconds now) {
   delivered_ += chunk.bytes;
   if (--chunks_ == 0) {
     --busy_;
+    // A slow thread may find the whole window done at every poll.
+    on_poll(now);
     polled_at_.reset();
   }
   if (!chunk.is_timed) return;

@@ -36,6 +36,8 @@ class PathChooser {
   bool is_idle(std::size_t path) const { return path >= paths_.size() || paths_[path].chunks.empty(); }
 
   bool is_idle() const { return chunks_ == 0; }
+  /// Whether the latest chunk filled the window, with more waiting.
+  bool holds_back() const { return holds_back_; }
 
   /// The largest chunk that may go now, which is 0 while the window is full.
   std::uint32_t room() const;
@@ -84,6 +86,7 @@ class PathChooser {
   std::atomic<int>& busy_;
   std::vector<Path> paths_{1};
   std::size_t chunks_ = 0;
+  bool holds_back_ = false;
   double in_flight_ = 0;
   double delivered_ = 0;
   double rate_ = 0;                 // In bytes a nanosecond.

@@ -32,7 +32,7 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const bool has_further = further_ > 0;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted)
-    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle()), fabric_, now);
+    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle() && !chooser_.holds_back()), fabric_, now);
   const bool should_spread =
       nic_.wanted ? has_further || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !has_further) {
@@ -55,7 +55,9 @@ void PathSet::on_chunk_done(std::uint64_t bytes, bool has_more_in_flight, Nanose
   // The time of a lone chunk says nothing of the rate, unless it is far longer than a round trip.
   constexpr Nanoseconds kLong = std::chrono::milliseconds(5);
   const bool took_long = now - std::exchange(chunk_done_at_, now) > kLong;
-  on_progress(bytes, std::exchange(has_stayed_busy_, has_more_in_flight) || took_long, now);
+  // Time that the window wastes has to count against spreading.
+  const bool stays_busy = has_more_in_flight || (spreads() && chooser_.holds_back());
+  on_progress(bytes, std::exchange(has_stayed_busy_, stays_busy) || took_long, now);
 }
 
 void PathSet::replace(std::size_t path) {
