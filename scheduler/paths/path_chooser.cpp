@@ -41,22 +41,16 @@ double PathChooser::part_to_queue() const {
   return std::sqrt(std::clamp(rate_ * choosers() / *nic_rate_, kLeastShare, 1.0));
 }
 
-/// What the round trip holds, a margin to grow by, and a fixed part. Hosts that meet at a link each keep that
-/// part queued there, so they share the link evenly. A NIC's connections divide it between them.
+/// A little more than the round trip holds, and a fixed part. Hosts that meet at a link each keep that part
+/// queued there, so they share the link evenly. A NIC's connections divide it between them.
 double PathChooser::window() const {
   constexpr double kQueued = 8 * kSmallestChunk;
   constexpr double kEnoughToChoose = 18 * kSmallestChunk;
-  constexpr double kLongQueue = 30e3;  // In nanoseconds.
-  if (turns_ <= kTurnsToLearn) return kEnoughToChoose / choosers();
   // The interval is never below 10 us, which overstates a quick thread's.
   const double until_a_poll = std::max(poll_interval_ - 5e3, 0.0);
-  double margin = shortest_latency_ / 4;
-  // On a long route the margin alone would queue too much, so it gives way as a queue appears.
-  if (nic_rate_)
-    margin *= std::clamp(1 - (latency_ - shortest_latency_ - until_a_poll) / kLongQueue, 0.0, 1.0);
-  const double part = part_to_queue();
-  return std::max(rate_ * (shortest_latency_ + until_a_poll + part * margin) + part * kQueued / choosers(),
-                  part * kEnoughToChoose / choosers());
+  const double round_trip = turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + until_a_poll : 0;
+  const double part = part_to_queue() / choosers();
+  return std::max(part * kQueued + rate_ * round_trip, part * kEnoughToChoose);
 }
 
 std::uint32_t PathChooser::room() const {
@@ -140,7 +134,6 @@ void PathChooser::on_done(std::size_t index, Nanoseconds now) {
   const double weight = path.latency > 0 ? kNewsWeight : 1;
   path.latency += weight * (latency - path.latency);
   path.load += weight * (chunk.load - path.load);
-  latency_ += kRateWeight * (latency - latency_);
   if (chunk.was_first) shortest_latency_ *= kLongerRoute;
   shortest_latency_ = shortest_latency_ > 0 ? std::min(shortest_latency_, latency) : latency;
   double rate = (delivered_ - chunk.delivered_before) / latency;

@@ -91,7 +91,6 @@ class PathChooser {
   double delivered_ = 0;
   double rate_ = 0;                 // In bytes a nanosecond.
   std::optional<double> nic_rate_;  // If marks are to be avoided.
-  double latency_ = 0;
   double shortest_latency_ = 0;
   double poll_interval_ = 0;
   std::optional<Nanoseconds> polled_at_;  // If chunks were in flight.

@@ -18,7 +18,7 @@ PathSet::~PathSet() {
 
 void PathSet::set_fabric(Fabric fabric) {
   fabric_ = fabric;
-  // On a slower NIC a single chunk takes as long as the queue that is to be avoided.
+  // A slower one is Soft-RoCE, which has no DCQCN, or has a threshold of only a few chunks.
   constexpr double kFast = 25e9;
   const bool is_fast = nic_.is_nominal_true && nic_.nominal.bits_per_second >= kFast;
   if (fabric == Fabric::unknown && is_fast) chooser_.avoid_marks(nic_.nominal);
@@ -32,7 +32,8 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const bool has_further = further_ > 0;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted)
-    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle() && !chooser_.holds_back()), fabric_, now);
+    trial_.observe(bytes, delivered,
+                   was_busy && !(has_further && chooser_.is_idle() && !chooser_.holds_back()), fabric_, now);
   const bool should_spread =
       nic_.wanted ? has_further || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !has_further) {

@@ -297,6 +297,32 @@ TEST(Paths, ConnectionsShareThoseOfAPairAndOfTheNic) {
   EXPECT_EQ(lent, NicPaths::kMostForANic);
 }
 
+/// The bytes that a slow thread posts at its last poll, if each poll finds all done.
+double posted_at_a_poll(PathSet& set, int polls) {
+  double posted = 0;
+  for (Nanoseconds now = 1s; polls-- > 0;) {
+    std::vector<std::pair<std::size_t, std::uint32_t>> chunks;
+    set.on_first_chunk(now);
+    for (posted = 0; posted < 1e6 && set.chooser().room() > 0; posted += chunks.back().second) {
+      const std::uint32_t bytes = set.chooser().room();
+      chunks.emplace_back(set.chooser().post(bytes, UINT32_MAX, now), bytes);
+    }
+    // One early poll shows that the route is short.
+    now += polls % 100 == 99 ? 10us : 60us;
+    for (const auto& [path, bytes] : chunks) set.chooser().on_done(path, now);
+  }
+  return posted;
+}
+
+TEST(Paths, TheWindowLastsUntilTheNextPollThoughEachFindsItAllDone) {
+  NicPaths nic({400e9}, 8);
+  PathSet set(nic, "peer");
+  set.set_fabric(Fabric::unknown);
+  set.on_progress(PathSet::kSustainedBytes, true, 1s);
+  ASSERT_TRUE(set.spreads());
+  EXPECT_GT(posted_at_a_poll(set, 300), 600e3);
+}
+
 TEST(Paths, TheEndOfATransferNeverProbesASlowPath) {
   std::atomic<int> busy;
   PathChooser chooser(busy);
