@@ -28,7 +28,7 @@ class PathSet {
   void on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now);
 
   /// In place of that, for a transport that hears of each chunk. The first is one that meets none in flight.
-  void on_first_chunk(Nanoseconds now) { on_progress(0, has_stayed_busy_, chunk_done_at_ = now); }
+  void on_first_chunk(Nanoseconds now) { on_progress(0, false, chunk_done_at_ = now); }
   void on_chunk_done(std::uint64_t bytes, bool has_more_in_flight, Nanoseconds now);
 
   /// Whether chunks should go through the chooser.
