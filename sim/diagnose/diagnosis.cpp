@@ -27,8 +27,8 @@ std::string name_ranks(std::vector<int>& ranks) {
 Diagnosis diagnose(const RecordedJob& job) {
   Diagnosis diagnosis{job.name, job.ranks.size(),      job.iteration,
                       {},       measure_lateness(job), measure_links(job)};
-  std::vector<Fault>& faults = diagnosis.faults = slow_links(diagnosis.links);
   std::vector<Fault> late = late_ranks(job, diagnosis.lateness);
+  std::vector<Fault>& faults = diagnosis.faults = slow_links(diagnosis.links, late);
   // A rank whose sends queue for a slow link starts them late.
   std::erase_if(late, [&](const Fault& rank) {
     return std::ranges::any_of(faults, [&](const Fault& link) {

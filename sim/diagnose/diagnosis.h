@@ -68,7 +68,8 @@ Diagnosis diagnose(const RecordedJob& job);
 std::vector<Lateness> measure_lateness(const RecordedJob& job);
 std::vector<Fault> late_ranks(const RecordedJob& job, const std::vector<Lateness>& lateness);
 std::vector<LinkSpeed> measure_links(const RecordedJob& job);
-std::vector<Fault> slow_links(const std::vector<LinkSpeed>& links);
+/// Leaves out those that the `late` ranks explain.
+std::vector<Fault> slow_links(const std::vector<LinkSpeed>& links, const std::vector<Fault>& late);
 std::optional<Fault> find_a_hang(const RecordedJob& job);
 
 /// "rank 3", or "ranks 0-3, 8". Sorts them, and drops repeats.

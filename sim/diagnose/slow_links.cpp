@@ -1,5 +1,5 @@
 // A connection is slow if, while it has bytes on their way, it delivers far fewer than those that carry the
-// like. One that waits for a late rank has none on their way.
+// like. One that waits for a late rank usually has none on their way.
 
 #include <fmt/core.h>
 
@@ -51,6 +51,15 @@ bool is_slow(const LinkSpeed& link) {
   constexpr double kGreatCost = 0.1;
   const double share = link.rate.bits_per_second / link.usual.bits_per_second;
   return share < kSlow && link.lost_share >= (share < kFarSlower ? kLeastCost : kGreatCost);
+}
+
+/// TCP may send before its receiver reads, and the receiver's kernel then delays its acknowledgements.
+bool waits_for_its_receiver(const LinkSpeed& link, const std::vector<Fault>& late) {
+  constexpr double kAlike = 1.5;
+  return link.peer_rank && std::ranges::any_of(late, [&](const Fault& rank) {
+           return link.lost_share < kAlike * rank.share &&
+                  std::ranges::count(rank.ranks, *link.peer_rank) > 0;
+         });
 }
 
 std::string name_of_an_end(const End& end) {
@@ -145,7 +154,7 @@ std::vector<LinkSpeed> measure_links(const RecordedJob& job) {
   return all;
 }
 
-std::vector<Fault> slow_links(const std::vector<LinkSpeed>& links) {
+std::vector<Fault> slow_links(const std::vector<LinkSpeed>& links, const std::vector<Fault>& late) {
   constexpr std::size_t kMostFaults = 16;
   std::vector<LinkSpeed> slow;
   std::ranges::copy_if(links, std::back_inserter(slow), is_slow);
@@ -156,7 +165,9 @@ std::vector<Fault> slow_links(const std::vector<LinkSpeed>& links) {
     const auto explained = std::ranges::partition(slow, [&](const LinkSpeed& link) {
       return nic ? link.from != nic && link.to != nic : link.from != worst.from || link.to != worst.to;
     });
-    faults.push_back(fault_of({explained.begin(), explained.end()}, nic));
+    if (!std::ranges::all_of(explained,
+                             [&](const LinkSpeed& link) { return waits_for_its_receiver(link, late); }))
+      faults.push_back(fault_of({explained.begin(), explained.end()}, nic));
     slow.erase(explained.begin(), explained.end());
   }
   return faults;

@@ -69,3 +69,9 @@ def test_bad_input_is_named(recording, tmp_path):
     assert "/a: is damaged" in echelon("diagnose", tmp_path, status=2).stderr
     own = next(recording.iterdir())
     assert "is an input itself" in echelon("diagnose", recording, "--html", own, status=2).stderr
+
+
+def test_the_path_to_a_late_rank_is_not_called_slow():
+    """Three PyTorch ranks on one H200 recorded this over TCP. Rank 1 slept 20 ms more in each iteration."""
+    report = json.loads(echelon("diagnose", nccl.ROOT / "tests/traces/late-on-a-gpu", "--json").stdout)
+    assert [(one["kind"], one["ranks"]) for one in report["findings"]] == [("late_rank", [1])]

@@ -115,13 +115,12 @@ TEST(Search, ThePlanFileHoldsWhatWasSimulated) {
 }
 
 TEST(LearnedOrder, IsLeftOutAndSaidToBeForAJobPastTheLimitOfWork) {
-  const Simulated graph(job_of(
-      "{id: a, compute: 100ms, rank: 0}, {id: r, allreduce: 1GB, ranks: [0, 1], comm: data, after: a}, "
-      "{id: s, send: 500MB, ranks: [0, 2], comm: stage, after: a}, {id: b, compute: 1s, rank: 2, after: s}"));
-  const Scheduling learned = learned_order(graph.model, 1);
+  const Scenario scenario = load_scenario(ECHELON_SOURCE_FOLDER "/examples/testbed-pipeline.yaml");
+  const Model model(scenario);
+  const Scheduling learned = learned_order(model, 1);
   EXPECT_FALSE(learned.orders_nothing());
   EXPECT_FALSE(learned.lacks_a_learned_order);
-  const Scheduling limited = learned_order(graph.model, 1, 1);
+  const Scheduling limited = learned_order(model, 1, 1);
   EXPECT_TRUE(limited.orders_nothing());
   EXPECT_TRUE(limited.lacks_a_learned_order);
 }
