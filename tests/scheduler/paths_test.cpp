@@ -298,12 +298,12 @@ TEST(Paths, ConnectionsShareThoseOfAPairAndOfTheNic) {
 }
 
 /// The bytes that a slow thread posts at its last poll, if each poll finds all done.
-double posted_at_a_poll(PathSet& set, int polls) {
-  double posted = 0;
+std::uint64_t posted_at_a_poll(PathSet& set, int polls) {
+  std::uint64_t posted = 0;
   for (Nanoseconds now = 1s; polls-- > 0;) {
     std::vector<std::pair<std::size_t, std::uint32_t>> chunks;
     set.on_first_chunk(now);
-    for (posted = 0; posted < 1e6 && set.chooser().room() > 0; posted += chunks.back().second) {
+    for (posted = 0; posted < 1'000'000 && set.chooser().room() > 0; posted += chunks.back().second) {
       const std::uint32_t bytes = set.chooser().room();
       chunks.emplace_back(set.chooser().post(bytes, UINT32_MAX, now), bytes);
     }
@@ -320,7 +320,7 @@ TEST(Paths, TheWindowLastsUntilTheNextPollThoughEachFindsItAllDone) {
   set.set_fabric(Fabric::unknown);
   set.on_progress(PathSet::kSustainedBytes, true, 1s);
   ASSERT_TRUE(set.spreads());
-  EXPECT_GT(posted_at_a_poll(set, 300), 600e3);
+  EXPECT_GT(posted_at_a_poll(set, 300), 600'000U);
 }
 
 TEST(Paths, TheEndOfATransferNeverProbesASlowPath) {
