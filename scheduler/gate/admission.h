@@ -57,11 +57,12 @@ constexpr std::uint64_t chunk_size(double window, double rate) {
 }
 
 /// The poll interval to allow for, after a waiting thread took `gap` to ask again. It settles where the
-/// longer gaps leave the link idle for the share `idle` of the time, and one long pause moves it little.
-constexpr double next_poll_interval(double interval, double gap, double idle = 0.002) {
+/// longer gaps leave the link idle for 0.2% of the time, and one long pause moves it little.
+constexpr double next_poll_interval(double interval, double gap) {
   constexpr double kShortest = 10e3;
+  constexpr double kDecay = 0.001;
   const double grown = interval + std::clamp(gap - interval, 0.0, interval) / 2;
-  return std::max(grown - idle / 2 * std::min(gap, 2 * interval), kShortest);
+  return std::max(grown - kDecay * std::min(gap, 2 * interval), kShortest);
 }
 
 }  // namespace echelon

@@ -43,7 +43,6 @@ class NicPaths {
   const std::optional<std::size_t> wanted;
   std::atomic<std::uint64_t> delivered{0};
   std::atomic<int> busy_choosers{0};
-  std::atomic<int> senders{0};  ///< Connections that have sent enough to be measured.
 
  private:
   std::mutex mutex_;

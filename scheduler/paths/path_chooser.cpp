@@ -1,7 +1,6 @@
 #include "scheduler/paths/path_chooser.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -33,24 +32,16 @@ void PathChooser::disable(std::size_t path) {
   if (path < paths_.size()) paths_[path].is_enabled = false;
 }
 
-/// The more hosts meet at a link, the less each gets and the less it may queue. In proportion to their rates,
-/// nothing would even those out, hence the root.
-double PathChooser::part_to_queue() const {
-  constexpr double kLeastShare = 0.02;
-  if (!nic_rate_ || turns_ <= kTurnsToLearn || rate_ == 0) return 1;
-  return std::sqrt(std::clamp(rate_ * choosers() / *nic_rate_, kLeastShare, 1.0));
-}
-
 /// A little more than the round trip holds, and a fixed part. Hosts that meet at a link each keep that part
-/// queued there, so they share the link evenly. A NIC's connections divide it between them.
+/// queued there, so they share the link evenly. A NIC's connections divide it between them. Much more would
+/// reach a switch's ECN threshold, and DCQCN then nearly stops a queue pair that has just started.
 double PathChooser::window() const {
   constexpr double kQueued = 8 * kSmallestChunk;
   constexpr double kEnoughToChoose = 18 * kSmallestChunk;
   // The interval is never below 10 us, which overstates a quick thread's.
   const double until_a_poll = std::max(poll_interval_ - 5e3, 0.0);
   const double round_trip = turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + until_a_poll : 0;
-  const double part = part_to_queue() / choosers();
-  return std::max(part * kQueued + rate_ * round_trip, part * kEnoughToChoose);
+  return std::max(kQueued / choosers() + rate_ * round_trip, kEnoughToChoose / choosers());
 }
 
 std::uint32_t PathChooser::room() const {
@@ -103,7 +94,6 @@ std::size_t PathChooser::post(std::uint32_t bytes, std::uint64_t behind, Nanosec
   in_flight_ += bytes;
   path.in_flight += bytes;
   path.last_turn = ++turns_;
-  holds_back_ = in_flight_ >= limit && behind > 0;
   // A small chunk's time is all round trip, and would make its path look slow.
   path.chunks.push_back({now, bytes, std::max(path.in_flight, 1.0), delivered_, in_flight_ >= limit,
                          chunks_ == 1 && (busy_ == 1 || turns_ % kTurnsBetweenPauses == kTurnsToLearn + 1),
@@ -124,8 +114,6 @@ void PathChooser::on_done(std::size_t index, Nanoseconds now) {
   delivered_ += chunk.bytes;
   if (--chunks_ == 0) {
     --busy_;
-    // A slow thread may find the whole window done at every poll.
-    on_poll(now);
     polled_at_.reset();
   }
   if (!chunk.is_timed) return;
@@ -136,19 +124,13 @@ void PathChooser::on_done(std::size_t index, Nanoseconds now) {
   path.load += weight * (chunk.load - path.load);
   if (chunk.was_first) shortest_latency_ *= kLongerRoute;
   shortest_latency_ = shortest_latency_ > 0 ? std::min(shortest_latency_, latency) : latency;
-  double rate = (delivered_ - chunk.delivered_before) / latency;
-  // Completions that one poll finds together overstate it.
-  if (nic_rate_) rate = std::min(rate, *nic_rate_);
+  const double rate = (delivered_ - chunk.delivered_before) / latency;
   if (chunk.filled_the_window || rate > rate_) rate_ += kRateWeight * (rate - rate_);
 }
 
 void PathChooser::on_poll(Nanoseconds now) {
   if (!polled_at_) return;
-  const double gap = count_of(now - *polled_at_);
-  // What is posted for a rare long gap waits in a switch during all the others.
-  constexpr double kIdle = 0.06;
-  poll_interval_ =
-      nic_rate_ ? next_poll_interval(poll_interval_, gap, kIdle) : next_poll_interval(poll_interval_, gap);
+  poll_interval_ = next_poll_interval(poll_interval_, count_of(now - *polled_at_));
   polled_at_ = now;
 }
 

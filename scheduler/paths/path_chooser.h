@@ -25,10 +25,6 @@ class PathChooser {
   PathChooser(const PathChooser&) = delete;
   ~PathChooser() { busy_ -= chunks_ > 0 ? 1 : 0; }
 
-  /// For RoCE, where a queue of some microseconds has packets marked, and DCQCN then slows every queue pair
-  /// on that link for seconds. Many paths hardly feel that, so the window has to keep the queue short.
-  void avoid_marks(BitRate nic) { nic_rate_ = nic.bytes_per_second() / 1e9; }
-
   /// A path that is enabled again starts with no history.
   void enable(std::size_t path);
   /// Its chunks may still finish. With none enabled, path 0 takes all.
@@ -36,8 +32,6 @@ class PathChooser {
   bool is_idle(std::size_t path) const { return path >= paths_.size() || paths_[path].chunks.empty(); }
 
   bool is_idle() const { return chunks_ == 0; }
-  /// Whether the latest chunk filled the window, with more waiting.
-  bool holds_back() const { return holds_back_; }
 
   /// The largest chunk that may go now, which is 0 while the window is full.
   std::uint32_t room() const;
@@ -80,17 +74,14 @@ class PathChooser {
 
   double choosers() const { return std::max(busy_.load(std::memory_order_relaxed), 1); }
   double window() const;
-  double part_to_queue() const;
   std::optional<std::size_t> path_to_probe(bool has_time) const;
 
   std::atomic<int>& busy_;
   std::vector<Path> paths_{1};
   std::size_t chunks_ = 0;
-  bool holds_back_ = false;
   double in_flight_ = 0;
   double delivered_ = 0;
-  double rate_ = 0;                 // In bytes a nanosecond.
-  std::optional<double> nic_rate_;  // If marks are to be avoided.
+  double rate_ = 0;  // In bytes a nanosecond.
   double shortest_latency_ = 0;
   double poll_interval_ = 0;
   std::optional<Nanoseconds> polled_at_;  // If chunks were in flight.

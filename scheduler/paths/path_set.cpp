@@ -6,7 +6,7 @@
 namespace echelon {
 
 PathSet::PathSet(NicPaths& nic, std::string peer, std::size_t lasting)
-    : nic_(nic), peer_(std::move(peer)), lasting_(lasting), trial_(nic) {
+    : nic_(nic), peer_(std::move(peer)), lasting_(lasting), trial_(nic.nominal, nic.is_nominal_true) {
   std::fill_n(states_.begin(), lasting, State::open);
   nic_.join(peer_);
 }
@@ -14,14 +14,6 @@ PathSet::PathSet(NicPaths& nic, std::string peer, std::size_t lasting)
 PathSet::~PathSet() {
   nic_.give_back(further_);
   nic_.leave(peer_);
-}
-
-void PathSet::set_fabric(Fabric fabric) {
-  fabric_ = fabric;
-  // A slower one is Soft-RoCE, which has no DCQCN, or has a threshold of only a few chunks.
-  constexpr double kFast = 25e9;
-  const bool is_fast = nic_.is_nominal_true && nic_.nominal.bits_per_second >= kFast;
-  if (fabric == Fabric::unknown && is_fast) chooser_.avoid_marks(nic_.nominal);
 }
 
 void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
@@ -32,8 +24,7 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const bool has_further = further_ > 0;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted)
-    trial_.observe(bytes, delivered,
-                   was_busy && !(has_further && chooser_.is_idle() && !chooser_.holds_back()), fabric_, now);
+    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle()), fabric_, now);
   const bool should_spread =
       nic_.wanted ? has_further || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !has_further) {
@@ -56,9 +47,7 @@ void PathSet::on_chunk_done(std::uint64_t bytes, bool has_more_in_flight, Nanose
   // The time of a lone chunk says nothing of the rate, unless it is far longer than a round trip.
   constexpr Nanoseconds kLong = std::chrono::milliseconds(5);
   const bool took_long = now - std::exchange(chunk_done_at_, now) > kLong;
-  // Time that the window wastes has to count against spreading.
-  const bool stays_busy = has_more_in_flight || (spreads() && chooser_.holds_back());
-  on_progress(bytes, std::exchange(has_stayed_busy_, stays_busy) || took_long, now);
+  on_progress(bytes, std::exchange(has_stayed_busy_, has_more_in_flight) || took_long, now);
 }
 
 void PathSet::replace(std::size_t path) {

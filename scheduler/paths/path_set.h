@@ -23,7 +23,7 @@ class PathSet {
   PathSet(const PathSet&) = delete;
   ~PathSet();
 
-  void set_fabric(Fabric fabric);
+  void set_fabric(Fabric fabric) { fabric_ = fabric; }
   /// `bytes` have arrived since the last call. `was_busy` is as for SpreadTrial.
   void on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now);
 

@@ -54,17 +54,13 @@ bool SpreadTrial::falls_short() const { return rate_ < 0.85 * nominal_; }
 bool SpreadTrial::wants_a_trial(Fabric fabric) const {
   constexpr double kFarShort = 0.4;
   constexpr double kClearlyLess = 0.9;
-  constexpr double kFarLess = 0.8;
-  constexpr int kMany = 6;
   if (fabric == Fabric::one_path || samples_ < 2) return false;
   // DCQCN may have slowed the first path while the others carried the load, and takes seconds to undo that.
   if (samples_ <= kMemory && rate_ < kClearlyLess * on_many_) return true;
-  // It also slows one queue pair more and more beside neighbours that have spread.
-  if (fabric == Fabric::unknown && samples_ > kMemory && rate_ < kFarLess * on_one_path_) return true;
   // Many connections at once are hashed fairly evenly. Under DCQCN, new queue pairs start at the link's rate
   // and set the settled ones back, which costs more than is left to gain.
-  const bool has_enough_paths = fabric == Fabric::unknown && nic_.senders >= kMany &&
-                                is_one_of_many(share_) && rate_ > kFarShort * nominal_;
+  const bool has_enough_paths =
+      fabric == Fabric::unknown && is_one_of_many(share_) && rate_ > kFarShort * nominal_;
   return busy_for_ >= wait_ && falls_short() && !has_enough_paths;
 }
 
@@ -74,12 +70,11 @@ void SpreadTrial::take(double rate, double share, Fabric fabric, Nanoseconds now
   // With no true rate, a connection that had an uplink to itself spreads too, and gives a little to its job.
   // But only where the network must be the limit: at higher rates, what it loses may be the host's own work.
   constexpr double kRateOfAnyHost = 0.125;
-  const bool may_yield = fabric == Fabric::hashed && !nic_.is_nominal_true && on_one_path_ < kRateOfAnyHost;
+  const bool may_yield = fabric == Fabric::hashed && !is_nominal_true_ && on_one_path_ < kRateOfAnyHost;
   const double least_gain = may_yield ? 0.7 : 1.05;
 
   if (spreads_ && now - began_at_ < (is_opening_ ? kLongestOpening : kTimeToOpen))
     samples_ = std::min(samples_, kSamplesToSettle - 1);
-  if (!std::exchange(is_a_sender_, true)) ++nic_.senders;
   samples_ += samples_ < INT_MAX ? 1 : 0;
   share_ += (share - share_) / std::min(samples_, kMemory);
   // Paths are judged at every sample, so short samples need a longer memory, or chance would end them.

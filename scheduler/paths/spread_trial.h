@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "scheduler/paths/nic_paths.h"
+#include "base/units.h"
 
 namespace echelon {
 
@@ -22,9 +22,9 @@ constexpr Fabric fabric_with(int routers) { return routers >= 2 ? Fabric::hashed
 /// out. Reads no clock.
 class SpreadTrial {
  public:
-  explicit SpreadTrial(NicPaths& nic) : nic_(nic), nominal_(nic.nominal.bytes_per_second() / 1e9) {}
-  SpreadTrial(const SpreadTrial&) = delete;
-  ~SpreadTrial() { nic_.senders -= is_a_sender_ ? 1 : 0; }
+  /// A virtual NIC may claim any rate.
+  SpreadTrial(BitRate nominal, bool is_true)
+      : nominal_(nominal.bytes_per_second() / 1e9), is_nominal_true_(is_true) {}
 
   /// `own` bytes have arrived since the last call, and `delivered` is the NIC's count so far. `was_busy` says
   /// that the connection has had bytes in flight ever since that call.
@@ -49,9 +49,8 @@ class SpreadTrial {
   void set_spreading(bool spreads);
   bool falls_short() const;
 
-  NicPaths& nic_;
   const double nominal_;  // Rates are in bytes a nanosecond.
-  bool is_a_sender_ = false;
+  const bool is_nominal_true_;
   bool spreads_ = false;
   double rate_ = 0;  // Smoothed.
   double on_one_path_ = 0;

@@ -32,11 +32,6 @@ def test_default_settings_keep_nccls_speed_and_nearly_reach_spraying(seed):
     assert all(gains.over[peer] >= aim for peer, aim in fabric.AIMS.items()), gains.over
 
 
-@pytest.mark.parametrize("seed", [3084, 4008])
-def test_an_incast_under_dcqcn_leaves_no_sender_behind(seed):
-    assert fabric.gains_in(fabric_case(seed), {}).over[fabric.AS_IT_COMES] >= fabric.AIMS[fabric.AS_IT_COMES]
-
-
 def test_the_plugin_opens_paths_during_the_warm_up_and_ends_the_marks():
     report = report_of("sim", EXAMPLES / "packets.yaml", *IN_PACKETS, "--policy", "fair,learned")
     fair, learned = report["runs"]

@@ -172,8 +172,7 @@ TEST(Paths, ThoseThatGainNothingAreClosedAndTriedEverMoreSeldom) {
 }
 
 TEST(Paths, AVirtualNicThatMayBeLimitedByItsHostKeepsNoneThatSlowIt) {
-  NicPaths nic({100e9}, {}, false);
-  SpreadTrial trial(nic);
+  SpreadTrial trial({100e9}, false);
   std::uint64_t delivered = 0;
   int spreading = 0;
   for (int sample = 1; sample <= 600; ++sample) {
@@ -201,8 +200,7 @@ struct TrialAt400Gbit {
   }
 
   bool opens = true;
-  NicPaths nic{{400e9}, {}};
-  SpreadTrial trial{nic};
+  SpreadTrial trial{{400e9}, true};
   std::uint64_t delivered = 0;
   Nanoseconds now = 1s;
 };
@@ -210,17 +208,8 @@ struct TrialAt400Gbit {
 TEST(Paths, AFastNicSeesACollisionWithinMilliseconds) { EXPECT_TRUE(TrialAt400Gbit().run(12ms, 0.5, 0.95)); }
 
 TEST(Paths, OneOfManyConnectionsSpreadsOnRoceOnlyIfItsNicFallsFarShort) {
-  TrialAt400Gbit connection;
-  connection.nic.senders = 19;
-  EXPECT_FALSE(connection.run(5s, 0.6, 0.95, 0.05));
-  EXPECT_TRUE(connection.run(50ms, 0.3, 0.95, 0.05));
-}
-
-TEST(Paths, OneOfAFewConnectionsSpreadsHoweverLittleItCarries) {
-  TrialAt400Gbit connection;
-  connection.nic.senders = 3;
-  EXPECT_TRUE(connection.run(50ms, 0.6, 0.95, 0.05));
-  EXPECT_EQ(connection.nic.senders, 4);
+  EXPECT_FALSE(TrialAt400Gbit().run(5s, 0.6, 0.95, 0.05));
+  EXPECT_TRUE(TrialAt400Gbit().run(50ms, 0.3, 0.95, 0.05));
 }
 
 TEST(Paths, AConnectionThatFallsBackOnASlowedQueuePairSpreadsAgainAtOnce) {
@@ -233,11 +222,10 @@ TEST(Paths, AConnectionThatFallsBackOnASlowedQueuePairSpreadsAgainAtOnce) {
   EXPECT_TRUE(connection.trial.spreads());
 }
 
-TEST(Paths, OnlyAFallBelowWhatOnePathGaveCutsShortTheWaitAfterAFailedTrial) {
+TEST(Paths, ALaterDipDoesNotCutShortTheWaitAfterAFailedTrial) {
   TrialAt400Gbit connection;
   ASSERT_TRUE(connection.run(300ms, 0.8, 0.8));
-  EXPECT_FALSE(connection.run(200ms, 0.7, 0.8));
-  EXPECT_TRUE(connection.run(100ms, 0.5, 0.8));
+  EXPECT_FALSE(connection.run(300ms, 0.6, 0.8));
 }
 
 TEST(Paths, ATrialWaitsForItsPathsAndReplacesNoneEarly) {
@@ -295,32 +283,6 @@ TEST(Paths, ConnectionsShareThoseOfAPairAndOfTheNic) {
     lent += nic.borrow(std::to_string(peer), 1);
   }
   EXPECT_EQ(lent, NicPaths::kMostForANic);
-}
-
-/// The bytes that a slow thread posts at its last poll, if each poll finds all done.
-std::uint64_t posted_at_a_poll(PathSet& set, int polls) {
-  std::uint64_t posted = 0;
-  for (Nanoseconds now = 1s; polls-- > 0;) {
-    std::vector<std::pair<std::size_t, std::uint32_t>> chunks;
-    set.on_first_chunk(now);
-    for (posted = 0; posted < 1'000'000 && set.chooser().room() > 0; posted += chunks.back().second) {
-      const std::uint32_t bytes = set.chooser().room();
-      chunks.emplace_back(set.chooser().post(bytes, UINT32_MAX, now), bytes);
-    }
-    // One early poll shows that the route is short.
-    now += polls % 100 == 99 ? 10us : 60us;
-    for (const auto& [path, bytes] : chunks) set.chooser().on_done(path, now);
-  }
-  return posted;
-}
-
-TEST(Paths, TheWindowLastsUntilTheNextPollThoughEachFindsItAllDone) {
-  NicPaths nic({400e9}, 8);
-  PathSet set(nic, "peer");
-  set.set_fabric(Fabric::unknown);
-  set.on_progress(PathSet::kSustainedBytes, true, 1s);
-  ASSERT_TRUE(set.spreads());
-  EXPECT_GT(posted_at_a_poll(set, 300), 600'000U);
 }
 
 TEST(Paths, TheEndOfATransferNeverProbesASlowPath) {
