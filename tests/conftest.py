@@ -12,6 +12,16 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps on one worker the tests that write in build/, and those that share a module's fixture."""
+    for item in items:
+        if item.path.name in ("test_manual.py", "test_packages.py"):
+            item.add_marker(pytest.mark.xdist_group("build"))
+        elif item.path.name in ("test_torch.py", "test_monitoring.py", "test_reports.py"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 def pytest_terminal_summary(terminalreporter):
     if skipped := terminalreporter.stats.get("skipped"):
         terminalreporter.write_sep(
