@@ -53,6 +53,7 @@ BENCHMARKS = {
     **UNDER_NCCL,
     "field": field.run,
     "fabric": fabric.run,
+    "fabric-settled": fabric.run_settled,
     "packets": packets.run,
     "verdicts": verdicts.run,
     "policies": policies.run,

@@ -16,6 +16,7 @@ from tests.testbed import launch
 
 CASES = 100
 IN_PACKETS = ["--network", "packet", "--warm-up", 40]
+SECONDS_TO_SETTLE = 6
 AS_IT_COMES, SPRAYING = "NCCL as it comes", "NCCL on switches that spray"
 # Each peer's change to the topology.
 PEERS = {
@@ -64,6 +65,19 @@ def _measured(case: FabricCase) -> Gains:
     return gains
 
 
+def settled_gain(case: FabricCase) -> float:
+    """Over NCCL as it comes, once the job has checked its paths and DCQCN has recovered."""
+    scenario = {**case.scenario, "jobs": [{**job, "iterations": 48} for job in case.scenario["jobs"]]}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "case.yaml"
+        file.write_text(json.dumps(scenario))
+        iteration_s = min(job["iteration_s"] for job in _runs(file, "fair")[0]["jobs"])
+        warm_up = round(SECONDS_TO_SETTLE / iteration_s)
+        fair, ours = _runs(file, "fair,learned", "--network", "packet", "--warm-up", warm_up)
+    progress(f"{case.name}: {_gain(ours, fair):.3f}; before {_gain(ours, fair, 'warm_up_iteration_s'):.3f}")
+    return _gain(ours, fair)
+
+
 def _ratio(case: str, ratio: float, peer: str) -> Result:
     return Result(case, ratio, 1, peer, "x", ratio, 0, 0)
 
@@ -72,23 +86,37 @@ def _count(case: str, met: list[bool], peer: str) -> Result:
     return Result(case, sum(met), len(met), peer, "cases", sum(met) / len(met), 0, 0)
 
 
+def _against(peer: str, name: str, gains: list[float]) -> list[Result]:
+    results = [_ratio(f"{name}: geometric mean", statistics.geometric_mean(gains), peer)]
+    if peer in AIMS:
+        results.append(_ratio(f"{name}: worst", min(gains), peer))
+        results.append(_count(f"{name}: {AIMS[peer]}x or more", [g >= AIMS[peer] for g in gains], peer))
+    return results
+
+
 def _summary(name: str, group: list[Gains]) -> list[Result]:
-    results = []
-    for peer in group[0].over:
-        gains = [one.over[peer] for one in group]
-        results.append(_ratio(f"{name}: geometric mean", statistics.geometric_mean(gains), peer))
-        if peer in AIMS:
-            results.append(_ratio(f"{name}: worst", min(gains), peer))
-            results.append(_count(f"{name}: {AIMS[peer]}x or more", [g >= AIMS[peer] for g in gains], peer))
+    results = [
+        row for peer in group[0].over for row in _against(peer, name, [one.over[peer] for one in group])
+    ]
     results.append(_ratio(f"{name}: worst warm-up", min(one.while_learning for one in group), AS_IT_COMES))
     agree = [abs(one.by_flows - one.over[AS_IT_COMES]) <= 0.05 for one in group]
     return [*results, _count(f"{name}: within five points", agree, "the flow model")]
 
 
-def run(options: Options) -> list[Result]:
+def _cases(options: Options) -> list[FabricCase]:
     cases = [fabric_case(options.first_seed + number) for number in range(options.runs or CASES)]
+    return [case for case in cases if options.wants(case.name)]
+
+
+def run_settled(options: Options) -> list[Result]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        gains = list(pool.map(_measured, [case for case in cases if options.wants(case.name)]))
+        gains = list(pool.map(settled_gain, [case for case in _cases(options) if case.has_dcqcn]))
+    return _against(AS_IT_COMES, "DCQCN, settled", gains) if gains else []
+
+
+def run(options: Options) -> list[Result]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        gains = list(pool.map(_measured, _cases(options)))
     groups = {
         "no DCQCN": [one for one in gains if not one.case.has_dcqcn],
         "DCQCN": [one for one in gains if one.case.has_dcqcn],

@@ -63,7 +63,7 @@ add_gtest(scheduler_tests LIBRARIES echelon_sim SOURCES
   scheduler/time_slots_test.cpp scheduler/echelon_flow_test.cpp scheduler/learner_test.cpp scheduler/paths_test.cpp
   scheduler/plan_matcher_test.cpp scheduler/plan_test.cpp scheduler/scenario_test.cpp scheduler/topology_test.cpp
   scheduler/training_test.cpp scheduler/units_test.cpp scheduler/decision_test.cpp scheduler/plan_follower_test.cpp
-  scheduler/comparison_test.cpp)
+  scheduler/comparison_test.cpp scheduler/path_check_test.cpp)
 add_gtest(sim_tests LIBRARIES echelon_cluster virtual_nic SOURCES
   sim/cluster_test.cpp sim/collectives_test.cpp sim/engine_test.cpp sim/flow_solver_test.cpp sim/policy_test.cpp
   sim/diagnosis_test.cpp sim/fluid_gate_test.cpp sim/packet_test.cpp sim/search_test.cpp)

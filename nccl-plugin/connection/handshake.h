@@ -15,7 +15,7 @@
 namespace echelon::plugin {
 
 /// Raised whenever any record on any wire changes.
-constexpr std::uint16_t kWireVersion = 7;
+constexpr std::uint16_t kWireVersion = 8;
 
 /// Opens both a handle and a greeting. Every wire version keeps this layout, so that any two can
 /// tell each other that they differ.

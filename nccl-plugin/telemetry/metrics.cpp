@@ -139,7 +139,7 @@ std::string Metrics::of_the_process() const {
 
   text += heading("decision_info", "The order that the trials have chosen, and whether paths are on.") +
           fmt::format("echelon_decision_info{{{},order=\"{}\",paths=\"{}\"}} 1\n", labels_,
-                      sources_.trials.order(), settings_.paths == 1 ? "one" : "many");
+                      sources_.trials.order(), sources_.trials.keeps_to_one_path() ? "one" : "many");
   text += heading("trial_iteration_seconds", "An iteration of the latest trial, with each candidate.");
   const auto [learned, roles, none] = learner.scores();
   for (const auto& [candidate, length] : {std::pair{"learned", learned}, {"roles", roles}, {"none", none}}) {

@@ -12,6 +12,7 @@ namespace echelon::plugin {
 void TrialLog::update(bool is_order_given) {
   is_order_given_ = is_order_given;
   tell_of_the_order();
+  tell_of_the_paths();
   // A job that is killed, or never closes its communicators, has no last line.
   const std::size_t pairs = learner_.comparison().pairs();
   if (pairs == 0) next_pairs_ = PairedGain::kFewestPairs;
@@ -40,6 +41,14 @@ void TrialLog::tell_of_the_order() {
   // Whoever gave an order expects it to be used.
   if (is_order_given_ && chosen == Mode::fair) return log_warning(message);
   log_info(message);
+}
+
+void TrialLog::tell_of_the_paths() {
+  const bool bars = votes_.bars_paths();
+  if (std::exchange(bars_paths_, bars) == bars || settings_.paths || PathEvents::opened == 0) return;
+  log_info(fmt::format("iterations take {}; {}", to_string(learner_.iteration_length()),
+                       bars ? "keeping to one path, to see whether further paths help the job"
+                            : "going on with further paths"));
 }
 
 std::string_view TrialLog::order() const {

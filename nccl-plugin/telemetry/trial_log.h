@@ -16,10 +16,11 @@ class TrialLog {
   void conclude() const;
   /// The order in force: "trial" until there is an outcome, and then "learned", "given", "roles" or "none".
   std::string_view order() const;
+  bool keeps_to_one_path() const { return settings_.paths ? settings_.paths == 1 : votes_.bars_paths(); }
 
  private:
   void tell_of_the_order();
-
+  void tell_of_the_paths();
   std::string comparison() const;
   /// A user who asks for a comparison sees it once for the job, whatever NCCL_DEBUG is.
   void tell(const std::string& message) const;
@@ -29,7 +30,7 @@ class TrialLog {
   const Votes& votes_;
   bool is_order_given_ = false;
   std::optional<Mode> order_;
-
+  bool bars_paths_ = false;
   std::size_t next_pairs_ = PairedGain::kFewestPairs;
 };
 

@@ -83,8 +83,12 @@ void Learner::finish_iteration() {
 void Learner::judge(std::uint64_t iteration, Handling handling, Seconds length) {
   evidence_.move_to(iteration);
   if (handling.is_compared) comparison_.add(iteration, length);
-  // The first iteration makes the connections.
-  if (iteration > 0 && pattern_->has_rivals && handling.mode != Mode::planned && !handling.is_baseline)
+  if (iteration == 0) return;  // It makes the connections.
+  // A comparison switches the paths itself.
+  if (!handling.is_compared && comparison_.pairs() == 0) path_check_.add(length);
+  // The order in force is not to blame for what a bar on paths costs.
+  if (path_check_.is_unsettled() && task_of(iteration).kind == IterationTask::Kind::standing) return;
+  if (pattern_->has_rivals && handling.mode != Mode::planned && !handling.is_baseline)
     evidence_.add(iteration, handling.mode, length);
 }
 
@@ -147,7 +151,7 @@ void Learner::adopt(std::size_t opening, std::size_t period, bool has_sizes) {
   unfinished_.clear();
   slack_estimator_ = {};
   evidence_.restart();
-
+  path_check_.restart(has_sizes);
   comparison_ = {};
   peers_iterations_.clear();
   for (; first != history_.end(); ++first) follow(*first);

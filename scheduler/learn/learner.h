@@ -5,12 +5,13 @@
 #include "scheduler/learn/block_comparison.h"
 #include "scheduler/learn/cursor.h"
 #include "scheduler/learn/evidence.h"
+#include "scheduler/learn/path_check.h"
 #include "scheduler/learn/slack_estimator.h"
 
 namespace echelon {
 
 /// Learns one rank's order from its finished operations: their period, their slacks, and whether ordering
-/// pays. Reads no clock, and its memory is bounded. Not thread-safe.
+/// and further paths pay. Reads no clock, and its memory is bounded. Not thread-safe.
 class Learner {
  public:
   static constexpr std::size_t kLongestPeriod = 8192;
@@ -23,7 +24,7 @@ class Learner {
         peers_iteration;  ///< The iteration that its receiver was advised, if it said.
   };
 
-  explicit Learner(Votes& votes) : evidence_(votes) {}
+  explicit Learner(Votes& votes) : evidence_(votes), path_check_(votes) {}
 
   /// Takes everything that the cursor was shown, in the same order. May return an order for it.
   std::optional<CursorUpdate> observe(const Observation& observation);
@@ -34,6 +35,7 @@ class Learner {
   Seconds iteration_length() const { return slack_estimator_.length(); }
   /// At the latest vote.
   const Evidence::Scores& scores() const { return evidence_.scores(); }
+
   /// Of the present pattern's iterations.
   const BlockComparison& comparison() const { return comparison_; }
 
@@ -49,7 +51,7 @@ class Learner {
   void adopt(std::size_t opening, std::size_t period, bool has_sizes);
 
   Evidence evidence_;
-
+  PathCheck path_check_;
   BlockComparison comparison_;
   std::deque<Observation> history_;
   std::uint64_t count_ = 0;

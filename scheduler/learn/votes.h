@@ -7,11 +7,12 @@
 namespace echelon {
 
 /// What the ranks have vetoed in the present round. Each rank judges by its own clock, and passes on every
-/// veto that it has heard of. Vetoes are never withdrawn within a round, so all come to agree. Thread-safe,
-/// with no lock.
+/// veto that it has heard of. Vetoes are never withdrawn within a round, so all come to agree. They also
+/// count how often the job has changed sides on further paths, and the highest count wins. Thread-safe, with
+/// no lock.
 class Votes {
  public:
-  static constexpr int kBits = 24;  ///< Of a word, which holds an iteration above the vetoes.
+  static constexpr int kBits = 24;  ///< Of a word: an iteration, above that count, above the vetoes.
 
   enum Veto : std::uint32_t {
     kNoLearnedOrder = 1,
@@ -28,10 +29,16 @@ class Votes {
   void close() { has_voted_ = true; }
 
   /// What to tell a peer, and what one has told.
-  std::uint32_t word() const { return word_.load(std::memory_order_relaxed); }
+  std::uint32_t word() const { return word_.load(std::memory_order_relaxed) | changes() << kChangesShift; }
   void hear(std::uint32_t theirs) {
-    if ((theirs & ~word() & kVetoes) != 0) hear_news(theirs);
+    const std::uint32_t own = word();
+    if ((theirs & ~own & kVetoes) != 0) hear_news(theirs);
+    if (((theirs ^ own) >> kChangesShift & kChanges) != 0) hear_of_paths(theirs);
   }
+  void hear_of_paths(std::uint32_t theirs);
+
+  bool bars_paths() const { return changes() % 2 == 1; }
+  void change_sides_on_paths() { ++changes_; }
 
   bool has_voted(std::uint32_t round) const { return has_voted_ && round_ == round; }
   bool is_vetoed(std::uint32_t round, Veto veto) const { return round_ == round && (word() & veto) == veto; }
@@ -41,10 +48,14 @@ class Votes {
 
  private:
   static constexpr std::uint32_t kVetoes = 15;
+  static constexpr int kChangesShift = 4;
+  static constexpr std::uint32_t kChanges = 7;
 
+  std::uint32_t changes() const { return changes_.load(std::memory_order_relaxed) & kChanges; }
   void hear_news(std::uint32_t theirs);
 
   std::atomic<std::uint32_t> word_{0};
+  std::atomic<std::uint32_t> changes_{0};
   std::atomic<std::uint32_t> round_{0};
   std::atomic<std::uint64_t> iteration_{0};
   std::atomic<bool> has_voted_{false};

@@ -32,8 +32,9 @@ class NicPaths {
   bool has_lent() const { return lent_.load(std::memory_order_relaxed) > 0; }
 
   /// Connections then use no further path, though they keep those that they have for a while. The latest
-  /// send's operation decides for all.
-  void keep_to_one_path(bool does) {
+  /// send decides for all. A job's bar does not hold against a number of paths that the user has given.
+  void keep_to_one_path(bool is_baseline, bool is_barred) {
+    const bool does = is_baseline || (is_barred && !wanted);
     if (keeps_to_one_path() != does) keeps_to_one_path_.store(does, std::memory_order_relaxed);
   }
   bool keeps_to_one_path() const { return keeps_to_one_path_.load(std::memory_order_relaxed); }

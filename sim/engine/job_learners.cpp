@@ -106,6 +106,8 @@ void JobLearners::observe(const std::vector<Timing>& timings, double length) {
 
 /// As credits would carry them, in one iteration.
 void JobLearners::spread_votes() {
+  for (const Rank& rank : ranks_) ranks_[0].votes.hear_of_paths(rank.votes.word());
+  for (Rank& rank : ranks_) rank.votes.hear_of_paths(ranks_[0].votes.word());
   std::vector<std::uint32_t> words(job_.steps.size());
   for (const Rank& rank : ranks_) {
     for (const Call& call : rank.calls) words[call.task] = std::max(words[call.task], rank.votes.word());

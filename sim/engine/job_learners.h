@@ -22,6 +22,8 @@ class JobLearners {
   /// Of the advised iteration, at the gate of one of the task's senders.
   Decision decision_at(TaskIndex task, GpuIndex gpu) const;
 
+  bool bar_paths() const { return ranks_[0].votes.bars_paths(); }
+
   /// By task, in seconds from the iteration's start.
   void observe(const std::vector<Timing>& timings, double length);
 

@@ -40,8 +40,10 @@ void Transfers::start(const Request& request, double now) {
   if (ranker_) ranker_->add(owner, request.job, request.task, pattern, *request.tracker);
   Network::Origin origin{owner, request.step.in_a_crowd, request.job,
                          static_cast<CommunicatorId>(request.communicator)};
-  if (request.learners != nullptr)
+  if (request.learners != nullptr) {
     origin.decision_at = [&](GpuIndex gpu) { return request.learners->decision_at(request.task, gpu); };
+    origin.bars_paths = request.learners->bar_paths();
+  }
   for (const FlowShape& shape : traffic_.flows_of(pattern)) {
     const FlowId flow = network_.start(shape, request.bytes * shape.share, treatment, origin, now);
     if (ranker_) ranker_->add_flow(owner, flow);

@@ -34,6 +34,7 @@ class Network {
     std::uint32_t job = 0;
     CommunicatorId communicator = 0;
     std::function<Decision(GpuIndex)> decision_at;  ///< If it is set, each GPU orders the flow for itself.
+    bool bars_paths = false;
   };
 
   struct Finished {

@@ -57,6 +57,7 @@ void Channel::accept_messages() {
                                bytes,           bytes,
                                stream.steps,    stream.traffic_class,
                                stream.priority, stream.is_ordered && at_gate_};
+    if (place_.paths != nullptr) place_.paths->keep_to_one_path(false, stream.bars_paths);
     if (at_gate_) at_gate_->introduce(place_.communicator, stream.priority);
     for (const MessageStream* source : stream.sources) {
       if (stream.lead == 0) source->channel->wake();

@@ -28,6 +28,7 @@ struct MessageStream {
   int traffic_class = 0;
   Priority priority;
   bool is_ordered = false;  ///< Otherwise it passes the gate.
+  bool bars_paths = false;
 
   /// It passes on what these bring, and may be `lead` messages ahead of them.
   boost::container::small_vector<const MessageStream*, 1> sources;

@@ -98,7 +98,8 @@ void PacketNetwork::add_streams(Flow& flow, const Origin& origin) {
                                                   .channel = &hosts_.channel_for(origin, hop, number),
                                                   .bytes = bytes,
                                                   .priority = decision.priority,
-                                                  .is_ordered = decision.source != Source::off});
+                                                  .is_ordered = decision.source != Source::off,
+                                                  .bars_paths = origin.bars_paths});
       cut_into_messages(hop, topology_.rules.buffer.value_or(TrafficRules::kNcclsBuffer), stream);
       flow.to_send += bytes;
     }

@@ -260,7 +260,7 @@ TEST(Paths, StayOpenButUnusedWhileTheNicKeepsToOne) {
   NicPaths nic(BitRate{1e9}, 4);
   PathSet set(nic, "peer");
   for (const bool keeps_to_one : {false, true, false}) {
-    nic.keep_to_one_path(keeps_to_one);
+    nic.keep_to_one_path(keeps_to_one, false);
     set.on_progress(1 << 20, true, 1s);
     EXPECT_EQ(set.spreads(), !keeps_to_one);
     EXPECT_EQ(set.state(3), PathSet::State::to_open);

@@ -1,0 +1,77 @@
+#include "scheduler/learn/path_check.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/median.h"
+
+namespace echelon {
+namespace {
+
+/// Iterations are judged in windows, by the median, which a checkpoint does not move.
+constexpr std::size_t kFewestInAWindow = 8;
+constexpr std::size_t kMostInAWindow = 4096;
+constexpr Seconds kShortestWindow{0.1};
+/// DCQCN takes about this long to forget the marks that further paths caused.
+constexpr Seconds kTimeToRecover{4};
+/// By then the connections have closed the paths that slow even themselves.
+constexpr Seconds kTimeForOwnTrials{2};
+
+}  // namespace
+
+void PathCheck::restart(bool has_sizes) {
+  if (votes_.bars_paths()) votes_.change_sides_on_paths();
+  follow_the_votes();
+  takes_the_start_for_one_path_ = has_sizes;
+  is_unsettled_ = false;
+  changes_ = slower_in_a_row_ = 0;
+  on_the_other_side_ = on_this_side_ = std::nullopt;
+  time_on_this_side_ = window_time_ = {};
+  window_.clear();
+}
+
+void PathCheck::follow_the_votes() {
+  if (is_barred_ == votes_.bars_paths()) return;
+  is_barred_ = !is_barred_;
+  is_unsettled_ = true;
+  ++changes_;
+  on_the_other_side_ = std::exchange(on_this_side_, std::nullopt);
+  slower_in_a_row_ = 0;
+  time_on_this_side_ = window_time_ = {};
+  window_.clear();
+}
+
+void PathCheck::add(Seconds iteration) {
+  follow_the_votes();
+  window_.push_back(iteration);
+  window_time_ += iteration;
+  time_on_this_side_ += iteration;
+  if (window_.size() < (window_time_ < kShortestWindow ? kMostInAWindow : kFewestInAWindow)) return;
+  const Seconds median = median_of(window_);
+  window_.clear();
+  window_time_ = {};
+  on_this_side_ = median;
+  // Short iterations begin before any path opens. Longer ones do not, and rely on the regular checks.
+  if (std::exchange(takes_the_start_for_one_path_, false)) on_the_other_side_ = median;
+  if (!should_change_sides(median)) return;
+  votes_.change_sides_on_paths();
+  follow_the_votes();
+}
+
+bool PathCheck::should_change_sides(Seconds median) {
+  constexpr double kSlower = 1.02;
+  // What the other side gave goes stale. Measuring it again takes 3% of the time at first, and then less.
+  constexpr int kFirstPatience = 32;
+  constexpr int kMostDoublings = 3;
+  const Seconds time_to_measure = std::max(kTimeToRecover, median * kFewestInAWindow);
+  const bool is_slower = on_the_other_side_ && median > kSlower * *on_the_other_side_;
+  slower_in_a_row_ = is_slower ? slower_in_a_row_ + 1 : 0;
+  is_unsettled_ = is_unsettled_ && is_barred_ && is_slower;
+  if (time_on_this_side_ > time_to_measure * (kFirstPatience << std::min(changes_ / 2, kMostDoublings)))
+    return true;
+  if (is_barred_) return is_slower && time_on_this_side_ >= kTimeToRecover;
+  // A bar is costly where paths help, so it takes two slow windows to set one, and one to lift it.
+  return slower_in_a_row_ >= 2 && time_on_this_side_ >= kTimeForOwnTrials;
+}
+
+}  // namespace echelon

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/units.h"
+#include "scheduler/learn/votes.h"
+
+namespace echelon {
+
+/// Judges further paths by one rank's iterations. A connection's own trial sees only its NIC, so it can gain
+/// at the cost of one that the job waits for. The job is therefore either allowed further paths or barred
+/// from them, and changes sides when it is slower than it was on the other. Not thread-safe.
+class PathCheck {
+ public:
+  explicit PathCheck(Votes& votes) : votes_(votes) {}
+
+  /// For a new pattern, of which nothing is known. Where sizes vary, its start is no measure of the rest.
+  void restart(bool has_sizes);
+  void add(Seconds iteration);
+
+  /// Whether a change of sides may still be slowing the job.
+  bool is_unsettled() const { return is_unsettled_; }
+
+ private:
+  void follow_the_votes();
+  bool should_change_sides(Seconds median);
+
+  Votes& votes_;
+  bool is_barred_ = false;
+  bool is_unsettled_ = false;
+  bool takes_the_start_for_one_path_ = false;
+  int changes_ = 0;
+  std::optional<Seconds> on_the_other_side_;  // These two are the median of a side's latest window.
+  std::optional<Seconds> on_this_side_;
+  Seconds time_on_this_side_{0};
+  int slower_in_a_row_ = 0;
+  std::vector<Seconds> window_;
+  Seconds window_time_{0};
+};
+
+}  // namespace echelon
