@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t kFewestInAWindow = 8;
 constexpr std::size_t kMostInAWindow = 4096;
 constexpr Seconds kShortestWindow{0.1};
+constexpr double kClearlyLonger = 1.02;
 /// DCQCN takes about this long to forget the marks that further paths caused.
 constexpr Seconds kTimeToRecover{4};
 /// By then the connections have closed the paths that slow even themselves.
@@ -50,7 +51,8 @@ void PathCheck::add(Seconds iteration) {
   const Seconds median = median_of(window_);
   window_.clear();
   window_time_ = {};
-  on_this_side_ = median;
+  // A passing slowdown must not stand for what a side gives, or the job would not come back to it.
+  on_this_side_ = std::min(median, kClearlyLonger * on_this_side_.value_or(median));
   // Short iterations begin before any path opens. Longer ones do not, and rely on the regular checks.
   if (std::exchange(takes_the_start_for_one_path_, false)) on_the_other_side_ = median;
   if (!should_change_sides(median)) return;
@@ -59,12 +61,11 @@ void PathCheck::add(Seconds iteration) {
 }
 
 bool PathCheck::should_change_sides(Seconds median) {
-  constexpr double kSlower = 1.02;
   // What the other side gave goes stale. Measuring it again takes 3% of the time at first, and then less.
   constexpr int kFirstPatience = 32;
   constexpr int kMostDoublings = 3;
   const Seconds time_to_measure = std::max(kTimeToRecover, median * kFewestInAWindow);
-  const bool is_slower = on_the_other_side_ && median > kSlower * *on_the_other_side_;
+  const bool is_slower = on_the_other_side_ && median > kClearlyLonger * *on_the_other_side_;
   slower_in_a_row_ = is_slower ? slower_in_a_row_ + 1 : 0;
   is_unsettled_ = is_unsettled_ && is_barred_ && is_slower;
   if (time_on_this_side_ > time_to_measure * (kFirstPatience << std::min(changes_ / 2, kMostDoublings)))

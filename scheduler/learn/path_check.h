@@ -31,7 +31,7 @@ class PathCheck {
   bool is_unsettled_ = false;
   bool takes_the_start_for_one_path_ = false;
   int changes_ = 0;
-  std::optional<Seconds> on_the_other_side_;  // These two are the median of a side's latest window.
+  std::optional<Seconds> on_the_other_side_;  // These two are an iteration's length.
   std::optional<Seconds> on_this_side_;
   Seconds time_on_this_side_{0};
   int slower_in_a_row_ = 0;

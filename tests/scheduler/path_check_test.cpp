@@ -62,6 +62,16 @@ TEST(PathCheck, AJobThatPathsHelpKeepsNearlyAllOfTheGain) {
   }
 }
 
+TEST(PathCheck, APassingSlowdownCostsOnlyOneCheck) {
+  JobWithPaths job(0.05, 1.2);
+  job.speed_until(20);
+  job.on_one_path = 0.15;
+  while (!job.rank.votes.bars_paths()) job.rank.play();
+  job.on_one_path = 0.05;
+  job.speed_until(job.rank.now + 5);
+  EXPECT_NEAR(job.speed_until(100), 1.2, 1e-6);
+}
+
 TEST(PathCheck, WhatABarCostsIsNotHeldAgainstTheOrder) {
   JobWithPaths job(1, 1.5);
   job.with_an_order = 0.8;
