@@ -16,7 +16,7 @@ from tests.testbed import launch
 
 CASES = 100
 IN_PACKETS = ["--network", "packet", "--warm-up", 40]
-SECONDS_TO_SETTLE = 6
+SECONDS_TO_SETTLE = 8
 AS_IT_COMES, SPRAYING = "NCCL as it comes", "NCCL on switches that spray"
 # Each peer's change to the topology.
 PEERS = {

@@ -23,7 +23,7 @@ constexpr Seconds kTimeForOwnTrials{2};
 void PathCheck::restart(bool has_sizes) {
   if (votes_.bars_paths()) votes_.change_sides_on_paths();
   follow_the_votes();
-  takes_the_start_for_one_path_ = has_sizes;
+  has_sizes_ = has_sizes;
   is_unsettled_ = false;
   changes_ = slower_in_a_row_ = 0;
   on_the_other_side_ = on_this_side_ = std::nullopt;
@@ -53,8 +53,9 @@ void PathCheck::add(Seconds iteration) {
   window_time_ = {};
   // A passing slowdown must not stand for what a side gives, or the job would not come back to it.
   on_this_side_ = std::min(median, kClearlyLonger * on_this_side_.value_or(median));
-  // Short iterations begin before any path opens. Longer ones do not, and rely on the regular checks.
-  if (std::exchange(takes_the_start_for_one_path_, false)) on_the_other_side_ = median;
+  // Until one path has been measured, the job's best stands in. A job that falls behind that is worth a
+  // check.
+  if (has_sizes_ && changes_ == 0) on_the_other_side_ = std::min(median, on_the_other_side_.value_or(median));
   if (!should_change_sides(median)) return;
   votes_.change_sides_on_paths();
   follow_the_votes();

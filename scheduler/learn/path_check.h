@@ -15,7 +15,7 @@ class PathCheck {
  public:
   explicit PathCheck(Votes& votes) : votes_(votes) {}
 
-  /// For a new pattern, of which nothing is known. Where sizes vary, its start is no measure of the rest.
+  /// For a new pattern, of which nothing is known. Where sizes vary, its best is no measure of the rest.
   void restart(bool has_sizes);
   void add(Seconds iteration);
 
@@ -29,7 +29,7 @@ class PathCheck {
   Votes& votes_;
   bool is_barred_ = false;
   bool is_unsettled_ = false;
-  bool takes_the_start_for_one_path_ = false;
+  bool has_sizes_ = false;
   int changes_ = 0;
   std::optional<Seconds> on_the_other_side_;  // These two are an iteration's length.
   std::optional<Seconds> on_this_side_;

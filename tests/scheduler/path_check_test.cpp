@@ -47,6 +47,16 @@ TEST(PathCheck, AJobThatPathsSlowIsBarredFromThemThoughItTakesSecondsToRecover) 
   EXPECT_GT(job.speed_until(1000), 0.98);
 }
 
+TEST(PathCheck, SoIsOneWhoseSlowStartHidesTheLoss) {
+  JobWithPaths job(0.04, 1);
+  job.speed_until(0.5);
+  job.on_one_path = 0.02;
+  job.speed_until(1);
+  job.gain = 0.8;
+  job.speed_until(3);
+  EXPECT_NEAR(job.speed_until(100), 1, 1e-6);
+}
+
 TEST(PathCheck, SoIsOneThatHadThemFromItsFirstIteration) {
   JobWithPaths job(2, 0.7, 3);
   job.speed_until(800);
@@ -90,7 +100,7 @@ TEST(PathCheck, ABarredJobGetsPathsWhenItStartsToNeedThem) {
   job.speed_until(10);
   ASSERT_TRUE(job.rank.votes.bars_paths());
   std::tie(job.on_one_path, job.gain) = std::pair(0.04, 1.9);
-  job.speed_until(12);
+  job.speed_until(20);  // The slowdown might have been passing, so one path is measured again.
   EXPECT_NEAR(job.speed_until(100), 1.9, 1e-6);
 }
 
