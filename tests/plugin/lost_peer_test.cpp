@@ -124,6 +124,9 @@ TEST(LostPeer, AnIdleOneIsNotLostWhateverItsOwnTimeout) {
 constexpr std::size_t kLateBytes = 16 << 20;  // More than the sockets' buffers take.
 std::uint8_t late_byte(std::size_t place) { return place % 251 + 1; }
 
+/// Grouped with the late bytes in one receive. Once it can be sent, so can they, with no help from the peer.
+const Message kEmpty{.tag = 1};
+
 /// With these, an RDMA operation that goes unanswered fails in half a second.
 Variables few_retries() { return {{"NCCL_IB_TIMEOUT", "14"}, {"NCCL_IB_RETRY_CNT", "6"}}; }
 
@@ -134,8 +137,9 @@ TEST(LostPeer, DISABLED_PlaysTheReceiver) {
   const Pair pair(host, folder / "peer", folder / "test");
   std::vector<std::uint8_t> sink(kLateBytes);
   void* memory = pair.net.register_memory(pair.receiver, sink.data(), kLateBytes);
-  void* receive =
-      pair.net.receive(pair.receiver, std::array{Message{sink.data(), kLateBytes, memory}}, nullptr);
+    const std::array messages{Message{sink.data(), kLateBytes, memory}, kEmpty};
+  void* receive = pair.net.receive(pair.receiver, messages, nullptr);
+
   while (!pair.net.test(receive, nullptr)) {
     publish(folder / "connected", {});
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -156,12 +160,14 @@ TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
   const Message message{source.data(), kLateBytes,
                         pair.net.register_memory(pair.sender, source.data(), kLateBytes)};
   await([&] { return std::filesystem::exists(folder / "connected"); });
-  void* send = nullptr;
-  const auto start_sending = [&] {
-    await([&] { return (send = pair.net.send(pair.sender, message, nullptr)) != nullptr; });
+    const auto start_sending = [&](const Message& outgoing) {
+    void* request = nullptr;
+    await([&] { return (request = pair.net.send(pair.sender, outgoing, nullptr)) != nullptr; });
+    return request;
   };
 
-  if (!on_rdma()) start_sending();
+  void* empty_send = start_sending(kEmpty);
+  void* send = nullptr;
   {
     std::optional<Change> cut;
     if (on_rdma()) {
@@ -170,7 +176,9 @@ TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
       std::this_thread::sleep_for(
           std::chrono::seconds(10));  // Both ends run, and would have sent a sign of life.
     }
-    kill(peer, SIGSTOP);
+        kill(peer, SIGSTOP);
+    waitpid(peer, nullptr, WUNTRACED);  // A peer that still ran could take all the bytes.
+    if (!on_rdma()) send = start_sending(message);
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(75);
     while (std::chrono::steady_clock::now() < end || log.lines_with("has been silent").empty()) {
       ASSERT_LT(std::chrono::steady_clock::now(), end + std::chrono::minutes(2));
@@ -179,7 +187,9 @@ TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
     }
   }
   kill(peer, SIGCONT);
-  if (on_rdma()) start_sending();
+    if (on_rdma()) send = start_sending(message);
+  await([&] { return pair.net.test(empty_send, nullptr); });
+
   await([&] { return pair.net.test(send, nullptr); });
   int status = -1;
   waitpid(peer, &status, 0);
