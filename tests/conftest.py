@@ -14,12 +14,17 @@ def unavailable(reason):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keeps on one worker the tests that write in build/, and those that share a module's fixture."""
+    """Keeps on one worker the tests that write in build/, and those that share a module's fixture.
+
+    Long tests start first, so that no worker is left running one alone at the end.
+    """
     for item in items:
         if item.path.name in ("test_manual.py", "test_packages.py"):
             item.add_marker(pytest.mark.xdist_group("build"))
+            item.add_marker(pytest.mark.long)
         elif item.path.name in ("test_torch.py", "test_monitoring.py", "test_reports.py"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
 
 
 def pytest_terminal_summary(terminalreporter):

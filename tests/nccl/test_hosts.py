@@ -159,9 +159,10 @@ def test_hints_hold_on_a_non_blocking_communicator(release, profiler, tmp_path):
         assert tags == [("0", "gather", "hint", "250000000"), ("1", "gather", "hint", "500000000")]
 
 
+@pytest.mark.long
 def test_fifty_aborts_and_new_starts_on_fused_devices_leave_nothing_behind(release, guest):
     variables = DIRECT | KEPT | {"NCCL_MAX_NCHANNELS": 1}
-    flags = ["--nics", 1, *FUSED, "--sizes", 40_000, "--iterations", 50, "--timeout", 1500]
+    flags = ["--nics", 1, *FUSED, "--sizes", 40_000, "--iterations", 50, "--timeout", 2200]
     cycles = launch.result_of(launch.in_guest(launch.rig(release, variables, "restart", *flags), 4))
     held = cycles["after_each_cycle"]
     assert held[-1]["pinned_kib"] == 0

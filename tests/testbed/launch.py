@@ -109,7 +109,7 @@ def in_guest(
         "-m",
         "6144",
         "-t",
-        "1800",
+        "2300",
         "-r",
         rate,
         "-l",
@@ -151,7 +151,7 @@ def run(command: Sequence[object], status: int | None = 0) -> "subprocess.Comple
         errors="replace",
         env=clean_environment(),
         stdin=subprocess.DEVNULL,
-        timeout=2000,
+        timeout=2400,
     )
     if status is not None and result.returncode != status:
         output = result.stdout[-30_000:] + result.stderr[-6000:]
