@@ -162,7 +162,7 @@ def test_hints_hold_on_a_non_blocking_communicator(release, profiler, tmp_path):
 @pytest.mark.long
 def test_fifty_aborts_and_new_starts_on_fused_devices_leave_nothing_behind(release, guest):
     variables = DIRECT | KEPT | {"NCCL_MAX_NCHANNELS": 1}
-    flags = ["--nics", 1, *FUSED, "--sizes", 40_000, "--iterations", 50, "--timeout", 2200]
+    flags = ["--nics", 1, *FUSED, "--sizes", 40_000, "--iterations", 50, "--timeout", 1500]
     cycles = launch.result_of(launch.in_guest(launch.rig(release, variables, "restart", *flags), 4))
     held = cycles["after_each_cycle"]
     assert held[-1]["pinned_kib"] == 0
