@@ -68,7 +68,8 @@ def test_plugin(case):
 
 
 def passes(command):
-    return re.search(r"PASSED  \] [1-9]", launch.run(command).stdout)
+    # Brief, or a long suite's output would crowd out the cause of its failure.
+    return re.search(r"PASSED  \] [1-9]", launch.run([*command, "--gtest_brief=1"]).stdout)
 
 
 @pytest.mark.parametrize("transport", SUITES)

@@ -40,16 +40,16 @@ class Messages {
   template <typename Condition>
   void run_until(Condition is_enough) {
     await([&] {
-      const bool goes_on = !is_enough();
-      for (std::size_t index = 0; index < parts_.size(); ++index) poll(index);
-      if (Part& part = parts_[next_ % parts_.size()]; goes_on && !part.send && !part.receive) begin(next_++);
-      return !goes_on &&
-             std::ranges::none_of(parts_, [](const Part& part) { return part.send || part.receive; });
+      if (is_enough()) return true;
+      try_to_begin();
+      return false;
     });
-    EXPECT_EQ(std::ranges::count(link_.sink, 0), std::ssize(link_.sink));
+    finish();
   }
+  /// Each message has its own limit on time, so that a slow host is not taken for a hang.
   void run(std::size_t messages) {
-    run_until([&, last = next_ + messages] { return next_ >= last; });
+    for (; messages > 0; --messages) await([&] { return try_to_begin(); });
+    finish();
   }
   /// Returns with messages on their way.
   void begin_some() {
@@ -62,8 +62,29 @@ class Messages {
     void* receive = nullptr;
     std::size_t size = 0;
     std::uint8_t byte = 0;
+
+    bool is_open() const { return send != nullptr || receive != nullptr; }
   };
   static constexpr std::size_t kRoom = kCapacity / 4;
+
+  void poll_all() {
+    for (std::size_t index = 0; index < parts_.size(); ++index) poll(index);
+  }
+
+  bool try_to_begin() {
+    poll_all();
+    if (parts_[next_ % parts_.size()].is_open()) return false;
+    begin(next_++);
+    return true;
+  }
+
+  void finish() {
+    await([&] {
+      poll_all();
+      return std::ranges::none_of(parts_, &Part::is_open);
+    });
+    EXPECT_EQ(std::ranges::count(link_.sink, 0), std::ssize(link_.sink));
+  }
 
   void begin(std::size_t number) {
     const std::size_t index = number % parts_.size();

@@ -22,11 +22,15 @@ struct Spy {
   std::vector<int> direct_accesses;
   decltype(&ibv_reg_mr_iova2) register_at = nullptr;
   decltype(&ibv_open_device) open_device = nullptr;
+  decltype(&ibv_create_qp) create_pair = nullptr;
+  decltype(&ibv_modify_qp) modify_pair = nullptr;
+  ibv_qp* first_pair_on_rxe0 = nullptr;
   decltype(ibv_context_ops::poll_cq) poll = nullptr;
   decltype(ibv_context_ops::post_send) post = nullptr;
 };
 Spy spy;
 std::atomic<int> calls_by_other_threads;
+std::atomic<bool> is_rxe1_slow;
 
 ibv_mr* spy_on_registration(ibv_pd* domain, void* data, std::size_t size, std::uint64_t address,
                             unsigned access) {
@@ -65,6 +69,14 @@ ibv_mr* lend_data_direct(ibv_pd* domain, std::uint64_t offset, std::size_t size,
   return lend_dma_bufs(domain, offset, size, address, file, access);
 }
 
+ibv_qp* spy_on_queue_pairs(ibv_pd* domain, ibv_qp_init_attr* shape) {
+  const bool is_on_rxe1 = is_rxe1(domain->context->device);
+  if (is_on_rxe1 && is_rxe1_slow) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  ibv_qp* pair = spy.create_pair(domain, shape);
+  if (!is_on_rxe1 && spy.first_pair_on_rxe0 == nullptr) spy.first_pair_on_rxe0 = pair;
+  return pair;
+}
+
 ibv_context* spy_on_the_data_path(ibv_device* device) {
   ibv_context* context = spy.open_device(device);
   spy.poll = std::exchange(context->ops.poll_cq, [](ibv_cq* queue, int most, ibv_wc* completions) {
@@ -87,6 +99,11 @@ void* replacement_for(std::string_view name, void* real) {
     spy.open_device = reinterpret_cast<decltype(spy.open_device)>(real);
     return reinterpret_cast<void*>(spy_on_the_data_path);
   }
+  if (name == "ibv_create_qp") {
+    spy.create_pair = reinterpret_cast<decltype(spy.create_pair)>(real);
+    return reinterpret_cast<void*>(spy_on_queue_pairs);
+  }
+  if (name == "ibv_modify_qp") spy.modify_pair = reinterpret_cast<decltype(spy.modify_pair)>(real);
   if (name == "ibv_reg_dmabuf_mr") return reinterpret_cast<void*>(lend_dma_bufs);
   if (name == "ibv_query_ece") return reinterpret_cast<void*>(lend_query_ece);
   if (name == "ibv_set_ece") return reinterpret_cast<void*>(lend_set_ece);
@@ -98,7 +115,7 @@ void* replacement_for(std::string_view name, void* real) {
 class VerbsSpy : public ::testing::Test {
  protected:
   VerbsSpy() { spy = {true}; }
-  ~VerbsSpy() override { spy.is_on = false; }
+  ~VerbsSpy() override { is_rxe1_slow = spy.is_on = false; }
   void SetUp() override { ASSERT_TRUE(on_rdma()) << "these tests need the guest: ./dev test -k roce"; }
 };
 
@@ -183,6 +200,20 @@ TEST_F(VerbsSpy, ASingleThreadedDriverSeesOnlyItsCallersThread) {
   EXPECT_GT(calls_with("0"), 0);
   calls_by_other_threads = 0;
   EXPECT_EQ(calls_with("1"), 0);
+}
+
+/// As when a failed link makes hundreds of connections ask one receiver for spares at once.
+TEST_F(VerbsSpy, AFailoverWaitsForAReceiverThatIsSlowToMakeQueuePairs) {
+  const Log log;
+  Host a, b({}, driver::kNewestNetVersion, 1);
+  Link link(a, b);
+  void* receive = link.receive({link.incoming(0, 1000)});
+  is_rxe1_slow = true;
+  ibv_qp_attr failed{.qp_state = IBV_QPS_ERR};
+  ASSERT_EQ(spy.modify_pair(spy.first_pair_on_rxe0, &failed, IBV_QP_STATE), 0);
+  EXPECT_EQ(link.finish({link.send(link.outgoing(0, 1000))}, receive)[0], 1000);
+  EXPECT_TRUE(link.arrived(0, 1000));
+  EXPECT_THAT(log.lines_with("Going on over another"), ::testing::Not(::testing::IsEmpty()));
 }
 
 TEST_F(VerbsSpy, TheSenderEndsWithTheOptionsThatBothDevicesHave) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/clock.h"
@@ -49,15 +50,22 @@ void PathKeeper::hear(const PathMessage& message, Nanoseconds now) {
   if (spare == place.spares.end()) return;
   if (message.kind == PathMessage::Kind::assigned && place.assigned == message.serial)
     return finish_assigning(place, message.arrivals, now);
-  try {
-    if (message.kind != PathMessage::Kind::opened || !in_use_.without([&] {
-          return end_.connect(*spare->second.path, message.pair, markings_[message.lane]);
-        }))
-      return;
-    probe(*spare->second.path);
+  if (spare->second.probed_at) return;
+  if (message.kind == PathMessage::Kind::opened && connect_and_probe(*spare->second.path, message)) {
     spare->second.probed_at = now;
+  } else {
+    drop_spare(place, message.serial);
+  }
+}
+
+bool PathKeeper::connect_and_probe(Path& spare, const PathMessage& answer) {
+  try {
+    if (!in_use_.without([&] { return end_.connect(spare, answer.pair, markings_[answer.lane]); }))
+      return false;
+    probe(spare);
+    return true;
   } catch (const Failure&) {
-    return;  // It is dropped with the rest of its round.
+    return false;
   }
 }
 
@@ -155,7 +163,10 @@ void PathKeeper::look_after(Place& place, Nanoseconds now) {
     control_messages_.send(PathMessage{PathMessage::Kind::assign, place.lane, place.index, 0, serial});
     return drop_spares(place);
   }
-  if (now >= place.next_round) make_spares(place, now);
+  // A receiver may be slow because all its connections want spares at once. More would set it further back.
+  const bool is_answered =
+      std::ranges::all_of(place.spares, [](const auto& one) { return one.second.probed_at.has_value(); });
+  if (is_answered && now >= place.next_round) make_spares(place, now);
 }
 
 bool PathKeeper::works(Place& place, Spare& spare, Nanoseconds now) const {
@@ -185,22 +196,22 @@ void PathKeeper::make_spares(Place& place, Nanoseconds now) {
       std::unique_ptr<Path> path = in_use_.without([&] { return end_.make_path(route, depth_); });
       control_messages_.send(PathMessage{PathMessage::Kind::open, place.lane, place.index, route,
                                          ++last_serial_, path->pair.address()});
-      place.spares[last_serial_] = {std::move(path), now};
+      place.spares[last_serial_] = {std::move(path), std::nullopt};
     } catch (const Failure&) {
       continue;  // Its port is down, or the device has no queue pair left.
     }
   }
 }
 
-void PathKeeper::drop_spares(Place& place, Nanoseconds made_before) {
-  for (auto spare = place.spares.begin(); spare != place.spares.end();) {
-    if (spare->first == place.assigned || spare->second.made_at >= made_before) {
-      ++spare;
-      continue;
-    }
-    control_messages_.send(PathMessage{PathMessage::Kind::drop, place.lane, place.index, 0, spare->first});
-    to_destroy_.push_back(std::move(spare->second.path));
-    spare = place.spares.erase(spare);
+void PathKeeper::drop_spare(Place& place, std::uint32_t serial) {
+  control_messages_.send(PathMessage{PathMessage::Kind::drop, place.lane, place.index, 0, serial});
+  to_destroy_.push_back(std::move(place.spares.extract(serial).mapped().path));
+}
+
+void PathKeeper::drop_spares(Place& place, Nanoseconds probed_before) {
+  for (auto next = place.spares.begin(); next != place.spares.end();) {
+    const auto& [serial, spare] = *next++;
+    if (serial != place.assigned && spare.probed_at < probed_before) drop_spare(place, serial);
   }
 }
 

@@ -46,8 +46,7 @@ class PathKeeper {
 
   struct Spare {
     std::unique_ptr<Path> path;
-    Nanoseconds made_at;
-    std::optional<Nanoseconds> probed_at;
+    std::optional<Nanoseconds> probed_at;  // Empty until the receiver has answered.
   };
 
   /// The place of one path in one lane.
@@ -71,13 +70,15 @@ class PathKeeper {
 
   Place& place_of(std::size_t lane, std::size_t index);
   void hear(const PathMessage& message, Nanoseconds now);
+  bool connect_and_probe(Path& spare, const PathMessage& answer);
   void finish_assigning(Place& place, std::uint32_t arrivals, Nanoseconds now);
   Need need_of(Place& place, const Path& path, Nanoseconds now) const;
   void give_up_in_the_end(Place& place, const Path& path, Nanoseconds now) const;
   void look_after(Place& place, Nanoseconds now);
   void make_spares(Place& place, Nanoseconds now);
   bool works(Place& place, Spare& spare, Nanoseconds now) const;
-  void drop_spares(Place& place, Nanoseconds made_before = Nanoseconds::max());
+  void drop_spare(Place& place, std::uint32_t serial);
+  void drop_spares(Place& place, Nanoseconds probed_before = Nanoseconds::max());
   std::size_t routes() const { return std::max<std::size_t>(end_.rails(), end_.theirs.rails); }
 
   Owner& owner_;

@@ -36,14 +36,14 @@ struct Introduction {
 };
 static_assert(std::has_unique_object_representations_v<Introduction>);
 
-/// How the ends change their paths later. The sender asks for a spare queue pair (`open`, `opened`), and
-/// proves it with a write of no bytes. It then gives the spare a path's place (`assign`), or gives it up
-/// (`drop`).
+/// How the ends change their paths later. The sender asks for a spare queue pair (`open`), and always gets an
+/// answer (`opened` or `refused`). It proves the spare with a write of no bytes, and then gives it a path's
+/// place (`assign`), or gives it up (`drop`).
 ///
 /// The receiver takes down the queue pair that had the place, so that no late write can land, and says how
 /// many of its immediates arrived (`assigned`). The sender repeats only what followed them.
 struct PathMessage {
-  enum class Kind : std::uint8_t { open, opened, drop, assign, assigned, broken };
+  enum class Kind : std::uint8_t { open, opened, drop, assign, assigned, broken, refused };
 
   PathMessage(Kind kind, std::size_t lane, std::size_t index, std::size_t route = 0, std::uint32_t serial = 0,
               PairAddress pair = {}, std::uint32_t arrivals = 0)

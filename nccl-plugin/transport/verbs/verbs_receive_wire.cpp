@@ -233,15 +233,23 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   /// It takes milliseconds, and touches nothing that NCCL's thread does.
   void open_a_spare(const PathMessage& message) {
+    PathMessage answer{PathMessage::Kind::refused, message.lane, message.index, 0, message.serial};
+    if (std::unique_ptr<Path> path = connected_spare(message)) {
+      answer.kind = PathMessage::Kind::opened;
+      answer.pair = path->pair.address();
+      spares_[message.serial] = std::move(path);
+    }
+    control_messages.send(answer);
+  }
+
+  /// Null if its port is down, or the device has no queue pair left.
+  std::unique_ptr<Path> connected_spare(const PathMessage& message) {
     try {
       std::unique_ptr<Path> path = end_.make_path(message.route, kDepth);
       fill(*path);
-      if (!end_.connect(*path, message.pair, marking())) return;
-      control_messages.send(PathMessage{PathMessage::Kind::opened, message.lane, message.index, 0,
-                                        message.serial, path->pair.address()});
-      spares_[message.serial] = std::move(path);
+      return end_.connect(*path, message.pair, marking()) ? std::move(path) : nullptr;
     } catch (const Failure&) {
-      return;  // Its port is down, or the device has no queue pair left. The sender tries others.
+      return nullptr;
     }
   }
 
