@@ -35,9 +35,12 @@ class Gains:
     by_flows: float
 
 
-def _runs(file: Path, policies: str, *flags: object) -> list[dict[str, Any]]:
-    command = [launch.ECHELON, "sim", file, "--json", "--no-advice", "--policy", policies, *flags]
-    report = launch.result_of(command)
+def _runs(scenario: dict[str, Any], policies: str, *flags: object) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "case.yaml"
+        file.write_text(json.dumps(scenario))
+        command = [launch.ECHELON, "sim", file, "--json", "--no-advice", "--policy", policies, *flags]
+        report = launch.result_of(command)
     return list(report.get("points", [report])[0]["runs"])
 
 
@@ -46,14 +49,12 @@ def _gain(ours: dict[str, Any], peer: dict[str, Any], key: str = "iteration_s") 
 
 
 def gains_in(case: FabricCase, peers: dict[str, str]) -> Gains:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "case.yaml"
-        file.write_text(json.dumps(case.scenario))
-        fair, ours = _runs(file, "fair,learned", *IN_PACKETS)
-        others = {
-            peer: _runs(file, "fair", *IN_PACKETS, "--sweep", change)[0] for peer, change in peers.items()
-        }
-        fluid_fair, fluid = _runs(file, "fair,learned")
+    fair, ours = _runs(case.scenario, "fair,learned", *IN_PACKETS)
+    others = {
+        peer: _runs(case.scenario, "fair", *IN_PACKETS, "--sweep", change)[0]
+        for peer, change in peers.items()
+    }
+    fluid_fair, fluid = _runs(case.scenario, "fair,learned")
     over = {peer: _gain(ours, run) for peer, run in {AS_IT_COMES: fair, **others}.items()}
     return Gains(case, over, _gain(ours, fair, "warm_up_iteration_s"), _gain(fluid, fluid_fair))
 
@@ -68,12 +69,9 @@ def _measured(case: FabricCase) -> Gains:
 def settled_gain(case: FabricCase) -> float:
     """Over NCCL as it comes, once the job has checked its paths and DCQCN has recovered."""
     scenario = {**case.scenario, "jobs": [{**job, "iterations": 48} for job in case.scenario["jobs"]]}
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "case.yaml"
-        file.write_text(json.dumps(scenario))
-        iteration_s = min(job["iteration_s"] for job in _runs(file, "fair")[0]["jobs"])
-        warm_up = round(SECONDS_TO_SETTLE / iteration_s)
-        fair, ours = _runs(file, "fair,learned", "--network", "packet", "--warm-up", warm_up)
+    iteration_s = min(job["iteration_s"] for job in _runs(scenario, "fair")[0]["jobs"])
+    warm_up = round(SECONDS_TO_SETTLE / iteration_s)
+    fair, ours = _runs(scenario, "fair,learned", "--network", "packet", "--warm-up", warm_up)
     progress(f"{case.name}: {_gain(ours, fair):.3f}; before {_gain(ours, fair, 'warm_up_iteration_s'):.3f}")
     return _gain(ours, fair)
 

@@ -25,10 +25,9 @@ void PathCheck::restart(bool has_sizes) {
   follow_the_votes();
   has_sizes_ = has_sizes;
   is_unsettled_ = false;
-  changes_ = slower_in_a_row_ = 0;
-  on_the_other_side_ = on_this_side_ = std::nullopt;
-  time_on_this_side_ = window_time_ = {};
-  window_.clear();
+  changes_ = 0;
+  side_ = {};
+  on_the_other_side_.reset();
 }
 
 void PathCheck::follow_the_votes() {
@@ -36,23 +35,20 @@ void PathCheck::follow_the_votes() {
   is_barred_ = !is_barred_;
   is_unsettled_ = true;
   ++changes_;
-  on_the_other_side_ = std::exchange(on_this_side_, std::nullopt);
-  slower_in_a_row_ = 0;
-  time_on_this_side_ = window_time_ = {};
-  window_.clear();
+  on_the_other_side_ = std::exchange(side_, {}).iteration;
 }
 
 void PathCheck::add(Seconds iteration) {
   follow_the_votes();
-  window_.push_back(iteration);
-  window_time_ += iteration;
-  time_on_this_side_ += iteration;
-  if (window_.size() < (window_time_ < kShortestWindow ? kMostInAWindow : kFewestInAWindow)) return;
-  const Seconds median = median_of(window_);
-  window_.clear();
-  window_time_ = {};
+  side_.window.push_back(iteration);
+  side_.window_time += iteration;
+  side_.time += iteration;
+  if (side_.window.size() < (side_.window_time < kShortestWindow ? kMostInAWindow : kFewestInAWindow)) return;
+  const Seconds median = median_of(side_.window);
+  side_.window.clear();
+  side_.window_time = {};
   // A passing slowdown must not stand for what a side gives, or the job would not come back to it.
-  on_this_side_ = std::min(median, kClearlyLonger * on_this_side_.value_or(median));
+  side_.iteration = std::min(median, kClearlyLonger * side_.iteration.value_or(median));
   // Until one path has been measured, the job's best stands in. A job that falls behind that is worth a
   // check.
   if (has_sizes_ && changes_ == 0) on_the_other_side_ = std::min(median, on_the_other_side_.value_or(median));
@@ -67,13 +63,12 @@ bool PathCheck::should_change_sides(Seconds median) {
   constexpr int kMostDoublings = 3;
   const Seconds time_to_measure = std::max(kTimeToRecover, median * kFewestInAWindow);
   const bool is_slower = on_the_other_side_ && median > kClearlyLonger * *on_the_other_side_;
-  slower_in_a_row_ = is_slower ? slower_in_a_row_ + 1 : 0;
+  side_.slower_in_a_row = is_slower ? side_.slower_in_a_row + 1 : 0;
   is_unsettled_ = is_unsettled_ && is_barred_ && is_slower;
-  if (time_on_this_side_ > time_to_measure * (kFirstPatience << std::min(changes_ / 2, kMostDoublings)))
-    return true;
-  if (is_barred_) return is_slower && time_on_this_side_ >= kTimeToRecover;
+  if (side_.time > time_to_measure * (kFirstPatience << std::min(changes_ / 2, kMostDoublings))) return true;
+  if (is_barred_) return is_slower && side_.time >= kTimeToRecover;
   // A bar is costly where paths help, so it takes two slow windows to set one, and one to lift it.
-  return slower_in_a_row_ >= 2 && time_on_this_side_ >= kTimeForOwnTrials;
+  return side_.slower_in_a_row >= 2 && side_.time >= kTimeForOwnTrials;
 }
 
 }  // namespace echelon

@@ -23,6 +23,15 @@ class PathCheck {
   bool is_unsettled() const { return is_unsettled_; }
 
  private:
+  /// What has been measured since the job last changed sides.
+  struct Side {
+    std::optional<Seconds> iteration;
+    Seconds time{0};
+    int slower_in_a_row = 0;
+    std::vector<Seconds> window;
+    Seconds window_time{0};
+  };
+
   void follow_the_votes();
   bool should_change_sides(Seconds median);
 
@@ -31,12 +40,8 @@ class PathCheck {
   bool is_unsettled_ = false;
   bool has_sizes_ = false;
   int changes_ = 0;
-  std::optional<Seconds> on_the_other_side_;  // These two are an iteration's length.
-  std::optional<Seconds> on_this_side_;
-  Seconds time_on_this_side_{0};
-  int slower_in_a_row_ = 0;
-  std::vector<Seconds> window_;
-  Seconds window_time_{0};
+  Side side_;
+  std::optional<Seconds> on_the_other_side_;  // An iteration's length.
 };
 
 }  // namespace echelon

@@ -23,8 +23,11 @@ class LearnerSimulation {
   LearnerSimulation(const Model& model, int job, std::uint64_t most_work)
       : model_(model), index_(job), most_work_(most_work), job_(model.jobs()[job]), learners_(model, job) {}
 
-  JobOrder run() {
-    if (!can_learn()) return JobOrder::fair(job_.timeline);
+  /// Empty if the job may gain from an order, but is too large to simulate.
+  std::optional<JobOrder> run() {
+    const std::optional<std::uint64_t> work = work_if_an_order_may_gain();
+    if (!work) return JobOrder::fair(job_.timeline);
+    if (*work > most_work_) return std::nullopt;
     const int iterations = job_.steps.size() <= kMostTasksForTheLong   ? kLongLearning
                            : job_.steps.size() <= kMostTasksForARepeat ? kShortLearning
                                                                        : kFirstOutcome + 1;
@@ -35,20 +38,16 @@ class LearnerSimulation {
     return advised();
   }
 
-  bool is_too_large() const { return is_too_large_; }
-
  private:
-  /// False if the iteration is too long for a learner to recognise, if no order could shorten it, or if it
-  /// is too large to simulate.
-  bool can_learn() {
-    if (!learners_.can_recognise_an_iteration()) return false;
+  /// That of simulating one iteration. Empty if a learner cannot recognise one, or no order could shorten it.
+  std::optional<std::uint64_t> work_if_an_order_may_gain() const {
+    if (!learners_.can_recognise_an_iteration()) return std::nullopt;
     const Hardware& hardware = model_.scenario().hardware;
     const Outcome alone = simulate(model_, {}, {{{index_, {}, 1}}, std::nullopt, hardware});
     const bool may_gain =
         alone.transfers_met &&
         (hardware.jitter > 0 || alone.end > (1 + Evidence::kLeastGain) * shortest_iteration(model_, job_));
-    is_too_large_ = may_gain && alone.work > most_work_;
-    return may_gain && !is_too_large_;
+    return may_gain ? std::optional{alone.work} : std::nullopt;
   }
 
   JobOrder advised() {
@@ -92,7 +91,6 @@ class LearnerSimulation {
   const JobModel& job_;
 
   JobLearners learners_;
-  bool is_too_large_ = false;
   std::list<Played> played_;  // The latest first.
 };
 
@@ -119,9 +117,9 @@ void drop_what_loses_in_the_real_run(const Model& model, Scheduling& scheduling)
 Scheduling learned_order(const Model& model, int classes, std::uint64_t most_work) {
   Scheduling scheduling{.classes = classes};
   for (int job = 0; job < std::ssize(model.jobs()); ++job) {
-    LearnerSimulation simulation(model, job, most_work);
-    scheduling.orders.push_back(simulation.run());
-    if (simulation.is_too_large()) scheduling.lacks_a_learned_order = true;
+    std::optional<JobOrder> order = LearnerSimulation(model, job, most_work).run();
+    if (!order) scheduling.lacks_a_learned_order = true;
+    scheduling.orders.push_back(order ? std::move(*order) : JobOrder::fair(model.jobs()[job].timeline));
   }
   if (model.jobs().size() > 1 || model.jobs()[0].graph().left_out().times > 0)
     drop_what_loses_in_the_real_run(model, scheduling);
