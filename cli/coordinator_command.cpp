@@ -5,7 +5,8 @@ namespace echelon::cli {
 
 int run_coordinator(const CoordinatorOptions& options) {
   const ScenarioFlags& flags = options.planning;
-  const Topology topology = read_topology(flags.topology.value(), flags.assumed, options.gpus);
+  Topology topology = read_topology(flags.topology.value(), flags.assumed, options.gpus);
+  apply_lasting_faults(topology);
   cluster::coordinate(options.etcd, topology, scenario_options(), search_options(flags));
   return 0;
 }

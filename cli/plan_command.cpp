@@ -24,7 +24,7 @@ Plan search(const Scenario& scenario, sim::SearchOptions options) {
 
 int run_plan(const PlanOptions& options) {
   const FilesRead inputs;
-  const Workload workload = read_workload(options.scenario);
+  const Workload workload = read_workload_for_flows(options.scenario);
   refuse_to_overwrite(inputs, options.output);
   const Scenario& scenario = workload.scenario;
   if (workload.trace)

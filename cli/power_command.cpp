@@ -25,7 +25,7 @@ bool is_a_share(const std::string& budget) { return trim(budget).ends_with('%');
 
 void show_slack(const PowerOptions& options) {
   const double slowdown = slowdown_of(options);
-  const Workload workload = read_workload(options.scenario);
+  const Workload workload = read_workload_for_flows(options.scenario);
   std::vector<sim::SpentSlack> jobs;
   for (std::size_t job = 0; job < workload.power.size(); ++job) {
     sim::PacedJob paced(workload.scenario, workload.power, job);
@@ -43,7 +43,7 @@ void show_slack(const PowerOptions& options) {
 
 std::vector<sim::Slot> slots_for(const PowerOptions& options, std::uint64_t seed) {
   if (options.curves.empty()) {
-    const Workload workload = read_workload(options.scenario);
+    const Workload workload = read_workload_for_flows(options.scenario);
     return sim::slots_of(workload.scenario, workload.power, slowdown_of(options));
   }
   std::vector<std::vector<sim::LimitCurve>> kinds(options.curves.size());
@@ -74,7 +74,7 @@ cluster::LivePower live_power_for(const PowerOptions& options) {
   cluster::LivePower live{parse_flag("--budget", parse_watts, *options.budget), interval_of(options),
                           options.apply, options.json};
   if (options.scenario.file.empty()) return live;
-  const Workload workload = read_workload(options.scenario);
+  const Workload workload = read_workload_for_flows(options.scenario);
   for (std::size_t index = 0; index < workload.power.size(); ++index) {
     const Job& job = workload.scenario.jobs[index];
     live.known_jobs[job.name] = {

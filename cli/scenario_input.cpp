@@ -66,7 +66,7 @@ void apply_lasting_faults(Topology& topology) {
   std::map<LinkIndex, double> speeds;
   bool leaves_any_out = false;
   for (const LinkFault& fault : std::exchange(topology.fabric.faults, {})) {
-    const bool lasts = fault.at == Seconds{0} && !fault.until;
+    const bool lasts = fault.lasts_throughout();
     leaves_any_out = leaves_any_out || !lasts || fault.loss > 0 || fault.is_down;
     double& speed = speeds.try_emplace(fault.link & ~1U, 1).first->second;
     if (lasts) speed = std::min(speed, fault.speed);

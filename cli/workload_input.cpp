@@ -145,6 +145,12 @@ Workload read_workload(const ScenarioFlags& flags, const ScenarioOptions& change
   return is_trace(flags.file) ? read_replay(flags) : announced(read_scenario(flags, changes));
 }
 
+Workload read_workload_for_flows(const ScenarioFlags& flags) {
+  Workload workload = read_workload(flags);
+  apply_lasting_faults(workload.scenario.topology);
+  return workload;
+}
+
 Workload read_scenario(const ScenarioFlags& flags, const ScenarioOptions& changes) {
   if (flags.ranks) throw InputError("--ranks is for a trace; in a scenario, give the job 'ranks'");
   const auto catalogue = gpu_catalogue(flags.gpus);

@@ -21,6 +21,8 @@ Trace read_trace(const ScenarioFlags& flags);
 Workload read_replay(const ScenarioFlags& flags);
 /// From a scenario or a trace. Of `changes`, these two take the layout, the settings and what may be done.
 Workload read_workload(const ScenarioFlags& flags, const ScenarioOptions& changes = {});
+/// The same, for a command that has only the flow model.
+Workload read_workload_for_flows(const ScenarioFlags& flags);
 /// From a scenario. It says nothing.
 Workload read_scenario(const ScenarioFlags& flags, const ScenarioOptions& changes = {});
 

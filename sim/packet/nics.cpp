@@ -1,11 +1,6 @@
 #include "sim/packet/nics.h"
 
 namespace echelon::sim {
-namespace {
-
-bool lasts_throughout(const LinkFault& fault) { return fault.at == Seconds{0} && !fault.until; }
-
-}  // namespace
 
 NicPort::NicPort(Nics& nics, LinkIndex link) : nics_(nics), link_(link) { nics.switches.attach(link, *this); }
 
@@ -62,8 +57,8 @@ LinkFault Nics::condition_of(LinkIndex link, Picoseconds time) const {
   LinkFault all;
   const Picoseconds since = faults_began_ ? time - *faults_began_ : -1;
   for (const LinkFault& fault : topology.fabric.faults) {
-    const bool holds = lasts_throughout(fault) || (since >= picoseconds_of(fault.at) &&
-                                                   (!fault.until || since < picoseconds_of(*fault.until)));
+    const bool holds = fault.lasts_throughout() || (since >= picoseconds_of(fault.at) &&
+                                                    (!fault.until || since < picoseconds_of(*fault.until)));
     if (!holds || fault.link / 2 != link / 2) continue;
     all.speed = std::min(all.speed, fault.speed);
     all.loss = std::max(all.loss, fault.is_down ? 1 : fault.loss);

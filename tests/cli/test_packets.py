@@ -79,6 +79,8 @@ def test_the_flow_model_has_a_link_that_stays_slow_and_names_what_it_leaves_out(
     slow = written(tmp_path / "slow.yaml", PAIR.format("faults: [{between: [h0, leaf0], speed: 50%}]"))
     assert report_of("sim", slow)["runs"][0]["end_s"] == pytest.approx(10e6 / 6.25e9)
     assert echelon("sim", slow).stderr == ""
+    assert report_of("plan", slow)["jobs"][0]["uncontended_iteration_s"] == pytest.approx(10e6 / 6.25e9)
+    assert report_of("power", slow)["jobs"][0]["iteration_s"] == pytest.approx(10e6 / 6.25e9)
     late = written(
         tmp_path / "late.yaml", PAIR.format("faults: [{between: [h0, leaf0], at: 1ms, speed: 50%}]")
     )

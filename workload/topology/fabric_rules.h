@@ -54,6 +54,8 @@ struct LinkFault {
   double speed = 1;      ///< The share of its rate that is left.
   double loss = 0;       ///< The share of packets that it drops, unknown to the switches.
   bool is_down = false;  ///< It drops all, and the switches soon route round it.
+
+  bool lasts_throughout() const { return at == Seconds{0} && !until; }
 };
 
 struct FabricRules {
