@@ -137,7 +137,7 @@ TEST(LostPeer, DISABLED_PlaysTheReceiver) {
   const Pair pair(host, folder / "peer", folder / "test");
   std::vector<std::uint8_t> sink(kLateBytes);
   void* memory = pair.net.register_memory(pair.receiver, sink.data(), kLateBytes);
-    const std::array messages{Message{sink.data(), kLateBytes, memory}, kEmpty};
+  const std::array messages{Message{sink.data(), kLateBytes, memory}, kEmpty};
   void* receive = pair.net.receive(pair.receiver, messages, nullptr);
 
   while (!pair.net.test(receive, nullptr)) {
@@ -160,7 +160,7 @@ TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
   const Message message{source.data(), kLateBytes,
                         pair.net.register_memory(pair.sender, source.data(), kLateBytes)};
   await([&] { return std::filesystem::exists(folder / "connected"); });
-    const auto start_sending = [&](const Message& outgoing) {
+  const auto start_sending = [&](const Message& outgoing) {
     void* request = nullptr;
     await([&] { return (request = pair.net.send(pair.sender, outgoing, nullptr)) != nullptr; });
     return request;
@@ -176,7 +176,7 @@ TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
       std::this_thread::sleep_for(
           std::chrono::seconds(10));  // Both ends run, and would have sent a sign of life.
     }
-        kill(peer, SIGSTOP);
+    kill(peer, SIGSTOP);
     waitpid(peer, nullptr, WUNTRACED);  // A peer that still ran could take all the bytes.
     if (!on_rdma()) send = start_sending(message);
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(75);
@@ -187,7 +187,7 @@ TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
     }
   }
   kill(peer, SIGCONT);
-    if (on_rdma()) send = start_sending(message);
+  if (on_rdma()) send = start_sending(message);
   await([&] { return pair.net.test(empty_send, nullptr); });
 
   await([&] { return pair.net.test(send, nullptr); });
