@@ -13,10 +13,12 @@ TWO_LEAVES = launch.Fabric(200, 2, 1, (50, 50, 50))
 ONE_LEAF = launch.Fabric(200, 1, 2, (50, 50, 50))
 
 
-def play(release, transport, folder, around):
+def play(release, transport, folder, around, iterations=30, **settings):
     """Checks every iteration's data. Returns the log, and the highest that each metric was."""
-    variables = {**launch.through(transport), "ECHELON_METRICS": folder}
-    command = launch.rig(release, variables, "play", PAIR, "--namespaces", "--check-all", "--iterations", 30)
+    variables = {**launch.through(transport), "ECHELON_METRICS": folder, **settings}
+    command = launch.rig(
+        release, variables, "play", PAIR, "--namespaces", "--check-all", "--iterations", iterations
+    )
     highest = {}
     with ThreadPoolExecutor(1) as pool:
         played = pool.submit(launch.run, around(command))
@@ -24,8 +26,10 @@ def play(release, transport, folder, around):
             text = launch.run(["find", folder, "-name", "*.prom", "-exec", "cat", "{}", "+"], None).stdout
             for name, value in re.findall(r"^echelon_(paths_opened|failovers)_total\S+ (\d+)", text, re.M):
                 highest[name] = max(highest.get(name, 0), int(value))
+            if 'paths="one"' in text:
+                highest["one_path"] = 1
             time.sleep(0.1)
-    return played.result().stderr, highest
+    return played.result().stdout + played.result().stderr, highest
 
 
 @pytest.mark.parametrize("transport", ["tcp", "dpdk"])
@@ -40,4 +44,15 @@ def test_a_job_spreads_and_outlives_a_spine(release, transport, namespaces, tmp_
 @pytest.mark.parametrize("transport", ["tcp", "dpdk"])
 def test_no_further_path_opens_under_one_switch(release, transport, namespaces, tmp_path):
     _, counts = play(release, transport, tmp_path, ONE_LEAF.around)
-    assert counts == {"paths_opened": 0, "failovers": 0}
+    assert counts["paths_opened"] == counts["failovers"] == 0
+
+
+def test_a_job_that_slows_down_checks_its_paths(release, namespaces, tmp_path):
+    slow_down = "tc -n h0 qdisc change dev eth0 root tbf rate 30mbit burst 32k limit 256k"
+
+    def around(command):
+        return TWO_LEAVES.around(launch.with_a_change(command, 80, slow_down))
+
+    log, counts = play(release, "tcp", tmp_path, around, iterations=80, NCCL_DEBUG="INFO")
+    assert "keeping to one path, to see whether further paths help the job" in log
+    assert "one_path" in counts

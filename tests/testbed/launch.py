@@ -89,9 +89,14 @@ class Fabric:
 
 def with_a_dying_spine(command: Command, megabytes: int) -> Command:
     """For a Fabric. Its first spine drops everything once host 0 has sent so much."""
+    return with_a_change(command, megabytes, "ip -n spine0 rule add blackhole")
+
+
+def with_a_change(command: Command, megabytes: int, change: str) -> Command:
+    """For a Fabric. Runs the shell command `change` once host 0 has sent so much."""
     sent = "$(ip netns exec h0 cat /sys/class/net/eth0/statistics/tx_bytes)"
     wait = f"until [ {sent} -gt {megabytes}000000 ]; do sleep 0.1; done"
-    return beside(["bash", "-c", f"{wait}; ip -n spine0 rule add blackhole"], command)
+    return beside(["bash", "-c", f"{wait}; {change}"], command)
 
 
 def beside(background: Command, command: Command) -> Command:
@@ -109,7 +114,7 @@ def in_guest(
         "-m",
         "6144",
         "-t",
-        "2300",
+        "1800",
         "-r",
         rate,
         "-l",
@@ -151,7 +156,7 @@ def run(command: Sequence[object], status: int | None = 0) -> "subprocess.Comple
         errors="replace",
         env=clean_environment(),
         stdin=subprocess.DEVNULL,
-        timeout=2400,
+        timeout=2000,
     )
     if status is not None and result.returncode != status:
         output = result.stdout[-30_000:] + result.stderr[-6000:]
