@@ -24,13 +24,13 @@ struct Spy {
   decltype(&ibv_open_device) open_device = nullptr;
   decltype(&ibv_create_qp) create_pair = nullptr;
   decltype(&ibv_modify_qp) modify_pair = nullptr;
-  ibv_qp* first_pair_on_rxe0 = nullptr;
+  std::array<ibv_qp*, 2> first_pairs{};  // On rxe0 and on rxe1.
   decltype(ibv_context_ops::poll_cq) poll = nullptr;
   decltype(ibv_context_ops::post_send) post = nullptr;
 };
 Spy spy;
 std::atomic<int> calls_by_other_threads;
-std::atomic<bool> is_rxe1_slow;
+std::atomic<bool> is_rxe1_slow_to_make_pairs, is_rxe1_slow_to_take_one_down;
 
 ibv_mr* spy_on_registration(ibv_pd* domain, void* data, std::size_t size, std::uint64_t address,
                             unsigned access) {
@@ -71,10 +71,17 @@ ibv_mr* lend_data_direct(ibv_pd* domain, std::uint64_t offset, std::size_t size,
 
 ibv_qp* spy_on_queue_pairs(ibv_pd* domain, ibv_qp_init_attr* shape) {
   const bool is_on_rxe1 = is_rxe1(domain->context->device);
-  if (is_on_rxe1 && is_rxe1_slow) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  if (is_on_rxe1 && is_rxe1_slow_to_make_pairs) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
   ibv_qp* pair = spy.create_pair(domain, shape);
-  if (!is_on_rxe1 && spy.first_pair_on_rxe0 == nullptr) spy.first_pair_on_rxe0 = pair;
+  if (ibv_qp*& first = spy.first_pairs.at(is_on_rxe1 ? 1 : 0); first == nullptr) first = pair;
   return pair;
+}
+
+int spy_on_changes(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
+  if (is_rxe1(pair->context->device) && attributes->qp_state == IBV_QPS_ERR &&
+      is_rxe1_slow_to_take_one_down.exchange(false))
+    std::this_thread::sleep_for(std::chrono::seconds(5));
+  return spy.modify_pair(pair, attributes, mask);
 }
 
 ibv_context* spy_on_the_data_path(ibv_device* device) {
@@ -103,7 +110,10 @@ void* replacement_for(std::string_view name, void* real) {
     spy.create_pair = reinterpret_cast<decltype(spy.create_pair)>(real);
     return reinterpret_cast<void*>(spy_on_queue_pairs);
   }
-  if (name == "ibv_modify_qp") spy.modify_pair = reinterpret_cast<decltype(spy.modify_pair)>(real);
+  if (name == "ibv_modify_qp") {
+    spy.modify_pair = reinterpret_cast<decltype(spy.modify_pair)>(real);
+    return reinterpret_cast<void*>(spy_on_changes);
+  }
   if (name == "ibv_reg_dmabuf_mr") return reinterpret_cast<void*>(lend_dma_bufs);
   if (name == "ibv_query_ece") return reinterpret_cast<void*>(lend_query_ece);
   if (name == "ibv_set_ece") return reinterpret_cast<void*>(lend_set_ece);
@@ -115,7 +125,7 @@ void* replacement_for(std::string_view name, void* real) {
 class VerbsSpy : public ::testing::Test {
  protected:
   VerbsSpy() { spy = {true}; }
-  ~VerbsSpy() override { is_rxe1_slow = spy.is_on = false; }
+  ~VerbsSpy() override { is_rxe1_slow_to_make_pairs = is_rxe1_slow_to_take_one_down = spy.is_on = false; }
   void SetUp() override { ASSERT_TRUE(on_rdma()) << "these tests need the guest: ./dev test -k roce"; }
 };
 
@@ -202,18 +212,51 @@ TEST_F(VerbsSpy, ASingleThreadedDriverSeesOnlyItsCallersThread) {
   EXPECT_EQ(calls_with("1"), 0);
 }
 
+class VerbsFailover : public VerbsSpy {
+ protected:
+  static constexpr int kSender = 0, kReceiver = 1;
+
+  static void fail_the_queue_pair_of(int end) {
+    ibv_qp_attr failed{.qp_state = IBV_QPS_ERR};
+    ASSERT_EQ(spy.modify_pair(spy.first_pairs.at(end), &failed, IBV_QP_STATE), 0);
+  }
+
+  void expect_a_failover(Link& link) {
+    EXPECT_EQ(link.transfer(1000), 1000);
+    EXPECT_TRUE(link.arrived(0, 1000));
+    EXPECT_THAT(log_.lines_with("Going on over another"), ::testing::Not(::testing::IsEmpty()));
+  }
+
+  const Log log_;
+};
+
 /// As when a failed link makes hundreds of connections ask one receiver for spares at once.
-TEST_F(VerbsSpy, AFailoverWaitsForAReceiverThatIsSlowToMakeQueuePairs) {
-  const Log log;
+TEST_F(VerbsFailover, ItWaitsForAReceiverThatIsSlowToMakeQueuePairs) {
   Host a, b({}, driver::kNewestNetVersion, 1);
   Link link(a, b);
-  void* receive = link.receive({link.incoming(0, 1000)});
-  is_rxe1_slow = true;
-  ibv_qp_attr failed{.qp_state = IBV_QPS_ERR};
-  ASSERT_EQ(spy.modify_pair(spy.first_pair_on_rxe0, &failed, IBV_QP_STATE), 0);
-  EXPECT_EQ(link.finish({link.send(link.outgoing(0, 1000))}, receive)[0], 1000);
-  EXPECT_TRUE(link.arrived(0, 1000));
-  EXPECT_THAT(log.lines_with("Going on over another"), ::testing::Not(::testing::IsEmpty()));
+  is_rxe1_slow_to_make_pairs = true;
+  fail_the_queue_pair_of(kSender);
+  expect_a_failover(link);
+}
+
+TEST_F(VerbsFailover, ItWaitsForAReceiverThatStopsHalfwayForLongerThanTheRetriesLast) {
+  Host a({{"NCCL_IB_TIMEOUT", "16"}, {"NCCL_IB_RETRY_CNT", "6"}}), b({}, driver::kNewestNetVersion, 1);
+  Link link(a, b);
+  is_rxe1_slow_to_take_one_down = true;
+  fail_the_queue_pair_of(kReceiver);
+  expect_a_failover(link);
+  EXPECT_FALSE(is_rxe1_slow_to_take_one_down);
+}
+
+TEST_F(VerbsFailover, ItWaitsForTheSetUpNetworkToComeBack) {
+  Host a, b({}, driver::kNewestNetVersion, 1);
+  Link link(a, b);
+  {
+    const Change outage("tc qdisc add dev lo root netem loss 100%", "tc qdisc del dev lo root");
+    fail_the_queue_pair_of(kReceiver);
+    std::this_thread::sleep_for(std::chrono::seconds(11));  // Longer than a sender has once it has heard.
+  }
+  expect_a_failover(link);
 }
 
 TEST_F(VerbsSpy, TheSenderEndsWithTheOptionsThatBothDevicesHave) {

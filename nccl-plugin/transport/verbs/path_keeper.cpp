@@ -13,6 +13,7 @@ namespace echelon::plugin {
 using std::chrono::milliseconds;
 
 constexpr Nanoseconds kTimeToFindASpare = std::chrono::seconds(2);
+constexpr Nanoseconds kFirstPause = milliseconds(250);
 
 void PathKeeper::probe(Path& path) {
   if (path.is_down) return;
@@ -44,8 +45,9 @@ void PathKeeper::hear(const PathMessage& message, Nanoseconds now) {
   if (message.kind == PathMessage::Kind::broken) {
     Path* path = end_.path(message.lane, message.index);
     if (path != nullptr && path->pair.address().number == message.pair.number) path->take_down();
-    return;
+    return control_messages_.send(message);
   }
+  if (message.kind != PathMessage::Kind::assigned) --place.unanswered;
   const auto spare = place.spares.find(message.serial);
   if (spare == place.spares.end()) return;
   if (message.kind == PathMessage::Kind::assigned && place.assigned == message.serial)
@@ -53,6 +55,7 @@ void PathKeeper::hear(const PathMessage& message, Nanoseconds now) {
   if (spare->second.probed_at) return;
   if (message.kind == PathMessage::Kind::opened && connect_and_probe(*spare->second.path, message)) {
     spare->second.probed_at = now;
+    place.next_round = std::max(place.next_round, now + kFirstPause);
   } else {
     drop_spare(place, message.serial);
   }
@@ -92,6 +95,7 @@ void PathKeeper::finish_assigning(Place& place, std::uint32_t arrivals, Nanoseco
   constexpr Nanoseconds kBeforeGoingHome = std::chrono::seconds(2);
   place = {.lane = place.lane,
            .index = place.index,
+           .unanswered = place.unanswered,
            .next_round = path.route == place.index % routes() ? now : now + kBeforeGoingHome,
            .completed = path.completed,
            .stuck_since = place.stuck_since,
@@ -133,7 +137,8 @@ void PathKeeper::look_after(Place& place, Nanoseconds now) {
   PathSet& set = owner_.paths_of(place.lane);
   Path* path = end_.path(place.lane, place.index);
   if (place.assigned != 0) {
-    if (path != nullptr && now - place.assigned_at > settings_.time_to_give_up() + kTimeToFindASpare)
+    if (owner_.reaches_the_peer()) place.reached_at = now;
+    if (path != nullptr && now - place.reached_at > settings_.time_to_give_up() + kTimeToFindASpare)
       throw peer_lost(end_.peer(),
                       "it did not finish replacing a path on " + end_.port(path->rail).device.summary);
     return;
@@ -143,7 +148,7 @@ void PathKeeper::look_after(Place& place, Nanoseconds now) {
     if (path != nullptr)
       control_messages_.send(PathMessage{PathMessage::Kind::assign, place.lane, place.index});
     to_destroy_.push_back(end_.install(place.lane, place.index, nullptr));
-    place = {place.lane, place.index};
+    place = {place.lane, place.index, place.unanswered};
     return set.on_closed(place.index);
   }
   const Need need = path != nullptr ? need_of(place, *path, now) : Need::open;
@@ -159,14 +164,12 @@ void PathKeeper::look_after(Place& place, Nanoseconds now) {
     if (!works(place, spare, now)) continue;
     if (path != nullptr) path->take_down();
     place.assigned = serial;
-    place.assigned_at = now;
+    place.reached_at = now;
     control_messages_.send(PathMessage{PathMessage::Kind::assign, place.lane, place.index, 0, serial});
     return drop_spares(place);
   }
   // A receiver may be slow because all its connections want spares at once. More would set it further back.
-  const bool is_answered =
-      std::ranges::all_of(place.spares, [](const auto& one) { return one.second.probed_at.has_value(); });
-  if (is_answered && now >= place.next_round) make_spares(place, now);
+  if (place.unanswered == 0 && now >= place.next_round) make_spares(place, now);
 }
 
 bool PathKeeper::works(Place& place, Spare& spare, Nanoseconds now) const {
@@ -185,7 +188,6 @@ bool PathKeeper::works(Place& place, Spare& spare, Nanoseconds now) const {
 
 void PathKeeper::make_spares(Place& place, Nanoseconds now) {
   constexpr Nanoseconds kLifetime = milliseconds(900);
-  constexpr Nanoseconds kFirstPause = milliseconds(250);
   const bool is_urgent = place.need == Need::fail_over;
   drop_spares(place, now - kLifetime);
   place.next_round = now + std::min<Nanoseconds>((is_urgent ? kFirstPause : kLifetime) * ++place.rounds,
@@ -197,6 +199,7 @@ void PathKeeper::make_spares(Place& place, Nanoseconds now) {
       control_messages_.send(PathMessage{PathMessage::Kind::open, place.lane, place.index, route,
                                          ++last_serial_, path->pair.address()});
       place.spares[last_serial_] = {std::move(path), std::nullopt};
+      ++place.unanswered;
     } catch (const Failure&) {
       continue;  // Its port is down, or the device has no queue pair left.
     }

@@ -19,6 +19,8 @@ class PathKeeper {
     virtual std::optional<std::uint32_t> oldest_on(const Path& path) const = 0;
     /// The path is new. The last `missing` immediates of the one before it did not arrive.
     virtual void resend(Path& path, std::uint32_t missing) = 0;
+    /// Whether the peer's kernel has taken all control messages, as it does for a process that is stopped.
+    virtual bool reaches_the_peer() = 0;
 
    protected:
     ~Owner() = default;
@@ -53,10 +55,11 @@ class PathKeeper {
   struct Place {
     std::size_t lane;
     std::size_t index;
+    int unanswered = 0;  // Requests for spares, also for those that have since been dropped.
     Need need = Need::none;
     std::map<std::uint32_t, Spare> spares;  // By serial.
     std::uint32_t assigned = 0;             // The serial of a spare that is taking the place.
-    Nanoseconds assigned_at{0};
+    Nanoseconds reached_at{0};              // While it does, the latest time that the peer was in reach.
     Nanoseconds next_round{0};
     int rounds = 0;
     std::size_t next_route = 0;

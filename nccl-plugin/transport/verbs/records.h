@@ -42,6 +42,9 @@ static_assert(std::has_unique_object_representations_v<Introduction>);
 ///
 /// The receiver takes down the queue pair that had the place, so that no late write can land, and says how
 /// many of its immediates arrived (`assigned`). The sender repeats only what followed them.
+///
+/// A receiver whose queue pair fails says so (`broken`), and the sender repeats that to show that it has
+/// heard.
 struct PathMessage {
   enum class Kind : std::uint8_t { open, opened, drop, assign, assigned, broken, refused };
 

@@ -224,6 +224,10 @@ class VerbsReceiveWire final : public ReceiveWire {
     if (message.lane >= end_.mine.lanes || message.index >= kMostPaths || spares_.size() > kMostSpares)
       throw protocol_violation(peer(), "an impossible message");
     if (message.kind == PathMessage::Kind::assign) return assign(message);
+    if (message.kind == PathMessage::Kind::broken) {
+      await_a_replacement(message);
+      return true;
+    }
     in_use.without([&] {
       message.kind == PathMessage::Kind::open ? open_a_spare(message)
                                               : static_cast<void>(spares_.erase(message.serial));
@@ -267,7 +271,7 @@ class VerbsReceiveWire final : public ReceiveWire {
       is_fencing_ = false;
       arrivals = former->arrivals;
       if (pulsing_on_ == former) pulsing_on_ = nullptr;
-      failed_at_.erase(former);
+      time_left_.erase(former);
     }
     auto spare = spares_.extract(message.serial);
     std::unique_ptr<Path> former =
@@ -289,17 +293,29 @@ class VerbsReceiveWire final : public ReceiveWire {
     retired_credits_ = credits_ / kBatch * kBatch;
   }
 
-  /// Only the sender can replace a path.
+  /// Only the sender can replace a path. Time for which this thread was held up is not counted against it.
   void report_failures() {
-    constexpr Nanoseconds kTimeToReplace = std::chrono::seconds(4);
+    // After an outage, TCP can leave the control socket unused for two minutes.
+    constexpr Nanoseconds kTimeToHear = std::chrono::seconds(130);
+    constexpr Nanoseconds kLongestStep = std::chrono::milliseconds(250);
+    const Nanoseconds time = now();
+    const Nanoseconds step = std::min(time - std::exchange(reported_at_, time), kLongestStep);
     for (const Path* path : end_.open_paths()) {
       if (!path->error) continue;
-      const auto [failed_at, is_new] = failed_at_.try_emplace(path, now());
+      const auto [left, is_new] = time_left_.try_emplace(path, kTimeToHear);
       if (is_new)
         control_messages.send(
             PathMessage{PathMessage::Kind::broken, path->lane, path->index, 0, 0, {path->far_number}});
-      if (now() - failed_at->second > kTimeToReplace) throw Failure(*path->error);
+      if ((left->second -= step) < Nanoseconds{0}) throw Failure(*path->error);
     }
+  }
+
+  /// The sender has heard that a path is broken.
+  void await_a_replacement(const PathMessage& message) {
+    constexpr Nanoseconds kTimeToReplace = std::chrono::seconds(10);
+    const auto left = time_left_.find(end_.path(message.lane, message.index));
+    if (left != time_left_.end() && left->first->far_number == message.pair.number)
+      left->second = kTimeToReplace;
   }
 
   const VerbsSettings& settings_;
@@ -323,7 +339,8 @@ class VerbsReceiveWire final : public ReceiveWire {
   std::optional<ControlMessages::Message> control_message_;  // The one that is being followed.
   bool is_fencing_ = false;
   std::map<std::uint32_t, std::unique_ptr<Path>> spares_;  // By serial.
-  std::map<const Path*, Nanoseconds> failed_at_;
+  std::map<const Path*, Nanoseconds> time_left_;           // For each failed path, to be replaced.
+  Nanoseconds reported_at_{0};
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/clock.h"
+#include "nccl-plugin/transport/tcp/kernel_tcp.h"
 #include "nccl-plugin/transport/verbs/path_keeper.h"
 #include "nccl-plugin/transport/verbs/write_chain.h"
 
@@ -224,6 +225,11 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
   }
 
   PathSet& paths_of(std::size_t lane) override { return *lanes_[lane].paths; }
+
+  bool reaches_the_peer() override {
+    const TcpState state = state_of(socket());
+    return !state.was_reset && !state.awaits_an_answer;
+  }
 
   /// The places of the chunks that wait for the path, oldest first.
   std::vector<std::uint32_t> waiting_for(const Path& path) const {
