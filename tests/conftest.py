@@ -45,6 +45,12 @@ def release(request):
     return chosen
 
 
+@pytest.fixture
+def port():
+    with launch.reserved_port() as reservation:
+        yield reservation.getsockname()[1]
+
+
 @pytest.fixture(scope="session")
 def data():
     if not samples.FOLDER.is_dir():

@@ -1,5 +1,4 @@
 import json
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -105,10 +104,7 @@ def test_bench_notices_wrong_data():
     ],
     ids=["torchrun", "mpi", "slurm"],
 )
-def test_bench_joins_a_launchers_ranks(variables):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-
+def test_bench_joins_a_launchers_ranks(variables, port):
     def command(rank):
         settings = [*variables.format(rank=rank).split(), f"MASTER_PORT={port - 1}", "NCCL_SOCKET_IFNAME==lo"]
         return [

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import time
 
@@ -93,9 +92,8 @@ def test_a_slurm_batch_on_two_hosts_with_srun_and_then_mpirun(slurm, open_mpi, t
 
 
 @pytest.mark.parametrize("secret", ["TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "ECHELON_BENCH_TOKEN"])
-def test_rank_zero_listens_where_it_was_told_and_admits_only_its_own(secret):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        master = f"127.0.0.1:{probe.getsockname()[1]}"
+def test_rank_zero_listens_where_it_was_told_and_admits_only_its_own(secret, port):
+    master = f"127.0.0.1:{port}"
 
     def rank(number, ranks=2, run="1"):
         variables = QUIET | {"RANK": number, "WORLD_SIZE": ranks, "NCCL_DEBUG": "INFO", secret: run}

@@ -173,11 +173,16 @@ TEST_F(Connection, ASenderLearnsThatItsReceiverIsGone) {
   waiting.close_receiver();
   EXPECT_THAT(error_of([&] { waiting.send(waiting.outgoing(0, 1)); }), HasSubstr("is lost"));
 
-  Link sending(a_, b_, 32 << 20);
-  sending.receive({sending.incoming(0, 32 << 20)});
-  void* send = sending.send(sending.outgoing(0, 32 << 20));
-  sending.close_receiver();
-  EXPECT_THAT(error_of([&] { sending.finish({send}, nullptr); }), HasSubstr("is lost"));
+  await([&] {
+    Link sending(a_, b_, 32 << 20);
+    sending.receive({sending.incoming(0, 32 << 20)});
+    void* send = sending.send(sending.outgoing(0, 32 << 20));
+    sending.close_receiver();
+    // RDMA and DPDK go on by themselves, and may have finished if this thread was held up.
+    if (sending.sink.back() != 0) return false;
+    EXPECT_THAT(error_of([&] { sending.finish({send}, nullptr); }), HasSubstr("is lost"));
+    return true;
+  });
 }
 
 TEST_F(Connection, WhatWasSentBeforeACloseStillArrives) {

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import signal
-import socket
 import ssl
 import subprocess
 import time
@@ -33,13 +32,6 @@ def wait_until(condition: Callable[[], object], what: Callable[[], str] = str) -
         if time.monotonic() > limit:
             raise RuntimeError(f"gave up waiting: {what()}")
         time.sleep(0.05)
-
-
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        ports = [probe.getsockname()[1] for probe in probes]
-    return ports
 
 
 class Process:
@@ -112,7 +104,7 @@ class Cluster(contextlib.ExitStack):
         self._in_bed = in_bed
         self._started = 0
         self._program = program
-        ports = _free_ports(2 * members)
+        ports = [self.enter_context(launch.reserved_port()).getsockname()[1] for _ in range(2 * members)]
         address = MANAGEMENT_ADDRESS if in_bed else "127.0.0.1"
         self._urls = [f"{scheme}://{address}:{port}" for port in ports[:members]]
         self._peer_urls = [f"http://127.0.0.1:{port}" for port in ports[members:]]

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import socket
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -140,6 +141,14 @@ def over(transport: str, command: Command, libraries: Path = nccl.BUILD / "lib")
         until [ "$(ip -br link show type veth | grep -c ' UP ')" = 24 ]; do sleep 0.1; done
     """
     return Bed(0).around(["bash", "-ec", f'{links * (transport == "dpdk")} exec "$@"', "-", *command])
+
+
+def reserved_port() -> socket.socket:
+    """While it is open, no other test is given its port. A server that sets SO_REUSEADDR can listen there."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return reservation
 
 
 def clean_environment() -> dict[str, str]:
