@@ -30,7 +30,8 @@ struct Spy {
 };
 Spy spy;
 std::atomic<int> calls_by_other_threads;
-std::atomic<bool> is_rxe1_slow_to_make_pairs, is_rxe1_slow_to_take_one_down;
+enum class Fault : std::uint8_t { none, makes_pairs_slowly, takes_one_down_slowly, takes_none_down };
+std::atomic<Fault> fault_of_rxe1;
 
 ibv_mr* spy_on_registration(ibv_pd* domain, void* data, std::size_t size, std::uint64_t address,
                             unsigned access) {
@@ -71,16 +72,21 @@ ibv_mr* lend_data_direct(ibv_pd* domain, std::uint64_t offset, std::size_t size,
 
 ibv_qp* spy_on_queue_pairs(ibv_pd* domain, ibv_qp_init_attr* shape) {
   const bool is_on_rxe1 = is_rxe1(domain->context->device);
-  if (is_on_rxe1 && is_rxe1_slow_to_make_pairs) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  if (is_on_rxe1 && fault_of_rxe1 == Fault::makes_pairs_slowly)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1500));
   ibv_qp* pair = spy.create_pair(domain, shape);
   if (ibv_qp*& first = spy.first_pairs.at(is_on_rxe1 ? 1 : 0); first == nullptr) first = pair;
   return pair;
 }
 
 int spy_on_changes(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
-  if (is_rxe1(pair->context->device) && attributes->qp_state == IBV_QPS_ERR &&
-      is_rxe1_slow_to_take_one_down.exchange(false))
-    std::this_thread::sleep_for(std::chrono::seconds(5));
+  if (is_rxe1(pair->context->device) && attributes->qp_state == IBV_QPS_ERR) {
+    if (fault_of_rxe1 == Fault::takes_none_down) return EIO;
+    if (fault_of_rxe1 == Fault::takes_one_down_slowly) {
+      fault_of_rxe1 = Fault::none;
+      std::this_thread::sleep_for(std::chrono::seconds(5));
+    }
+  }
   return spy.modify_pair(pair, attributes, mask);
 }
 
@@ -125,7 +131,10 @@ void* replacement_for(std::string_view name, void* real) {
 class VerbsSpy : public ::testing::Test {
  protected:
   VerbsSpy() { spy = {true}; }
-  ~VerbsSpy() override { is_rxe1_slow_to_make_pairs = is_rxe1_slow_to_take_one_down = spy.is_on = false; }
+  ~VerbsSpy() override {
+    spy.is_on = false;
+    fault_of_rxe1 = Fault::none;
+  }
   void SetUp() override { ASSERT_TRUE(on_rdma()) << "these tests need the guest: ./dev test -k roce"; }
 };
 
@@ -234,7 +243,7 @@ class VerbsFailover : public VerbsSpy {
 TEST_F(VerbsFailover, ItWaitsForAReceiverThatIsSlowToMakeQueuePairs) {
   Host a, b({}, driver::kNewestNetVersion, 1);
   Link link(a, b);
-  is_rxe1_slow_to_make_pairs = true;
+  fault_of_rxe1 = Fault::makes_pairs_slowly;
   fail_the_queue_pair_of(kSender);
   expect_a_failover(link);
 }
@@ -242,10 +251,21 @@ TEST_F(VerbsFailover, ItWaitsForAReceiverThatIsSlowToMakeQueuePairs) {
 TEST_F(VerbsFailover, ItWaitsForAReceiverThatStopsHalfwayForLongerThanTheRetriesLast) {
   Host a({{"NCCL_IB_TIMEOUT", "16"}, {"NCCL_IB_RETRY_CNT", "6"}}), b({}, driver::kNewestNetVersion, 1);
   Link link(a, b);
-  is_rxe1_slow_to_take_one_down = true;
+  fault_of_rxe1 = Fault::takes_one_down_slowly;
   fail_the_queue_pair_of(kReceiver);
   expect_a_failover(link);
-  EXPECT_FALSE(is_rxe1_slow_to_take_one_down);
+  EXPECT_EQ(fault_of_rxe1, Fault::none);
+}
+
+TEST_F(VerbsFailover, ADeviceThatTakesNoQueuePairDownIsAnErrorAndNoHang) {
+  Host a, b({}, driver::kNewestNetVersion, 1);
+  Link link(a, b);
+  fault_of_rxe1 = Fault::takes_none_down;
+  fail_the_queue_pair_of(kSender);
+  void* receive = link.receive({link.incoming(0, 1000)});
+  link.try_send(link.outgoing(0, 1000));
+  EXPECT_THAT(error_of([&] { link.finish({}, receive); }),
+              ::testing::HasSubstr("does not take a queue pair down"));
 }
 
 TEST_F(VerbsFailover, ItWaitsForTheSetUpNetworkToComeBack) {

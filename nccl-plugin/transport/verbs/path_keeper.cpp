@@ -133,16 +133,23 @@ void PathKeeper::give_up_in_the_end(Place& place, const Path& path, Nanoseconds 
     throw Failure(*path.error);
 }
 
+void PathKeeper::await_the_receiver(Place& place, Nanoseconds now) {
+  const Path* path = end_.path(place.lane, place.index);
+  if (path == nullptr) return;
+  if (owner_.reaches_the_peer()) place.reached_at = now;
+  if (now - place.reached_at > settings_.time_to_give_up() + kTimeToFindASpare)
+    throw peer_lost(end_.peer(),
+                    "it did not finish replacing a path on " + end_.port(path->rail).device.summary);
+  if (now < place.next_round) return;
+  // Only bytes in flight show that a host is gone. To drop no spare changes nothing.
+  control_messages_.send(PathMessage{PathMessage::Kind::drop, place.lane, place.index});
+  place.next_round = now + kTimeToFindASpare;
+}
+
 void PathKeeper::look_after(Place& place, Nanoseconds now) {
   PathSet& set = owner_.paths_of(place.lane);
   Path* path = end_.path(place.lane, place.index);
-  if (place.assigned != 0) {
-    if (owner_.reaches_the_peer()) place.reached_at = now;
-    if (path != nullptr && now - place.reached_at > settings_.time_to_give_up() + kTimeToFindASpare)
-      throw peer_lost(end_.peer(),
-                      "it did not finish replacing a path on " + end_.port(path->rail).device.summary);
-    return;
-  }
+  if (place.assigned != 0) return await_the_receiver(place, now);
   if (place.index >= end_.mine.paths && set.state(place.index) == PathSet::State::to_close) {
     drop_spares(place);
     if (path != nullptr)

@@ -77,6 +77,7 @@ class PathKeeper {
   void finish_assigning(Place& place, std::uint32_t arrivals, Nanoseconds now);
   Need need_of(Place& place, const Path& path, Nanoseconds now) const;
   void give_up_in_the_end(Place& place, const Path& path, Nanoseconds now) const;
+  void await_the_receiver(Place& place, Nanoseconds now);
   void look_after(Place& place, Nanoseconds now);
   void make_spares(Place& place, Nanoseconds now);
   bool works(Place& place, Spare& spare, Nanoseconds now) const;

@@ -106,6 +106,8 @@ class VerbsReceiveWire final : public ReceiveWire {
   /// With room for a keepalive, all credits again, and a receive that is posted only to be flushed.
   static constexpr Path::Depth kDepth{kCreditDepth + kBatch + 3, kReceiveDepth + 1};
 
+  static constexpr Nanoseconds kTimeToReplace = std::chrono::seconds(10);
+
   struct Flusher {
     std::unique_ptr<Path> path;
     std::uint32_t unreported = 0;  // Flushes that this rail has finished and another has not.
@@ -262,13 +264,18 @@ class VerbsReceiveWire final : public ReceiveWire {
       throw protocol_violation(peer(), "an impossible message");
     std::uint32_t arrivals = 0;
     if (Path* former = end_.path(message.lane, message.index)) {
-      if (!std::exchange(is_fencing_, true)) {
+      if (!fenced_for_) {
+        fenced_for_.emplace();
         former->take_down();
         former->pair.post(refill_.back());
       }
       drain(*former);
-      if (!former->has_flushed_a_receive) return false;
-      is_fencing_ = false;
+      if (!former->has_flushed_a_receive) {
+        if (*fenced_for_ < kTimeToReplace) return false;
+        throw Failure(abi::Result::system_error,
+                      end_.port(former->rail).device.summary + " does not take a queue pair down");
+      }
+      fenced_for_.reset();
       arrivals = former->arrivals;
       if (pulsing_on_ == former) pulsing_on_ = nullptr;
       time_left_.erase(former);
@@ -300,6 +307,7 @@ class VerbsReceiveWire final : public ReceiveWire {
     constexpr Nanoseconds kLongestStep = std::chrono::milliseconds(250);
     const Nanoseconds time = now();
     const Nanoseconds step = std::min(time - std::exchange(reported_at_, time), kLongestStep);
+    if (fenced_for_) *fenced_for_ += step;
     for (const Path* path : end_.open_paths()) {
       if (!path->error) continue;
       const auto [left, is_new] = time_left_.try_emplace(path, kTimeToHear);
@@ -312,7 +320,6 @@ class VerbsReceiveWire final : public ReceiveWire {
 
   /// The sender has heard that a path is broken.
   void await_a_replacement(const PathMessage& message) {
-    constexpr Nanoseconds kTimeToReplace = std::chrono::seconds(10);
     const auto left = time_left_.find(end_.path(message.lane, message.index));
     if (left != time_left_.end() && left->first->far_number == message.pair.number)
       left->second = kTimeToReplace;
@@ -337,7 +344,7 @@ class VerbsReceiveWire final : public ReceiveWire {
   const Path* pulsing_on_ = nullptr;
 
   std::optional<ControlMessages::Message> control_message_;  // The one that is being followed.
-  bool is_fencing_ = false;
+  std::optional<Nanoseconds> fenced_for_;  // While the path that it replaces is being taken down.
   std::map<std::uint32_t, std::unique_ptr<Path>> spares_;  // By serial.
   std::map<const Path*, Nanoseconds> time_left_;           // For each failed path, to be replaced.
   Nanoseconds reported_at_{0};
