@@ -24,17 +24,19 @@ def findings_in(recording: Path) -> list[dict[str, Any]]:
 
 
 def diagnosed(case: Planted, folder: Path) -> list[dict[str, Any]]:
-    """Runs the job until it ends or is seen to be stuck, when it is killed."""
-    recording, limit = folder / "recording", time.monotonic() + LONGEST_RUN_S
-    environment, quiet = launch.clean_environment(), subprocess.DEVNULL
-    with subprocess.Popen(
-        case.command, env=environment, stdout=quiet, stderr=quiet, start_new_session=True
-    ) as job:
+    """Runs the job until it ends, or is seen to be stuck after the planted fault, when it is killed."""
+    recording, log, limit = folder / "recording", folder / "log", time.monotonic() + LONGEST_RUN_S
+    environment = launch.clean_environment()
+    with (
+        log.open("w") as out,
+        subprocess.Popen(case.command, env=environment, stdout=out, stderr=out, start_new_session=True) as job,
+    ):
         try:
             while job.poll() is None and time.monotonic() < limit:
                 time.sleep(1)
-                is_recording = case.kind == "stuck" and len(list(recording.glob("*"))) >= 8
-                if is_recording and any(found["kind"] == "stuck" for found in findings_in(recording)):
+                # On a busy host the job may also pause before that, for as long as a hang takes to show.
+                is_planted = b"omits a collective" in log.read_bytes()
+                if is_planted and any(found["kind"] == "stuck" for found in findings_in(recording)):
                     break
         finally:
             with contextlib.suppress(ProcessLookupError):

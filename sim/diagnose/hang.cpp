@@ -52,21 +52,23 @@ class HangSearch {
     for (const auto& [hash, group] : job_.groups) {
       if (std::optional<Fault> fault = find_a_difference(hash, group)) return fault;
     }
-    const Seconds longest = std::ranges::max_element(job_.ranks, {}, &RecordedRank::stalled_for)->stalled_for;
-    // Ranks come to a halt at different times. One that has recorded no stall long after the others has
-    // stopped.
-    const bool have_all_stalled = std::ranges::count(job_.ranks, Seconds{0}, &RecordedRank::stalled_for) == 0;
-    if (longest <
-        (have_all_stalled ? std::max(Seconds{2}, 2 * job_.iteration) : Seconds{2} + 4 * job_.iteration))
-      return std::nullopt;
+    if (job_.longest_stall() < longest_pause()) return std::nullopt;
     for (const auto& [hash, group] : job_.groups) {
       add_the_wait_in_a_collective(hash, group);
       add_the_waits_for_peers(hash, group);
     }
-    return waits_.empty() ? std::nullopt : std::optional(blame(longest));
+    return waits_.empty() ? std::nullopt : std::optional(blame(job_.longest_stall()));
   }
 
  private:
+  Seconds longest_pause() const {
+    if (job_.iteration == Seconds{0}) return RecordedJob::kLongestPauseAtTheStart;
+    // Ranks come to a halt at different times. One that has recorded no stall long after the others has
+    // stopped.
+    const bool have_all_stalled = std::ranges::count(job_.ranks, Seconds{0}, &RecordedRank::stalled_for) == 0;
+    return have_all_stalled ? std::max(Seconds{2}, 2 * job_.iteration) : Seconds{2} + 4 * job_.iteration;
+  }
+
   static void add(const Recording::Call& call, Calls& calls) {
     const std::uint64_t number = call.number.value_or(0);
     const std::uint64_t first = calls.empty() ? number : calls[0]->number.value_or(0);

@@ -163,6 +163,9 @@ RecordedJob job_of(std::vector<ReadFile> files, Notes& notes) {
     }
   }
   notes.count("Ranks below the highest that have no recording", job.ranks.back().rank + 1 - job.ranks.size());
+  if (job.iteration == Seconds{0} && job.longest_stall() > Seconds{0})
+    notes.say("A rank is waiting, but no iteration has repeated yet. So the job counts as stuck only after " +
+              to_string(RecordedJob::kLongestPauseAtTheStart) + ".");
   return job;
 }
 
@@ -171,6 +174,10 @@ RecordedJob job_of(std::vector<ReadFile> files, Notes& notes) {
 const Recording::Communicator* RecordedRank::communicator_of(const Recording::Call& call) const {
   const auto found = communicators.find(call.communicator);
   return found == communicators.end() || found->second.hash == 0 ? nullptr : &found->second;
+}
+
+Seconds RecordedJob::longest_stall() const {
+  return std::ranges::max_element(ranks, {}, &RecordedRank::stalled_for)->stalled_for;
 }
 
 std::vector<RecordedJob> read_recorded_jobs(const std::filesystem::path& folder, Notes& notes) {

@@ -28,6 +28,9 @@ struct RecordedRank {
 };
 
 struct RecordedJob {
+  /// A job pauses in its first iterations, to open connections and compile kernels.
+  static constexpr Seconds kLongestPauseAtTheStart{30};
+
   struct Member {
     std::size_t process;  ///< In `ranks`.
     CommunicatorId id;
@@ -43,6 +46,8 @@ struct RecordedJob {
   std::vector<RecordedRank> ranks;        ///< In order, though some may be missing.
   std::map<std::uint64_t, Group> groups;  ///< By hash.
   Seconds iteration{0};                   ///< Zero if nothing repeats.
+
+  Seconds longest_stall() const;
 };
 
 /// The latest run of each job that was recorded in the folder. Throws InputError.

@@ -89,8 +89,10 @@ class Player {
   }
 
   bool omits(const Task& task) {
-    return !task.is_send() &&
-           options_.omitted == std::vector{rank_, static_cast<int>(iteration_), collectives_++};
+    const bool does = !task.is_send() &&
+                      options_.omitted == std::vector{rank_, static_cast<int>(iteration_), collectives_++};
+    if (does) fmt::print(stderr, "rank {} omits a collective\n", rank_);
+    return does;
   }
 
   void await(TaskIndex task, std::uint32_t iteration) const {

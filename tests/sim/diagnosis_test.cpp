@@ -90,12 +90,12 @@ TEST(Diagnosis, GivesWhatASlowRankCostsAndWhomItDelays) {
 /// Four ranks, each on a host of its own. All are in communicator 1, and each pair is in a communicator 2.
 class WrittenJob : public ::testing::Test {
  protected:
-  WrittenJob() {
+  explicit WrittenJob(int calls = 12) {
     for (int rank = 0; rank < 4; ++rank) {
       encode(Recording::Process{rank, fmt::format("h{}", rank)}, files_[rank]);
       encode(Recording::Communicator{1, 0xa, rank, 4}, files_[rank]);
       encode(Recording::Communicator{2, 0xbU + rank / 2, rank % 2, 2}, files_[rank]);
-      for (int call = 0; call < 12; ++call) finish(rank, call, size_of(call));
+      for (int call = 0; call < calls; ++call) finish(rank, call, size_of(call));
     }
   }
 
@@ -144,6 +144,21 @@ TEST_F(WrittenJob, ThatPausedAndWentOnHasNone) {
 TEST_F(WrittenJob, IsNotStuckAfterOneSecond) {
   stall_in_the_collective({0, 1, 2}, 1);
   EXPECT_THAT(faults(), IsEmpty());
+}
+
+struct StartingJob : WrittenJob {
+  StartingJob() : WrittenJob(0) {}
+
+  void wait_for_rank_3(double seconds) {
+    for (int rank = 0; rank < 3; ++rank) stall(rank, {waiting_in(1, Operation::allreduce, 0)}, seconds);
+  }
+};
+
+TEST_F(StartingJob, MayPauseForLongerThanARunningOne) {
+  wait_for_rank_3(20);
+  EXPECT_THAT(faults(), IsEmpty());
+  wait_for_rank_3(40);
+  EXPECT_THAT(faults().at(0).ranks, ElementsAre(3));
 }
 
 TEST_F(WrittenJob, WaitsForARankThatHasEnded) {
