@@ -24,7 +24,8 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const bool has_further = further_ > 0;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted)
-    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle()), fabric_, now);
+    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle()),
+                   is_far_ ? Fabric::one_path : fabric_, now);
   const bool should_spread =
       nic_.wanted ? has_further || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !has_further) {

@@ -21,10 +21,11 @@ Lane::Lane(Nics& nics, QueuePair::Ends ends, std::span<const std::uint64_t> hash
     paths_.push_back({&nics.open(ends_, *this)});
   }
   if (paths == nullptr || lasting_ > PathSet::kMostPaths) return;
-  // RoCE does not show how far a peer is, nor whether the switches spray.
+  // RoCE does not show how many switches lie before a peer, nor whether they spray.
   const bool may_gain = nics.topology.rules.routing != Routing::destination && lasting_ == 1;
   set_ = std::make_unique<PathSet>(*paths, std::to_string(ends.to), lasting_);
   set_->set_fabric(may_gain ? Fabric::unknown : Fabric::one_path);
+  set_->set_round_trip(paths_[0].pair->shortest_round_trip());
   measures_ = may_gain || paths->wanted;
 }
 

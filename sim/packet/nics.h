@@ -39,6 +39,7 @@ class QueuePair final : private EventHandler, private TrainSink {
   void close();
   /// How long a small write towards the sender takes now.
   Picoseconds delay_back() const;
+  Seconds shortest_round_trip() const;
   bool is_cut_off() const;
 
  private:

@@ -53,6 +53,11 @@ Picoseconds QueuePair::delay_back() const {
   return nics_.switches.delay_on(*route_back_, ends_.traffic_class);
 }
 
+Seconds QueuePair::shortest_round_trip() const {
+  return std::chrono::duration<Picoseconds, std::pico>(nics_.switches.latency_of(*route_) +
+                                                       nics_.switches.latency_of(*route_back_));
+}
+
 bool QueuePair::is_cut_off() const {
   constexpr double kAll = 0.999;
   return std::max(nics_.switches.loss_on(*route_), nics_.switches.loss_on(*route_back_)) > kAll;

@@ -32,6 +32,12 @@ def test_default_settings_keep_nccls_speed_and_nearly_reach_spraying(seed):
     assert all(gains.over[peer] >= aim for peer, aim in fabric.AIMS.items()), gains.over
 
 
+@pytest.mark.parametrize("seed", [9045, 9066])
+def test_an_all_to_all_between_sites_keeps_nccls_speed_from_the_start(seed):
+    gains = fabric.gains_in(fabric_case(seed), {})
+    assert min(gains.while_learning, gains.over[fabric.AS_IT_COMES]) >= 0.98, gains
+
+
 def test_the_plugin_opens_paths_during_the_warm_up_and_ends_the_marks():
     report = report_of("sim", EXAMPLES / "packets.yaml", *IN_PACKETS, "--policy", "fair,learned")
     fair, learned = report["runs"]

@@ -267,6 +267,22 @@ TEST(Paths, StayOpenButUnusedWhileTheNicKeepsToOne) {
   }
 }
 
+TEST(Paths, NoneIsTriedToAnotherSiteUnlessANumberIsGiven) {
+  const auto spreads = [](NicPaths&& nic, Seconds round_trip) {
+    PathSet set(nic, "peer");
+    set.set_fabric(Fabric::unknown);
+    set.set_round_trip(round_trip);
+    for (int sample = 0; sample < 4; ++sample) set.on_progress(1 << 20, sample > 0, 1s + sample * 100ms);
+    return set.spreads();
+  };
+  EXPECT_TRUE(spreads({{800e9}, {}}, 300us));
+  EXPECT_FALSE(spreads({{800e9}, {}}, 500us));
+  EXPECT_TRUE(spreads({{800e9}, 4}, 500us));
+  EXPECT_TRUE(spreads({{10e9}, {}}, 2ms));
+  EXPECT_FALSE(spreads({{10e9}, {}}, 5ms));
+  EXPECT_TRUE(spreads({{10e9}, {}, false}, 5ms));
+}
+
 TEST(Paths, AGivenNumberIsOpenedWhateverTheRate) {
   VirtualFabric fabric(0, {1e9}, 1, {2}, Fabric::one_path, 3);
   fabric.run(3s);

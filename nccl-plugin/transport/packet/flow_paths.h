@@ -19,8 +19,10 @@ class FlowPaths {
   };
 
   /// `nic_of_the_peer` is its address, and `peer` its name in the log.
-  FlowPaths(NicPaths& nic, std::string nic_of_the_peer, std::string peer)
-      : set_(nic, std::move(nic_of_the_peer)), peer_(std::move(peer)) {}
+  FlowPaths(NicPaths& nic, std::string nic_of_the_peer, std::string peer, Nanoseconds round_trip)
+      : set_(nic, std::move(nic_of_the_peer)), peer_(std::move(peer)) {
+    set_.set_round_trip(round_trip);
+  }
 
   bool spreads() const { return set_.spreads(); }
   bool has_ended_a_train() const { return set_.spreads() && train_left_ == 0; }

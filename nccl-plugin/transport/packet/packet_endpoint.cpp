@@ -42,7 +42,7 @@ void PacketEndpoint::connect(Association& association, std::span<const int> dscp
     if (association.paths != nullptr) {
       // Credits never fill a path, so their flows take no share of those to the peer.
       const std::string nic = association.sends_credits ? "" : std::to_string(association.theirs.address);
-      paths = std::make_unique<FlowPaths>(*association.paths, nic, association.peer);
+      paths = std::make_unique<FlowPaths>(*association.paths, nic, association.peer, association.round_trip);
     }
     association.out.push_back({Outflow((mtu - kPacketOverhead) / kLine * kLine, std::move(paths)),
                                association, static_cast<std::uint8_t>(association.out.size()),

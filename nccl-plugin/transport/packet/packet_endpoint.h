@@ -41,6 +41,7 @@ struct Association {
   Inbox inbox;
   std::string peer;
   NicPaths* paths = nullptr;  ///< Null if each flow keeps one source port.
+  Nanoseconds round_trip{0};  ///< The control socket's shortest.
   PacketAddress mine, theirs;
   std::uint16_t keepalives = 0;
   std::uint8_t top_dscp = 0;

@@ -1,5 +1,7 @@
 #include "nccl-plugin/transport/packet/packet_wires.h"
 
+#include "nccl-plugin/transport/tcp/kernel_tcp.h"
+
 namespace echelon::plugin {
 namespace {
 
@@ -61,6 +63,7 @@ class PacketSendWire final : public PacketWire<SendWire> {
     if (const auto lock = locked(); association_.out.empty()) {
       association_.mine.lanes = dscps_.size();
       association_.mine.top_dscp = dscps_[0];
+      association_.round_trip = state_of(socket()).shortest_round_trip;
       for (std::uint32_t slot = 0; slot < kReceiveSlots; ++slot) await_credit(slot);
       endpoint_->connect(association_, dscps_, 1);
     }

@@ -34,7 +34,12 @@ void SendingLane::allow_paths(Callback callback, const std::string& peer_host) {
   callback_ = std::move(callback);
   set_ = std::make_unique<PathSet>(*nic_, peer_host);
   set_->set_fabric(Fabric::hashed);
+  measure_the_round_trip();
   paths_.at(0).stream.keep_chunks();
+}
+
+void SendingLane::measure_the_round_trip() {
+  set_->set_round_trip(state_of(paths_.at(0).stream.socket()).shortest_round_trip);
 }
 
 std::uint32_t SendingLane::room() {
@@ -150,6 +155,7 @@ bool SendingLane::maintain(Nanoseconds now) {
     return false;
   }
   read_acknowledgements();
+  if (set_->is_far()) measure_the_round_trip();  // The handshake may have met a long queue.
   if (set_->has_changes()) open_and_close(now);
   bool has_moved = false;
   for (auto& [index, path] : paths_) {

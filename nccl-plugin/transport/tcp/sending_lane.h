@@ -63,6 +63,7 @@ class SendingLane {
   bool is_done(Posted& chunk) const;
   void read_acknowledgements();
   std::optional<Socket> redial(std::size_t index, Path& path, bool is_optional, Nanoseconds now);
+  void measure_the_round_trip();
   void open_and_close(Nanoseconds now);
 
   const std::size_t index_;

@@ -138,6 +138,7 @@ class VerbsSendWire final : public SendWire, private PathKeeper::Owner {
       lane.paths =
           std::make_unique<PathSet>(*nic_paths_, std::string(gid.begin(), gid.end()), end_.mine.paths);
       lane.paths->set_fabric(may_gain ? Fabric::unknown : Fabric::one_path);
+      lane.paths->set_round_trip(state_of(socket()).shortest_round_trip);
     }
     if (may_gain || nic_paths_->wanted) least_measured_ = PathSet::kSustainedBytes;
     least_special_ = std::min(least_special_, least_measured_);
