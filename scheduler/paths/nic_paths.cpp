@@ -29,12 +29,6 @@ std::size_t NicPaths::borrow(const std::string& peer, std::size_t own, double pa
   return further;
 }
 
-bool NicPaths::is_far(Seconds round_trip) const {
-  constexpr Seconds kLongestInASite{400e-6};  // Between two kernels, on a management network.
-  constexpr Bytes kNcclsWindow{4 << 20};
-  return is_nominal_true && round_trip > std::max<Seconds>(kLongestInASite, kNcclsWindow / nominal);
-}
-
 void NicPaths::give_back(std::size_t paths) {
   const std::lock_guard lock(mutex_);
   lent_ -= paths;

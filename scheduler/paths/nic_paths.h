@@ -29,9 +29,6 @@ class NicPaths {
   /// already, and carries `part` of what the NIC does while it is busy.
   std::size_t borrow(const std::string& peer, std::size_t own, double part = 1);
   void give_back(std::size_t paths);
-  /// Whether a peer is at another site. NCCL's own window then limits a connection, so a low rate is no sign
-  /// of a collision. And a trial is costly, as the chooser's window takes dozens of round trips to grow.
-  bool is_far(Seconds round_trip) const;
   bool has_lent() const { return lent_.load(std::memory_order_relaxed) > 0; }
 
   /// Connections then use no further path, though they keep those that they have for a while. The latest

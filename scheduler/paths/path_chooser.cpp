@@ -21,6 +21,11 @@ double count_of(Nanoseconds time) { return static_cast<double>(time.count()); }
 
 }  // namespace
 
+void PathChooser::expect(BitRate rate, Seconds round_trip) {
+  rate_ = std::max(rate_, rate.bytes_per_second() / 1e9);
+  expected_latency_ = 1e9 * round_trip.count();
+}
+
 void PathChooser::enable(std::size_t path) {
   paths_.resize(std::max(paths_.size(), path + 1));
   Path& enabled = paths_[path];
@@ -40,7 +45,8 @@ double PathChooser::window() const {
   constexpr double kEnoughToChoose = 18 * kSmallestChunk;
   // The interval is never below 10 us, which overstates a quick thread's.
   const double until_a_poll = std::max(poll_interval_ - 5e3, 0.0);
-  const double round_trip = turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + until_a_poll : 0;
+  const double round_trip =
+      turns_ > kTurnsToLearn ? 1.25 * shortest_latency_ + until_a_poll : 1.25 * expected_latency_;
   return std::max(kQueued / choosers() + rate_ * round_trip, kEnoughToChoose / choosers());
 }
 

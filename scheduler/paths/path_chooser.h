@@ -25,6 +25,8 @@ class PathChooser {
   PathChooser(const PathChooser&) = delete;
   ~PathChooser() { busy_ -= chunks_ > 0 ? 1 : 0; }
 
+  /// Gives the first window, which to a far peer would otherwise take dozens of round trips to grow.
+  void expect(BitRate rate, Seconds round_trip);
   /// A path that is enabled again starts with no history.
   void enable(std::size_t path);
   /// Its chunks may still finish. With none enabled, path 0 takes all.
@@ -83,6 +85,7 @@ class PathChooser {
   double delivered_ = 0;
   double rate_ = 0;  // In bytes a nanosecond.
   double shortest_latency_ = 0;
+  double expected_latency_ = 0;
   double poll_interval_ = 0;
   std::optional<Nanoseconds> polled_at_;  // If chunks were in flight.
   std::uint64_t turns_ = 0;

@@ -24,13 +24,13 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const bool has_further = further_ > 0;
   // What was posted before it spread says nothing of spreading.
   if (!nic_.wanted)
-    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle()),
-                   is_far_ ? Fabric::one_path : fabric_, now);
+    trial_.observe(bytes, delivered, was_busy && !(has_further && chooser_.is_idle()), fabric_, now);
   const bool should_spread =
       nic_.wanted ? has_further || was_busy || bytes >= kSustainedBytes : trial_.spreads();
   if (should_spread && !has_further) {
     further_ = nic_.borrow(peer_, lasting_, trial_.share());
     if (further_ == 0) return trial_.give_up();
+    if (trial_.is_far()) chooser_.expect(trial_.own_rate(), trial_.round_trip());
 
     for (std::size_t path = 0; path < lasting_ + further_; ++path) {
       if (path < lasting_) chooser_.enable(path);

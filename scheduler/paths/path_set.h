@@ -24,9 +24,9 @@ class PathSet {
   ~PathSet();
 
   void set_fabric(Fabric fabric) { fabric_ = fabric; }
-  /// With no queue on the way.
-  void set_round_trip(Seconds shortest) { is_far_ = nic_.is_far(shortest); }
-  bool is_far() const { return is_far_; }
+  /// These two are as for SpreadTrial.
+  void set_round_trip(Seconds shortest) { trial_.set_round_trip(shortest); }
+  bool is_far() const { return trial_.is_far(); }
   /// `bytes` have arrived since the last call. `was_busy` is as for SpreadTrial.
   void on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now);
 
@@ -54,7 +54,6 @@ class PathSet {
   const std::string peer_;
   const std::size_t lasting_;
   Fabric fabric_ = Fabric::one_path;
-  bool is_far_ = false;
   SpreadTrial trial_;
   PathChooser chooser_{nic_.busy_choosers};
   std::size_t further_ = 0;

@@ -58,9 +58,10 @@ bool SpreadTrial::wants_a_trial(Fabric fabric) const {
   // DCQCN may have slowed the first path while the others carried the load, and takes seconds to undo that.
   if (samples_ <= kMemory && rate_ < kClearlyLess * on_many_) return true;
   // Many connections at once are hashed fairly evenly. Under DCQCN, new queue pairs start at the link's rate
-  // and set the settled ones back, which costs more than is left to gain.
+  // and set the settled ones back, which costs more than is left to gain. Between sites, a low rate comes
+  // from the link between them or from NCCL's own window.
   const bool has_enough_paths =
-      fabric == Fabric::unknown && is_one_of_many(share_) && rate_ > kFarShort * nominal_;
+      is_one_of_many(share_) && (is_far() || (fabric == Fabric::unknown && rate_ > kFarShort * nominal_));
   return busy_for_ >= wait_ && falls_short() && !has_enough_paths;
 }
 

@@ -26,11 +26,17 @@ class SpreadTrial {
   SpreadTrial(BitRate nominal, bool is_true)
       : nominal_(nominal.bytes_per_second() / 1e9), is_nominal_true_(is_true) {}
 
+  /// A kernel's measure of it, which overstates a near peer's, and so counts only for one at another site.
+  void set_round_trip(Seconds shortest) { round_trip_ = shortest; }
+  Seconds round_trip() const { return round_trip_; }
+  bool is_far() const { return round_trip_ > std::chrono::microseconds(400); }
+
   /// `own` bytes have arrived since the last call, and `delivered` is the NIC's count so far. `was_busy` says
   /// that the connection has had bytes in flight ever since that call.
   void observe(std::uint64_t own, std::uint64_t delivered, bool was_busy, Fabric fabric, Nanoseconds now);
   /// The connection's part of what the NIC delivered lately.
   double share() const { return share_; }
+  BitRate own_rate() const { return {8e9 * rate_ * share_}; }
   bool spreads() const { return spreads_; }
   /// A trial is not judged before this, unless it takes very long.
   void on_all_opened() { is_opening_ = false; }
@@ -51,6 +57,7 @@ class SpreadTrial {
 
   const double nominal_;  // Rates are in bytes a nanosecond.
   const bool is_nominal_true_;
+  Seconds round_trip_{0};
   bool spreads_ = false;
   double rate_ = 0;  // Smoothed.
   double on_one_path_ = 0;

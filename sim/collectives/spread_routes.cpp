@@ -24,10 +24,7 @@ std::size_t SpreadRoutes::paths_of(NodeIndex from, NodeIndex to, std::uint64_t c
     return 1;
   if (!wanted_ && SpreadTrial::is_one_of_many(part)) return 1;
   if (const auto known = paths_.find({connection, to}); known != paths_.end()) return known->second;
-  NicPaths& nic = nics_.try_emplace(from, topology_.links()[first[0]].rate, wanted_).first->second;
-  Seconds latency{0};
-  for (const LinkIndex link : first) latency += topology_.links()[link].latency;
-  if (!wanted_ && nic.is_far(2 * latency)) return 1;
+  NicPaths& nic = nics_.try_emplace(from, BitRate{}, wanted_).first->second;
   const std::string peer = std::to_string(to);
   nic.join(peer);
   if (const std::size_t further = nic.borrow(peer, 1, part); further > 0)

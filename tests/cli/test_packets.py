@@ -38,6 +38,15 @@ def test_an_all_to_all_between_sites_keeps_nccls_speed_from_the_start(seed):
     assert min(gains.while_learning, gains.over[fabric.AS_IT_COMES]) >= 0.98, gains
 
 
+def test_all_reduces_between_sites_still_avoid_collisions(tmp_path):
+    sites = {"count": 2, "rate": "800Gbps", "latency": "250us"}
+    topology = {"generate": "leaf-spine", "hosts": 16, "hosts_per_leaf": 4, "nic": "100Gbps", "sites": sites}
+    tasks = [{"id": f"a{r}", "allreduce": "64MB", "ranks": [r, r + 8], "comm": f"c{r}"} for r in range(8)]
+    scenario = {"topology": topology, "jobs": [{"name": "j", "iterations": 4, "tasks": tasks}]}
+    file = written(tmp_path / "s.yaml", json.dumps(scenario))
+    assert report_of("sim", file, *IN_PACKETS, "--warm-up", 20, "--policy", "learned")["runs"][-1]["gain"] > 1.1
+
+
 def test_the_plugin_opens_paths_during_the_warm_up_and_ends_the_marks():
     report = report_of("sim", EXAMPLES / "packets.yaml", *IN_PACKETS, "--policy", "fair,learned")
     fair, learned = report["runs"]

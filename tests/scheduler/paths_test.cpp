@@ -267,20 +267,29 @@ TEST(Paths, StayOpenButUnusedWhileTheNicKeepsToOne) {
   }
 }
 
-TEST(Paths, NoneIsTriedToAnotherSiteUnlessANumberIsGiven) {
-  const auto spreads = [](NicPaths&& nic, Seconds round_trip) {
+TEST(Paths, OneOfManyConnectionsToAnotherSiteKeepsOne) {
+  for (const auto& [own_part, spreads] : {std::pair{0.05, false}, {0.5, true}}) {
+    TrialAt400Gbit connection;
+    connection.trial.set_round_trip(2ms);
+    EXPECT_EQ(connection.run(1s, 0.3, 0.95, own_part), spreads);
+  }
+}
+
+TEST(Paths, AConnectionToAnotherSiteStartsToSpreadWithTheBytesInFlightThatItHad) {
+  const auto first_window = [](Seconds round_trip) {
+    NicPaths nic({400e9}, {});
     PathSet set(nic, "peer");
     set.set_fabric(Fabric::unknown);
     set.set_round_trip(round_trip);
-    for (int sample = 0; sample < 4; ++sample) set.on_progress(1 << 20, sample > 0, 1s + sample * 100ms);
-    return set.spreads();
+    Nanoseconds now = 1s;
+    for (; !set.spreads() && now < 2s; now += 2ms) set.on_progress(2 << 20, now > 1s, now);
+    std::uint32_t posted = 0;
+    for (std::uint32_t room = 0; (room = set.chooser().room()) > 0; posted += room)
+      set.chooser().post(room, UINT32_MAX, now);
+    return posted;
   };
-  EXPECT_TRUE(spreads({{800e9}, {}}, 300us));
-  EXPECT_FALSE(spreads({{800e9}, {}}, 500us));
-  EXPECT_TRUE(spreads({{800e9}, 4}, 500us));
-  EXPECT_TRUE(spreads({{10e9}, {}}, 2ms));
-  EXPECT_FALSE(spreads({{10e9}, {}}, 5ms));
-  EXPECT_TRUE(spreads({{10e9}, {}, false}, 5ms));
+  EXPECT_THAT(first_window(2ms), ::testing::AllOf(::testing::Ge(2U << 20), ::testing::Le(3U << 20)));
+  EXPECT_EQ(first_window(300us), 288U << 10);
 }
 
 TEST(Paths, AGivenNumberIsOpenedWhateverTheRate) {

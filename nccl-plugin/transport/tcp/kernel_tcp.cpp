@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -47,8 +48,8 @@ TcpState state_of(const Socket& socket) {
   using std::chrono::microseconds;
   constexpr std::uint8_t kClosed = 7;  // TCP_CLOSE, whose header clashes with the kernel's.
   const tcp_info info = info_of(socket);
-  return {microseconds(info.tcpi_rtt), microseconds(info.tcpi_min_rtt), info.tcpi_state == kClosed,
-          info.tcpi_unacked > 0 || info.tcpi_probes > 1};
+  return {microseconds(info.tcpi_rtt), microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt)),
+          info.tcpi_state == kClosed, info.tcpi_unacked > 0 || info.tcpi_probes > 1};
 }
 
 Delivery delivery_of(const Socket& socket) {

@@ -9,7 +9,7 @@
 namespace echelon::plugin {
 
 struct TcpState {
-  Nanoseconds round_trip;
+  Nanoseconds round_trip;  ///< These two are 0 until the kernel has measured one.
   Nanoseconds shortest_round_trip;
   bool was_reset;
   bool awaits_an_answer;  ///< It has packets in flight, or has probed a closed window in vain.
