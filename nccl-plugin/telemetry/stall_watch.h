@@ -21,6 +21,8 @@ class StallWatch {
     constexpr Seconds kShortest{1};
     constexpr Seconds kLongestUsual{30};
     constexpr double kGrowth = 1.25;
+    // Pauses at the start differ from rank to rank, and would make some record a hang much later than others.
+    if (iteration > Seconds{0} && !std::exchange(has_repeated_, true)) longest_ = {};
     const Seconds unusual = std::max({kShortest, 2 * iteration, std::min(longest_, kLongestUsual)});
     if (now - quiet_since_ < unusual && !is_stalled()) return std::nullopt;
     if (const Nanoseconds end = latest_end(); end > quiet_since_) {
@@ -38,6 +40,7 @@ class StallWatch {
   Nanoseconds quiet_since_;
   Seconds reported_{0};
   Seconds longest_{0};
+  bool has_repeated_ = false;
 };
 
 }  // namespace echelon::plugin
