@@ -38,9 +38,9 @@ class PowerKeeper {
     for (Nanoseconds due{0}; !is_stopping(); rest_until(std::min(due, now() + kRenewalInterval))) {
       try {
         const bool may_step = !wanted_.applies || holds_leadership();
-        if (now() >= due) {
-          due = now() + to_nanoseconds(wanted_.interval);
+        if (const Nanoseconds began = now(); began >= due) {
           if (may_step) step();
+          due = began + (may_step ? to_nanoseconds(wanted_.interval) : kRenewalInterval);
         }
         status_.end("etcd");
       } catch (const EtcdError& error) {
