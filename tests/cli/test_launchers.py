@@ -119,7 +119,8 @@ def test_rank_zero_listens_where_it_was_told_and_admits_only_its_own(secret, por
 
 def test_top_sees_benches_in_pods_whose_process_ids_are_equal(namespaces, tmp_path):
     pod = shlex.join(["unshare", "--pid", "--fork", "--kill-child", *BENCH, "-N", "1000000"])
-    wait = f"""until [ "$({launch.ECHELON} top | wc -l)" = 5 ] || ((SECONDS > 60)); do sleep 0.1; done
+    ranks = f"$({launch.ECHELON} top | grep -c 'slurm-7.batch ')"
+    wait = f"""until [ {ranks} = 4 ] || ((SECONDS > 60)); do sleep 0.1; done
         {launch.ECHELON} top --json"""
     command = launch.beside(["bash", "-c", f"{pod} & {pod}"], ["bash", "-c", wait])
     variables = QUIET | {"ECHELON_METRICS": tmp_path, "SLURM_JOB_ID": 7}

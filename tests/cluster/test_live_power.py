@@ -1,14 +1,14 @@
 """`echelon power --live` through a real etcd and real agents, on stand-in GPUs that draw 400 W at most."""
 
 import json
+import re
 import signal
-import statistics
 
 import pytest
 
 from tests.cluster.hosts import Hosts
 from tests.testbed import nccl
-from tests.testbed.cluster import Cluster
+from tests.testbed.cluster import Cluster, wait_until
 
 
 @pytest.fixture
@@ -34,9 +34,12 @@ def test_it_only_advises_unless_both_ends_agree(site):
 def test_it_keeps_the_budget_and_a_second_stands_by(site):
     site.agent(0), site.agent(1)
     power = site.power("--apply", "--json")
-    power.says('"pace".*"pace"', 7)
-    steps = [json.loads(line) for line in power.output().splitlines() if line.startswith("{")]
-    assert statistics.median(step["power_w"] for step in steps[-3:]) == pytest.approx(600, rel=0.03)
+
+    def has_settled():
+        watts = [json.loads(line)["power_w"] for line in re.findall(r"^{.*}$", power.output(), re.M)]
+        return watts[-3:] == pytest.approx([600] * 3, rel=0.03)
+
+    wait_until(has_settled, power.output)
     site.power("--apply").says("standing by")
 
 

@@ -13,12 +13,14 @@ TWO_LEAVES = launch.Fabric(200, 2, 1, (50, 50, 50))
 ONE_LEAF = launch.Fabric(200, 1, 2, (50, 50, 50))
 
 
-def play(release, transport, folder, around, iterations=30, **settings):
-    """Checks every iteration's data. Returns the log, and the highest that each metric was."""
+def play(release, transport, folder, around, until=(), **settings):
+    """Checks every iteration's data, and plays on `until` those metrics are above 0.
+
+    Returns the log, and the highest that each metric was.
+    """
     variables = {**launch.through(transport), "ECHELON_METRICS": folder, **settings}
-    command = launch.rig(
-        release, variables, "play", PAIR, "--namespaces", "--check-all", "--iterations", iterations
-    )
+    length = ["--iterations", 300 if until else 30, "--until", folder / "stop"]
+    command = launch.rig(release, variables, "play", PAIR, "--namespaces", "--check-all", *length)
     highest = {}
     with ThreadPoolExecutor(1) as pool:
         played = pool.submit(launch.run, around(command))
@@ -28,15 +30,18 @@ def play(release, transport, folder, around, iterations=30, **settings):
                 highest[name] = max(highest.get(name, 0), int(value))
             if 'paths="one"' in text:
                 highest["one_path"] = 1
+            if until and all(map(highest.get, until)):
+                (folder / "stop").touch()
             time.sleep(0.1)
     return played.result().stdout + played.result().stderr, highest
 
 
 @pytest.mark.parametrize("transport", ["tcp", "dpdk"])
 def test_a_job_spreads_and_outlives_a_spine(release, transport, namespaces, tmp_path):
-    log, counts = play(
-        release, transport, tmp_path, lambda command: TWO_LEAVES.around(launch.with_a_dying_spine(command, 8))
-    )
+    def around(command):
+        return TWO_LEAVES.around(launch.with_a_dying_spine(command, 8))
+
+    log, counts = play(release, transport, tmp_path, around, until=["paths_opened", "failovers"])
     assert counts["paths_opened"] > 0
     assert 0 < counts["failovers"] <= log.count("has gone silent. Going on over another.")
 
@@ -53,6 +58,6 @@ def test_a_job_that_slows_down_checks_its_paths(release, namespaces, tmp_path):
     def around(command):
         return TWO_LEAVES.around(launch.with_a_change(command, 80, slow_down))
 
-    log, counts = play(release, "tcp", tmp_path, around, iterations=80, NCCL_DEBUG="INFO")
+    log, counts = play(release, "tcp", tmp_path, around, until=["one_path"], NCCL_DEBUG="INFO")
     assert "keeping to one path, to see whether further paths help the job" in log
     assert "one_path" in counts

@@ -87,7 +87,11 @@ TEST_F(Connection, AListenerThatNobodyCallsTimesOut) {
 
 TEST_F(Connection, ARefusedCallIsRepeatedUntilThePeerTimeout) {
   Host patient({{"ECHELON_PEER_TIMEOUT", "2s"}, {"ECHELON_POLICY", "fair"}});
-  b_.net().close_listener(std::exchange(listener_, nullptr));
+  // Nothing listens on a caller's own port, and no other process can be given it.
+  const Socket caller = call({});
+  plugin::Handle handle = decoded();
+  handle.port = caller.local_address().port();
+  handle_ = std::bit_cast<driver::Handle>(handle);
   for (int i = 0; i < 3; ++i) EXPECT_EQ(patient.net().connect(0, handle_), nullptr);
   EXPECT_THAT(connect_error(patient), HasSubstr("Connection refused"));
 }

@@ -15,7 +15,9 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 
-Variables impatient() { return {{"ECHELON_PEER_TIMEOUT", "2s"}, {"ECHELON_POLICY", "fair"}}; }
+Variables impatient(const char* timeout = "2s") {
+  return {{"ECHELON_PEER_TIMEOUT", timeout}, {"ECHELON_POLICY", "fair"}};
+}
 
 void publish(const std::filesystem::path& file, const driver::Handle& handle) {
   std::ofstream(file.string() + ".new").write(reinterpret_cast<const char*>(handle.data()), sizeof handle);
@@ -97,7 +99,8 @@ void lose_the_peer_by(int signal, const std::string& cause) {
   const TemporaryFolder folder;
   const pid_t peer = spawn("--gtest_filter=*PlaysThePeer", folder);
   const Log log;
-  Host host(impatient());
+  // A killed process falls silent at once, but may take seconds to close its sockets.
+  Host host(impatient(signal == SIGKILL ? "10s" : "2s"));
   Pair pair(host, folder / "test", folder / "peer");
   await([&] { return std::filesystem::exists(folder / "connected"); });
   kill(peer, signal);
@@ -121,7 +124,8 @@ TEST(LostPeer, AnIdleOneIsNotLostWhateverItsOwnTimeout) {
   EXPECT_THAT(log.lines_with("is lost"), ::testing::IsEmpty());
 }
 
-constexpr std::size_t kLateBytes = 16 << 20;  // More than the sockets' buffers take.
+/// More than the sockets' buffers take. An emulated NIC is so slow with as much that its path looks silent.
+std::size_t late_bytes() { return on_rdma() ? 64 << 10 : 16 << 20; }
 std::uint8_t late_byte(std::size_t place) { return place % 251 + 1; }
 
 /// Grouped with the late bytes in one receive. Once it can be sent, so can they, with no help from the peer.
@@ -135,16 +139,16 @@ TEST(LostPeer, DISABLED_PlaysTheReceiver) {
   const std::filesystem::path folder = std::getenv("TEST_FOLDER");
   Host host(few_retries(), driver::kNewestNetVersion, 1);
   const Pair pair(host, folder / "peer", folder / "test");
-  std::vector<std::uint8_t> sink(kLateBytes);
-  void* memory = pair.net.register_memory(pair.receiver, sink.data(), kLateBytes);
-  const std::array messages{Message{sink.data(), kLateBytes, memory}, kEmpty};
+  std::vector<std::uint8_t> sink(late_bytes());
+  void* memory = pair.net.register_memory(pair.receiver, sink.data(), late_bytes());
+  const std::array messages{Message{sink.data(), late_bytes(), memory}, kEmpty};
   void* receive = pair.net.receive(pair.receiver, messages, nullptr);
 
   while (!pair.net.test(receive, nullptr)) {
     publish(folder / "connected", {});
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  for (std::size_t place = 0; place < kLateBytes; ++place) ASSERT_EQ(sink[place], late_byte(place));
+  for (std::size_t place = 0; place < late_bytes(); ++place) ASSERT_EQ(sink[place], late_byte(place));
   pair.net.deregister_memory(pair.receiver, memory);
 }
 
@@ -155,10 +159,10 @@ TEST(Patience, ARankThatIsStoppedFor75SecondsCarriesOn) {
   const Log log;
   Host host(few_retries());
   const Pair pair(host, folder / "test", folder / "peer");
-  std::vector<std::uint8_t> source(kLateBytes);
-  for (std::size_t place = 0; place < kLateBytes; ++place) source[place] = late_byte(place);
-  const Message message{source.data(), kLateBytes,
-                        pair.net.register_memory(pair.sender, source.data(), kLateBytes)};
+  std::vector<std::uint8_t> source(late_bytes());
+  for (std::size_t place = 0; place < late_bytes(); ++place) source[place] = late_byte(place);
+  const Message message{source.data(), late_bytes(),
+                        pair.net.register_memory(pair.sender, source.data(), late_bytes())};
   await([&] { return std::filesystem::exists(folder / "connected"); });
   const auto start_sending = [&](const Message& outgoing) {
     void* request = nullptr;

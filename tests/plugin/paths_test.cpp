@@ -175,7 +175,7 @@ TEST_F(PrivatePaths, AsManyAsAskedForCarryTheRightBytesAndLeaveNothingBehind) {
     link.sink.assign(kCapacity, 0);
     stream.run_until([] { return paths() == 4; });
     stream.run(60);
-    EXPECT_EQ(paths(), 4);
+    await([] { return paths() == 4; });  // After a pause of the host's, there are spares for a while.
   }
   EXPECT_EQ(descriptors(), before);
   EXPECT_THAT(log_.lines_with("Going on over another"), IsEmpty());

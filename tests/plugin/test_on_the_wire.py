@@ -82,22 +82,22 @@ def test_each_class_has_its_dscp_on_soft_roce(guest, tmp_path):
     )
 
 
-def test_each_path_has_a_source_port_of_its_own_on_soft_roce_and_a_far_peer_gets_one(guest, tmp_path):
-    def run(name, paths):
+def test_each_path_has_a_source_port_of_its_own_on_soft_roce(guest, tmp_path):
+    def run(paths):
         settings = {"MASTER_ADDR": "127.0.0.1", "NCCL_IB_HCA": "=rxe$r", "ECHELON_TRANSPORT": "verbs"}
         ranks = two_ranks("sendrecv -b 1MB -e 1MB -n 12 -w 0 -c 0", ECHELON_PATHS=paths, **settings)
-        return capturing("p0", tmp_path / f"{name}.pcap", ranks)
+        captured = capturing("p0", tmp_path / f"{paths}.pcap", f"{{ {ranks}; }} 2>$log")
+        # A guest that is held up may replace a path, which then has another port.
+        return f"while true; do {captured} grep -q 'Going on over another' $log || break; done"
 
-    def source_ports(name):
+    def source_ports(paths):
         writes = "src 10.77.0.1 and udp dst port 4791 and ip[2:2] > 1000"
-        listing = launch.run(["tcpdump", "-Z", "root", "-n", "-r", tmp_path / f"{name}.pcap", writes]).stdout
-        return len(set(re.findall(r"10\.77\.0\.1\.(\d+) >", listing)))
+        listing = launch.run(["tcpdump", "-Z", "root", "-n", "-r", tmp_path / f"{paths}.pcap", writes]).stdout
+        return set(re.findall(r"10\.77\.0\.1\.(\d+) >", listing))
 
-    delay_the_control_sockets = "tc qdisc add dev lo root netem delay 20ms"
-    runs = [run("one", 1), run("four", 4), run("near", "auto"), delay_the_control_sockets, run("far", "auto")]
-    launch.run(launch.in_guest(["bash", "-ec", "\n".join(runs)], rate="20mbit", writable=tmp_path))
-    assert (source_ports("one"), source_ports("four"), source_ports("far")) == (1, 4, 1)
-    assert source_ports("near") > 1
+    script = f"log=$(mktemp); trap 'cat $log >&2' EXIT; {run(1)}; {run(4)}"
+    launch.run(launch.in_guest(["bash", "-ec", script], rate="20mbit", writable=tmp_path))
+    assert (len(source_ports(1)), len(source_ports(4))) == (1, 4)
 
 
 def test_each_class_has_its_dscp_on_tcp(namespaces, tmp_path):

@@ -140,7 +140,7 @@ TEST_F(Watching, ALostPeerIsNamedWithItsRankHostAndOperation) {
   start({{"ECHELON_RANK", "7"}, {"NCCL_HOSTID", "node3"}});
   run({*first_, Operation::allgather});
   link_->close_receiver();
-  EXPECT_THAT(error_of([&] { link_->send(link_->outgoing(0, 1)); }),
+  EXPECT_THAT(error_of([&] { await([&] { return link_->try_send(link_->outgoing(0, 1)), false; }); }),
               ::testing::AllOf(HasSubstr("(rank 7 on node3) is lost"),
                                HasSubstr("number 0 of communicator 1, allgather")));
 }
