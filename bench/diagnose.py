@@ -26,10 +26,10 @@ def findings_in(recording: Path) -> list[dict[str, Any]]:
 def diagnosed(case: Planted, folder: Path) -> list[dict[str, Any]]:
     """Runs the job until it ends, or is seen to be stuck after the planted fault, when it is killed."""
     recording, log, limit = folder / "recording", folder / "log", time.monotonic() + LONGEST_RUN_S
-    environment = launch.clean_environment()
+    variables = launch.clean_environment()
     with (
         log.open("w") as out,
-        subprocess.Popen(case.command, env=environment, stdout=out, stderr=out, start_new_session=True) as job,
+        subprocess.Popen(case.command, env=variables, stdout=out, stderr=out, start_new_session=True) as job,
     ):
         try:
             while job.poll() is None and time.monotonic() < limit:

@@ -44,7 +44,8 @@ def test_all_reduces_between_sites_still_avoid_collisions(tmp_path):
     tasks = [{"id": f"a{r}", "allreduce": "64MB", "ranks": [r, r + 8], "comm": f"c{r}"} for r in range(8)]
     scenario = {"topology": topology, "jobs": [{"name": "j", "iterations": 4, "tasks": tasks}]}
     file = written(tmp_path / "s.yaml", json.dumps(scenario))
-    assert report_of("sim", file, *IN_PACKETS, "--warm-up", 20, "--policy", "learned")["runs"][-1]["gain"] > 1.1
+    report = report_of("sim", file, *IN_PACKETS, "--warm-up", 20, "--policy", "learned")
+    assert report["runs"][-1]["gain"] > 1.1
 
 
 def test_the_plugin_opens_paths_during_the_warm_up_and_ends_the_marks():
