@@ -125,10 +125,18 @@ class PowerKeeper {
     return found != wanted_.known_jobs.end() ? &found->second : nullptr;
   }
 
+  double relief_of(const std::string& key, int rank) const {
+    const auto* told = known(key);
+    return told != nullptr && rank < std::ssize(told->reliefs) ? told->reliefs[rank] : 1;
+  }
+
   sim::PowerController::Observed observe(const std::string& key, LiveJob& job) const {
     sim::PowerController::Observed observed{job.id, job.pace, ClockCurve::kLeastClock};
     for (const auto& [host, reading] : job.gpus) {
       observed.watts.push_back(reading.watts);
+      // An order shows in the readings after a second or two. The least clock stands for many paces.
+      observed.measured_at.push_back(
+          reading.pace > ClockCurve::kLeastClock ? reading.pace / relief_of(key, reading.rank) : job.pace);
       observed.iteration_seconds = std::max(observed.iteration_seconds, reading.iteration_seconds);
     }
     if (observed.iteration_seconds)
@@ -153,12 +161,9 @@ class PowerKeeper {
     for (const std::string& host : ordered_hosts_) hosts[host];
     auto pace = paces.begin();
     for (auto& [key, job] : jobs_) {
-      const auto* told = known(key);
-      for (const auto& [host, reading] : job.gpus) {
-        const double relief =
-            told != nullptr && reading.rank < std::ssize(told->reliefs) ? told->reliefs[reading.rank] : 1;
-        hosts[host][reading.gpu] = {key, std::max(*pace * relief, ClockCurve::kLeastClock)};
-      }
+      for (const auto& [host, reading] : job.gpus)
+        hosts[host][reading.gpu] = {key,
+                                    std::max(*pace * relief_of(key, reading.rank), ClockCurve::kLeastClock)};
       shown.push_back({{"job", key}, {"gpus", job.gpus.size()}, {"pace", *pace}});
       ++pace;
     }

@@ -65,6 +65,7 @@ std::vector<GpuReading> PowerAgent::read_gpus() {
   }
   for (int gpu = 0; gpu < nvml_.count(); ++gpu) {
     readings[gpu].gpu = nvml_.uuids()[gpu];
+    if (paces_.contains(gpu) && !locks_->has_refused(gpu)) readings[gpu].pace = paces_.at(gpu);
     readings[gpu].is_settable = locks_ && orders_.may_accept() && !locks_->has_refused(gpu) && taken[gpu] > 0;
     if (users[gpu].size() == 1 && !has_another_user(nvml_, gpu, jobs.at(*users[gpu].begin()).user))
       readings[gpu].job = *users[gpu].begin();
@@ -78,12 +79,12 @@ void PowerAgent::publish(const std::vector<GpuReading>& readings) {
 }
 
 void PowerAgent::set_clocks(const std::vector<GpuReading>& readings) {
-  std::map<int, double> paces;
+  paces_.clear();
   for (const auto& [uuid, order] : orders_.in_force()) {
     const std::optional<int> gpu = nvml_.number_of(uuid);
-    if (gpu && !order.job.empty() && readings[*gpu].job == order.job) paces[*gpu] = order.pace;
+    if (gpu && !order.job.empty() && readings[*gpu].job == order.job) paces_[*gpu] = order.pace;
   }
-  locks_->hold(paces);
+  locks_->hold(paces_);
 }
 
 void PowerAgent::run(const std::stop_token& stop) {

@@ -27,6 +27,7 @@ class PowerAgent {
 
   const Nvml nvml_;
   std::optional<ClockLocks> locks_;
+  std::map<int, double> paces_;  // Those in force, by GPU.
   ClockOrders orders_;
   Etcd etcd_;
   Etcd::Lease lease_;

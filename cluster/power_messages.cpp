@@ -45,6 +45,7 @@ std::string serialize(const std::vector<GpuReading>& readings) {
   for (const GpuReading& one : readings) {
     gpus.push_back({{"gpu", one.gpu},
                     {"watts", one.watts},
+                    {"pace", one.pace},
                     {"settable", one.is_settable},
                     {"job", one.job},
                     {"rank", one.rank},
@@ -56,7 +57,8 @@ std::string serialize(const std::vector<GpuReading>& readings) {
 std::vector<GpuReading> parse_readings(const std::string& text) {
   std::vector<GpuReading> readings;
   for_each_gpu(text, [&](const Json& one) {
-    readings.push_back({one.at("gpu"), number_in(one, "watts", 0, 1e5), one.at("settable"), one.at("job"),
+    readings.push_back({one.at("gpu"), number_in(one, "watts", 0, 1e5),
+                        number_in(one, "pace", ClockCurve::kLeastClock, 1), one.at("settable"), one.at("job"),
                         static_cast<int>(number_in(one, "rank", 0, INT_MAX))});
     if (!one.at("iteration_s").is_null())
       readings.back().iteration_seconds = number_in(one, "iteration_s", 1e-6, 1e6);

@@ -16,6 +16,7 @@ constexpr std::chrono::seconds kClockOrderLife{10};
 struct GpuReading {
   std::string gpu;  ///< Its UUID.
   double watts = 0;
+  double pace = 1;  ///< The limit that it was under as it drew them.
   bool is_settable = false;
   std::string job;  ///< UID/NAME. Empty unless exactly one job is known to use it.
   int rank = 0;

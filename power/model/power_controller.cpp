@@ -75,7 +75,8 @@ PowerController::Agent PowerController::learn(const Observed& job, double interv
   double watts = 0;
   double slope = 0;
   for (std::size_t gpu = 0; gpu < job.watts.size(); ++gpu) {
-    known.watts[gpu].add(job.pace - 1, job.watts[gpu] / known.first_watts);
+    known.watts[gpu].add((job.measured_at.empty() ? job.pace : job.measured_at[gpu]) - 1,
+                         job.watts[gpu] / known.first_watts);
     watts += known.first_watts * known.watts[gpu].at(job.pace - 1);
     slope += known.first_watts * known.watts[gpu].slope();
   }

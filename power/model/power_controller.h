@@ -31,6 +31,8 @@ class PowerController {
     std::vector<double> watts;  ///< By GPU.
     std::optional<double> iteration_seconds;
     std::optional<Deadline> deadline;
+    /// By GPU, if a reading may be from before `pace` came into force.
+    std::vector<double> measured_at;
   };
 
   /// Each job's pace for the next `interval` seconds. A job that is left out is forgotten.

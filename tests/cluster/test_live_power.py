@@ -1,5 +1,6 @@
 """`echelon power --live` through a real etcd and real agents, on stand-in GPUs that draw 400 W at most."""
 
+import itertools
 import json
 import re
 import signal
@@ -33,13 +34,15 @@ def test_it_only_advises_unless_both_ends_agree(site):
 
 def test_it_keeps_the_budget_and_a_second_stands_by(site):
     site.agent(0), site.agent(1)
-    power = site.power("--apply", "--json")
+    # So soon after an order, the readings are still from before it.
+    power = site.power("--apply", "--json", interval="1s")
 
-    def has_settled():
-        watts = [json.loads(line)["power_w"] for line in re.findall(r"^{.*}$", power.output(), re.M)]
-        return watts[-3:] == pytest.approx([600] * 3, rel=0.03)
+    def watts():
+        return [json.loads(line)["power_w"] for line in re.findall(r"^{.*}$", power.output(), re.M)]
 
-    wait_until(has_settled, power.output)
+    wait_until(lambda: watts()[-3:] == pytest.approx([600] * 3, rel=0.03), power.output)
+    # The first order rests on a guess, and gives 538 W. Until both agents have published, there is less.
+    assert min(itertools.dropwhile(lambda drawn: drawn < 600, watts())) > 530
     site.power("--apply").says("standing by")
 
 
