@@ -14,6 +14,9 @@ CASES: dict[str, tuple[launch.Bed | launch.Fabric, str, float]] = {
     "ECMP": (launch.Fabric(100, 2, 4, (100,) * 4), "examples/testbed-ecmp.yaml", 0.5),
     "pipeline": (launch.Bed(4, "200mbit"), "examples/testbed-pipeline.yaml", 0.25),
 }
+# In each run. Under ECMP every launch has its own collisions, so their mean takes many.
+LAUNCHES_AS_NCCL = {"ECMP": 6, "pipeline": 1}
+PEER = "separate launches"
 
 
 def _play(name: str, policy: str, iterations: int, options: Options) -> tuple[list[float], str]:
@@ -27,17 +30,19 @@ def _play(name: str, policy: str, iterations: int, options: Options) -> tuple[li
 
 
 def _rows(name: str, options: Options) -> list[Result]:
-    separate = []
+    theirs, ours, intervals = [], [], []
     for _ in range(options.runs or 3):
-        theirs = _play(name, "fair", TIMED, options)[0]
-        ours = _play(name, "echelon", BEFORE_BLOCKS + 2 + TIMED, options)[0][-TIMED:]
-        separate.append(statistics.mean(theirs) / statistics.mean(ours))
-    log = _play(name, "compare", BEFORE_BLOCKS + 6 * PAIRS + 2, options)[1]
-    estimate, low, high = map(float, GAIN.findall(log)[-1])
-    progress(f"{name}: {estimate} from {low} to {high}; separate launches give {separate}")
+        for _ in range(LAUNCHES_AS_NCCL[name]):
+            theirs.append(statistics.mean(_play(name, "fair", TIMED, options)[0]))
+        ours.append(statistics.mean(_play(name, "echelon", BEFORE_BLOCKS + 2 + TIMED, options)[0][-TIMED:]))
+        log = _play(name, "compare", BEFORE_BLOCKS + 6 * PAIRS + 2, options)[1]
+        intervals.append(map(float, GAIN.findall(log)[-1]))
+    progress(f"{name}: separate launches take {theirs} s as NCCL, and {ours} s by default")
+    separate = [statistics.geometric_mean(theirs) / statistics.geometric_mean(ours)]
     return [
-        compare(f"{name}: {which}", [value], separate, "separate launches", "x", higher_is_better=True)
-        for which, value in [("the gain", estimate), ("its lower end", low), ("its upper end", high)]
+        compare(f"{name}, run {number}: {which}", [value], separate, PEER, "x", higher_is_better=True)
+        for number, interval in enumerate(intervals, 1)
+        for which, value in zip(["the gain", "its lower end", "its upper end"], interval, strict=True)
     ]
 
 

@@ -112,6 +112,7 @@ void Prioritizer::prioritize(OperationFacts facts, const Hints& hints, const Cur
   tag.set(decide(ordering, facts));
   tag.position = match.position;
   tag.is_baseline = advice.is_baseline;
+  tag.is_in_an_odd_pair = advice.is_in_an_odd_pair;
   tag.slot = advice.is_baseline ? 0 : match.slot;
   tag.iteration = advice.iteration;
   tag.is_on_trial = facts.allowed.has_value();

@@ -24,7 +24,10 @@ void SendAccounting::count_tagged(const Found& found, std::size_t size) {
     ++attributed_;
     wire_.latest_operation.set(tag);
     meter_.communicator_hash.store(tag.hash, std::memory_order_relaxed);
-    if (paths_ != nullptr) paths_->keep_to_one_path(tag.is_baseline, tagger_.votes().bars_paths());
+    if (paths_ != nullptr) {
+      paths_->keep_to_one_path(tag.is_baseline, tagger_.votes().bars_paths());
+      paths_->set_pair(tag.is_in_an_odd_pair);
+    }
   }
   planned_ += tag.position >= 0 ? 1 : 0;
   learned_ += tag.source == Source::learned ? 1 : 0;

@@ -24,9 +24,10 @@ struct Tag {
   Source source = Source::inferred;
   std::uint8_t iteration = 0;  ///< A short_iteration(), where the learner has one.
   std::uint8_t level = 0;
-  bool is_on_trial : 1 = false;  ///< A veto can still switch its order off.
-  bool is_baseline : 1 = false;  ///< Of a comparison, so it keeps to one path.
-  std::uint64_t hash = 0;        ///< The communicator's, which its processes share. 0 if NCCL gives none.
+  bool is_on_trial : 1 = false;        ///< A veto can still switch its order off.
+  bool is_baseline : 1 = false;        ///< Of a comparison, so it keeps to one path.
+  bool is_in_an_odd_pair : 1 = false;  ///< As in Handling.
+  std::uint64_t hash = 0;  ///< The communicator's, which its processes share. 0 if NCCL gives none.
 
   void set(const Decision& decision) {
     deadline = decision.priority.deadline;

@@ -59,7 +59,8 @@ void Cursor::begin_iteration(std::uint64_t iteration) {
       compares_ && !is_in_a_trial ? compared_in(iteration) : std::nullopt;
   const bool is_baseline = compared && compared->is_baseline;
   const bool may_order = has_rivals && !is_baseline && !current_->plan.transfers.empty();
-  handling_ = {may_order ? mode_of(task_) : Mode::fair, is_baseline, compared.has_value()};
+  handling_ = {may_order ? mode_of(task_) : Mode::fair, is_baseline, compared.has_value(),
+               compared && compared->pair % 2 == 1};
   offset_ += kRoom * current_->plan.iteration;
 }
 

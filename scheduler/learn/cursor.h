@@ -48,6 +48,7 @@ struct Handling {
   Mode mode = Mode::fair;
   bool is_baseline = false;  ///< With no order and on one path, to be measured against.
   bool is_compared = false;
+  bool is_in_an_odd_pair = false;  ///< Of compared blocks. Paths are rehashed when this changes.
 };
 
 /// Keeps the learner's place as operations are enqueued, which can be an iteration before the learner sees

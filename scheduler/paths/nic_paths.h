@@ -38,6 +38,11 @@ class NicPaths {
     if (keeps_to_one_path() != does) keeps_to_one_path_.store(does, std::memory_order_relaxed);
   }
   bool keeps_to_one_path() const { return keeps_to_one_path_.load(std::memory_order_relaxed); }
+  /// Tells a comparison's pair of blocks from the one before. The latest send decides this too.
+  void set_pair(bool is_odd) {
+    if (is_in_an_odd_pair() != is_odd) is_in_an_odd_pair_.store(is_odd, std::memory_order_relaxed);
+  }
+  bool is_in_an_odd_pair() const { return is_in_an_odd_pair_.load(std::memory_order_relaxed); }
 
   const BitRate nominal;
   const bool is_nominal_true;
@@ -50,6 +55,7 @@ class NicPaths {
   std::map<std::string, std::size_t> connections_;  // By peer.
   std::atomic<std::size_t> lent_{0};
   std::atomic<bool> keeps_to_one_path_{false};
+  std::atomic<bool> is_in_an_odd_pair_{false};
 };
 
 }  // namespace echelon

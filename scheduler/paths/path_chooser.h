@@ -38,7 +38,7 @@ class PathChooser {
   /// The largest chunk that may go now, which is 0 while the window is full.
   std::uint32_t room() const;
   /// Returns the path for a chunk, with `behind` bytes waiting after it. Only a chunk that has a window
-  /// behind it is used to probe a slow path, so the end of a transfer always takes the best.
+  /// behind it is used to probe a slow path, so the end of a transfer takes the best or an untimed one.
   std::size_t post(std::uint32_t bytes, std::uint64_t behind, Nanoseconds now);
   /// The path's oldest chunk has arrived.
   void on_done(std::size_t path, Nanoseconds now);

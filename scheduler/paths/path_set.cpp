@@ -19,6 +19,8 @@ PathSet::~PathSet() {
 void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   const std::uint64_t delivered = nic_.delivered.fetch_add(bytes, std::memory_order_relaxed) + bytes;
 
+  was_busy_in_the_pair_ = was_busy_in_the_pair_ || was_busy;
+  if (is_in_an_odd_pair_ != nic_.is_in_an_odd_pair()) on_new_pair(now);
   keeps_to_one_path_ = nic_.keeps_to_one_path();
   was_busy = was_busy && !keeps_to_one_path_;
   const bool has_further = further_ > 0;
@@ -42,6 +44,18 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
   } else if (trial_.take_a_wish_for_another_path()) {
     if (const std::optional<std::size_t> path = chooser_.take_the_least_used(lasting_)) replace(*path);
   }
+}
+
+/// A connection that is left as it is has the same luck on both sides of the comparison.
+void PathSet::on_new_pair(Nanoseconds now) {
+  // Replacing a queue pair stops its connection for some milliseconds.
+  constexpr Nanoseconds kBetweenRehashes = std::chrono::seconds(1);
+  is_in_an_odd_pair_ = !is_in_an_odd_pair_;
+  const bool may_spread =
+      further_ > 0 || (fabric_ != Fabric::one_path && !SpreadTrial::is_one_of_many(trial_.share()));
+  if (!std::exchange(was_busy_in_the_pair_, false) || !may_spread || now < next_rehash_) return;
+  wants_a_rehash_ = true;
+  next_rehash_ = now + kBetweenRehashes;
 }
 
 void PathSet::on_chunk_done(std::uint64_t bytes, bool has_more_in_flight, Nanoseconds now) {

@@ -47,8 +47,14 @@ class PathSet {
   /// For paths that may have failed unnoticed. Each is closed, and another opened in its place.
   void replace_idle_paths();
 
+  /// Whether the first path should move to a new port, as in a new launch. A comparison asks for that with
+  /// each pair of blocks, or it would measure the luck of one hash.
+  bool wants_a_rehash() const { return wants_a_rehash_; }
+  void on_rehashed() { wants_a_rehash_ = false; }
+
  private:
   void replace(std::size_t path);
+  void on_new_pair(Nanoseconds now);
 
   NicPaths& nic_;
   const std::string peer_;
@@ -60,7 +66,11 @@ class PathSet {
   Nanoseconds chunk_done_at_{0};
   bool has_stayed_busy_ = false;
 
-  bool keeps_to_one_path_ = false;  // As the NIC said at the latest progress.
+  bool keeps_to_one_path_ = false;  // These two are as the NIC said at the latest progress.
+  bool is_in_an_odd_pair_ = nic_.is_in_an_odd_pair();
+  bool was_busy_in_the_pair_ = false;
+  bool wants_a_rehash_ = false;
+  Nanoseconds next_rehash_{0};
   std::array<State, kMostPaths> states_{};
 };
 

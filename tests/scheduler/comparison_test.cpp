@@ -78,8 +78,10 @@ TEST(Comparison, IsTooEarlyAtFirstAndRanksAlternateAlike) {
   for (int iteration = 0; iteration < 300; ++iteration) {
     ASSERT_EQ(first.learner.comparison().gain().has_value(), iteration >= 38) << iteration;
     const Handling handling = first.play();
-    ASSERT_EQ(second.play().is_baseline, handling.is_baseline) << iteration;
-
+    const Handling other = second.play();
+    ASSERT_EQ(other.is_baseline, handling.is_baseline) << iteration;
+    ASSERT_EQ(other.is_in_an_odd_pair, handling.is_in_an_odd_pair) << iteration;
+    ASSERT_EQ(handling.is_in_an_odd_pair, handling.is_compared && (iteration - 19) / 6 % 2 == 1) << iteration;
     ASSERT_TRUE(!handling.is_baseline || handling.mode == Mode::fair);
     baselines += handling.is_baseline ? 1 : 0;
   }

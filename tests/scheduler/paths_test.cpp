@@ -267,6 +267,32 @@ TEST(Paths, StayOpenButUnusedWhileTheNicKeepsToOne) {
   }
 }
 
+/// The connection carries `part` of its NIC's traffic.
+int rehashes_in_six_pairs(Fabric fabric, double part, bool is_busy = true, Nanoseconds pair_length = 2s) {
+  constexpr double kBytesInAStep = 50e6;  // The NIC's whole rate.
+  NicPaths nic({400e9}, {});
+  PathSet set(nic, "peer");
+  set.set_fabric(fabric);
+  int rehashes = 0;
+  for (Nanoseconds now{0}; now < 6 * pair_length; now += 1ms) {
+    nic.set_pair(now / pair_length % 2 == 1);
+    nic.delivered += static_cast<std::uint64_t>((1 - part) * kBytesInAStep);
+    set.on_progress(static_cast<std::uint64_t>(part * kBytesInAStep), is_busy, now);
+    rehashes += set.wants_a_rehash() ? 1 : 0;
+    set.on_rehashed();
+  }
+  return rehashes;
+}
+
+TEST(Paths, AComparisonRehashesOnceAPairWhereSpreadingCouldHelp) {
+  EXPECT_EQ(rehashes_in_six_pairs(Fabric::unknown, 1), 5);
+  EXPECT_EQ(rehashes_in_six_pairs(Fabric::hashed, 0.5), 5);
+  EXPECT_EQ(rehashes_in_six_pairs(Fabric::unknown, 1, true, 400ms), 2);
+  EXPECT_EQ(rehashes_in_six_pairs(Fabric::one_path, 1), 0);
+  EXPECT_EQ(rehashes_in_six_pairs(Fabric::unknown, 0.05), 0);
+  EXPECT_EQ(rehashes_in_six_pairs(Fabric::unknown, 1, false), 0);
+}
+
 TEST(Paths, OneOfManyConnectionsToAnotherSiteKeepsOne) {
   for (const auto& [own_part, spreads] : {std::pair{0.05, false}, {0.5, true}}) {
     TrialAt400Gbit connection;

@@ -76,6 +76,11 @@ void FlowPaths::on_progress(std::uint64_t in_flight, int routers, Nanoseconds no
   set_.set_fabric(fabric_with(routers));
   const bool is_busy = in_flight >= PathSet::kSustainedBytes;
   set_.on_progress(std::exchange(delivered_, 0), std::exchange(was_busy_, is_busy), now);
+  if (set_.wants_a_rehash()) {
+    move(0, new_port());
+    set_.on_rehashed();
+    PathEvents::note_opened();
+  }
   for (std::size_t path = 1; path < PathSet::kMostPaths && set_.has_changes(); ++path) {
     if (set_.state(path) == PathSet::State::to_close) set_.on_closed(path);
     if (set_.state(path) != PathSet::State::to_open) continue;

@@ -91,7 +91,9 @@ bool ControlStream::call(Nanoseconds now) {
       throw;
     }
   };
-  std::optional<Socket> socket = redial_.advance(dial, {token_, sockets_, 0, kControlStream}, now);
+  std::optional<Socket> socket =
+      redial_.advance(dial, {token_, sockets_, 0, kControlStream},
+                      sockets_ > 0 ? Redial::Purpose::fail_over : Redial::Purpose::connect, now);
   if (!socket) return false;
   if (sockets_++ > 0 && descriptor() >= 0) silence_.keep(std::move(socket_), now);
   move_to(std::move(*socket));

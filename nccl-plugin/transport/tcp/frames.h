@@ -76,9 +76,6 @@ struct Resumption {
   std::uint16_t stream;
   /// The receiver may hang up on it. Otherwise it answers with one byte.
   std::uint16_t is_optional;
-
-  /// It replaces a socket whose path has gone silent.
-  bool is_urgent() const { return is_optional == 0 && (stream != kControlStream || position > 0); }
 };
 
 }  // namespace echelon::plugin

@@ -11,9 +11,12 @@ namespace echelon::plugin {
 
 using std::chrono::milliseconds;
 
-std::optional<Socket> Redial::advance(const Dial& dial, Resumption greeting, Nanoseconds now) {
+std::optional<Socket> Redial::advance(const Dial& dial, Resumption greeting, Purpose purpose,
+                                      Nanoseconds now) {
   // With one spine of two dead, three calls in four meet it on their way out or back.
-  const std::size_t at_once = greeting.is_urgent() ? 4 : 1;
+  const std::size_t at_once = purpose == Purpose::fail_over ? 4 : 1;
+  const bool is_needed = purpose == Purpose::connect || purpose == Purpose::fail_over;
+  greeting.is_optional = purpose == Purpose::spread ? 1 : 0;
   if (now >= next_round_) {
     // An optional call may only be waiting for its receiver to be polled. Several must not greet at once.
     if (greeting.is_optional != 0) calls_.clear();
@@ -22,7 +25,7 @@ std::optional<Socket> Redial::advance(const Dial& dial, Resumption greeting, Nan
     try {
       for (std::size_t count = 0; count < at_once; ++count) {
         Socket socket = dial();
-        if (greeting.is_optional == 0 || !socket.is_near_the_limit()) calls_.push_back({std::move(socket)});
+        if (is_needed || !socket.is_near_the_limit()) calls_.push_back({std::move(socket)});
       }
     } catch (const Failure&) {
       return std::nullopt;  // The paths that are open go on, or fail by themselves.

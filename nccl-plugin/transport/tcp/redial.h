@@ -15,8 +15,15 @@ class Redial {
   /// Makes a socket that is connecting. May throw.
   using Dial = std::function<Socket()>;
 
-  /// The socket, once it has carried the greeting, and for an optional one the answer.
-  std::optional<Socket> advance(const Dial& dial, Resumption greeting, Nanoseconds now);
+  enum class Purpose : std::uint8_t {
+    connect,    ///< The stream has had no socket, and must have one.
+    fail_over,  ///< Its path has gone silent.
+    spread,     ///< It is a further path, which the receiver may refuse.
+    rehash      ///< Its socket works, and has delivered everything.
+  };
+
+  /// The socket, once it has carried the greeting, and for a further path the answer.
+  std::optional<Socket> advance(const Dial& dial, Resumption greeting, Purpose purpose, Nanoseconds now);
   void cancel();
 
  private:

@@ -43,6 +43,7 @@ void SendingLane::measure_the_round_trip() {
 }
 
 std::uint32_t SendingLane::room() {
+  if (set_ && set_->wants_a_rehash()) return 0;
   if (!set_ || !set_->spreads()) return UINT32_MAX;
   if (posted_.empty()) read_acknowledgements();
   return set_->chooser().room();
@@ -121,10 +122,27 @@ void SendingLane::check_for_the_end() {
   }
 }
 
-std::optional<Socket> SendingLane::redial(std::size_t index, Path& path, bool is_optional, Nanoseconds now) {
-  return path.redial.advance(
-      callback_->dial,
-      {callback_->token, path.stream.acknowledged(), 0, stream_of(index_, index), is_optional}, now);
+std::optional<Socket> SendingLane::redial(std::size_t index, Path& path, Redial::Purpose purpose,
+                                          Nanoseconds now) {
+  return path.redial.advance(callback_->dial,
+                             {callback_->token, path.stream.acknowledged(), 0, stream_of(index_, index)},
+                             purpose, now);
+}
+
+/// The lane takes no chunk meanwhile, so none has to go again to a receiver that may have finished.
+void SendingLane::rehash(Nanoseconds now) {
+  constexpr Nanoseconds kLongestPause = std::chrono::milliseconds(200);
+  Path& path = paths_.at(0);
+  if (!rehashing_since_) rehashing_since_ = now;
+  if (now - *rehashing_since_ < kLongestPause) {
+    if (acknowledged_ < pushed_) return;
+    std::optional<Socket> socket = redial(0, path, Redial::Purpose::rehash, now);
+    if (!socket) return;
+    path.silence.keep(path.stream.move_to(std::move(*socket)), now);
+    PathEvents::note_opened();
+  }
+  rehashing_since_.reset();
+  set_->on_rehashed();
 }
 
 void SendingLane::open_and_close(Nanoseconds now) {
@@ -139,7 +157,7 @@ void SendingLane::open_and_close(Nanoseconds now) {
     if (set_->state(index) != PathSet::State::to_open) continue;
     Path& path = paths_.try_emplace(index, pacer_).first->second;
     path.stream.keep_chunks();
-    std::optional<Socket> socket = redial(index, path, true, now);
+    std::optional<Socket> socket = redial(index, path, Redial::Purpose::spread, now);
     if (!socket) continue;
     path.stream.move_to(std::move(*socket));
     set_->on_opened(index);
@@ -163,8 +181,12 @@ bool SendingLane::maintain(Nanoseconds now) {
     const bool is_waiting = stream.acknowledged() < stream.written();
     if (is_waiting) transmit_now(stream.socket());
     if (!path.silence.is_silent(stream.socket(), stream.acknowledged(), is_waiting, now)) {
-      if (set_->state(index) == PathSet::State::open) path.redial.cancel();
-    } else if (std::optional<Socket> socket = redial(index, path, false, now)) {
+      if (index == 0 && set_->wants_a_rehash()) {
+        rehash(now);
+      } else if (set_->state(index) == PathSet::State::open) {
+        path.redial.cancel();
+      }
+    } else if (std::optional<Socket> socket = redial(index, path, Redial::Purpose::fail_over, now)) {
       path.silence.keep(stream.move_to(std::move(*socket)), now);
       has_moved = true;
     }

@@ -62,7 +62,8 @@ class SendingLane {
   bool shares_with_paths() const;
   bool is_done(Posted& chunk) const;
   void read_acknowledgements();
-  std::optional<Socket> redial(std::size_t index, Path& path, bool is_optional, Nanoseconds now);
+  std::optional<Socket> redial(std::size_t index, Path& path, Redial::Purpose purpose, Nanoseconds now);
+  void rehash(Nanoseconds now);
   void measure_the_round_trip();
   void open_and_close(Nanoseconds now);
 
@@ -74,6 +75,7 @@ class SendingLane {
   bool has_more_to_post_ = false;
   std::optional<Callback> callback_;
   std::unique_ptr<PathSet> set_;
+  std::optional<Nanoseconds> rehashing_since_;
   std::uint64_t pushed_ = 0;  // These are sums over the paths.
   std::uint64_t acknowledged_ = 0;
   std::uint64_t pushed_when_read_ = 0;

@@ -86,10 +86,11 @@ void PathKeeper::finish_assigning(Place& place, std::uint32_t arrivals, Nanoseco
     log_info(fmt::format("a path to peer {} is back on {}", end_.peer(), end_.port(path.rail).device.name));
   }
   to_destroy_.push_back(end_.install(place.lane, place.index, std::move(spare)));
+  if (place.need == Need::open || place.need == Need::rehash) PathEvents::note_opened();
   if (place.need == Need::open) {
-    PathEvents::note_opened();
     owner_.paths_of(place.lane).on_opened(place.index);
   } else {
+    if (place.index == 0) owner_.paths_of(place.lane).on_rehashed();
     owner_.resend(path, missing);
   }
   constexpr Nanoseconds kBeforeGoingHome = std::chrono::seconds(2);
@@ -122,7 +123,8 @@ PathKeeper::Need PathKeeper::need_of(Place& place, const Path& path, Nanoseconds
   const Nanoseconds limit = (kShortestSilence + to_nanoseconds(for_the_chunk)) *
                             (1 << std::min(place.fruitless_replacements / 2, kMostDoublings));
   if (path.is_down || (place.silent_since && now - *place.silent_since >= limit)) return Need::fail_over;
-  return path.route != place.index % routes() && place.index < end_.mine.paths ? Need::go_home : Need::none;
+  if (path.route != place.index % routes() && place.index < end_.mine.paths) return Need::go_home;
+  return place.index == 0 && owner_.paths_of(place.lane).wants_a_rehash() ? Need::rehash : Need::none;
 }
 
 void PathKeeper::give_up_in_the_end(Place& place, const Path& path, Nanoseconds now) const {
@@ -167,8 +169,10 @@ void PathKeeper::look_after(Place& place, Nanoseconds now) {
     place.next_route = path != nullptr ? path->route + 1 : place.index;
   }
   if (need == Need::none) return;
+  // A chunk that had to go again might find that its receiver has finished and gone.
+  const bool must_wait = need == Need::rehash && owner_.oldest_on(*path);
   for (auto& [serial, spare] : place.spares) {
-    if (!works(place, spare, now)) continue;
+    if (!works(place, spare, now) || must_wait) continue;
     if (path != nullptr) path->take_down();
     place.assigned = serial;
     place.reached_at = now;
@@ -196,11 +200,12 @@ bool PathKeeper::works(Place& place, Spare& spare, Nanoseconds now) const {
 void PathKeeper::make_spares(Place& place, Nanoseconds now) {
   constexpr Nanoseconds kLifetime = milliseconds(900);
   const bool is_urgent = place.need == Need::fail_over;
+  const bool is_for_home = place.need == Need::go_home || place.need == Need::rehash;
   drop_spares(place, now - kLifetime);
   place.next_round = now + std::min<Nanoseconds>((is_urgent ? kFirstPause : kLifetime) * ++place.rounds,
                                                  std::chrono::seconds(is_urgent ? 2 : 10));
   for (int count = is_urgent ? 3 : 1; count > 0; --count) {
-    const std::size_t route = (place.need == Need::go_home ? place.index : place.next_route++) % routes();
+    const std::size_t route = (is_for_home ? place.index : place.next_route++) % routes();
     try {
       std::unique_ptr<Path> path = in_use_.without([&] { return end_.make_path(route, depth_); });
       control_messages_.send(PathMessage{PathMessage::Kind::open, place.lane, place.index, route,

@@ -44,7 +44,7 @@ class PathKeeper {
   void tend(Nanoseconds now);
 
  private:
-  enum class Need : std::uint8_t { none, open, fail_over, go_home };
+  enum class Need : std::uint8_t { none, open, fail_over, go_home, rehash };
 
   struct Spare {
     std::unique_ptr<Path> path;
