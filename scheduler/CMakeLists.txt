@@ -5,7 +5,7 @@ add_library(echelon_scheduler STATIC
   paths/nic_paths.cpp paths/path_chooser.cpp paths/path_set.cpp paths/spread_trial.cpp
   plan/plan_file.cpp plan/plan_follower.cpp plan/plan_matcher.cpp plan/time_slots.cpp
   learn/block_comparison.cpp learn/cursor.cpp learn/evidence.cpp learn/learner.cpp learn/paired_gain.cpp
-  learn/path_check.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp learn/slack_estimator.cpp
+  learn/path_check.cpp learn/period.cpp learn/recording.cpp learn/schedule.cpp learn/tail_estimator.cpp
   learn/votes.cpp
   policy/decision.cpp policy/rule.cpp
   messages/report.cpp)

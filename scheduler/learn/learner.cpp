@@ -29,7 +29,7 @@ std::optional<CursorUpdate> Learner::observe(const Observation& observation) {
   const bool is_new = (!is_lost_ && lengthen_like_a_peer(observation)) ||
                       ((is_lost_ || !pattern_->has_sizes) && count_ >= next_look_ && look_for_a_pattern());
   if (!has_news && !is_new) return std::nullopt;
-  return CursorUpdate{pattern_, count_ - position_, iteration_, from_iteration_, slack_estimator_.plan()};
+  return CursorUpdate{pattern_, count_ - position_, iteration_, from_iteration_, tail_estimator_.plan()};
 }
 
 bool Learner::follow(const Observation& observation) {
@@ -76,7 +76,7 @@ bool Learner::has_just_seen_an_iteration() const {
 void Learner::finish_iteration() {
   from_iteration_ = iteration_ + kIterationsAhead;
   if (const std::optional<Seconds> length =
-          slack_estimator_.add(std::exchange(unfinished_, {}), start_of(timings_)))
+          tail_estimator_.add(std::exchange(unfinished_, {}), start_of(timings_)))
     judge(iteration_ - 1, unfinished_handling_, *length);
 }
 
@@ -149,7 +149,7 @@ void Learner::adopt(std::size_t opening, std::size_t period, bool has_sizes) {
   position_ = run_ = longest_run_ = iteration_ = 0;
   timings_.clear();
   unfinished_.clear();
-  slack_estimator_ = {};
+  tail_estimator_ = {};
   evidence_.restart();
   path_check_.restart(has_sizes);
   comparison_ = {};

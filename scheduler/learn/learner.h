@@ -6,11 +6,11 @@
 #include "scheduler/learn/cursor.h"
 #include "scheduler/learn/evidence.h"
 #include "scheduler/learn/path_check.h"
-#include "scheduler/learn/slack_estimator.h"
+#include "scheduler/learn/tail_estimator.h"
 
 namespace echelon {
 
-/// Learns one rank's order from its finished operations: their period, their slacks, and whether ordering
+/// Learns one rank's order from its finished operations: their period, their tails, and whether ordering
 /// and further paths pay. Reads no clock, and its memory is bounded. Not thread-safe.
 class Learner {
  public:
@@ -32,7 +32,7 @@ class Learner {
   /// Operations in an iteration; 0 while none is known.
   std::size_t period() const { return pattern_ ? pattern_->signatures.size() : 0; }
   std::uint64_t iteration() const { return iteration_; }
-  Seconds iteration_length() const { return slack_estimator_.length(); }
+  Seconds iteration_length() const { return tail_estimator_.length(); }
   /// At the latest vote.
   const Evidence::Scores& scores() const { return evidence_.scores(); }
 
@@ -74,7 +74,7 @@ class Learner {
   };
   std::map<Signature, PeersIteration> peers_iterations_;
   std::uint64_t from_iteration_ = 0;  // For the next order.
-  SlackEstimator slack_estimator_;
+  TailEstimator tail_estimator_;
 };
 
 }  // namespace echelon

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "scheduler/learn/slack_estimator.h"
+#include "scheduler/learn/tail_estimator.h"
 #include "scheduler/operation/operation.h"
 
 namespace echelon {

@@ -91,16 +91,16 @@ TEST(Period, HasSizesIfTheyRepeatLongEnoughAndOpensAtAMark) {
   EXPECT_EQ(std::tuple(plain.has_sizes, plain.repetition.period, plain.first), std::tuple(false, 3UL, 12UL));
 }
 
-TEST(Iterations, SlacksComeFromTheFastestUntilThoseAreOld) {
-  SlackEstimator iterations;
+TEST(Iterations, TailsComeFromTheFastestUntilThoseAreOld) {
+  TailEstimator iterations;
   iterations.add({{0, 2}, {0, 10}}, 10);
   const auto add_slow_iterations = [&](int count) {
     for (int iteration = 0; iteration < count; ++iteration) iterations.add({{0, 12}, {0, 3}}, 12);
   };
   add_slow_iterations(36);
-  EXPECT_EQ(iterations.slacks(), (std::vector{Seconds{8}, Seconds{0}}));
+  EXPECT_EQ(iterations.tails(), (std::vector{Seconds{8}, Seconds{0}}));
   add_slow_iterations(6);
-  EXPECT_EQ(iterations.slacks(), (std::vector{Seconds{0}, Seconds{9}}));
+  EXPECT_EQ(iterations.tails(), (std::vector{Seconds{0}, Seconds{9}}));
 }
 
 TEST(Learner, FindsTheIterationAndNotItsSteadyState) {

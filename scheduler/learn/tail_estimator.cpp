@@ -1,4 +1,4 @@
-#include "scheduler/learn/slack_estimator.h"
+#include "scheduler/learn/tail_estimator.h"
 
 #include <algorithm>
 
@@ -12,26 +12,26 @@ double start_of(const std::vector<Timing>& timings) {
   return start;
 }
 
-std::optional<Seconds> SlackEstimator::add(const std::vector<Timing>& timings, double next_start) {
+std::optional<Seconds> TailEstimator::add(const std::vector<Timing>& timings, double next_start) {
   constexpr std::size_t kLatestLengths = 6;
   const double start = start_of(timings);
   if (next_start <= start || next_start == Timing::kNever) return std::nullopt;
   if (lengths_.size() == kLatestLengths) lengths_.pop_front();
   const Seconds length = lengths_.emplace_back(next_start - start);
-  std::vector<Seconds> slacks;
-  slacks.reserve(timings.size());
+  std::vector<Seconds> tails;
+  tails.reserve(timings.size());
   for (const Timing& timing : timings)
-    slacks.push_back(timing.end < Timing::kNever ? Seconds{next_start - timing.end} : length);
-  keep_if_fast({length, std::move(slacks)});
+    tails.push_back(timing.end < Timing::kNever ? Seconds{next_start - timing.end} : length);
+  keep_if_fast({length, std::move(tails)});
   return length;
 }
 
-Seconds SlackEstimator::Example::rated_length() const {
+Seconds TailEstimator::Example::rated_length() const {
   constexpr double kGrowthInAnIteration = 0.001;
   return length * (1 + kGrowthInAnIteration * age);
 }
 
-void SlackEstimator::keep_if_fast(Example example) {
+void TailEstimator::keep_if_fast(Example example) {
   // Fewer forget how late an operation can be, and more take up a better order slowly.
   constexpr std::size_t kMostExamples = 6;
   // A job that has slowed down for good never beats its old iterations. They do outlast a trial.
@@ -44,27 +44,27 @@ void SlackEstimator::keep_if_fast(Example example) {
   if (examples_.size() > kMostExamples) examples_.pop_back();
 }
 
-std::vector<Seconds> SlackEstimator::slacks() const {
+std::vector<Seconds> TailEstimator::tails() const {
   // Early on, even the best six include iterations in a bad order.
   constexpr double kMostOverTheBest = 1.03;
   if (examples_.empty()) return {};
-  std::vector<Seconds> least = examples_.front().slacks;
+  std::vector<Seconds> least = examples_.front().tails;
   for (const Example& example : examples_) {
     if (example.rated_length() > kMostOverTheBest * examples_.front().rated_length()) break;
     for (std::size_t position = 0; position < least.size(); ++position)
-      least[position] = std::min(least[position], example.slacks[position]);
+      least[position] = std::min(least[position], example.tails[position]);
   }
   return least;
 }
 
-JobPlan SlackEstimator::plan() const {
-  const std::vector<Seconds> least = slacks();
+JobPlan TailEstimator::plan() const {
+  const std::vector<Seconds> least = tails();
   JobPlan plan{.iteration = length(), .flows = {{}}};
   plan.transfers.reserve(least.size());
-  for (const Seconds slack : least) plan.transfers.push_back({.ideal_finish = plan.iteration - slack});
+  for (const Seconds tail : least) plan.transfers.push_back({.ideal_finish = plan.iteration - tail});
   return plan;
 }
 
-Seconds SlackEstimator::length() const { return lengths_.empty() ? Seconds{0} : median_of(lengths_); }
+Seconds TailEstimator::length() const { return lengths_.empty() ? Seconds{0} : median_of(lengths_); }
 
 }  // namespace echelon

@@ -23,17 +23,17 @@ double start_of(const std::vector<Timing>& timings);
 
 /// What the latest iterations of one pattern show.
 ///
-/// An operation's slack is the least time between its end and the next iteration's start, in the fastest
+/// An operation's tail is the least time between its end and the next iteration's start, in the fastest
 /// iterations. If a transfer ended 40 ms before the next iteration began, the work that depends on it needs
-/// at most 40 ms. Serving the largest slack first repeats those iterations' order. So any order can be tried
+/// at most 40 ms. Serving the longest tail first repeats those iterations' order. So any order can be tried
 /// for an iteration: it is kept if that was fast, and otherwise leaves no trace.
-class SlackEstimator {
+class TailEstimator {
  public:
   /// `next_start` is the first time of the iteration after it. Returns its length, if the times give one.
   std::optional<Seconds> add(const std::vector<Timing>& timings, double next_start);
 
-  std::vector<Seconds> slacks() const;
-  /// Each transfer is due its slack before the iteration ends. It is known by its place, so it has no name.
+  std::vector<Seconds> tails() const;
+  /// Each transfer is due its tail before the iteration ends. It is known by its place, so it has no name.
   JobPlan plan() const;
   /// The median of the latest iterations'.
   Seconds length() const;
@@ -41,7 +41,7 @@ class SlackEstimator {
  private:
   struct Example {
     Seconds length;
-    std::vector<Seconds> slacks;
+    std::vector<Seconds> tails;
     int age = 0;  // In iterations.
 
     /// It grows with age, so that a lucky iteration gives way.
