@@ -29,6 +29,8 @@ def run(options: Options) -> list[Result]:
             "ns",
         ),
         row("one of eight through a contested gate", "pipelined_gated", "pipelined_bare", "untagged", "ns"),
+        row("a send that is timed for diagnose", "lone_timed", "lone_tagged", "not timed", "ns"),
+        row("one of eight that are timed", "pipelined_timed", "pipelined_tagged", "not timed", "ns"),
         row("memory after a million operations", "last_mb", "early_mb", "after 200,000", "MB"),
         Result(
             "allocations on the sending path", allocations, 0, "none", "in all", float(allocations == 0), 0, 0

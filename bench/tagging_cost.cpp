@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 #include <fstream>
-#include <utility>
+#include <tuple>
 
 #include "bench/null_wire.h"
 #include "nccl-plugin/base/process.h"
@@ -29,6 +29,7 @@ namespace {
 
 constexpr int kSendsInAnOperation = 8;      // One turn of NCCL's buffer.
 constexpr std::uint32_t kSendBytes = 8192;  // One chunk, whatever the gate's budget.
+constexpr std::uint32_t kTimedSendBytes = PathSet::kSustainedBytes;
 constexpr int kOperations = 200'000;
 constexpr int kOperationsInABurst = 2000;
 
@@ -41,6 +42,7 @@ double resident_megabytes() {
 class Bench {
  public:
   std::uint64_t sending_allocations = 0;
+  std::uint32_t send_bytes = kSendBytes;
   std::vector<double> megabytes;  // After every kOperations of the latest run.
 
   /// The nanoseconds for a send, with its operation's events on the proxy thread. Two communicators contest a
@@ -86,7 +88,7 @@ class Bench {
     std::array<Request*, kSendsInAnOperation> requests;
     for (int send = 0, finished = 0; send < kSendsInAnOperation;) {
       if (part) Tagger::about_to_send(Tagger::proxy_step(part));
-      requests[send++] = sender.send({.size = kSendBytes}, nullptr);
+      requests[send++] = sender.send({.size = send_bytes}, nullptr);
       while (finished < send && (!pipelined || send == kSendsInAnOperation))
         finished += sender.test(*requests[finished], nullptr) ? 1 : 0;
     }
@@ -105,7 +107,11 @@ int main() {
   Bench& bench = *new Bench;  // Like the plugin's, it is never destroyed.
   std::string figures;
   for (const bool pipelined : {true, false}) {
-    for (const auto& [name, communicators] : {std::pair{"bare", 0}, {"tagged", 1}, {"gated", 2}}) {
+    for (const auto& [name, communicators, bytes] : {std::tuple{"bare", 0, kSendBytes},
+                                                     {"tagged", 1, kSendBytes},
+                                                     {"timed", 1, kTimedSendBytes},
+                                                     {"gated", 2, kSendBytes}}) {
+      bench.send_bytes = bytes;
       const int operations = (!pipelined && communicators == 2 ? 5 : 1) * kOperations;
       figures += fmt::format(R"("{}_{}": {}, )", pipelined ? "pipelined" : "lone", name,
                              bench.time_of_a_send(communicators, operations, pipelined));

@@ -7,7 +7,7 @@ add_library(echelon_plugin_parts STATIC
   hints/hints.cpp
   tags/active_plan.cpp tags/operation_ring.cpp tags/origins.cpp
   telemetry/agent_client.cpp telemetry/completion_tracker.cpp telemetry/link_meters.cpp telemetry/metrics.cpp
-  telemetry/recorder.cpp telemetry/trial_log.cpp telemetry/watcher.cpp
+  telemetry/recorder.cpp telemetry/send_timer.cpp telemetry/trial_log.cpp telemetry/watcher.cpp
   attribution/prioritizer.cpp attribution/tagger.cpp
   transport/kernel_device.cpp transport/transport.cpp
   transport/tcp/control_link.cpp transport/tcp/control_links.cpp transport/tcp/control_stream.cpp

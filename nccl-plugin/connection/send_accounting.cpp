@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <utility>
-
 #include "nccl-plugin/base/log.h"
 
 namespace echelon::plugin {
@@ -37,21 +35,6 @@ void SendAccounting::count_tagged(const Found& found, std::size_t size) {
                   "source={} urgency={}",
                   size, tag.communicator, name_of(tag.operation), tag.number, tag.position, name_of(tag.role),
                   tag.traffic_class, name_of(tag.source), tag.deadline.value));
-}
-
-void SendAccounting::begin_timing() {
-  if (open_timed_++ == 0) timed_since_ = now();
-}
-
-/// A stream of sends costs one reading of the clock for every few megabytes.
-void SendAccounting::end_timing(std::size_t size) {
-  constexpr std::uint64_t kBetweenReadings = 8 << 20;
-  timed_bytes_ += size;
-  if (--open_timed_ > 0 && timed_bytes_ < kBetweenReadings) return;
-  const Nanoseconds time = now();
-  if (!std::exchange(was_held_, false)) meter_.on_delivered(timed_bytes_, time - timed_since_);
-  timed_bytes_ = 0;
-  timed_since_ = time;
 }
 
 void SendAccounting::on_granted(Progress* progress, Nanoseconds time) {

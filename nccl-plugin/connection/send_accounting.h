@@ -2,6 +2,7 @@
 
 #include "nccl-plugin/attribution/tagger.h"
 #include "nccl-plugin/connection/nics.h"
+#include "nccl-plugin/telemetry/send_timer.h"
 #include "scheduler/paths/path_set.h"
 
 namespace echelon::plugin {
@@ -36,22 +37,20 @@ class SendAccounting {
   void on_accepted(const Found& found, std::size_t size) {
     ++sends_;
     LinkMeter::add(meter_.sent, size);
-    if (size >= least_timed_) begin_timing();
+    if (size >= least_timed_) timer_.on_accepted(size);
     if (found.tag.communicator != kUnknownCommunicator || log_sends_) count_tagged(found, size);
   }
   void on_done(std::size_t size) {
-    if (size >= least_timed_) end_timing(size);
+    if (size >= least_timed_) timer_.on_done(size);
   }
   void on_held(Nanoseconds time) {
     if (!held_since_) held_since_ = time;
-    was_held_ = true;
+    timer_.on_held();
   }
   void on_granted(Progress* progress, Nanoseconds time);
 
  private:
   void count_tagged(const Found& found, std::size_t size);
-  void begin_timing();
-  void end_timing(std::size_t size);
 
   Gate& gate_;
   Tagger& tagger_;
@@ -60,10 +59,7 @@ class SendAccounting {
   NicPaths* const paths_;
   const bool log_sends_;
   const std::size_t least_timed_;  // A small send's time is all round trip.
-  std::size_t open_timed_ = 0;
-  std::uint64_t timed_bytes_ = 0;
-  bool was_held_ = false;  // Then their time is the gate's as well as the network's, and is not counted.
-  Nanoseconds timed_since_{0};
+  SendTimer timer_{meter_};
   std::optional<Nanoseconds> held_since_;
 
   std::uint64_t sends_ = 0;
