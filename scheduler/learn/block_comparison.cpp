@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "scheduler/paths/path_set.h"
+
 namespace echelon {
 
 void BlockComparison::add(std::uint64_t iteration, Seconds length) {
@@ -14,14 +16,16 @@ void BlockComparison::add(std::uint64_t iteration, Seconds length) {
   blocks_.at(compared->is_baseline ? 1 : 0).push_back(length);
   if (blocks_[0].size() + blocks_[1].size() < 2 * (ComparedIteration::kInABlock - 1)) return;
   const Seconds ours = length_of_a_block(false);
-  pairs_.add(length_of_a_block(true), ours);
+  const Seconds baseline = length_of_a_block(true);
+  pairs_.add(baseline, ours);
   ours_ += ours;
+  rehashes_ += std::min(ComparedIteration::kInABlock * (ours + baseline) / PathSet::kBetweenRehashes, 1.0);
 }
 
 /// An interruption falls on either side by chance, so each is given half of all. It cannot be left out: where
 /// a job's layers are alike, what repeats is a layer, and the long ones hold the rest of its iterations.
 std::optional<Gain> BlockComparison::gain() const {
-  const std::optional<Gain> gain = pairs_.gain();
+  const std::optional<Gain> gain = pairs_.gain(1 + static_cast<std::size_t>(rehashes_));
   if (!gain) return std::nullopt;
   const auto with = [&](double ratio, Seconds on_ours, Seconds on_theirs) {
     return (ratio * ours_ + on_theirs) / (ours_ + on_ours);

@@ -27,6 +27,7 @@ class BlockComparison {
   std::array<std::vector<Seconds>, 2> blocks_;
   std::array<std::size_t, 2> interrupted_{};
   PairedGain pairs_;
+  double rehashes_ = 0;              // The pairs between two of them share their luck.
   Seconds ours_{0};                  // These two are sums over the pairs, for one iteration of a side.
   std::array<Seconds, 2> excess_{};  // Of the long iterations.
 };

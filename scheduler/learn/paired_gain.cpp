@@ -15,12 +15,14 @@ void PairedGain::add(Seconds baseline, Seconds ours) {
   squares_ += logarithm * logarithm;
 }
 
-std::optional<Gain> PairedGain::gain() const {
-  if (pairs_ < kFewestPairs) return std::nullopt;
+std::optional<Gain> PairedGain::gain(std::size_t independent) const {
+  independent = std::min(independent, pairs_);
+  if (independent < kFewestPairs) return std::nullopt;
   const auto count = static_cast<double>(pairs_);
   const double mean = sum_ / count;
   const double variance = std::max(squares_ - sum_ * mean, 0.0) / (count - 1);
-  const double margin = quantile(boost::math::students_t(count - 1), 0.975) * std::sqrt(variance / count);
+  const auto samples = static_cast<double>(independent);
+  const double margin = quantile(boost::math::students_t(samples - 1), 0.975) * std::sqrt(variance / samples);
   return Gain{std::exp(mean), std::exp(mean - margin), std::exp(mean + margin)};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "base/units.h"
@@ -14,16 +15,15 @@ struct Gain {
   double high = 1;
 };
 
-/// The geometric mean of the gains in pairs of measurements. The two of a pair should be close in time, and
-/// the pairs independent.
+/// The geometric mean of the gains in pairs of measurements. The two of a pair should be close in time.
 class PairedGain {
  public:
   static constexpr std::size_t kFewestPairs = 3;
 
   void add(Seconds baseline, Seconds ours);
   std::size_t pairs() const { return pairs_; }
-  /// Empty while it is too early to tell.
-  std::optional<Gain> gain() const;
+  /// Empty while it is too early to tell. Pairs that are not independent count as only `independent` many.
+  std::optional<Gain> gain(std::size_t independent = SIZE_MAX) const;
 
  private:
   std::size_t pairs_ = 0;

@@ -1,6 +1,7 @@
 #include "scheduler/paths/path_set.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 namespace echelon {
@@ -48,13 +49,16 @@ void PathSet::on_progress(std::uint64_t bytes, bool was_busy, Nanoseconds now) {
 
 /// A connection that is left as it is has the same luck on both sides of the comparison.
 void PathSet::on_new_pair(Nanoseconds now) {
-  // Replacing a queue pair stops its connection for some milliseconds.
-  constexpr Nanoseconds kBetweenRehashes = std::chrono::seconds(1);
+  // Both sides must bear the pauses alike. The blocks' order keeps within this if no pair is skipped.
+  constexpr int kLongestLead = 2;
   is_in_an_odd_pair_ = !is_in_an_odd_pair_;
   const bool may_spread =
       further_ > 0 || (fabric_ != Fabric::one_path && !SpreadTrial::is_one_of_many(trial_.share()));
   if (!std::exchange(was_busy_in_the_pair_, false) || !may_spread || now < next_rehash_) return;
-  wants_a_rehash_ = true;
+  const int lead = baseline_lead_ + (nic_.keeps_to_one_path() ? 1 : -1);
+  if (std::abs(lead) > kLongestLead) return;
+  baseline_lead_ = lead;
+  for (std::size_t path = 0; path < lasting_; ++path) to_rehash_[path] = true;
   next_rehash_ = now + kBetweenRehashes;
 }
 

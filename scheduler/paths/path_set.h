@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 
 #include "scheduler/paths/nic_paths.h"
 #include "scheduler/paths/path_chooser.h"
@@ -15,6 +16,8 @@ class PathSet {
   static constexpr std::size_t kMostPaths = PathChooser::kMostPaths;
   /// A transport need not report progress while less is in flight.
   static constexpr std::uint64_t kSustainedBytes = 32 << 10;
+  /// Replacing a queue pair stops its connection for some milliseconds.
+  static constexpr Nanoseconds kBetweenRehashes = std::chrono::seconds(1);
 
   enum class State : std::uint8_t { closed, to_open, open, to_close };
 
@@ -47,10 +50,10 @@ class PathSet {
   /// For paths that may have failed unnoticed. Each is closed, and another opened in its place.
   void replace_idle_paths();
 
-  /// Whether the first path should move to a new port, as in a new launch. A comparison asks for that with
+  /// Whether a lasting path should move to a new port, as in a new launch. A comparison asks for that with
   /// each pair of blocks, or it would measure the luck of one hash.
-  bool wants_a_rehash() const { return wants_a_rehash_; }
-  void on_rehashed() { wants_a_rehash_ = false; }
+  bool wants_a_rehash(std::size_t path) const { return to_rehash_[path]; }
+  void on_rehashed(std::size_t path) { to_rehash_[path] = false; }
 
  private:
   void replace(std::size_t path);
@@ -69,7 +72,8 @@ class PathSet {
   bool keeps_to_one_path_ = false;  // These two are as the NIC said at the latest progress.
   bool is_in_an_odd_pair_ = nic_.is_in_an_odd_pair();
   bool was_busy_in_the_pair_ = false;
-  bool wants_a_rehash_ = false;
+  std::bitset<kMostPaths> to_rehash_;
+  int baseline_lead_ = 0;  // Rehashes in a baseline's block, less those in the other side's.
   Nanoseconds next_rehash_{0};
   std::array<State, kMostPaths> states_{};
 };

@@ -38,7 +38,7 @@ def test_a_comparison_alternates_on_both_ranks_and_ends_with_its_gain(release, t
 jobs:
   - name: a
     tasks:
-      - {id: work, compute: 40ms, rank: 0}
+      - {id: work, compute: 80ms, rank: 0}
       - {id: first, allreduce: 200KB, ranks: [0, 1], comm: dp, after: work}
       - {id: second, allreduce: 300KB, ranks: [0, 1], comm: dp}
 """)

@@ -49,6 +49,23 @@ TEST(Comparison, HoldsATrueGainOrLossInANarrowInterval) {
   EXPECT_GE(held, 36);
 }
 
+TEST(Comparison, DoesNotTakeShortPairsOnOneHashForIndependent) {
+  int mistaken = 0;
+  for (int seed = 0; seed < 100; ++seed) {
+    // Iterations take 20 ms, and the baseline's luck changes once a second.
+    const auto length = [random = std::mt19937(seed), luck = 1.0](int iteration,
+                                                                  const Handling& handling) mutable {
+      if (iteration % 50 == 0) luck = std::exp(std::normal_distribution(0.0, 0.1)(random));
+      return 0.02 * (handling.is_baseline ? luck : 1);
+    };
+    ASSERT_EQ(TimedRank(length).compared_over(60).high, 0) << "seed " << seed;
+    const Gain gain = TimedRank(length).compared_over(400);
+    ASSERT_GT(gain.low, 0) << "seed " << seed;
+    mistaken += gain.low > 1 || gain.high < 1 ? 1 : 0;
+  }
+  EXPECT_LE(mistaken, 10);
+}
+
 TEST(Comparison, CountsTheTimeThatOnlySomeLayersHave) {
   // Of each eight, one also has what takes as long as all of them.
   TimedRank rank(

@@ -276,10 +276,11 @@ int rehashes_in_six_pairs(Fabric fabric, double part, bool is_busy = true, Nanos
   int rehashes = 0;
   for (Nanoseconds now{0}; now < 6 * pair_length; now += 1ms) {
     nic.set_pair(now / pair_length % 2 == 1);
+    nic.keep_to_one_path(now / pair_length % 2 == 1, false);
     nic.delivered += static_cast<std::uint64_t>((1 - part) * kBytesInAStep);
     set.on_progress(static_cast<std::uint64_t>(part * kBytesInAStep), is_busy, now);
-    rehashes += set.wants_a_rehash() ? 1 : 0;
-    set.on_rehashed();
+    rehashes += set.wants_a_rehash(0) ? 1 : 0;
+    set.on_rehashed(0);
   }
   return rehashes;
 }
@@ -291,6 +292,29 @@ TEST(Paths, AComparisonRehashesOnceAPairWhereSpreadingCouldHelp) {
   EXPECT_EQ(rehashes_in_six_pairs(Fabric::one_path, 1), 0);
   EXPECT_EQ(rehashes_in_six_pairs(Fabric::unknown, 0.05), 0);
   EXPECT_EQ(rehashes_in_six_pairs(Fabric::unknown, 1, false), 0);
+}
+
+TEST(Paths, RehashesMoveEveryLastingPathAndFallOnBothSidesAlike) {
+  for (const Nanoseconds pair_length : {170ms, 350ms, 600ms, 1100ms}) {
+    NicPaths nic({400e9}, {});
+    PathSet set(nic, "peer", 2);
+    set.set_fabric(Fabric::unknown);
+    std::array<int, 2> by_side{};
+    for (Nanoseconds now{0}; now < 64 * pair_length; now += 1ms) {
+      const auto block = static_cast<unsigned>(2 * now / pair_length);
+      const bool is_baseline = std::popcount(block) % 2 == 1;
+      nic.set_pair(block / 2 % 2 == 1);
+      nic.keep_to_one_path(is_baseline, false);
+      set.on_progress(50'000'000, true, now);
+      by_side.at(is_baseline ? 1 : 0) += set.wants_a_rehash(0) ? 1 : 0;
+      ASSERT_EQ(set.wants_a_rehash(1), set.wants_a_rehash(0));
+      ASSERT_FALSE(set.wants_a_rehash(2));
+      set.on_rehashed(0);
+      set.on_rehashed(1);
+    }
+    EXPECT_LE(std::abs(by_side[0] - by_side[1]), 2) << pair_length.count();
+    EXPECT_GE(by_side[0] + by_side[1], pair_length > 1s ? 63 : 9) << pair_length.count();
+  }
 }
 
 TEST(Paths, OneOfManyConnectionsToAnotherSiteKeepsOne) {

@@ -76,9 +76,9 @@ void FlowPaths::on_progress(std::uint64_t in_flight, int routers, Nanoseconds no
   set_.set_fabric(fabric_with(routers));
   const bool is_busy = in_flight >= PathSet::kSustainedBytes;
   set_.on_progress(std::exchange(delivered_, 0), std::exchange(was_busy_, is_busy), now);
-  if (set_.wants_a_rehash()) {
+  if (set_.wants_a_rehash(0)) {
     move(0, new_port());
-    set_.on_rehashed();
+    set_.on_rehashed(0);
     PathEvents::note_opened();
   }
   for (std::size_t path = 1; path < PathSet::kMostPaths && set_.has_changes(); ++path) {

@@ -68,10 +68,11 @@ bool SilenceWatch::is_silent(const Socket& socket, std::uint64_t acknowledged, b
   constexpr Nanoseconds kShortest = milliseconds(240);
   // TCP tries twice more in this time.
   constexpr Nanoseconds kTimeToAnswer = milliseconds(1300);
-  if (std::exchange(acknowledged_, acknowledged) != acknowledged || !is_waiting) {
-    since_.reset();
-    has_moved_on_ = true;
-  }
+  const bool has_progressed = std::exchange(acknowledged_, acknowledged) != acknowledged;
+  if (has_progressed || !is_waiting) since_.reset();
+  // A receiver that saw the former socket end before the greeting came would take its peer for lost.
+  if (!has_moved_on_ && !former_.empty())
+    has_moved_on_ = has_progressed || socket.descriptor() < 0 || unacknowledged_bytes(socket) == 0;
   for (; has_moved_on_ && !former_.empty() && now - former_[0].left_at > kTimeToAnswer; former_.pop_front()) {
     const Socket& former = former_[0].socket;
     if (state_of(former).awaits_an_answer && unacknowledged_bytes(former) == former_[0].unacknowledged)

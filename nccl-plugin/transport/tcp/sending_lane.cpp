@@ -43,7 +43,7 @@ void SendingLane::measure_the_round_trip() {
 }
 
 std::uint32_t SendingLane::room() {
-  if (set_ && set_->wants_a_rehash()) return 0;
+  if (set_ && set_->wants_a_rehash(0)) return 0;
   if (!set_ || !set_->spreads()) return UINT32_MAX;
   if (posted_.empty()) read_acknowledgements();
   return set_->chooser().room();
@@ -142,7 +142,7 @@ void SendingLane::rehash(Nanoseconds now) {
     PathEvents::note_opened();
   }
   rehashing_since_.reset();
-  set_->on_rehashed();
+  set_->on_rehashed(0);
 }
 
 void SendingLane::open_and_close(Nanoseconds now) {
@@ -181,16 +181,13 @@ bool SendingLane::maintain(Nanoseconds now) {
     const bool is_waiting = stream.acknowledged() < stream.written();
     if (is_waiting) transmit_now(stream.socket());
     if (!path.silence.is_silent(stream.socket(), stream.acknowledged(), is_waiting, now)) {
-      if (index == 0 && set_->wants_a_rehash()) {
-        rehash(now);
-      } else if (set_->state(index) == PathSet::State::open) {
-        path.redial.cancel();
-      }
+      if (set_->state(index) == PathSet::State::open && !set_->wants_a_rehash(index)) path.redial.cancel();
     } else if (std::optional<Socket> socket = redial(index, path, Redial::Purpose::fail_over, now)) {
       path.silence.keep(stream.move_to(std::move(*socket)), now);
       has_moved = true;
     }
   }
+  if (set_->wants_a_rehash(0)) rehash(now);
   write();
   return has_moved;
 }

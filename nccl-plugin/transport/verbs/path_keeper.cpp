@@ -90,7 +90,7 @@ void PathKeeper::finish_assigning(Place& place, std::uint32_t arrivals, Nanoseco
   if (place.need == Need::open) {
     owner_.paths_of(place.lane).on_opened(place.index);
   } else {
-    if (place.index == 0) owner_.paths_of(place.lane).on_rehashed();
+    owner_.paths_of(place.lane).on_rehashed(place.index);
     owner_.resend(path, missing);
   }
   constexpr Nanoseconds kBeforeGoingHome = std::chrono::seconds(2);
@@ -124,7 +124,7 @@ PathKeeper::Need PathKeeper::need_of(Place& place, const Path& path, Nanoseconds
                             (1 << std::min(place.fruitless_replacements / 2, kMostDoublings));
   if (path.is_down || (place.silent_since && now - *place.silent_since >= limit)) return Need::fail_over;
   if (path.route != place.index % routes() && place.index < end_.mine.paths) return Need::go_home;
-  return place.index == 0 && owner_.paths_of(place.lane).wants_a_rehash() ? Need::rehash : Need::none;
+  return owner_.paths_of(place.lane).wants_a_rehash(place.index) ? Need::rehash : Need::none;
 }
 
 void PathKeeper::give_up_in_the_end(Place& place, const Path& path, Nanoseconds now) const {
@@ -192,6 +192,8 @@ bool PathKeeper::works(Place& place, Spare& spare, Nanoseconds now) const {
   }
   // A probe that was slow too has met the same long queue as the chunks.
   const Path* path = end_.path(place.lane, place.index);
+  // Later on, the receiver may be slow to answer or out of reach, and the path in use works.
+  if (place.need == Need::rehash && now - *spare.probed_at > kFirstPause) return false;
   const bool must_be_prompt = place.need == Need::fail_over && !path->is_down;
   return spare.path->completed > 0 &&
          (!must_be_prompt || 2 * (now - *spare.probed_at) < now - *place.silent_since);
