@@ -17,7 +17,7 @@ void SendTimer::on_accepted(std::size_t size) {
 
 void SendTimer::on_done(std::size_t size) {
   constexpr std::uint64_t kBetweenReadings = 8 << 20;
-  constexpr int kUsesOfASample = 3;
+  constexpr int kUsesOfASample = 6;  // Seven in all, as operations tend to have a power of two of sends.
   bytes_ += size;
   if (--open_ > 0 && bytes_ < kBetweenReadings) return;
 

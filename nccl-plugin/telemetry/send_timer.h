@@ -8,8 +8,8 @@ namespace echelon::plugin {
 
 /// Tells a connection's meter how long its sends waited for the network, with few readings of the clock.
 ///
-/// Sends that overlap are timed together. Of lone sends of one size, every fourth is timed, and stands for
-/// the next three.
+/// Sends that overlap are timed together. Of lone sends of one size, every seventh is timed, and stands for
+/// the next six.
 class SendTimer {
  public:
   explicit SendTimer(LinkMeter& meter) : meter_(meter) {}

@@ -30,8 +30,8 @@ class SendTiming : public ::testing::Test {
   std::uint64_t latest_ = 0;
 };
 
-TEST_F(SendTiming, OneLoneSendStandsForThreeOfItsSize) {
-  for (int send = 0; send < 10; ++send) EXPECT_EQ(repeats_the_time(kSize), send % 4 != 0) << send;
+TEST_F(SendTiming, OneLoneSendStandsForSixOfItsSize) {
+  for (int send = 0; send < 10; ++send) EXPECT_EQ(repeats_the_time(kSize), send % 7 != 0) << send;
   EXPECT_FALSE(repeats_the_time(2 * kSize));
   EXPECT_EQ(meter_.delivered, 12 * kSize);
 }
@@ -47,9 +47,7 @@ TEST_F(SendTiming, AHeldSendIsNotCountedAndStandsForNoOther) {
   timer_.on_done(kSize);
   EXPECT_EQ(meter_.delivered, 0);
   EXPECT_FALSE(repeats_the_time(kSize));
-  EXPECT_TRUE(repeats_the_time(kSize));
-  EXPECT_TRUE(repeats_the_time(kSize));
-  EXPECT_TRUE(repeats_the_time(kSize));
+  for (int send = 0; send < 6; ++send) EXPECT_TRUE(repeats_the_time(kSize));
 }
 
 }  // namespace
