@@ -1,6 +1,7 @@
 """The learner in the simulator, and stored recordings."""
 
 import json
+import re
 
 import pytest
 
@@ -53,6 +54,13 @@ def test_the_links_rate_is_found_though_every_large_collective_shared_it():
     fair, learned = json.loads(echelon("replay", nccl.ROOT / "tests/traces/contended", *flags).stdout)["runs"]
     assert fair["jobs"][0]["iteration_s"] == pytest.approx(1.452, rel=0.03)
     assert learned["gain"] == pytest.approx(1.12, abs=0.03)
+
+
+@pytest.mark.parametrize("recording", [RECORDING, nccl.ROOT / "tests/traces/buffered"])
+def test_the_links_rate_is_not_raised_by_bytes_that_were_still_in_a_buffer(recording):
+    """Both were recorded on links of 200 Mbit/s, where TCP's headers leave 191."""
+    said = echelon("replay", recording, "--policy", "fair").stderr
+    assert float(re.search(r"its own ([\d.]+) Mbit/s link", said)[1]) == pytest.approx(191, rel=0.04)
 
 
 def test_top_says_when_nothing_runs(tmp_path):

@@ -119,9 +119,9 @@ struct BusyPeriod {
   bool has_a_collective = false;
 };
 
-std::vector<BusyPeriod> busy_periods_of(const Recording& recording) {
+std::vector<BusyPeriod> busy_periods_of(const std::vector<Recording::Call>& recorded) {
   std::vector<BusyPeriod> calls;
-  for (const Recording::Call& call : recording.calls) {
+  for (const Recording::Call& call : recorded) {
     if (call.sent.count > 0 && call.timing.ready < call.timing.end && call.timing.end < Timing::kNever)
       calls.push_back({call.timing, static_cast<double>(call.sent.count), call.peer < 0});
   }
@@ -137,13 +137,33 @@ std::vector<BusyPeriod> busy_periods_of(const Recording& recording) {
   return periods;
 }
 
-/// Calls that overlap share a link, so they count together. A send is over once its bytes are in a buffer, so
-/// collectives show the rate better.
-std::optional<BitRate> best_rate_in(std::span<const Recording> recordings) {
+/// A rank that comes late finds its peers' bytes waiting, and ends before its own have arrived.
+void end_collectives_together(std::span<const Recording> recordings, RecordedIteration& iteration) {
+  std::map<std::pair<std::uint64_t, int>, std::vector<Timing*>> collectives;  // By hash and number.
+  for (std::size_t rank = 0; rank < recordings.size(); ++rank) {
+    std::map<CommunicatorId, std::pair<std::uint64_t, int>> next;
+    for (const Recording::Communicator& communicator : recordings[rank].communicators)
+      next[communicator.id] = {communicator.hash, 0};
+    for (Recording::Call& call : iteration.calls[rank]) {
+      if (call.peer >= 0) continue;
+      if (call.timing.end < Timing::kNever) collectives[next[call.communicator]].push_back(&call.timing);
+      ++next[call.communicator].second;
+    }
+  }
+  for (const auto& [name, timings] : collectives) {
+    const double end = std::ranges::max(timings, {}, &Timing::end)->end;
+    for (Timing* timing : timings) timing->end = end;
+  }
+}
+
+/// Calls that overlap share a link, so they count together. A send may wait for its receiver, so collectives
+/// show the rate better.
+std::optional<BitRate> best_rate_in(std::span<const Recording> recordings, RecordedIteration iteration) {
   constexpr double kLeastBytes = 1e6;
+  end_collectives_together(recordings, iteration);
   std::array<std::vector<double>, 2> rates;
-  for (const Recording& recording : recordings) {
-    for (const auto& [timing, bytes, has_a_collective] : busy_periods_of(recording)) {
+  for (const std::vector<Recording::Call>& calls : iteration.calls) {
+    for (const auto& [timing, bytes, has_a_collective] : busy_periods_of(calls)) {
       if (bytes >= kLeastBytes)
         rates.at(has_a_collective ? 0 : 1).push_back(8 * bytes / (timing.end - timing.ready));
     }
@@ -180,12 +200,12 @@ Trace read_recordings(std::vector<RecordedFile> files, const std::string& name, 
       fmt::format("It took {}. Computation, and what it waits for, are inferred from when data was ready.",
                   to_string(iteration.length)));
   end_sends_on_arrival(recordings, iteration);
+  summary.link_rate = best_rate_in(recordings, iteration);
   std::vector<RankProgram> programs;
   programs.reserve(files.size());
   for (int rank = 0; rank < std::ssize(files); ++rank)
     programs.push_back(program_of(recordings[rank], iteration.calls[rank], memberships,
                                   {.file = files[rank].name, .rank = rank, .recorded = true}));
-  summary.link_rate = best_rate_in(recordings);
   return stitch(programs, static_cast<int>(files.size()), name, std::move(summary), notes);
 }
 
