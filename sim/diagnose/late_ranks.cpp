@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/math/distributions/students_t.hpp>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -151,12 +152,13 @@ class Timeline {
   }
 
   static bool is_steady(const std::vector<double>& delays) {
-    constexpr double kStandardErrors = 2.5;
+    constexpr double kConfidence = 0.995;
     const auto count = static_cast<double>(delays.size());
     const double mean = std::reduce(delays.begin(), delays.end()) / count;
     double squares = 0;
     for (const double delay : delays) squares += (delay - mean) * (delay - mean);
-    return mean > kStandardErrors * std::sqrt(squares / (count - 1) / count);
+    const double standard_error = std::sqrt(squares / (count - 1) / count);
+    return mean > quantile(boost::math::students_t(count - 1), kConfidence) * standard_error;
   }
 
   const RecordedRank& rank_;

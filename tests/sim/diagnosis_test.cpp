@@ -70,6 +70,23 @@ TEST(Diagnosis, NamesNoneOfManyRanksWhoseWorkVariesByChance) {
   EXPECT_THAT(diagnosis.faults, IsEmpty());
 }
 
+TEST(Diagnosis, SeldomNamesOneOfTwoRanksInAShortNoisyRun) {
+  std::size_t named = 0;
+  for (int seed = 0; seed < 300; ++seed) {
+    const TemporaryFolder folder;
+    const std::string text = fmt::format(
+        "hardware: {{jitter: 20%, seed: {}}}\njobs: [{{name: j, iterations: 8, parallel: {{dp: 2}}, batch: "
+        "{{global: 2}}, compute: {{forward: 50ms}}, gradients: {{size: 10MB}}}}]",
+        seed);
+    SimulatedRecordings(Simulated(text).scenario).write(folder / "");
+    const sim::Diagnosis diagnosis = diagnosis_in(folder);
+    ASSERT_EQ(diagnosis.lateness.size(), 2) << "seed " << seed;
+    named += diagnosis.faults.size();
+  }
+  RecordProperty("named", named);
+  EXPECT_LE(named, 8);
+}
+
 TEST(Diagnosis, GivesWhatASlowRankCostsAndWhomItDelays) {
   const auto job = [](int slowdown) {
     return fmt::format(
