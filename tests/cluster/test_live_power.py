@@ -1,9 +1,9 @@
 """`echelon power --live` through a real etcd and real agents, on stand-in GPUs that draw 400 W at most."""
 
-import itertools
 import json
 import re
 import signal
+import statistics
 
 import pytest
 
@@ -37,12 +37,16 @@ def test_it_keeps_the_budget_and_a_second_stands_by(site):
     # So soon after an order, the readings are still from before it.
     power = site.power("--apply", "--json", interval="1s")
 
-    def watts():
-        return [json.loads(line)["power_w"] for line in re.findall(r"^{.*}$", power.output(), re.M)]
+    def steps():
+        return [json.loads(line) for line in re.findall(r"^{.*}$", power.output(), re.M)]
 
-    wait_until(lambda: watts()[-3:] == pytest.approx([600] * 3, rel=0.03), power.output)
-    # The first order rests on a guess, and gives 538 W. Until both agents have published, there is less.
-    assert min(itertools.dropwhile(lambda drawn: drawn < 600, watts())) > 530
+    def has_settled():
+        return [step["power_w"] for step in steps()[-3:]] == pytest.approx([600] * 3, rel=0.03)
+
+    wait_until(has_settled, power.output)
+    # The first order guesses a pace of 0.75 where 0.82 is right. Old readings must not push it further down.
+    for step in filter(lambda step: step["jobs"], steps()):
+        assert statistics.mean(job["pace"] for job in step["jobs"]) > 0.72, power.output()
     site.power("--apply").says("standing by")
 
 
