@@ -190,10 +190,10 @@ bool PathKeeper::works(Place& place, Spare& spare, Nanoseconds now) const {
   } catch (const Failure&) {
     return false;
   }
+  // A path that works is given up only while the receiver is known to answer promptly.
+  if (place.need == Need::rehash && now - *spare.probed_at > kFirstPause) return false;
   // A probe that was slow too has met the same long queue as the chunks.
   const Path* path = end_.path(place.lane, place.index);
-  // Later on, the receiver may be slow to answer or out of reach, and the path in use works.
-  if (place.need == Need::rehash && now - *spare.probed_at > kFirstPause) return false;
   const bool must_be_prompt = place.need == Need::fail_over && !path->is_down;
   return spare.path->completed > 0 &&
          (!must_be_prompt || 2 * (now - *spare.probed_at) < now - *place.silent_since);
